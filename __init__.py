@@ -1,0 +1,1 @@
+"""Run agent episodes, replay and label them, and export fine-tuning data."""

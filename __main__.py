@@ -1,0 +1,3 @@
+from rollbook.backend.cli.main import main
+
+main()

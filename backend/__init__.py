@@ -1,0 +1,1 @@
+"""Everything that Rollbook does, apart from storing and drawing."""

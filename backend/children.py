@@ -1,0 +1,42 @@
+"""Child processes that end when their parent does, however the parent ends."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+def spawn(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
+    """Run one of Rollbook's modules. It shares our stderr, so no pipe can fill up and block it.
+
+    The child has its own session: Ctrl-C reaches only the parent, which then stops it in good order.
+    """
+    # -P keeps the user's folder, which may hold a `random.py`, from hiding the standard library.
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
+
+
+def dismiss(*children: subprocess.Popen[bytes], grace: float = 10) -> None:
+    """Ask the children to end, and kill any that does not."""
+    for child in children:
+        assert child.stdin is not None
+        child.stdin.close()
+    for child in children:
+        try:
+            child.wait(grace)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+
+
+def when_dismissed(action: Callable[[], None]) -> None:
+    """In a child: call `action` once the parent dismisses it or dies, both of which close its stdin."""
+
+    def wait() -> None:
+        while os.read(0, 1024):
+            pass
+        action()
+
+    threading.Thread(target=wait, daemon=True).start()

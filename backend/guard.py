@@ -1,0 +1,57 @@
+"""Keeps other web sites away from a server on this machine."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _host_of(authority: str) -> str:
+    try:
+        return urlsplit(f"//{authority}").hostname or ""
+    except ValueError:
+        return ""
+
+
+class OriginGuard:
+    """ASGI middleware for requests and sockets alike.
+
+    The Host check stops DNS rebinding, and can only be made while the server listens on loopback.
+    The Origin check stops a page elsewhere from calling in; programs send no Origin and pass.
+    """
+
+    def __init__(self, app: ASGIApp, listens_on: str) -> None:
+        self._app = app
+        self._loopback_only = is_loopback(listens_on)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope) if scope["type"] in ("http", "websocket") else None
+        if refusal is None:
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await PlainTextResponse(refusal, status_code=403)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> str | None:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        if self._loopback_only and not is_loopback(_host_of(host)):
+            return "This server answers only to localhost and 127.0.0.1."
+        origin = headers.get("origin")
+        if origin is not None and origin.partition("://")[2].lower() != host.lower():
+            return "Requests from another origin are refused."
+        # Images, scripts and downloads are fetched without an Origin. A link to a page stays allowed.
+        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if foreign and (headers.get("sec-fetch-dest") != "document" or scope["path"].startswith("/api/")):
+            return "Requests from another site are refused."
+        return None

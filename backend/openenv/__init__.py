@@ -1,0 +1,1 @@
+"""The OpenEnv wire protocol: client and server."""

@@ -1,0 +1,1 @@
+"""Replaying and judging stored episodes."""

@@ -1,0 +1,1 @@
+"""Stored records, tables and queries. All SQL lives here."""

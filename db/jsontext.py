@@ -1,0 +1,85 @@
+"""JSON as Rollbook reads and writes it, whatever an environment or a model put in it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def scrub(text: str) -> str:
+    """Replace lone surrogates with U+FFFD: neither UTF-8, SQLite nor a trainer's loader takes them."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON-like value with `change` applied to every string and key in it."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    if isinstance(value, BaseModel):
+        return map_strings(value.model_dump(), change)
+    return value
+
+
+def _from_numpy(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be stored as JSON")
+
+
+def encode(value: Any, *, strict: bool = False) -> bytes:
+    """Compact UTF-8 JSON. NaN and infinity are kept, or become null when `strict`."""
+    try:
+        return to_json(value, inf_nan_mode="null" if strict else "constants", fallback=_from_numpy)
+    except (PydanticSerializationError, UnicodeEncodeError):
+        clean = map_strings(value, scrub)
+        return to_json(clean, inf_nan_mode="null" if strict else "constants", fallback=_from_numpy)
+
+
+def decode(data: str | bytes) -> Any:
+    """Parse JSON, with NaN and lone surrogates allowed. Raises ValueError."""
+    try:
+        return from_json(data)
+    except (ValueError, TypeError):
+        try:
+            return from_json(encode(json.loads(data)))
+        except RecursionError:
+            raise ValueError("the JSON is nested too deeply") from None
+
+
+def as_text(value: Any) -> str:
+    """JSON as people and models write it, with a space after commas and colons."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def json_line(value: Any) -> bytes:
+    """One JSONL line. Unicode's own line breaks are escaped, because some readers split on them."""
+    line = encode(value, strict=True)
+    if not line.isascii():
+        for mark in "\u2028\u2029\u0085":
+            line = line.replace(mark.encode(), b"\\u%04x" % ord(mark))
+    return line + b"\n"
+
+
+def snapshot(value: Any) -> Any:
+    """A copy in plain JSON types, safe from later changes to the original."""
+    return from_json(encode(value))
+
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def digest(value: Any, *, size: int = 8) -> str:
+    """A hash of plain JSON that does not depend on the order of keys. Stored, so it must not change."""
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=size).hexdigest()

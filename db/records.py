@@ -1,0 +1,151 @@
+"""The one Episode type that runs, people and importers produce, and that everything else reads."""
+
+import time
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+Json = dict[str, Any]
+Status = Literal["running", "finished", "truncated", "error"]
+Label = Literal["good", "bad", "unsure"]
+Source = Literal["person", "model"]
+MAX_INTEGER = 2**63 - 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants", defer_build=True)
+
+
+class Tool(Record):
+    """A function that a policy may call. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str = ""
+    parameters: Json = Field(default_factory=dict)
+
+
+class EnvSpec(Record):
+    """What an environment says about itself. Stored with its episodes, so they export the same for ever."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(min_length=1)
+    version: str = ""
+    description: str = ""
+    instructions: str = ""
+    """The rules, as a model is told them."""
+    action_schema: Json = Field(default_factory=dict)
+    observation_schema: Json = Field(default_factory=dict)
+    tools: list[Tool] = Field(default_factory=list)
+    """For tool-style environments, whose actions are `{"tool_name": …, "arguments": …}`."""
+    tasks: list[str] = Field(default_factory=list)
+    max_steps: int | None = None
+    text_field: str | None = None
+    """The observation field that holds all a model needs. Without one, a model sees every field."""
+    situation: list[str] = Field(default_factory=list)
+    """The observation fields that decide what the best action is. Empty means all."""
+    hidden_chance: bool | None = None
+    """Whether the seed decides more than the first observation shows. None means unknown."""
+
+
+class PolicySpec(Record):
+    """Who played. `settings` never holds a secret."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(min_length=1)
+    version: str = ""
+    settings: Json = Field(default_factory=dict)
+
+
+class ToolCall(Record):
+    id: str = ""
+    name: str
+    arguments: Json | str = Field(default_factory=dict)
+    """A string only where the model's text was not a JSON object."""
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    tool_call_id: str = ""
+    name: str = ""
+    masked: bool = False
+    """An assistant turn that is context only, such as a failed try. Never a training target."""
+    meta: Json = Field(default_factory=dict)
+
+
+class Step(Record):
+    """One action, with the observation from before it and the reward after it."""
+
+    observation: Json | None = None
+    action: Json
+    reward: FiniteFloat | None = None
+    done: bool = False
+    message: int | None = None
+    """Where a model played: the index in `Episode.messages` of the turn that gave this action."""
+
+
+class Episode(Record):
+    id: int | None = None
+    env_spec: EnvSpec
+    policy_spec: PolicySpec
+
+    reset: Json = Field(default_factory=dict)
+    """The reset arguments, which alone decide the start."""
+    task: str | None = None
+    seed: int | None = Field(default=None, ge=0, le=MAX_INTEGER)
+    instance: str = ""
+    """The exact problem. Attempts, matches and preference pairs group by it."""
+    family: str = ""
+    """What a split must keep on one side."""
+
+    policy_seed: int | None = None
+    train_step: int | None = None
+    seat: str = ""
+    match: str | None = None
+
+    run: int | None = None
+    run_index: int | None = None
+    attempt: int = 0
+    parent: int | None = None
+    fork_step: int | None = None
+
+    steps: list[Step] = Field(default_factory=list)
+    final_observation: Json | None = None
+    messages: list[Message] = Field(default_factory=list)
+    tools: list[Tool] = Field(default_factory=list)
+
+    status: Status = "finished"
+    error: str | None = None
+    success: bool | None = None
+    """Only what the environment said: never guessed from a reward."""
+    total_reward: FiniteFloat | None = None
+    """The return. None when no reward was ever given."""
+    meta: Json = Field(default_factory=dict)
+    created_at: float = Field(default_factory=time.time)
+    label: Label | None = None
+    """The effective label when the episode was read. Labels are stored apart, as judgements."""
+
+    @property
+    def env(self) -> str:
+        return self.env_spec.name
+
+    @property
+    def policy(self) -> str:
+        return self.policy_spec.name
+
+
+class Judgement(Record):
+    """What a reviewer said about an episode or one of its steps."""
+
+    kind: Literal["label", "mark", "tag", "note"]
+    value: str = ""
+    step: int | None = None
+    note: str = ""
+    reviewer: str
+    source: Source = "person"
+    created_at: float = Field(default_factory=time.time)
+    undone_at: float | None = None

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def samples():
+    """The folder of real files from other tools, which is not part of the repository."""
+    folder = os.environ.get("ROLLBOOK_SAMPLES")
+    if not folder:
+        pytest.skip("ROLLBOOK_SAMPLES does not name a folder of sample files")
+    return Path(folder)
+
+
+@pytest.fixture
+def db(tmp_path):
+    from rollbook.db.database import Database
+
+    with Database(tmp_path / "rollbook.db") as database:
+        yield database
