@@ -1,0 +1,220 @@
+"""The two ways to hold one environment on a server: a socket, or the HTTP routes of OpenEnv 0.1."""
+
+import logging
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from typing import ClassVar, Protocol
+from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
+
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.protocol import State
+from websockets.sync.client import connect
+
+from rollbook.backend.envs.base import EnvError, Refused, ServerFull, Unreachable
+from rollbook.backend.openenv import frames
+from rollbook.backend.openenv.endpoint import Endpoint, tls_context
+from rollbook.db.jsontext import decode, encode
+from rollbook.db.records import Json
+
+# The library's debug log would print the token, and its errors reach the caller as exceptions anyway.
+_SILENT = logging.Logger("rollbook.socket", logging.CRITICAL)
+_CLOSE_SECONDS = 2
+
+
+class Dropped(EnvError):
+    """The server, or the network, closed the socket before the reply came."""
+
+
+class Connection(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+
+    def call(self, kind: str, data: Json | None = None) -> Json:
+        """Send one request, and give the data of its reply."""
+
+    def interrupt(self) -> None:
+        """End the connection without waiting. May be called from any thread."""
+
+    def close(self) -> None: ...
+
+
+def open_connection(endpoint: Endpoint, ping_interval: float | None) -> Connection:
+    try:
+        connection = SocketConnection(endpoint, ping_interval)
+    except InvalidStatus as error:
+        status = error.response.status_code
+    except (OSError, WebSocketException, ImportError, ValueError) as error:
+        raise endpoint.unreachable(str(error) or type(error).__name__) from None
+    else:
+        connection.prove_slot()
+        return connection
+    _require_version_0_1(endpoint, status)
+    return SharedConnection(endpoint)
+
+
+def _require_version_0_1(endpoint: Endpoint, socket_status: int) -> None:
+    """Later versions answer the same HTTP routes but keep no state, so they must never be played there."""
+    schema = endpoint.request("/schema")
+    if "action" in frames.as_object(schema.body):
+        raise Unreachable(
+            f"{endpoint.url} refused a WebSocket on /ws (HTTP {socket_status}), and its version cannot be "
+            "played without one. Check that the server, and any proxy before it, allows WebSockets."
+        )
+    if not (
+        socket_status in (403, 404)
+        and schema.status == 404
+        and "status" in frames.as_object(endpoint.optional("/health"))
+        and isinstance(endpoint.optional("/state"), dict)
+    ):
+        raise endpoint.not_an_env_server(f"/ws answered HTTP {socket_status}")
+
+
+class SocketConnection:
+    def __init__(self, endpoint: Endpoint, ping_interval: float | None) -> None:
+        self._endpoint = endpoint
+        self._waiting = False
+        self._interrupted = False
+        self._exit = ExitStack()
+        self._socket = self._exit.enter_context(
+            connect(
+                f"ws{endpoint.url.removeprefix('http')}/ws",
+                ssl=tls_context() if endpoint.url.startswith("https") else None,
+                additional_headers=endpoint.headers,
+                proxy=None if endpoint.local else True,
+                compression=None if endpoint.local else "deflate",
+                open_timeout=endpoint.connect_timeout,
+                ping_interval=ping_interval,
+                # A step may block the server's pongs. Only the reply's own timeout gives up on it.
+                ping_timeout=None,
+                close_timeout=_CLOSE_SECONDS,
+                max_size=frames.MAX_REPLY_BYTES,
+                logger=_SILENT,
+            )
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return not self._interrupted and self._socket.protocol.state is State.OPEN
+
+    def prove_slot(self) -> None:
+        """A full server completes the handshake too, so only an answer shows that we have a slot."""
+        try:
+            self.call("state")
+        except Unreachable:
+            raise
+        except EnvError as error:
+            # An environment may have no state before its first reset.
+            if not self.is_open:
+                self.close()
+                raise Unreachable(f"{self._endpoint.url} opened no session. {error}") from None
+
+    def call(self, kind: str, data: Json | None = None) -> Json:
+        request = encode({"type": kind} if data is None else {"type": kind, "data": data}, strict=True)
+        if len(request) > frames.MAX_REQUEST_BYTES:
+            raise Refused("The request is over 16 MiB, which servers do not take. Send less.")
+        try:
+            self._waiting = True
+            reply = self._exchange(request, kind)
+            self._waiting = False
+        except BaseException:
+            # Messages have no ids, so the next call would be handed this one's late reply.
+            self.close()
+            raise
+        if reply["type"] != "error":
+            return frames.as_object(reply["data"])
+        if reply["data"].get("code") in frames.FATAL_CODES:
+            self.close()
+        raise self._endpoint.redact(frames.read_error(reply["data"]))
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        with suppress(OSError):
+            self._socket.socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if self.is_open and not self._waiting:
+            # The server frees the slot before it closes, so waiting for that lets the next client in.
+            with suppress(WebSocketException, TimeoutError):
+                self._socket.send('{"type":"close"}')
+                self._socket.recv(_CLOSE_SECONDS)
+        self.interrupt()
+        self._exit.close()
+
+    def _exchange(self, request: bytes, kind: str) -> Json:
+        try:
+            # A server that has closed may have left its reason to be read.
+            with suppress(ConnectionClosed):
+                self._socket.send(request, text=True)
+            text = self._socket.recv(self._endpoint.timeout, decode=False)
+        except TimeoutError:
+            raise EnvError(
+                f"The server did not answer a {kind} within {self._endpoint.timeout:g} s. "
+                "If the environment is that slow, raise the timeout."
+            ) from None
+        except ConnectionClosed as error:
+            if self._interrupted:
+                raise EnvError(f"The {kind} was interrupted. Reset to go on.") from None
+            if error.sent is not None and error.sent.code == 1009:
+                raise EnvError("The server's reply is over 100 MiB. Make it send less.") from None
+            message = f"The connection to the server was lost ({error}). See its log, and reset to go on."
+            raise self._endpoint.redact(Dropped(message)) from None
+        return _read_reply(text, kind)
+
+
+def _read_reply(text: str | bytes, kind: str) -> Json:
+    try:
+        reply = frames.as_object(decode(text))
+    except ValueError:
+        reply = {}
+    expected = "observation" if kind in ("reset", "step") else kind
+    if reply.get("type") not in (expected, "error") or not isinstance(reply.get("data"), dict):
+        raise EnvError(f"The reply to a {kind} is not an OpenEnv message. Check that the URL is right.")
+    return reply
+
+
+class SharedConnection:
+    """OpenEnv 0.1 has one environment for all its clients, so this process lets in one at a time."""
+
+    _holders: ClassVar[WeakValueDictionary[object, "SharedConnection"]] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self.is_open = True
+        parts = urlsplit(endpoint.url)
+        self._key = ("localhost" if endpoint.local else endpoint.host, parts.port, parts.path)
+        with self._lock:
+            if self._holders.setdefault(self._key, self) is not self:
+                raise ServerFull(
+                    f"{endpoint.url} runs OpenEnv 0.1, whose one environment is in use. "
+                    "Wait, or close the other client."
+                )
+
+    def call(self, kind: str, data: Json | None = None) -> Json:
+        try:
+            reply = self._endpoint.request(f"/{kind}", {"action": data} if kind == "step" else data)
+        except BaseException as error:
+            self.close()
+            # A session was open, so this is a broken episode. The next reset finds out if the server is down.
+            if isinstance(error, Unreachable):
+                raise EnvError(str(error)) from None
+            raise
+        if reply.status in (400, 422):
+            raise self._endpoint.redact(frames.refusal(frames.as_object(reply.body).get("detail")))
+        if reply.status != 200 or not isinstance(reply.body, dict):
+            raise EnvError(
+                f"The environment failed on a {kind} (HTTP {reply.status}). OpenEnv 0.1 answers a "
+                "malformed action in the same way, so check the action and the server's log."
+            )
+        return reply.body
+
+    def interrupt(self) -> None:
+        self.is_open = False
+
+    def close(self) -> None:
+        self.is_open = False
+        with self._lock:
+            if self._holders.get(self._key) is self:
+                del self._holders[self._key]

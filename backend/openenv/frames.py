@@ -1,0 +1,119 @@
+"""The messages of the protocol, as the server writes them and the client reads them."""
+
+import math
+from typing import Any
+
+from rollbook.backend.envs.base import EnvError, Refused, ServerFull, StepResult, Unreachable
+from rollbook.db.records import Json
+
+OURS = "rollbook"
+"""The key under which a frame's metadata, and /metadata, carry what the protocol has no field for."""
+MAX_REQUEST_BYTES = 16 * 2**20
+MAX_REPLY_BYTES = 100 * 2**20
+FATAL_CODES = ("CAPACITY_REACHED", "FACTORY_ERROR", "SESSION_ERROR")
+"""After these errors the server ends the session."""
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def write_result(result: StepResult[Json]) -> Json:
+    extras = {
+        "success": result.success,
+        "truncated": result.truncated or None,
+        "instance": result.instance,
+        "family": result.family,
+    }
+    return {
+        "observation": result.observation,
+        "reward": result.reward,
+        "done": result.done,
+        "metadata": {OURS: {key: value for key, value in extras.items() if value is not None}},
+    }
+
+
+def read_result(data: Json) -> StepResult[Json]:
+    if data.get("observation") is None:
+        raise EnvError("The server's reply holds no observation. Check that it is an OpenEnv server.")
+    observation = data["observation"]
+    if not isinstance(observation, dict):
+        observation = {"observation": observation}
+    extras = as_object(data.get("metadata")).get(OURS)
+    if not isinstance(extras, dict):
+        return _read_foreign(data, observation)
+    return StepResult(
+        observation,
+        _number(data.get("reward")),
+        bool(data.get("done")),
+        success=_first(bool, extras.get("success")),
+        truncated=bool(extras.get("truncated")),
+        instance=_first(str, extras.get("instance")),
+        family=_first(str, extras.get("family")),
+    )
+
+
+def _read_foreign(data: Json, observation: Json) -> StepResult[Json]:
+    """Servers put `reward`, `done` and `metadata` beside the observation, inside it, or both."""
+    metadata = observation.get("metadata") or data.get("metadata")
+    if metadata:
+        observation["metadata"] = metadata
+    else:
+        observation.pop("metadata", None)
+    reward = _number(_first(int | float, data.get("reward"), observation.get("reward")))
+    if not (data.get("done") or observation.get("done") is True):
+        return StepResult(observation, reward)
+    said = [part.get(key) for part in (observation, as_object(metadata)) for key in ("success", "is_success")]
+    return StepResult(observation, reward, done=True, success=_first(bool, *said))
+
+
+def _first(kind: Any, *values: Any) -> Any:
+    for value in values:
+        if isinstance(value, kind):
+            return value
+    return None
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return float(value) if math.isfinite(value) else None
+    except (TypeError, OverflowError):
+        return None
+
+
+def write_error(code: str, message: str, **details: Any) -> Json:
+    return {"type": "error", "data": {"message": message, "code": code, **details}}
+
+
+def read_error(data: Json) -> EnvError:
+    message = str(data.get("message") or "no reason given")[:2000]
+    match data.get("code"):
+        case "VALIDATION_ERROR" if data.get("errors"):
+            return refusal(data["errors"])
+        case "VALIDATION_ERROR" | "INVALID_JSON" | "UNKNOWN_TYPE":
+            return Refused(message)
+        case "CAPACITY_REACHED":
+            return ServerFull(f"The server has no free slot ({message}). Wait, or close its other clients.")
+        case "FACTORY_ERROR":
+            return Unreachable(f"The server could not create its environment ({message}). See its log.")
+        case "SESSION_ERROR":
+            return EnvError(
+                f"The server ended the session ({message}), as it does when the environment's own "
+                "validator refuses an action. Check the action, and reset."
+            )
+        case _:
+            return EnvError(f"The environment failed: {message}")
+
+
+def refusal(faults: Any) -> Refused:
+    """From pydantic's list of faults, since the message that comes with it says nothing."""
+    lines = [
+        f"{'.'.join(map(str, as_list(fault.get('loc')))) or 'value'}: {fault.get('msg')}"
+        for fault in map(as_object, as_list(faults)[:5])
+    ]
+    reason = ("; ".join(lines) or str(faults))[:2000]
+    return Refused(f"The server refused the request ({reason}). Compare it with the server's schema.")
