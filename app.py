@@ -1,0 +1,38 @@
+"""The dashboard: `streamlit run app.py`, or `rollbook`."""
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from rollbook.backend.guard import OriginGuard
+from rollbook.db.errors import RollbookError
+from rollbook.pages.components import context, frame
+from rollbook.pages.components.headers import SecurityHeaders
+from rollbook.pages.components.routes import ROUTES
+from rollbook.pages.components.text import show_error
+
+PAGES = {
+    "overview": ":material/dashboard:",
+    "run": ":material/play_circle:",
+    "review": ":material/rate_review:",
+    "export": ":material/download:",
+}
+
+
+def main() -> None:
+    st.set_page_config(page_title="Rollbook", page_icon=frame.ICON, layout="wide")
+    frame.load_styles()
+    try:
+        st.navigation([frame.page(name, icon) for name, icon in PAGES.items()], position="top").run()
+    except RollbookError as error:
+        show_error(error)
+
+
+app = st.App(
+    main,
+    routes=ROUTES,
+    middleware=[
+        Middleware(OriginGuard, listens_on=st.get_option("server.address") or "0.0.0.0"),
+        Middleware(SecurityHeaders),
+    ],
+    lifespan=context.lifespan,
+)

@@ -1,0 +1,59 @@
+"""What an action schema and an observation say about the actions that can be taken."""
+
+from typing import Any
+
+from rollbook.db.records import Json
+
+LEGAL_KEYS = ("legal_actions", "legal_moves")
+_SCALARS = ("string", "integer", "number", "boolean")
+
+
+def resolve(schema: Any, root: Json) -> Json:
+    """A schema with its `$ref` followed, and without the null that makes a field optional."""
+    for _ in range(20):  # A reference may be circular.
+        if not isinstance(schema, dict):
+            return {}
+        rest = {key: value for key, value in schema.items() if key not in ("$ref", "allOf", "anyOf")}
+        choices = [c for c in schema.get("anyOf") or schema.get("allOf") or [] if c != {"type": "null"}]
+        if "$ref" in schema:
+            target: Any = root
+            for part in str(schema["$ref"]).split("/")[1:]:
+                target = target.get(part, {}) if isinstance(target, dict) else {}
+        elif len(choices) == 1:
+            target = choices[0]
+        else:
+            return schema
+        schema = target | rest if isinstance(target, dict) else rest
+    return {}
+
+
+def action_fields(schema: Json) -> dict[str, Json]:
+    """The fields that a player may fill in. OpenEnv adds `metadata` to every action."""
+    fields = resolve(schema, schema).get("properties", {})
+    return {name: resolve(field, schema) for name, field in fields.items() if name != "metadata"}
+
+
+def main_field(schema: Json) -> tuple[str, Json] | None:
+    """The one required field, or the only field, that holds a move."""
+    fields = action_fields(schema)
+    names = [name for name in resolve(schema, schema).get("required", []) if name in fields] or list(fields)
+    return (names[0], fields[names[0]]) if len(names) == 1 else None
+
+
+def is_scalar(field: Json) -> bool:
+    return "enum" in field or field.get("type") in _SCALARS
+
+
+def is_code(name: str, field: Json) -> bool:
+    return field.get("type") == "string" and (name == "code" or "python" in field.get("contentMediaType", ""))
+
+
+def legal_actions(schema: Json, observation: Json) -> list[Json] | None:
+    """Whole actions made from the observation's own list of moves, when it has one that fits."""
+    moves = next((observation[key] for key in LEGAL_KEYS if observation.get(key)), None)
+    if not isinstance(moves, list):
+        return None
+    if all(isinstance(move, dict) for move in moves):
+        return moves
+    field = main_field(schema)
+    return [{field[0]: move} for move in moves] if field else None

@@ -1,0 +1,71 @@
+"""What every command shares. Commands import the backend only when they run, to start quickly."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rollbook.db.database import Database
+
+DbOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--db", help="The database file. [default: $ROLLBOOK_DB, or ./rollbook.db]", show_default=False
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def open_db(path: Path | None) -> "Database":
+    from rollbook.db.database import Database
+
+    return Database(path)
+
+
+def harmless(text: str) -> str:
+    """Text from an environment or a model, unable to steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(harmless(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    cells = [header] + [
+        ["-" if v is None else harmless(" ".join(str(v).split())) for v in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, when that is a terminal. Yields a function that takes the count so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(harmless(description), total=total)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,100 @@
+"""`run`."""
+
+import signal
+import threading
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rollbook.backend.cli.common import DbOption, open_db, plural, progress_bar, say, warn
+from rollbook.db.errors import RollbookError
+
+if TYPE_CHECKING:
+    from rollbook.db.database import Database
+    from rollbook.db.runs import Run
+
+
+def run(
+    env: Annotated[str | None, typer.Argument(help="An environment's name, or a server's URL.")] = None,
+    policy: Annotated[str | None, typer.Option(help="Who plays. [default: random]")] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="How many starts. [default: 10]")] = None,
+    attempts: Annotated[int | None, typer.Option(min=1, help="Plays of each start. [default: 1]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="Sent to reset as task_id.")] = None,
+    reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
+    max_steps: Annotated[int | None, typer.Option(min=1, help="[default: the environment's, or 100]")] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Episodes at once. [default: 1]")] = None,
+    env_name: Annotated[str | None, typer.Option(help="The name to store a server's episodes under.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds to wait for a step. [default: 60]")] = None,
+    resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
+    retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
+    db: DbOption = None,
+) -> None:
+    """Play episodes and store them."""
+    from rollbook.backend.runs.plan import Game, Plan, parse_reset, submit
+
+    asked: dict[str, Any] = {
+        "env": env,
+        "policy": policy,
+        "episodes": episodes,
+        "attempts": attempts,
+        "seed": seed,
+        "task": task,
+        "max_steps": max_steps,
+        "concurrency": concurrency,
+        "env_name": env_name,
+        "timeout": timeout,
+    }
+    given = {name: value for name, value in asked.items() if value is not None}
+    if resume is not None and (given or reset):
+        raise typer.BadParameter("--resume plays the run as it was planned, and takes only --retry-errors.")
+    if resume is None and (env is None or retry_errors):
+        raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
+    try:
+        plan = Plan(**given, reset=parse_reset(reset or [])) if resume is None else None
+    except RollbookError as error:
+        raise typer.BadParameter(str(error)) from error
+    with open_db(db) as database:
+        run_id = submit(database, Game(plan)) if plan else resume or 0
+        report(play_in_foreground(database, run_id, retry_errors))
+
+
+def play_in_foreground(db: "Database", run_id: int, retry_errors: bool = False) -> "Run":
+    """Play with a progress bar. The first Ctrl-C stops in good order, the second at once."""
+    from rollbook.backend.runs.worker import play_run
+    from rollbook.db.runs import get_run
+
+    stop, said = threading.Event(), {""}
+
+    def interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+    with progress_bar(f"Run {run_id}", get_run(db, run_id).total) as show:
+
+        def on_progress(run: "Run") -> None:
+            show(run.tally.episodes)
+            if run.message not in said:
+                said.add(run.message)
+                warn(run.message)
+
+        return play_run(db, run_id, retry_errors=retry_errors, stop=stop, on_progress=on_progress)
+
+
+def report(run: "Run") -> None:
+    tally, resume = run.tally, f"rollbook run --resume {run.id}"
+    played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
+    say(f"Run {run.id}: {played}, mean return {tally.describe()}")
+    if tally.errors:
+        warn(
+            f"{plural(tally.errors, 'episode')} ended in error. See `rollbook ls run:{run.id} status:error`, "
+            f"and play them again with `{resume} --retry-errors`."
+        )
+    if run.status != "finished":
+        raise RollbookError(f"{run.message or 'The run was stopped.'}\nTo go on with it: {resume}")
+    if tally.errors == tally.episodes:
+        raise RollbookError("Every episode ended in error. `rollbook show ID` gives the cause.")

@@ -1,0 +1,27 @@
+"""The policy protocol."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from rollbook.db.errors import RollbookError
+from rollbook.db.records import EnvSpec, Json, PolicySpec
+
+Player = Callable[[Json], Json]
+"""Turns each observation of one episode into an action."""
+
+
+class Policy(Protocol):
+    """Makes a player for each episode. One policy serves several threads; a player serves one.
+
+    A policy may set `instant = True` when it never waits. It is then played without threads.
+    """
+
+    @property
+    def spec(self) -> PolicySpec: ...
+
+    def start(self, env: EnvSpec, seed: int) -> Player:
+        """`seed` is the policy's own, and all of the player's chance must come from it."""
+
+
+class CannotPlay(RollbookError):
+    """The policy cannot play this environment at all, so the run stops at once."""

@@ -1,0 +1,31 @@
+"""From a name to a policy."""
+
+from rollbook.backend.policies.base import Policy
+from rollbook.backend.registry import Registry
+from rollbook.db.errors import RollbookError, suggest
+
+# `ENV/NAME` is a policy that one environment ships; a bare name plays any.
+POLICIES = Registry(
+    "policy",
+    "rollbook.policies",
+    {
+        "random": "rollbook.backend.policies.random_policy:RandomPolicy",
+        "blackjack/stick-17": "rollbook.backend.policies.blackjack:StickOn17",
+        "blackjack/optimal": "rollbook.backend.policies.blackjack:Optimal",
+        "blackjack/noisy": "rollbook.backend.policies.blackjack:Noisy",
+    },
+)
+
+
+def policy_names(env: str) -> list[str]:
+    """The registered policies that can play an environment."""
+    names = (name.removeprefix(f"{env}/") for name in POLICIES.names())
+    return list(dict.fromkeys(name for name in names if "/" not in name))
+
+
+def make_policy(name: str, env: str) -> Policy:
+    for key in (f"{env}/{name}", name):
+        if key in POLICIES and "/" not in name:
+            policy: Policy = POLICIES.load(key)()
+            return policy
+    raise RollbookError(f"There is no policy '{name}' for {env}. {suggest(name, policy_names(env))}")

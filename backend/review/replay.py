@@ -1,0 +1,46 @@
+"""An episode as `rollbook show --json` prints it and as the Review page replays it."""
+
+from collections.abc import Sequence
+
+from rollbook.backend.formats.messages import message_row
+from rollbook.backend.template import Templates
+from rollbook.db import judgements
+from rollbook.db.database import Database
+from rollbook.db.queries import load_episodes, no_such_episode
+from rollbook.db.records import Episode, Json, Judgement
+
+
+def replays(db: Database, ids: Sequence[int]) -> list[Json]:
+    said, templates = judgements.history(db, ids), Templates()
+    with db.read() as connection:
+        return [_replay(e, templates, said[e.id or 0]) for e in load_episodes(db, connection, ids)]
+
+
+def replay(db: Database, episode_id: int) -> Json:
+    for found in replays(db, [episode_id]):
+        return found
+    raise no_such_episode(episode_id)
+
+
+def _replay(episode: Episode, templates: Templates, said: list[Judgement]) -> Json:
+    messages, answers = templates.of(episode).conversation(episode)
+    plain = episode.model_dump(exclude={"env_spec", "policy_spec", "steps", "messages", "total_reward"})
+    return {
+        "id": episode.id,
+        "env": episode.env,
+        "env_version": episode.env_spec.version,
+        "policy": episode.policy,
+        "policy_version": episode.policy_spec.version,
+        "policy_settings": episode.policy_spec.settings,
+        "return": episode.total_reward,
+        **plain,
+        "steps": [
+            {"observation": step.observation, "action": step.action, "reward": step.reward, "done": step.done}
+            for step in episode.steps
+        ],
+        "messages": [
+            message_row(message) | ({"masked": True} if message.masked else {}) for message in messages
+        ],
+        "step_messages": answers,
+        "judgements": [judgement.model_dump() for judgement in said],
+    }

@@ -1,0 +1,52 @@
+"""Worker processes, so that a run belongs to no browser tab."""
+
+import json
+import subprocess
+import threading
+from collections.abc import Sequence
+
+from rollbook.backend import children
+from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.openenv.hosting import BuiltInServer
+from rollbook.backend.runs.plan import Game, Plan, submit
+from rollbook.db.database import Database
+from rollbook.db.runs import get_run, requeue
+
+
+class Workers:
+    """The built-in env server and the workers that one dashboard has started."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._server = BuiltInServer()
+        self._server.start()
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._lock = threading.Lock()
+
+    def address(self, env: str) -> str:
+        """Where an environment is served: built-in ones are played over a socket like any other."""
+        return self._server.url(env) if env in ENVIRONMENTS else env
+
+    def start(self, *plans: Plan) -> list[int]:
+        """Check and store the plans, and play them in one new worker."""
+        games = [Game(plan, self.address(plan.env)) for plan in plans]
+        run_ids = [submit(self._db, game) for game in games]
+        self._launch(run_ids, retry_errors=False)
+        return run_ids
+
+    def resume(self, run_id: int, *, retry_errors: bool = False) -> None:
+        requeue(self._db, run_id)
+        self._launch([run_id], retry_errors)
+
+    def close(self) -> None:
+        """Stop the workers, whose runs can be resumed, and then the server that they play on."""
+        children.dismiss(*self._processes)
+        self._server.stop()
+
+    def _launch(self, run_ids: Sequence[int], retry_errors: bool) -> None:
+        servers = [(run_id, self.address(get_run(self._db, run_id).plan["env"])) for run_id in run_ids]
+        order = json.dumps({"db": str(self._db.path), "runs": servers, "retry_errors": retry_errors})
+        with self._lock:
+            children.dismiss(*(ended for ended in self._processes if ended.poll() is not None))
+            self._processes = [process for process in self._processes if process.returncode is None]
+            self._processes.append(children.spawn("rollbook.backend.runs.worker_process", order))

@@ -1,0 +1,22 @@
+"""What a server says about itself, for a person who is about to run against it."""
+
+import os
+from dataclasses import dataclass
+
+from rollbook.backend.openenv.client import EnvClient
+from rollbook.backend.runs.plan import TOKEN_VARIABLE
+from rollbook.db.records import EnvSpec, Json
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    spec: EnvSpec
+    health: str
+    metrics: Json
+
+
+def look_up(url: str) -> ServerInfo:
+    with EnvClient(url, token=os.environ.get(TOKEN_VARIABLE) or None, timeout=15) as client:
+        return ServerInfo(
+            client.spec, str(client.get_health().get("status", "unknown")), client.get_metrics()
+        )

@@ -1,0 +1,98 @@
+"""Plays a stored run under a lease, and writes its episodes in batches."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from rollbook.backend.runs.crew import Crew
+from rollbook.backend.runs.plan import Game, Plan
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError, describe
+from rollbook.db.leases import Lease
+from rollbook.db.packing import Packed, pack
+from rollbook.db.records import Episode
+from rollbook.db.runs import Run, get_run
+
+BATCH_EPISODES = 1000
+BATCH_BYTES = 8 * 2**20
+BATCH_SECONDS = 0.25
+# A weak model may answer badly for a long time. A broken server or policy will not get better.
+FAULTS_IN_A_ROW = 10
+BAD_ANSWERS_IN_A_ROW = 50
+
+Progress = Callable[[Run], None]
+
+
+def play_run(
+    db: Database,
+    run_id: int,
+    *,
+    server: str | None = None,
+    retry_errors: bool = False,
+    stop: threading.Event | None = None,
+    on_progress: Progress | None = None,
+) -> Run:
+    """Play what the run still lacks. How it went is in the result's status and message."""
+    lease = Lease(db, run_id)
+    try:
+        game = Game(Plan.model_validate(lease.run.plan), server)
+        if retry_errors:
+            lease.forget_errors()
+        stop = stop or threading.Event()
+        crew = Crew(game, run_id, (i for i, ended in enumerate(lease.ended_indexes()) if not ended), stop)
+        _store_all(crew, lease, stop, lambda: on_progress(get_run(db, run_id)) if on_progress else None)
+    except Exception as error:
+        lease.release("failed", describe(error))
+        if not isinstance(error, RollbookError):
+            raise
+    except BaseException:
+        lease.release("stopped")
+        raise
+    else:
+        lease.release("finished" if all(lease.ended_indexes()) else "stopped")
+    return get_run(db, run_id)
+
+
+def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable[[], None]) -> None:
+    batch: dict[tuple[int | None, str], Packed] = {}
+    size, stored_at, errors = 0, time.monotonic(), _ErrorStreak()
+    try:
+        for episodes in crew:
+            for episode in episodes:
+                batch[episode.run_index, episode.seat] = packed = pack(episode)
+                size += len(packed.body) + len(packed.text)
+                errors.add(episode)
+            if errors.verdict:
+                stop.set()
+            if (
+                len(batch) >= BATCH_EPISODES
+                or size > BATCH_BYTES
+                or time.monotonic() - stored_at > BATCH_SECONDS
+            ):
+                due, batch, size = list(batch.values()), {}, 0
+                if lease.store(due, crew.waiting):
+                    stop.set()
+                stored_at = time.monotonic()
+                stored()
+    finally:
+        lease.store(list(batch.values()))
+        stored()
+    if errors.verdict:
+        raise RollbookError(errors.verdict)
+
+
+class _ErrorStreak:
+    def __init__(self) -> None:
+        self.verdict = ""
+        self._errors = self._faults = 0
+
+    def add(self, episode: Episode) -> None:
+        if episode.status == "error":
+            self._errors += 1
+            self._faults += episode.meta.get("fault") != "answer"
+            if self._faults >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
+                self.verdict = (
+                    self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"
+                )
+        elif episode.status != "running":
+            self._errors = self._faults = 0

@@ -1,0 +1,134 @@
+"""One SQLite file, shared by any number of threads and processes."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import Connection, QueuePool
+from sqlalchemy.exc import DBAPIError
+from sqlmodel import create_engine
+
+from rollbook.db import schema
+from rollbook.db.errors import StorageError
+
+BUSY_SECONDS = 60.0
+_ADVICE = {
+    "SQLITE_NOTADB": "is not a database, and was left as it is. Name a different file with --db.",
+    "SQLITE_CORRUPT": "is damaged. Restore a backup, or try the sqlite3 shell's `.recover` on a copy.",
+    "SQLITE_FULL": "cannot grow: the disk is full. Free some space and try again.",
+    "SQLITE_BUSY": "is locked by another program. Close that program and try again.",
+    "SQLITE_READONLY": "cannot be written. Check the permissions of the file and of its folder.",
+    "SQLITE_CANTOPEN": "cannot be opened. Check that it is a file, in a folder that you may write to.",
+    "SQLITE_IOERR": "could not be read or written. Check that the disk is present and has space.",
+}
+# Alembic keeps its context in a global.
+_migrating = threading.Lock()
+
+
+def default_path() -> Path:
+    return Path(os.environ.get("ROLLBOOK_DB") or "rollbook.db")
+
+
+def _failure(error: BaseException | None) -> str:
+    """SQLite's primary name for an error, such as SQLITE_BUSY."""
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
+class Database:
+    """Opens a Rollbook database, and creates or migrates it when needed."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or default_path()).expanduser().absolute()
+        if not self.path.parent.is_dir():
+            raise StorageError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
+        self.specs: dict[int, Any] = {}
+        """Stored specs by id. They never change, so each is parsed once."""
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection whose queries all see the same moment. It blocks no writer."""
+        with self._connection() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends. Keep it short: there is one writer at a time."""
+        with self._connection() as connection:
+            _when_free(connection, "BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def identity(self) -> str:
+        """A random name for this database, which a copy of the file shares."""
+        with self.read() as connection:
+            return str(
+                connection.exec_driver_sql("SELECT value FROM setting WHERE key = 'identity'").scalar()
+            )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("PRAGMA synchronous = FULL")
+        return connection
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (DBAPIError, sqlite3.Error) as error:
+            advice = _ADVICE.get(_failure(error.orig if isinstance(error, DBAPIError) else error))
+            if advice is None:
+                raise
+            raise StorageError(f"{self.path} {advice}") from error
+
+    def _prepare(self) -> None:
+        with self._connection() as connection:
+            if schema.stored_revision(connection, self.path) == schema.REVISIONS[-1]:
+                return
+            _when_free(connection, "PRAGMA journal_mode = WAL")
+        with _migrating, self.write() as connection:
+            schema.migrate(connection)
+
+
+def _when_free(connection: Connection, statement: str) -> None:
+    """Run a statement that needs the write lock.
+
+    SQLite's own waiting backs off to a try every 100 ms, which a busy writer can starve, and it
+    cannot be interrupted by Ctrl-C.
+    """
+    deadline = time.monotonic() + BUSY_SECONDS
+    connection.exec_driver_sql("PRAGMA busy_timeout = 2")
+    try:
+        while True:
+            try:
+                connection.exec_driver_sql(statement).close()
+                return
+            except DBAPIError as error:
+                if _failure(error.orig) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.001)
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")

@@ -1,0 +1,75 @@
+"""Adds and removes episodes, keeping the search index and the tallies in step."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection
+
+from rollbook.db import tallies
+from rollbook.db.database import Database
+from rollbook.db.packing import COLUMNS, Packed, pack, store_spec
+from rollbook.db.queries import load_episodes
+from rollbook.db.records import Episode
+from rollbook.db.search import searchable_text
+from rollbook.db.sql import LISTED, listed
+
+_INSERT = (
+    f"INSERT INTO episode (id, env_spec, policy_spec, {', '.join(COLUMNS)}) "
+    f"VALUES (?, ?, ?{', ?' * len(COLUMNS)})"
+)
+
+
+def add_episodes(db: Database, episodes: Iterable[Episode]) -> list[int]:
+    """Store all of the episodes or none, and return their new ids."""
+    packed = [pack(episode) for episode in episodes]
+    with db.write() as connection:
+        return insert(connection, packed)
+
+
+def insert(
+    connection: Connection, packed: Sequence[Packed], kept_ids: dict[int, int] | None = None
+) -> list[int]:
+    """`kept_ids` maps a position in `packed` to the id of the running episode that it replaces."""
+    if not packed:
+        return []
+    kept_ids = kept_ids or {}
+    if kept_ids:
+        _delete_rows(connection, list(kept_ids.values()))
+    last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'episode'").scalar() or 0
+    fresh = iter(range(last + 1, last + 1 + len(packed)))
+    ids = [kept_ids.get(position) or next(fresh) for position in range(len(packed))]
+    specs = {id(s): s for item in packed for s in (item.episode.env_spec, item.episode.policy_spec)}
+    spec_ids = {key: store_spec(connection, spec) for key, spec in specs.items()}
+    numbered = list(zip(ids, packed, strict=True))
+    connection.exec_driver_sql(
+        _INSERT,
+        [
+            (n, spec_ids[id(p.episode.env_spec)], spec_ids[id(p.episode.policy_spec)], *p.row)
+            for n, p in numbered
+        ],
+    )
+    connection.exec_driver_sql(
+        "INSERT INTO episode_body (id, meta, body) VALUES (?, ?, ?)",
+        [(n, p.meta, p.body) for n, p in numbered],
+    )
+    if ended := [(n, p.text) for n, p in numbered if p.episode.status != "running"]:
+        connection.exec_driver_sql("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", ended)
+    tallies.count_in(connection, ids, +1)
+    return ids
+
+
+def remove(db: Database, connection: Connection, ids: Sequence[int]) -> None:
+    """Delete episodes with everything that refers to them."""
+    for episode in load_episodes(db, connection, ids):
+        if episode.status != "running":
+            connection.exec_driver_sql(
+                "INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)",
+                (episode.id, searchable_text(episode)),
+            )
+    tallies.count_in(connection, ids, -1)
+    connection.exec_driver_sql(f"DELETE FROM judgement WHERE episode IN {LISTED}", (listed(ids),))
+    _delete_rows(connection, ids)
+
+
+def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:
+    for table in ("episode", "episode_body"):
+        connection.exec_driver_sql(f"DELETE FROM {table} WHERE id IN {LISTED}", (listed(ids),))

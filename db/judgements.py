@@ -1,0 +1,104 @@
+"""Labels are only ever appended. An episode's effective label is derived from them."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters import compile_filter
+from rollbook.db.jsontext import scrub
+from rollbook.db.queries import no_such_episode
+from rollbook.db.records import Judgement
+from rollbook.db.sql import LISTED, listed
+
+_FIELDS = ("kind", "value", "step", "note", "reviewer", "source", "created_at", "undone_at")
+# Each reviewer's latest label counts, and needs more than half of the votes to stand.
+_MAJORITY = """(
+    SELECT CASE WHEN count(*) = 0 THEN NULL WHEN 2 * sum(value = 'good') > count(*) THEN 'good'
+        WHEN 2 * sum(value = 'bad') > count(*) THEN 'bad' ELSE 'unsure' END
+    FROM (SELECT value, max(id) FROM judgement j
+          WHERE j.episode = episode.id AND kind = 'label' AND source = '{}' AND undone_at IS NULL
+          GROUP BY reviewer)
+    WHERE value != 'none')"""
+_SETTLE = f"""
+    UPDATE episode SET label = coalesce({_MAJORITY.format("person")}, {_MAJORITY.format("model")})
+    WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'label')"""
+
+
+class Receipt(NamedTuple):
+    batch: str
+    """What `undo` takes."""
+    episodes: int
+
+
+def append(
+    db: Database,
+    judgement: Judgement,
+    *,
+    ids: Sequence[int] | None = None,
+    where: str = "",
+    batch: str | None = None,
+) -> Receipt:
+    """Judge the episodes that are in `ids`, if given, and match `where`.
+
+    A `batch` that is already stored adds nothing, so a request can safely be sent again.
+    """
+    batch = batch or uuid.uuid4().hex
+    selection = compile_filter(where)
+    values = [scrub(v) if isinstance(v, str) else v for v in (getattr(judgement, field) for field in _FIELDS)]
+    chosen = "AND e.status != 'running'" if ids is None else f"AND e.id IN {LISTED}"
+    sql = f"INSERT INTO judgement (episode, batch, {', '.join(_FIELDS)}) " + selection.sql(
+        "e.id, ?" + ", ?" * len(_FIELDS), chosen
+    )
+    parameters: tuple[Any, ...] = (
+        batch,
+        *values,
+        *selection.parameters,
+        *([] if ids is None else [listed(ids)]),
+    )
+    with db.write() as connection:
+        count = connection.exec_driver_sql(
+            "SELECT count(*) FROM judgement WHERE batch = ?", (batch,)
+        ).scalar()
+        if not count:
+            _check_judgeable(connection, ids or [])
+            count = connection.exec_driver_sql(sql, parameters).rowcount
+            connection.exec_driver_sql(_SETTLE, (batch,))
+    return Receipt(batch, count)
+
+
+def undo(db: Database, batch: str) -> int:
+    """Take back one act of a reviewer. It stays in the history, with the time that it was undone."""
+    with db.write() as connection:
+        undone = connection.exec_driver_sql(
+            "UPDATE judgement SET undone_at = ? WHERE batch = ? AND undone_at IS NULL", (time.time(), batch)
+        ).rowcount
+        connection.exec_driver_sql(_SETTLE, (batch,))
+    return undone
+
+
+def history(db: Database, ids: Sequence[int]) -> dict[int, list[Judgement]]:
+    """Everything that was ever said about these episodes, oldest first."""
+    found: dict[int, list[Judgement]] = defaultdict(list)
+    sql = f"SELECT episode, {', '.join(_FIELDS)} FROM judgement WHERE episode IN {LISTED} ORDER BY id"
+    with db.read() as connection:
+        for episode, *values in connection.exec_driver_sql(sql, (listed(ids),)):
+            found[episode].append(Judgement(**dict(zip(_FIELDS, values, strict=True))))
+    return found
+
+
+def _check_judgeable(connection: Connection, ids: Sequence[int]) -> None:
+    unfit = connection.exec_driver_sql(
+        "SELECT value, status FROM json_each(?) LEFT JOIN episode e ON e.id = value "
+        "WHERE coalesce(status, 'running') = 'running' LIMIT 1",
+        (listed(ids),),
+    ).first()
+    if unfit and unfit.status is None:
+        raise no_such_episode(unfit.value)
+    if unfit:
+        raise RollbookError(f"Episode {unfit.value} is still being played. Judge it once it has ended.")

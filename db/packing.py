@@ -1,0 +1,107 @@
+"""Between an Episode and its rows."""
+
+import zlib
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy import Connection, Row
+
+from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import decode, digest, encode, scrub, snapshot
+from rollbook.db.records import EnvSpec, Episode, PolicySpec
+from rollbook.db.search import searchable_text
+
+MAX_EPISODE_BYTES = 256 * 2**20
+CHARACTERS_PER_TOKEN = 4
+
+COLUMNS = (
+    *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
+    *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
+    *("steps", "tokens", "created_at"),
+)
+SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
+
+
+class Packed(NamedTuple):
+    """An episode made ready to store, before the write lock is taken."""
+
+    episode: Episode
+    row: tuple[Any, ...]
+    meta: str | None
+    body: bytes
+    text: str
+
+
+def pack(episode: Episode) -> Packed:
+    body = encode(
+        {
+            "reset": episode.reset,
+            "policy_seed": episode.policy_seed,
+            "steps": [(s.observation, s.action, s.reward, s.done, s.message) for s in episode.steps],
+            "final_observation": episode.final_observation,
+            "messages": episode.messages,
+            "tools": episode.tools,
+            "error": episode.error,
+        }
+    )
+    if len(body) > MAX_EPISODE_BYTES:
+        raise RollbookError(
+            f"An episode takes {len(body) >> 20} MB, and the limit is {MAX_EPISODE_BYTES >> 20} MB. "
+            "Play fewer steps."
+        )
+    text = searchable_text(episode)
+    length = sum(map(len, _spoken(episode))) if episode.messages else len(text)
+    row = (
+        *(scrub(episode.env), scrub(episode.policy), episode.task and scrub(episode.task), episode.seed),
+        *(scrub(episode.instance), scrub(episode.family), episode.train_step, episode.seat, episode.match),
+        *(episode.run, episode.run_index, episode.attempt, episode.parent, episode.fork_step),
+        *(episode.status, episode.success, episode.total_reward),
+        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at),
+    )
+    # SQLite's JSON functions refuse NaN.
+    meta = encode(episode.meta, strict=True).decode() if episode.meta else None
+    return Packed(episode, row, meta, zlib.compress(body, 1), text)
+
+
+def _spoken(episode: Episode) -> list[str]:
+    return [
+        part
+        for message in episode.messages
+        for part in (message.content, message.reasoning, *(str(c.arguments) for c in message.tool_calls))
+    ]
+
+
+def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> Episode:
+    """`row` has every column of `episode`, with `meta` and `body`."""
+    fields = dict(zip(row._fields, row, strict=True))
+    body = decode(zlib.decompress(fields.pop("body")))
+    for derived in ("env", "policy", "tokens"):
+        del fields[derived]
+    fields.update(
+        body,
+        env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
+        policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
+        match=fields.pop("match_key"),
+        meta=decode(fields["meta"]) if fields["meta"] else {},
+        steps=[
+            {"observation": observation, "action": action, "reward": reward, "done": done, "message": message}
+            for observation, action, reward, done, message in body["steps"]
+        ],
+    )
+    return Episode.model_validate(fields)
+
+
+def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
+    plain = snapshot(spec)
+    key = digest(plain, size=16)
+    connection.exec_driver_sql(
+        "INSERT OR IGNORE INTO spec (digest, body) VALUES (?, ?)", (key, encode(plain).decode())
+    )
+    return int(connection.exec_driver_sql("SELECT id FROM spec WHERE digest = ?", (key,)).scalar_one())
+
+
+def _load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
+    if spec_id not in specs:
+        body = connection.exec_driver_sql("SELECT body FROM spec WHERE id = ?", (spec_id,)).scalar_one()
+        specs[spec_id] = kind.model_validate(decode(body))
+    spec: SpecT = specs[spec_id]
+    return spec

@@ -1,0 +1,78 @@
+"""Finds stored episodes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters import compile_filter
+from rollbook.db.packing import unpack
+from rollbook.db.records import MAX_INTEGER, Episode, Json
+from rollbook.db.sql import LISTED, listed
+
+_SUMMARY = (
+    'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
+    "e.label, e.instance, e.attempt, e.seat, e.tokens"
+)
+_WHOLE = "SELECT e.*, b.meta, b.body FROM {source} CROSS JOIN episode_body b ON b.id = e.id WHERE {where}"
+
+
+def count_episodes(db: Database, where: str = "") -> int:
+    selection = compile_filter(where)
+    with db.read() as connection:
+        return int(connection.exec_driver_sql(selection.sql("count(*)"), selection.parameters).scalar_one())
+
+
+def count_labels(db: Database) -> dict[str, int]:
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(
+            "SELECT label, count(*) FROM episode WHERE label IS NOT NULL GROUP BY 1"
+        )
+        return {label: count for label, count in rows}  # noqa: C416 - dict() takes a result for a mapping
+
+
+def summaries(
+    db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
+) -> Iterator[Json]:
+    """Lines of a list, newest first. `after` is the id on the last line of the page before."""
+    selection = compile_filter(where)
+    sql = selection.sql(_SUMMARY, f"AND {selection.id} < ? ORDER BY {selection.id} DESC LIMIT ?")
+    parameters = (*selection.parameters, after or MAX_INTEGER, -1 if limit is None else limit)
+    with db.read() as connection:
+        yield from map(_summary, connection.exec_driver_sql(sql, parameters))
+
+
+def _summary(row: Row[Any]) -> Json:
+    summary = dict(zip(row._fields, row, strict=True))
+    if summary["success"] is not None:
+        summary["success"] = bool(summary["success"])
+    return summary
+
+
+def find_episodes(db: Database, where: str = "") -> Iterator[Episode]:
+    """Whole episodes, oldest first and one at a time, as they stood when the first was read."""
+    selection = compile_filter(where)
+    sql = _WHOLE.format(source=selection.source, where=f"{selection.where} ORDER BY {selection.id}")
+    with db.read() as connection:
+        for row in connection.exec_driver_sql(sql, selection.parameters):
+            yield unpack(row, connection, db.specs)
+
+
+def load_episodes(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
+    sql = _WHOLE.format(source="episode e", where=f"e.id IN {LISTED} ORDER BY e.id")
+    for row in connection.exec_driver_sql(sql, (listed(ids),)):
+        yield unpack(row, connection, db.specs)
+
+
+def get_episode(db: Database, episode_id: int) -> Episode:
+    with db.read() as connection:
+        found = list(load_episodes(db, connection, [episode_id]))
+    if not found:
+        raise no_such_episode(episode_id)
+    return found[0]
+
+
+def no_such_episode(episode_id: int) -> RollbookError:
+    return RollbookError(f"There is no episode {episode_id}. `rollbook ls` lists the stored ones.")

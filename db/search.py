@@ -1,0 +1,56 @@
+"""The text that the full-text index holds for an episode.
+
+The index keeps no copy of it, and an entry is deleted by handing the same text in again. So a change
+to `searchable_text` needs a migration that rebuilds the index.
+"""
+
+import re
+from typing import Any
+
+from rollbook.db.jsontext import scrub
+from rollbook.db.records import Episode
+
+# These scripts put no spaces between words, so each character is indexed as a word.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", scrub(text))
+
+
+def _collect(value: Any, found: list[str], numbers: bool) -> None:
+    """Gather strings, and with `numbers` also whole numbers that are not part of an array."""
+    if isinstance(value, str):
+        found.append(value)
+    elif isinstance(value, dict):
+        for item in value.values():
+            _collect(item, found, numbers)
+    elif isinstance(value, list):
+        for item in value:
+            if not isinstance(item, int | float):
+                _collect(item, found, numbers)
+    elif numbers and type(value) is int:
+        found.append(str(value))
+
+
+def searchable_text(episode: Episode) -> str:
+    found: list[str] = []
+    numbers = episode.env_spec.text_field is None
+    for step in episode.steps:
+        _collect(step.observation, found, numbers)
+        if step.observation is not None:
+            _collect(step.action, found, True)
+    _collect(episode.final_observation, found, numbers)
+    for message in episode.messages:
+        found += (message.reasoning, message.content)
+        for call in message.tool_calls:
+            _collect([call.name, call.arguments], found, True)
+    if episode.error:
+        found.append(episode.error)
+    return _spaced("\n".join(found))
+
+
+def phrase(words: str) -> str:
+    """An FTS5 query for these words in this order. A final `*` also finds longer words."""
+    quoted = _spaced(words).replace('"', '""').replace("\0", " ")
+    return f'"{quoted}"*' if words.endswith("*") else f'"{quoted}"'

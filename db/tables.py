@@ -1,0 +1,135 @@
+"""The schema. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import Index, MetaData, text
+from sqlmodel import Field, SQLModel
+
+
+class Table(SQLModel):
+    # Our own metadata keeps these tables out of a host program's `SQLModel.metadata.create_all()`.
+    metadata = MetaData()
+
+
+class SettingRow(Table, table=True):
+    __tablename__ = "setting"
+
+    key: str = Field(primary_key=True)
+    value: str
+
+
+class SpecRow(Table, table=True):
+    """An EnvSpec or a PolicySpec, stored once for all the episodes that share it."""
+
+    __tablename__ = "spec"
+
+    id: int = Field(primary_key=True)
+    digest: str = Field(unique=True)
+    body: str
+
+
+class RunRow(Table, table=True):
+    __tablename__ = "run"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = Field(primary_key=True)
+    kind: str
+    env: str
+    policy: str
+    plan: str
+    total: int
+    status: str
+    message: str
+    created_at: float
+    # The lease of the worker that plays the run.
+    owner: str | None
+    heartbeat: float
+    stop_requested: bool
+    claimed_at: float
+    done_at_claim: int
+
+
+class EpisodeRow(Table, table=True):
+    """What filters and lists need. Kept narrow, so that a scan of all episodes stays quick."""
+
+    __tablename__ = "episode"
+    __table_args__ = (
+        Index("episode_origin", "run", "run_index", "seat", unique=True),
+        Index("episode_instance", "instance"),
+        Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
+        Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),
+        # An id is in URLs and exports, so a deleted one is never given out again.
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = Field(primary_key=True)
+    env: str
+    env_spec: int
+    policy: str
+    policy_spec: int
+    task: str | None
+    seed: int | None
+    instance: str
+    family: str
+    train_step: int | None
+    seat: str
+    match_key: str | None
+    run: int | None
+    run_index: int | None
+    attempt: int
+    parent: int | None
+    fork_step: int | None
+    status: str
+    success: bool | None
+    total_reward: float | None
+    steps: int
+    tokens: int
+    created_at: float
+    # Derived from the judgements.
+    label: str | None
+
+
+class BodyRow(Table, table=True):
+    """The rest of an episode, as zlib-compressed JSON. `meta` stays plain so that filters reach it."""
+
+    __tablename__ = "episode_body"
+
+    id: int = Field(primary_key=True)
+    meta: str | None
+    body: bytes
+
+
+class TallyRow(Table, table=True):
+    """Running sums over ended episodes, so that no page scans them for a mean. Run 0 is "no run"."""
+
+    __tablename__ = "tally"
+
+    run: int = Field(primary_key=True)
+    env: str = Field(primary_key=True)
+    policy: str = Field(primary_key=True)
+    episodes: int
+    errors: int
+    scored: int
+    scored_starts: int
+    reward_sum: float
+    reward_squares: float
+
+
+class JudgementRow(Table, table=True):
+    __tablename__ = "judgement"
+    __table_args__ = (
+        Index("judgement_episode", "episode", "kind"),
+        Index("judgement_batch", "batch"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = Field(primary_key=True)
+    episode: int
+    kind: str
+    value: str
+    step: int | None
+    note: str
+    reviewer: str
+    source: str
+    created_at: float
+    # One act of a reviewer: the unit of undo, and the key that makes a resent request harmless.
+    batch: str
+    undone_at: float | None

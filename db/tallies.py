@@ -1,0 +1,86 @@
+"""Counts and mean returns, from sums that every write keeps up to date."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from rollbook.db.database import Database
+from rollbook.db.sql import LISTED, listed
+
+_FIELDS = ("episodes", "errors", "scored", "scored_starts", "reward_sum", "reward_squares")
+SUMS = ", ".join(f"coalesce(sum({field}), 0)" for field in _FIELDS)
+# An error is never a loss, so its partial return stays out of every mean.
+_COUNT_IN = f"""
+    INSERT INTO tally (run, env, policy, {", ".join(_FIELDS)})
+    SELECT coalesce(run, 0), env, policy, sign * count(*), sign * sum(status = 'error'), sign * count(score),
+        sign * sum(score IS NOT NULL AND attempt = 0), sign * total(score), sign * total(score * score)
+    FROM (SELECT *, ? AS sign, iif(status = 'error', NULL, total_reward) AS score
+          FROM episode WHERE id IN {LISTED} AND status != 'running')
+    WHERE true GROUP BY 1, 2, 3
+    ON CONFLICT DO UPDATE SET {", ".join(f"{field} = {field} + excluded.{field}" for field in _FIELDS)}
+"""
+
+
+def student_t95(degrees: int) -> float:
+    """The two-sided 95% point of Student's t: exact up to 4 degrees, then a series good to 0.2%."""
+    if degrees <= 4:
+        return (12.706, 4.303, 3.182, 2.776)[degrees - 1]
+    return 1.96 + 2.372 / degrees + 2.823 / degrees**2 + 2.556 / degrees**3
+
+
+@dataclass(frozen=True)
+class Tally:
+    episodes: int = 0
+    errors: int = 0
+    scored: int = 0
+    scored_starts: int = 0
+    reward_sum: float = 0
+    reward_squares: float = 0
+
+    @property
+    def mean(self) -> float | None:
+        return self.reward_sum / self.scored if self.scored else None
+
+    @property
+    def margin(self) -> float | None:
+        """Half of the mean's 95% interval. Attempts at one start are not independent and count once."""
+        if self.scored_starts < 2:
+            return None
+        variance = max(0.0, self.reward_squares - self.reward_sum**2 / self.scored) / (self.scored - 1)
+        return student_t95(self.scored_starts - 1) * math.sqrt(variance / self.scored_starts)
+
+    def describe(self) -> str:
+        if self.mean is None:
+            return "no return"
+        spread = "" if self.margin is None else f" ± {self.margin:.3f}"
+        return f"{self.mean:+.3f}{spread} (n = {self.scored:,})"
+
+
+def count_in(connection: Connection, ids: Sequence[int], sign: int) -> None:
+    """Add stored episodes to the tallies, or with a sign of -1 take them out."""
+    connection.exec_driver_sql(_COUNT_IN, (sign, listed(ids)))
+    if sign < 0:
+        connection.exec_driver_sql("DELETE FROM tally WHERE episodes = 0")
+
+
+def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
+    """A tally for each environment and policy."""
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(
+            f"SELECT env, policy, {SUMS} FROM tally GROUP BY 1, 2 ORDER BY 1, 2"
+        )
+        return {(env, policy): Tally(*sums) for env, policy, *sums in rows}
+
+
+def of_run(connection: Connection, run_id: int) -> Tally:
+    return Tally(*connection.exec_driver_sql(f"SELECT {SUMS} FROM tally WHERE run = ?", (run_id,)).one())
+
+
+def policies_by_age(db: Database) -> list[str]:
+    """Every policy, oldest first, which is an order that new ones do not disturb."""
+    with db.read() as connection:
+        return list(
+            connection.exec_driver_sql("SELECT policy FROM tally GROUP BY 1 ORDER BY min(rowid)").scalars()
+        )

@@ -1,0 +1,69 @@
+"""Plotly figures. A policy has the same colour in all of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from rollbook.db import tallies
+from rollbook.db.tallies import Tally
+from rollbook.pages.components import context
+from rollbook.pages.components.text import chart_text
+
+# Mid-tones that stand out on both themes.
+PALETTE = ("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410", "#1aa6c4", "#e5534b", "#7d8590")
+
+
+def policy_colours() -> Callable[[str], str]:
+    places = {policy: place for place, policy in enumerate(tallies.policies_by_age(context.db()))}
+    return lambda policy: PALETTE[places.setdefault(policy, len(places)) % len(PALETTE)]
+
+
+def show(figure: go.Figure, key: str, x: str, y: str, height: int = 260, **options: Any) -> Any:
+    figure.update_layout(
+        height=height, margin={"l": 0, "r": 10, "t": 10, "b": 0}, xaxis_title=x, yaxis_title=y
+    )
+    return st.plotly_chart(figure, key=key, config={"displayModeBar": False}, **options)
+
+
+def means(by_policy: dict[str, Tally]) -> go.Figure:
+    """Mean returns with their 95% intervals, best on top."""
+    colour, figure = policy_colours(), go.Figure(layout={"showlegend": False, "yaxis_type": "category"})
+    for policy, tally in sorted(by_policy.items(), key=lambda item: item[1].mean or 0):
+        figure.add_scatter(
+            x=[tally.mean],
+            y=[chart_text(policy)],
+            error_x={"array": [tally.margin or 0]},
+            marker={"color": colour(policy), "size": 11},
+            mode="markers+text",
+            text=[tally.describe()],
+            textposition="top center",
+            hoverinfo="y+text",
+            cliponaxis=False,
+        )
+    return figure.update_yaxes(range=[-0.5, len(by_policy) - 0.3])
+
+
+def running_mean(curve: list[Tally], policy: str) -> go.Figure:
+    colour, figure = policy_colours()(policy), go.Figure(layout={"showlegend": False})
+    sure = [
+        (t.scored, t.mean, t.margin) for t in curve if t.mean is not None and t.margin and t.scored_starts > 4
+    ]
+    figure.add_scatter(
+        x=[n for n, _, _ in sure + sure[::-1]],
+        y=[mean + margin for _, mean, margin in sure] + [mean - margin for _, mean, margin in sure[::-1]],
+        fill="toself",
+        fillcolor=colour,
+        opacity=0.18,
+        mode="none",
+        hoverinfo="skip",
+    )
+    return figure.add_scatter(
+        x=[tally.scored for tally in curve],
+        y=[tally.mean for tally in curve],
+        text=[tally.describe() for tally in curve],
+        hoverinfo="text",
+        mode="lines" if len(curve) > 1 else "markers",
+        line_color=colour,
+    )

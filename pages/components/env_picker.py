@@ -1,0 +1,56 @@
+"""Choosing a built-in environment or a server, and showing what it says about itself."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from rollbook.backend.envs.registry import ENVIRONMENTS, is_url
+from rollbook.backend.runs.server_info import ServerInfo, look_up
+from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import as_text
+from rollbook.pages.components import context
+from rollbook.pages.components.text import plain, show_error
+
+REMOTE = "A server's URL"
+TASKS_SHOWN = 30
+
+
+@dataclass
+class Chosen:
+    target: str
+    server: ServerInfo
+
+
+def choose() -> Chosen | None:
+    target = st.selectbox("Environment", [*ENVIRONMENTS.names(), REMOTE], key="env", bind="query-params")
+    try:
+        if target == REMOTE:
+            # Not kept in the page's URL: a link must not make the dashboard call a server of its choice.
+            target = st.text_input("URL", placeholder="http://localhost:8000, or a Space's page").strip()
+            if not target:
+                return None
+            if not is_url(target):
+                raise RollbookError(f"'{target}' is not a URL. It should look like http://localhost:8000.")
+        with st.spinner("Asking the server"):
+            return Chosen(target, _look_up(context.workers().address(target)))
+    except RollbookError as error:
+        show_error(error)
+        return None
+
+
+@st.cache_resource(ttl=5, show_spinner=False, max_entries=20)
+def _look_up(url: str) -> ServerInfo:
+    return look_up(url)
+
+
+def describe(chosen: Chosen) -> None:
+    server, spec = chosen.server, chosen.server.spec
+    with st.container(border=True, gap="xsmall"):
+        badge = "green" if server.health in ("ok", "healthy") else "orange"
+        st.markdown(
+            f"**{plain(spec.name)}** :{badge}-badge[{plain(server.health)}] {plain(spec.description[:300])}"
+        )
+        more = f" and {len(spec.tasks) - TASKS_SHOWN:,} more" if len(spec.tasks) > TASKS_SHOWN else ""
+        metrics = ", ".join(f"{name} {as_text(value)}" for name, value in server.metrics.items())
+        st.caption(f"**Tasks:** {plain(', '.join(spec.tasks[:TASKS_SHOWN])) or 'none listed'}{more}")
+        st.caption(f"**Metrics:** {plain(metrics[:1000]) or 'none served'}")

@@ -1,0 +1,37 @@
+"""Navigation, styles, and the bridge to the browser code in `static/`."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from rollbook.db.jsontext import encode
+
+STATIC = Path(__file__).parent / "static"
+ICON = STATIC / "icon.svg"
+
+
+def page(name: str, icon: str | None = None) -> Any:
+    """The page that `render()` in `pages/NAME.py` draws."""
+
+    def render() -> None:
+        importlib.import_module(f"rollbook.pages.{name}").render()
+
+    return st.Page(render, title=name.capitalize(), icon=icon, url_path=name, default=name == "overview")
+
+
+def link(name: str, label: str, icon: str | None = None, **query: str) -> None:
+    st.page_link(page(name), label=label, icon=icon or ":material/arrow_forward:", query_params=query)
+
+
+def load_styles() -> None:
+    st.html(STATIC / "style.css")
+    st.logo(STATIC / "icon.svg")
+
+
+def mount(module: str, key: str, **data: Any) -> None:
+    """Draw what `mount(root, data)` in `static/MODULE.js` draws."""
+    script = (STATIC / "mount.js").read_text(encoding="utf-8")
+    component = st.components.v2.component("rollbook", js=script, isolate_styles=False)
+    component(key=key, data={"module": module, "json": encode(data, strict=True).decode()})

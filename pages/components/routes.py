@@ -1,0 +1,24 @@
+"""Every route that the dashboard adds to Streamlit's own."""
+
+from importlib.resources import files
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
+
+from rollbook.pages.components import download_routes, review_routes
+from rollbook.pages.components.frame import STATIC
+
+_SCRIPTS = {path.name: str(path) for path in STATIC.glob("*.js")}
+_SCRIPTS["plotly.js"] = str(files("plotly") / "package_data" / "plotly.min.js")
+
+
+def _script(request: Request) -> Response:
+    name = request.path_params["name"]
+    if name not in _SCRIPTS:
+        return Response(status_code=404)
+    caching = "max-age=86400" if name == "plotly.js" else "no-cache"
+    return FileResponse(_SCRIPTS[name], media_type="text/javascript", headers={"Cache-Control": caching})
+
+
+ROUTES = [Route("/api/static/{name}", _script), *review_routes.ROUTES, *download_routes.ROUTES]

@@ -1,0 +1,43 @@
+// Conversations, in the shape of `messages` rows.
+import { asText, button, clip, count, el, fold, json, longText } from "./dom.js";
+
+const SHOWN_MESSAGES = 60;
+const FOLDED_FROM = 600;
+
+function call({ function: { name, arguments: given } }) {
+  const fields = given?.constructor === Object ? Object.entries(given) : [["arguments", given]];
+  const brief = fields.map(([key, value]) => `${key}=${clip(asText(value), 60)}`).join(", ");
+  return fold(el("code", clip(`${name}(${brief})`, 160)), () =>
+    el("dl.fields", fields.map(([key, value]) => [el("dt", key), el("dd", typeof value === "string" ? longText(value) : json(value))])),
+  );
+}
+
+export function bubble(message, extras) {
+  const content = message.content ?? "";
+  const folded = message.role !== "assistant" && message.role !== "user" && content.length > FOLDED_FROM;
+  const untrained = message.masked || message.weight === 0;
+  return el(
+    `.message.${message.role === "assistant" ? "assistant" : "asker"}${untrained ? ".masked" : ""}`,
+    el(".role", message.role, message.name && ` · ${message.name}`, untrained && " · not trained on", extras),
+    message.reasoning_content && fold("Reasoning", () => longText(message.reasoning_content)),
+    content && (folded ? fold(clip(content, 120), () => longText(content)) : longText(content)),
+    message.tool_calls?.map(call),
+  );
+}
+
+/** A window of a long conversation, around `focus`. `extras(index)` adds to a message's heading. */
+export function chat(messages, { focus = 0, extras = () => null } = {}) {
+  const draw = (from, to) => messages.slice(from, to).map((message, at) => bubble(message, extras(from + at)));
+  const earlier = (to) => {
+    const from = Math.max(0, to - SHOWN_MESSAGES);
+    const more = button(`${count(to)} earlier messages`, () => more.replaceWith(...earlier(from), ...draw(from, to)));
+    return to > 0 ? [more] : [];
+  };
+  const later = (from) => {
+    const to = from + SHOWN_MESSAGES;
+    const more = button(`${count(messages.length - from)} more messages`, () => more.replaceWith(...draw(from, to), ...later(to)));
+    return from < messages.length ? [more] : [];
+  };
+  const start = focus < SHOWN_MESSAGES ? 0 : focus - 10;
+  return el(".chat", earlier(start), draw(start, start + SHOWN_MESSAGES), later(start + SHOWN_MESSAGES));
+}

@@ -1,0 +1,82 @@
+// The episodes that match a filter, loaded well ahead of the reviewer so that no key waits for the server.
+// An episode stays in the queue when a label takes it out of the filter, so nothing shifts under the keys.
+import { get, post } from "./api.js";
+
+const PAGE = 300;
+const REPLAYS_AHEAD = 60;
+const REPLAYS_BEHIND = 100;
+const isSmall = (item) => item.tokens < 5000 && item.steps <= 50;
+
+export class Queue {
+  items = [];
+  at = 0;
+  complete = false;
+  fromTop = true;
+  #extending = null;
+  #requested = new Set();
+
+  constructor(where, onchange, onerror) {
+    Object.assign(this, { where, onchange, onerror });
+  }
+
+  get current() {
+    return this.items[this.at];
+  }
+
+  /** Starts at the episode `id` when one is given, even if it does not match. */
+  async open(id) {
+    await this.#extend();
+    if (!id) return;
+    this.at = this.items.findIndex((item) => item.id === id);
+    if (this.at >= 0) return;
+    this.at = 0;
+    const [wanted] = await get("episodes", { where: `id:${id}` });
+    if (!wanted) return this.onerror(new Error(`There is no episode ${id}.`));
+    Object.assign(this, { items: [wanted], complete: false, fromTop: false });
+    await this.#extend();
+  }
+
+  move(at) {
+    this.at = Math.min(Math.max(0, at), Math.max(0, this.items.length - 1));
+    if (!this.complete && this.items.length - this.at < PAGE / 2) {
+      this.#extending ??= this.#extend().then(this.onchange, this.onerror).finally(() => (this.#extending = null));
+    }
+    this.#loadReplays();
+  }
+
+  async #extend() {
+    const page = await get("episodes", { where: this.where, after: this.items.at(-1)?.id, limit: PAGE });
+    this.items.push(...page);
+    this.complete = page.length < PAGE;
+  }
+
+  #loadReplays() {
+    for (const item of this.#requested) {
+      const distance = Math.abs(item.place - this.at);
+      if (item.replay && distance > (isSmall(item) ? REPLAYS_BEHIND : 3)) this.#forget(item);
+    }
+    const ahead = this.items.slice(this.at, this.at + REPLAYS_AHEAD);
+    ahead.forEach((item, offset) => (item.place = this.at + offset));
+    const missing = ahead.filter((item) => !this.#requested.has(item));
+    for (const item of missing) if (!isSmall(item) && item.place <= this.at + 1) this.#request([item]);
+    const small = missing.filter(isSmall);
+    if (small.length && small[0].place < this.at + REPLAYS_AHEAD / 2) this.#request(small);
+  }
+
+  #forget(item) {
+    this.#requested.delete(item);
+    item.replay = null;
+  }
+
+  async #request(items) {
+    for (const item of items) this.#requested.add(item);
+    try {
+      const found = new Map((await post("replays", { ids: items.map((item) => item.id) })).map((replay) => [replay.id, replay]));
+      for (const item of items) Object.assign(item, { replay: found.get(item.id), deleted: !found.has(item.id) });
+    } catch (error) {
+      for (const item of items) this.#forget(item);
+      this.onerror(error);
+    }
+    this.onchange();
+  }
+}

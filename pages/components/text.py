@@ -1,0 +1,30 @@
+"""Streamlit renders Markdown nearly everywhere, so stored text goes through here first."""
+
+import html
+import re
+from datetime import timedelta
+
+import streamlit as st
+
+from rollbook.db.errors import describe
+from rollbook.db.jsontext import scrub
+
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+def plain(text: str) -> str:
+    """Markdown that shows exactly this text."""
+    return _PUNCTUATION.sub(r"\\\g<0>", scrub(text)).replace("\n", "  \n")
+
+
+def chart_text(text: str) -> str:
+    """The same for Plotly, which reads a subset of HTML."""
+    return html.escape(text, quote=False)
+
+
+def show_error(error: BaseException) -> None:
+    st.error(plain(describe(error)), icon=":material/error:")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,88 @@
+"""What is stored, and how well each policy does."""
+
+from collections import defaultdict
+
+import streamlit as st
+
+from rollbook.backend.policies.registry import policy_names
+from rollbook.backend.runs.plan import Plan
+from rollbook.db import tallies
+from rollbook.db.queries import count_labels
+from rollbook.db.runs import Run, recent_runs
+from rollbook.db.tallies import Tally
+from rollbook.pages.components import charts, context, frame, run_status
+from rollbook.pages.components.text import plain
+
+FIRST_BATCH_STARTS = 250
+RUNS_SHOWN = 8
+
+
+def render() -> None:
+    runs = recent_runs(context.db(), RUNS_SHOWN)
+    if runs or tallies.by_policy(context.db()):
+        live = any(run.active for run in runs)
+        st.fragment(_stored, run_every=1 if live else None)(live)
+    else:
+        _welcome()
+
+
+def _welcome() -> None:
+    policies = policy_names("blackjack")
+    st.header("Run, review, export", anchor=False)
+    st.write(
+        f"Nothing is stored yet. Let {len(policies)} policies play the same {FIRST_BATCH_STARTS} hands of "
+        "Blackjack. Then replay the hands, label the good ones and download them as training data."
+    )
+    if st.button("Play a first batch", type="primary", icon=":material/play_arrow:"):
+        with st.spinner("Starting the environment server"):
+            plans = [Plan(env="blackjack", policy=policy, episodes=FIRST_BATCH_STARTS) for policy in policies]
+            context.workers().start(*plans)
+        st.rerun()
+    frame.link("run", "Or run against your own server")
+
+
+def _stored(was_live: bool) -> None:
+    runs = recent_runs(context.db(), RUNS_SHOWN)
+    if was_live and not any(run.active for run in runs):
+        st.rerun()
+    stored, labels = tallies.by_policy(context.db()), count_labels(context.db())
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.metric("Episodes", f"{sum(tally.episodes for tally in stored.values()):,}")
+        st.metric("Labelled", f"{sum(labels.values()):,}")
+        st.metric("Good", f"{labels.get('good', 0):,}")
+        st.metric("Errors", f"{sum(tally.errors for tally in stored.values()):,}")
+        if st.button("Review episodes", type="primary", icon=":material/rate_review:"):
+            st.switch_page(frame.page("review"))
+    left, right = st.columns(2, gap="large")
+    with left:
+        _returns(stored)
+    with right:
+        _runs(runs)
+
+
+def _returns(stored: dict[tuple[str, str], Tally]) -> None:
+    st.subheader("Mean return by policy", anchor=False)
+    by_env: dict[str, dict[str, Tally]] = defaultdict(dict)
+    for (env, policy), tally in stored.items():
+        if tally.scored:
+            by_env[env][policy] = tally
+    if not by_env:
+        st.caption("No episode has a return yet.")
+    for number, (env, by_policy) in enumerate(by_env.items()):
+        st.markdown(f"**{plain(env)}**")
+        height = 80 + 52 * len(by_policy)
+        charts.show(
+            charts.means(by_policy), f"means-{number}", "Mean return, with 95% interval", "Policy", height
+        )
+
+
+def _runs(runs: list[Run]) -> None:
+    st.subheader("Recent runs", anchor=False)
+    for run in runs:
+        with st.container(border=True, gap="xsmall"):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(run_status.title(run), width="stretch")
+                run_status.controls(run)
+                frame.link("run", "Details", ":material/monitoring:", run=str(run.id))
+            if run.status != "finished" or run.tally.errors:
+                run_status.progress(run)

@@ -1,0 +1,88 @@
+"""Start a run, and watch it."""
+
+import streamlit as st
+from pydantic import ValidationError
+
+from rollbook.backend.policies.registry import policy_names
+from rollbook.backend.runs.plan import MAX_CONCURRENCY, MAX_EPISODES, MAX_STEPS, Plan, parse_reset
+from rollbook.db.errors import RollbookError
+from rollbook.db.records import EnvSpec
+from rollbook.db.runs import get_run, recent_runs, return_curve
+from rollbook.pages.components import charts, context, env_picker, run_status
+from rollbook.pages.components.text import plain, show_error
+
+
+def render() -> None:
+    left, right = st.columns([2, 3], gap="large")
+    with left:
+        st.subheader("New run", anchor=False)
+        if chosen := env_picker.choose():
+            _form(chosen.target, chosen.server.spec)
+    with right:
+        _watched_run()
+        if chosen:
+            env_picker.describe(chosen)
+
+
+def _form(target: str, spec: EnvSpec) -> None:
+    first, second = st.columns(2)
+    policy = first.selectbox("Policy", policy_names(spec.name))
+    task = second.selectbox("Task", spec.tasks, index=None, placeholder="Default", accept_new_options=True)
+    first, second, third = st.columns(3)
+    episodes = first.number_input("Episodes", 1, MAX_EPISODES, 100, help="Each has its own start.")
+    attempts = second.number_input("Attempts", 1, 1000, 1, help="How often each start is played.")
+    seed = third.number_input("Seed", 0, value=0, help="Start i has this seed plus i.")
+    with st.expander("More options"):
+        first, second = st.columns(2)
+        max_steps = first.number_input("Step limit", 1, MAX_STEPS, None, placeholder="Default")
+        concurrency = second.number_input("Connections", 1, MAX_CONCURRENCY, 4)
+        reset = st.text_area("Reset arguments", placeholder="One KEY=VALUE a line")
+        env_name = st.text_input("Store under the name", placeholder=spec.name)
+    if st.button("Start run", type="primary", icon=":material/play_arrow:"):
+        try:
+            plan = Plan(
+                env=target,
+                policy=policy,
+                task=task,
+                episodes=episodes,
+                attempts=attempts,
+                seed=seed,
+                max_steps=max_steps,
+                concurrency=concurrency,
+                reset=parse_reset(line for line in reset.splitlines() if line.strip()),
+                env_name=env_name.strip() or None,
+            )
+            st.query_params["run"] = str(context.workers().start(plan)[0])
+        except (RollbookError, ValidationError) as error:
+            show_error(error)
+
+
+def _watched_run() -> None:
+    asked = st.query_params.get("run", "")
+    try:
+        runs = [get_run(context.db(), int(asked))] if asked.isdecimal() else recent_runs(context.db(), 1)
+    except RollbookError as error:
+        show_error(error)
+        return
+    if not runs:
+        st.info("Start a run, and its progress appears here. It goes on if you close this tab.")
+    for run in runs:
+        st.fragment(_progress, run_every=1 if run.active else None)(run.id, run.active)
+
+
+def _progress(run_id: int, was_active: bool) -> None:
+    run = get_run(context.db(), run_id)
+    if was_active and not run.active:
+        st.rerun()
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(run_status.title(run), width="stretch")
+            run_status.controls(run)
+        run_status.progress(run)
+        if run.message:
+            (st.error if run.status == "failed" else st.info)(plain(run.message))
+        if curve := return_curve(context.db(), run):
+            st.caption(f"Mean return {plain(run.tally.describe())}. The band is the 95% interval.")
+            charts.show(
+                charts.running_mean(curve, run.policy), "curve", "Episodes", "Mean return so far", 220
+            )

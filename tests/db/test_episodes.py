@@ -1,0 +1,56 @@
+import math
+import statistics
+
+import pytest
+from hypothesis import given
+
+from rollbook.db import tallies
+from rollbook.db.episodes import add_episodes, remove
+from rollbook.db.queries import count_episodes, get_episode
+from support import strategies
+from support.tools import make_episode
+
+
+@given(strategies.episodes)
+def test_an_episode_comes_back_as_it_was_stored(db, episode):
+    [episode_id] = add_episodes(db, [episode])
+    assert get_episode(db, episode_id) == episode.model_copy(update={"id": episode_id})
+
+
+@given(strategies.episodes)
+def test_removal_leaves_nothing_in_the_index_or_the_tallies(db, episode):
+    ids = add_episodes(db, [episode, make_episode({"text": "lone \ud83d 回合", "n": [1, "two"]})])
+    with db.write() as connection:
+        remove(db, connection, ids)
+        connection.exec_driver_sql(
+            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.words USING fts5vocab(main, episode_text, row)"
+        )
+        assert connection.exec_driver_sql("SELECT * FROM temp.words").all() == []
+    assert tallies.by_policy(db) == {}
+    assert count_episodes(db) == 0
+
+
+def test_a_lone_surrogate_is_replaced_and_infinity_is_kept(db):
+    [episode_id] = add_episodes(db, [make_episode({"text": "a\ud83db", "far": math.inf}, task="\ud83d")])
+    stored = get_episode(db, episode_id)
+    assert stored.steps[0].observation == {"text": "a\ufffdb", "far": math.inf}
+    assert stored.task == "\ufffd"
+
+
+def test_an_error_stays_out_of_the_mean(db):
+    rewards = [1.0, 0.0, -1.0, 1.0, 0.5, 1.0]
+    add_episodes(db, [make_episode({}, reward=reward) for reward in rewards])
+    add_episodes(db, [make_episode({}, reward=-100, status="error")])
+    tally = tallies.by_policy(db)["toy", "script"]
+    assert (tally.episodes, tally.errors) == (7, 1)
+    assert tally.mean == pytest.approx(statistics.mean(rewards))
+    assert tally.margin == pytest.approx(2.571 * statistics.stdev(rewards) / math.sqrt(6), rel=0.003)
+
+
+def test_attempts_at_one_start_do_not_narrow_the_interval(db):
+    add_episodes(db, [make_episode({}, policy="once", reward=n % 2) for n in range(100)])
+    add_episodes(
+        db, [make_episode({}, policy="often", reward=n % 2, attempt=k) for n in range(100) for k in range(9)]
+    )
+    found = tallies.by_policy(db)
+    assert found["toy", "often"].margin == pytest.approx(found["toy", "once"].margin, rel=0.01)

@@ -1,0 +1,70 @@
+"""Small things that many tests need."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from rollbook.backend.runs.plan import Game, Plan, submit
+from rollbook.backend.runs.worker import play_run
+from rollbook.db.queries import find_episodes
+from rollbook.db.records import EnvSpec, Episode, PolicySpec, Step
+
+ROOT = Path(__file__).resolve().parents[2]
+ROLLBOOK = [sys.executable, "-P", "-m", "rollbook"]
+
+
+def lacking(reason):
+    """Skip for want of a program. In CI that is a failure, so that nothing goes untested unnoticed."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def rollbook(folder, *arguments, code=0, env=None):
+    """Run the real command in a folder."""
+    variables = {name: value for name, value in os.environ.items() if name != "ROLLBOOK_DB"} | (env or {})
+    command = [*ROLLBOOK, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, timeout=300)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stderr
+    return done
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().split(b"\n") if line]
+
+
+def play(db, env="blackjack", **plan):
+    return play_run(db, submit(db, Game(Plan(env=env, **plan))))
+
+
+def played(db, where=""):
+    """What happened in each episode, without what differs between two plays of the same run."""
+    episodes = sorted(find_episodes(db, where), key=lambda episode: (episode.run_index, episode.seat))
+    return [episode.model_dump(exclude={"id", "run", "created_at"}) for episode in episodes]
+
+
+def make_episode(*observations, env="toy", policy="script", reward=1.0, **fields):
+    steps = [Step(observation=seen, action={"move": n}, reward=reward) for n, seen in enumerate(observations)]
+    defaults = {"steps": steps, "total_reward": reward * len(steps), "final_observation": {"over": True}}
+    return Episode(
+        **{"env_spec": EnvSpec(name=env), "policy_spec": PolicySpec(name=policy)} | defaults | fields
+    )

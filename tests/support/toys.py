@@ -1,0 +1,31 @@
+"""Environments that misbehave on purpose."""
+
+import time
+from typing import ClassVar
+
+from rollbook.backend.envs.base import Refused, StepResult
+from rollbook.db.records import EnvSpec
+
+
+class Walk:
+    """Three steps that change one board in place. Reset arguments choose its faults."""
+
+    spec = EnvSpec(
+        name="walk",
+        action_schema={"properties": {"move": {"enum": ["left", "right"]}}, "required": ["move"]},
+    )
+    broken_seeds: ClassVar[set] = set()
+
+    def reset(self, seed=None, task_id=None, length=3, pause=0, refuse=False):
+        self.seed, self.length, self.pause, self.refuse = seed, length, pause, refuse
+        self.seen = {"path": []}
+        return StepResult(self.seen)
+
+    def step(self, action):
+        time.sleep(self.pause)
+        if self.refuse:
+            raise Refused("That way is shut.")
+        if self.seed in self.broken_seeds and self.seen["path"]:
+            raise RuntimeError("the floor gave way")
+        self.seen["path"].append(action["move"])
+        return StepResult(self.seen, 0.5, done=len(self.seen["path"]) == self.length)

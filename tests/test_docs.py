@@ -1,0 +1,35 @@
+import re
+import shlex
+
+import pytest
+
+from rollbook.backend.cli.main import app
+from support.tools import ROOT, rollbook
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
+def test_the_commands_run(page, tmp_path):
+    for line in "".join(blocks(page, "console")).splitlines():
+        program, *arguments = shlex.split(line)
+        assert program == "rollbook"
+        rollbook(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_every_command_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    names = [command.name or command.callback.__name__ for command in app.registered_commands]
+    assert [name for name in names if f"rollbook {name}" not in manual] == []
