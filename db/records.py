@@ -24,6 +24,14 @@ class Tool(Record):
     parameters: Json = Field(default_factory=dict)
 
 
+class Seat(Record):
+    """What differs between the two players of a game."""
+
+    instructions: str = ""
+    action_schema: Json = Field(default_factory=dict)
+    default_policy: str = "random"
+
+
 class EnvSpec(Record):
     """What an environment says about itself. Stored with its episodes, so they export the same for ever."""
 
@@ -46,6 +54,14 @@ class EnvSpec(Record):
     """The observation fields that decide what the best action is. Empty means all."""
     hidden_chance: bool | None = None
     """Whether the seed decides more than the first observation shows. None means unknown."""
+    seats: dict[str, Seat] = Field(default_factory=dict)
+    """For a two-player game, in the order of play. `backend/runs/two_players.py` says what it must send."""
+
+    def for_seat(self, name: str) -> "EnvSpec":
+        """The game as one of its players knows it."""
+        seat = self.seats[name]
+        own = {"instructions": seat.instructions, "action_schema": seat.action_schema, "seats": {}}
+        return self.model_copy(update=own)
 
 
 class PolicySpec(Record):
