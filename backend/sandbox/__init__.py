@@ -1,0 +1,1 @@
+"""Runs submitted programs. Start at `runner.py`."""
