@@ -14,6 +14,7 @@ PAGES = {
     "overview": ":material/dashboard:",
     "run": ":material/play_circle:",
     "review": ":material/rate_review:",
+    "ratings": ":material/leaderboard:",
     "export": ":material/download:",
 }
 

@@ -53,6 +53,9 @@ def insert(
     )
     if ended := [(n, p.text) for n, p in numbered if p.episode.status != "running"]:
         connection.exec_driver_sql("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", ended)
+        connection.exec_driver_sql(
+            "INSERT INTO unrated (episodes) VALUES (?)", (listed(n for n, _ in ended),)
+        )
     tallies.count_in(connection, ids, +1)
     return ids
 

@@ -144,6 +144,17 @@ def _meta(term: Term, value: str) -> Condition:
     return f"{field} IN (?, ?)", [path, value, typed]
 
 
+def _in_match(left: str, right: str) -> Key:
+    """A match's column, which may differ by the side that the episode was on."""
+
+    def condition(term: Term, value: str) -> Condition:
+        _need_equality(term)
+        side = "EXISTS (SELECT 1 FROM match WHERE {}_episode = e.id AND +{} = ?)"
+        return f"({side.format('left', left)} OR {side.format('right', right)})", [value, value]
+
+    return condition
+
+
 KEYS: dict[str, Key] = {
     "id": _number("e.id"),
     "run": _number("e.run"),
@@ -152,6 +163,12 @@ KEYS: dict[str, Key] = {
     "task": _text("e.task"),
     "seed": _number("e.seed"),
     "attempt": _number("e.attempt"),
+    "index": _number("e.run_index"),
+    "seat": _text("e.seat", missing="= ''"),
+    "match": _text("e.match_key"),
+    "arena": _in_match("arena", "arena"),
+    "player": _in_match("left_player", "right_player"),
+    "vs": _in_match("right_player", "left_player"),
     "instance": _text("e.instance"),
     "family": _text("e.family"),
     "return": _number("e.total_reward"),

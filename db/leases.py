@@ -62,7 +62,8 @@ class Lease:
                 )
                 tallies.count_in(connection, [kept], +1)
             connection.exec_driver_sql(
-                "UPDATE run SET done_at_claim = done_at_claim - ? WHERE id = ?", (len(rows), self._run_id)
+                "UPDATE run SET done_at_claim = ? WHERE id = ?",
+                (tallies.of_run(connection, self._run_id, self.run.seat).episodes, self._run_id),
             )
 
     def store(self, packed: Sequence[Packed], message: str = "") -> bool:

@@ -1,13 +1,14 @@
 """Finds stored episodes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row
 
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
+from rollbook.db.jsontext import decode
 from rollbook.db.packing import unpack
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.sql import LISTED, listed
@@ -72,6 +73,24 @@ def get_episode(db: Database, episode_id: int) -> Episode:
     if not found:
         raise no_such_episode(episode_id)
     return found[0]
+
+
+class Result(NamedTuple):
+    reward: float | None
+    meta: Json
+
+
+def run_results(db: Database, run_id: int) -> dict[int, dict[str, Result]]:
+    """How each index of a run ended for each seat, in order, without loading any steps."""
+    sql = (
+        "SELECT run_index, seat, total_reward, meta FROM episode JOIN episode_body USING (id) "
+        "WHERE run = ? ORDER BY run_index"
+    )
+    results: dict[int, dict[str, Result]] = {}
+    with db.read() as connection:
+        for index, seat, reward, meta in connection.exec_driver_sql(sql, (run_id,)):
+            results.setdefault(index, {})[seat] = Result(reward, decode(meta or "{}"))
+    return results
 
 
 def no_such_episode(episode_id: int) -> RollbookError:

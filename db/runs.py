@@ -27,6 +27,7 @@ class Run:
     kind: str
     env: str
     policy: str
+    seat: str
     plan: Json
     total: int
     status: RunStatus
@@ -45,13 +46,15 @@ class Run:
         return (self.total - self.tally.episodes) / self.rate if self.rate else None
 
 
-def create_run(db: Database, *, kind: str, env: str, policy: str, plan: Json, total: int) -> int:
+def create_run(
+    db: Database, *, kind: str, env: str, policy: str, plan: Json, total: int, seat: str = ""
+) -> int:
     now = time.time()
     with db.write() as connection:
         return connection.exec_driver_sql(
-            "INSERT INTO run (kind, env, policy, plan, total, status, message, created_at, heartbeat, "
-            "stop_requested, claimed_at, done_at_claim) VALUES (?, ?, ?, ?, ?, 'queued', '', ?, ?, 0, ?, 0)",
-            (kind, scrub(env), scrub(policy), encode(plan).decode(), total, now, now, now),
+            "INSERT INTO run (kind, env, policy, seat, plan, total, status, message, created_at, heartbeat, "
+            "stop_requested, claimed_at, done_at_claim) VALUES (?, ?, ?, ?, ?, ?, 'queued', '', ?, ?, 0, ?, 0)",
+            (kind, scrub(env), scrub(policy), seat, encode(plan).decode(), total, now, now, now),
         ).lastrowid
 
 
@@ -96,9 +99,10 @@ def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
     with db.read() as connection:
         stages = connection.exec_driver_sql(
             "SELECT count(*), sum(attempt = 0), total(total_reward), total(total_reward * total_reward) "
-            "FROM episode WHERE run = ? AND status IN ('finished', 'truncated') AND total_reward IS NOT NULL "
+            "FROM episode WHERE run = ? AND seat = ? AND status IN ('finished', 'truncated') "
+            "AND total_reward IS NOT NULL "
             "GROUP BY run_index / ? ORDER BY run_index / ?",
-            (run.id, *[max(1, run.tally.episodes // points)] * 2),
+            (run.id, run.seat, *[max(1, run.tally.episodes // points)] * 2),
         )
         curve, sums = [], [0, 0, 0, 0]
         for stage in stages:
@@ -108,7 +112,7 @@ def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
 
 
 def _view(connection: Connection, row: RunRow) -> Run:
-    tally = tallies.of_run(connection, row.id)
+    tally = tallies.of_run(connection, row.id, row.seat)
     status = cast(RunStatus, row.status)
     if status in ("queued", "running"):
         if time.time() - row.heartbeat > LEASE_SECONDS or (row.owner and is_gone(row.owner)):
@@ -123,6 +127,7 @@ def _view(connection: Connection, row: RunRow) -> Run:
         row.kind,
         row.env,
         row.policy,
+        row.seat,
         plan,
         row.total,
         status,

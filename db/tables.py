@@ -34,6 +34,7 @@ class RunRow(Table, table=True):
     kind: str
     env: str
     policy: str
+    seat: str
     plan: str
     total: int
     status: str
@@ -105,6 +106,7 @@ class TallyRow(Table, table=True):
     run: int = Field(primary_key=True)
     env: str = Field(primary_key=True)
     policy: str = Field(primary_key=True)
+    seat: str = Field(primary_key=True)
     episodes: int
     errors: int
     scored: int
@@ -133,3 +135,45 @@ class JudgementRow(Table, table=True):
     # One act of a reviewer: the unit of undo, and the key that makes a resent request harmless.
     batch: str
     undone_at: float | None
+
+
+class UnratedRow(Table, table=True):
+    """A JSON array of episodes whose matches are still to be found. Writers leave that to later."""
+
+    __tablename__ = "unrated"
+
+    id: int = Field(primary_key=True)
+    episodes: str
+
+
+class MatchRow(Table, table=True):
+    __tablename__ = "match"
+    __table_args__ = (
+        Index("match_arena", "arena"),
+        Index("match_left", "left_episode"),
+        Index("match_right", "right_episode"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = Field(primary_key=True)
+    arena: str
+    left_player: str
+    right_player: str
+    score: float
+    instance: str | None
+    source: str
+    left_episode: int | None
+    right_episode: int | None
+    # Both players' Elo after the match.
+    left_elo: float
+    right_elo: float
+
+
+class RatingRow(Table, table=True):
+    """A player's Elo after its latest match."""
+
+    __tablename__ = "rating"
+
+    arena: str = Field(primary_key=True)
+    player: str = Field(primary_key=True)
+    elo: float

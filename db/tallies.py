@@ -13,12 +13,13 @@ _FIELDS = ("episodes", "errors", "scored", "scored_starts", "reward_sum", "rewar
 SUMS = ", ".join(f"coalesce(sum({field}), 0)" for field in _FIELDS)
 # An error is never a loss, so its partial return stays out of every mean.
 _COUNT_IN = f"""
-    INSERT INTO tally (run, env, policy, {", ".join(_FIELDS)})
-    SELECT coalesce(run, 0), env, policy, sign * count(*), sign * sum(status = 'error'), sign * count(score),
+    INSERT INTO tally (run, env, policy, seat, {", ".join(_FIELDS)})
+    SELECT coalesce(run, 0), env, policy, seat,
+        sign * count(*), sign * sum(status = 'error'), sign * count(score),
         sign * sum(score IS NOT NULL AND attempt = 0), sign * total(score), sign * total(score * score)
     FROM (SELECT *, ? AS sign, iif(status = 'error', NULL, total_reward) AS score
           FROM episode WHERE id IN {LISTED} AND status != 'running')
-    WHERE true GROUP BY 1, 2, 3
+    WHERE true GROUP BY 1, 2, 3, 4
     ON CONFLICT DO UPDATE SET {", ".join(f"{field} = {field} + excluded.{field}" for field in _FIELDS)}
 """
 
@@ -66,16 +67,21 @@ def count_in(connection: Connection, ids: Sequence[int], sign: int) -> None:
 
 
 def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
-    """A tally for each environment and policy."""
+    """A tally for each environment and policy. Each seat of a game counts as an environment."""
+    place = "env || iif(seat = '', '', ', ' || seat)"
     with db.read() as connection:
         rows = connection.exec_driver_sql(
-            f"SELECT env, policy, {SUMS} FROM tally GROUP BY 1, 2 ORDER BY 1, 2"
+            f"SELECT {place}, policy, {SUMS} FROM tally GROUP BY 1, 2 ORDER BY 1, 2"
         )
         return {(env, policy): Tally(*sums) for env, policy, *sums in rows}
 
 
-def of_run(connection: Connection, run_id: int) -> Tally:
-    return Tally(*connection.exec_driver_sql(f"SELECT {SUMS} FROM tally WHERE run = ?", (run_id,)).one())
+def of_run(connection: Connection, run_id: int, seat: str) -> Tally:
+    return Tally(
+        *connection.exec_driver_sql(
+            f"SELECT {SUMS} FROM tally WHERE run = ? AND seat = ?", (run_id, seat)
+        ).one()
+    )
 
 
 def policies_by_age(db: Database) -> list[str]:

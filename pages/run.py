@@ -26,7 +26,18 @@ def render() -> None:
 
 def _form(target: str, spec: EnvSpec) -> None:
     first, second = st.columns(2)
-    policy = first.selectbox("Policy", policy_names(spec.name))
+    names = policy_names(spec.name)
+    opponent, extra = None, []
+    if spec.seats:
+        opponent, policy = (
+            column.selectbox(plain(name.capitalize()), names, _place(seat.default_policy, names))
+            for column, (name, seat) in zip((first, second), spec.seats.items(), strict=False)
+        )
+        first, second = st.columns(2)
+        if spec.name == "code-duel":
+            extra.append(f"difficulty={first.selectbox('Difficulty', [1, 2, 3])}")
+    else:
+        policy = first.selectbox("Policy", names)
     task = second.selectbox("Task", spec.tasks, index=None, placeholder="Default", accept_new_options=True)
     first, second, third = st.columns(3)
     episodes = first.number_input("Episodes", 1, MAX_EPISODES, 100, help="Each has its own start.")
@@ -43,18 +54,23 @@ def _form(target: str, spec: EnvSpec) -> None:
             plan = Plan(
                 env=target,
                 policy=policy,
+                opponent=opponent,
                 task=task,
                 episodes=episodes,
                 attempts=attempts,
                 seed=seed,
                 max_steps=max_steps,
                 concurrency=concurrency,
-                reset=parse_reset(line for line in reset.splitlines() if line.strip()),
+                reset=parse_reset(line for line in extra + reset.splitlines() if line.strip()),
                 env_name=env_name.strip() or None,
             )
             st.query_params["run"] = str(context.workers().start(plan)[0])
         except (RollbookError, ValidationError) as error:
             show_error(error)
+
+
+def _place(name: str, names: list[str]) -> int:
+    return names.index(name) if name in names else 0
 
 
 def _watched_run() -> None:

@@ -1,5 +1,6 @@
 """What every command shares. Commands import the backend only when they run, to start quickly."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -20,6 +21,20 @@ DbOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+
+
+def _allow_unsandboxed(allowed: bool) -> None:
+    # A variable, so that the env server and the workers that we start know it too.
+    if allowed:
+        os.environ["ROLLBOOK_NO_SANDBOX"] = "1"
+
+
+NoSandboxOption = Annotated[
+    bool,
+    typer.Option(
+        "--no-sandbox", callback=_allow_unsandboxed, help="Without bubblewrap, run programs unprotected."
+    ),
+]
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, plural, progress_bar, say, warn
+from rollbook.backend.cli.common import DbOption, NoSandboxOption, open_db, plural, progress_bar, say, warn
 from rollbook.db.errors import RollbookError
 
 if TYPE_CHECKING:
@@ -27,13 +27,18 @@ def run(
     max_steps: Annotated[int | None, typer.Option(min=1, help="[default: the environment's, or 100]")] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Episodes at once. [default: 1]")] = None,
     env_name: Annotated[str | None, typer.Option(help="The name to store a server's episodes under.")] = None,
+    policy_name: Annotated[str | None, typer.Option(help="The name to store the policy under.")] = None,
+    seat: Annotated[str | None, typer.Option(help="In a two-player game. [default: the second]")] = None,
+    opponent: Annotated[str | None, typer.Option(help="The policy in the other seat.")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds to wait for a step. [default: 60]")] = None,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
+    no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
 ) -> None:
     """Play episodes and store them."""
-    from rollbook.backend.runs.plan import Game, Plan, parse_reset, submit
+    from rollbook.backend.runs.game import Game, submit
+    from rollbook.backend.runs.plan import Plan, parse_reset
 
     asked: dict[str, Any] = {
         "env": env,
@@ -45,6 +50,9 @@ def run(
         "max_steps": max_steps,
         "concurrency": concurrency,
         "env_name": env_name,
+        "policy_name": policy_name,
+        "seat": seat,
+        "opponent": opponent,
         "timeout": timeout,
     }
     given = {name: value for name, value in asked.items() if value is not None}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, HostOption, open_db, say
+from rollbook.backend.cli.common import DbOption, HostOption, NoSandboxOption, open_db, say
 
 
 def ui(
@@ -13,6 +13,7 @@ def ui(
         int | None, typer.Option(min=1, max=65535, help="[default: 8501, or the next free one]")
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
 ) -> None:
     """Open the dashboard, with the built-in environment server."""
@@ -27,6 +28,7 @@ def serve(
     env: Annotated[str, typer.Argument(help="A built-in environment.")],
     host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
 ) -> None:
     """Serve one environment over the OpenEnv protocol."""

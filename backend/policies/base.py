@@ -25,3 +25,15 @@ class Policy(Protocol):
 
 class CannotPlay(RollbookError):
     """The policy cannot play this environment at all, so the run stops at once."""
+
+
+class PolicyError(RollbookError):
+    """The policy broke down, which ends one episode as an error."""
+
+    fault = "policy"
+
+
+class BadAnswer(PolicyError):
+    """The policy works, but gave no action that could be taken."""
+
+    fault = "answer"

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from rollbook.backend import children
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.openenv.hosting import BuiltInServer
-from rollbook.backend.runs.plan import Game, Plan, submit
+from rollbook.backend.runs.game import Game, submit
+from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
 from rollbook.db.runs import get_run, requeue
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rollbook.backend.envs.base import Environment, ServerFull, close_env
+from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.loop import Abandoned, Watcher
-from rollbook.backend.runs.plan import Game
 from rollbook.db.records import Episode
 
 TICK_SECONDS = 0.1

@@ -1,13 +1,14 @@
 """The episode loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rollbook.backend.envs.base import EnvError, Environment, Refused, StepResult, Unreachable
-from rollbook.backend.policies.base import CannotPlay, Policy
+from rollbook.backend.policies.base import BadAnswer, CannotPlay, Player, Policy, PolicyError
 from rollbook.db.errors import describe
-from rollbook.db.jsontext import digest, snapshot
+from rollbook.db.jsontext import as_text, digest, snapshot
 from rollbook.db.records import Episode, Json, Step
 
 DEFAULT_MAX_STEPS = 100
@@ -30,29 +31,51 @@ def play_episode(
 
     A fault ends the episode as an error. One that every other episode would meet too is raised.
     """
-    episode.status, acting = "running", "environment"
-    try:
+    with faults_recorded(episode):
         result = begin(env, episode)
-        limit = step_limit(episode, max_steps)
-        acting = "policy"
-        player = policy.start(episode.env_spec, episode.policy_seed or 0)
+        limit, player = step_limit(episode, max_steps), Seated(policy, episode)
         while not result.done and len(episode.steps) < limit:
             if watch and episode.steps:
                 watch(episode)
-            acting = "policy"
-            action = as_action(player(result.observation))
-            acting = "environment"
-            result = take_step(env, episode, action)
+            result = player.move(env, result.observation)
         end(episode, result)
-    except (CannotPlay, Unreachable):
-        raise
-    except Refused as refusal:
-        if episode.final_observation is None:
-            raise
-        fail(episode, "answer", f"The action {action} was refused. {refusal}")
-    except Exception as error:
-        fail(episode, acting, describe(error))
     return episode
+
+
+class Seated:
+    """A policy at play in one episode."""
+
+    def __init__(self, policy: Policy, episode: Episode) -> None:
+        self._policy, self._episode = policy, episode
+        self._player: Player | None = None
+
+    def move(self, env: Environment, observation: Json) -> StepResult[Json]:
+        episode = self._episode
+        try:
+            self._player = self._player or self._policy.start(episode.env_spec, episode.policy_seed or 0)
+            action = as_action(self._player(observation))
+        except (CannotPlay, PolicyError):
+            raise
+        except Exception as error:
+            raise PolicyError(describe(error)) from error
+        try:
+            return take_step(env, episode, action)
+        except Refused as refusal:
+            raise BadAnswer(f"The action {as_text(action)[:500]} was refused. {refusal}") from refusal
+
+
+@contextmanager
+def faults_recorded(*episodes: Episode) -> Iterator[None]:
+    for episode in episodes:
+        episode.status = "running"
+    try:
+        yield
+    except (CannotPlay, Unreachable, Refused):
+        raise
+    except Exception as error:
+        for episode in episodes:
+            episode.status, episode.error = "error", describe(error)
+            episode.meta["fault"] = error.fault if isinstance(error, PolicyError) else "environment"
 
 
 def begin(env: Environment, episode: Episode) -> StepResult[Json]:
@@ -86,11 +109,6 @@ def end(episode: Episode, result: StepResult[Json]) -> None:
     episode.status = "finished" if result.done and not result.truncated else "truncated"
     if result.done and result.success is not None:
         episode.success = bool(result.success)
-
-
-def fail(episode: Episode, fault: str, message: str) -> None:
-    episode.status, episode.error = "error", message
-    episode.meta["fault"] = fault
 
 
 def step_limit(episode: Episode, asked: int | None) -> int:

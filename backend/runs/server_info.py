@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from rollbook.backend.openenv.client import EnvClient
-from rollbook.backend.runs.plan import TOKEN_VARIABLE
+from rollbook.backend.runs.game import TOKEN_VARIABLE
 from rollbook.db.records import EnvSpec, Json
 
 

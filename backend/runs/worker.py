@@ -4,8 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from rollbook.backend.ratings.elo import catch_up
 from rollbook.backend.runs.crew import Crew
-from rollbook.backend.runs.plan import Game, Plan
+from rollbook.backend.runs.duel import HistoryFiles
+from rollbook.backend.runs.game import Game
+from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.leases import Lease
@@ -38,9 +41,20 @@ def play_run(
         game = Game(Plan.model_validate(lease.run.plan), server)
         if retry_errors:
             lease.forget_errors()
+        game.recall(db, run_id)
+        history = HistoryFiles(db, run_id, game.plan.history) if game.plan.history else None
+
+        def stored(final: bool) -> None:
+            run = get_run(db, run_id)
+            if history:
+                history.update(run.tally.episodes - run.tally.errors, final=final)
+            if on_progress:
+                on_progress(run)
+
         stop = stop or threading.Event()
         crew = Crew(game, run_id, (i for i, ended in enumerate(lease.ended_indexes()) if not ended), stop)
-        _store_all(crew, lease, stop, lambda: on_progress(get_run(db, run_id)) if on_progress else None)
+        _store_all(crew, lease, stop, stored)
+        catch_up(db)
     except Exception as error:
         lease.release("failed", describe(error))
         if not isinstance(error, RollbookError):
@@ -53,7 +67,7 @@ def play_run(
     return get_run(db, run_id)
 
 
-def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable[[], None]) -> None:
+def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable[[bool], None]) -> None:
     batch: dict[tuple[int | None, str], Packed] = {}
     size, stored_at, errors = 0, time.monotonic(), _ErrorStreak()
     try:
@@ -61,7 +75,8 @@ def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable
             for episode in episodes:
                 batch[episode.run_index, episode.seat] = packed = pack(episode)
                 size += len(packed.body) + len(packed.text)
-                errors.add(episode)
+            if episodes:
+                errors.add(episodes[0])
             if errors.verdict:
                 stop.set()
             if (
@@ -73,10 +88,10 @@ def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable
                 if lease.store(due, crew.waiting):
                     stop.set()
                 stored_at = time.monotonic()
-                stored()
+                stored(False)
     finally:
         lease.store(list(batch.values()))
-        stored()
+        stored(True)
     if errors.verdict:
         raise RollbookError(errors.verdict)
 

@@ -8,7 +8,7 @@ import streamlit as st
 
 from rollbook.db import tallies
 from rollbook.db.tallies import Tally
-from rollbook.pages.components import context
+from rollbook.pages.components import context, frame
 from rollbook.pages.components.text import chart_text
 
 # Mid-tones that stand out on both themes.
@@ -25,6 +25,13 @@ def show(figure: go.Figure, key: str, x: str, y: str, height: int = 260, **optio
         height=height, margin={"l": 0, "r": 10, "t": 10, "b": 0}, xaxis_title=x, yaxis_title=y
     )
     return st.plotly_chart(figure, key=key, config={"displayModeBar": False}, **options)
+
+
+def show_linked(figure: go.Figure, key: str, x: str, y: str, height: int = 260) -> None:
+    """A chart whose points lead to the Review page. Each point's `customdata` is a list of one filter."""
+    for point in show(figure, key, x, y, height, on_select="rerun", selection_mode="points").selection.points:
+        if where := point["customdata"][0]:
+            st.switch_page(frame.page("review"), query_params={"q": where})
 
 
 def means(by_policy: dict[str, Tally]) -> go.Figure:

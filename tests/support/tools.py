@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from rollbook.backend.runs.plan import Game, Plan, submit
+from rollbook.backend.runs.game import Game, submit
+from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
 from rollbook.db.queries import find_episodes
 from rollbook.db.records import EnvSpec, Episode, PolicySpec, Step
@@ -59,7 +60,7 @@ def play(db, env="blackjack", **plan):
 def played(db, where=""):
     """What happened in each episode, without what differs between two plays of the same run."""
     episodes = sorted(find_episodes(db, where), key=lambda episode: (episode.run_index, episode.seat))
-    return [episode.model_dump(exclude={"id", "run", "created_at"}) for episode in episodes]
+    return [episode.model_dump(exclude={"id", "run", "match", "created_at"}) for episode in episodes]
 
 
 def make_episode(*observations, env="toy", policy="script", reward=1.0, **fields):

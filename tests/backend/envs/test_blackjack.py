@@ -4,7 +4,8 @@ import pytest
 
 from rollbook.backend.envs.blackjack import Blackjack
 from rollbook.backend.envs.blackjack_odds import expected_return, should_hit
-from rollbook.backend.runs.plan import Game, Plan
+from rollbook.backend.runs.game import Game
+from rollbook.backend.runs.plan import Plan
 
 EXACT = {"optimal": -0.043113, "stick-17": -0.075852, "noisy": -0.116378, "random": -0.394175}
 

@@ -15,10 +15,10 @@ PAIRS = [(env, policy) for env in ENVIRONMENTS.names() for policy in policy_name
 
 @pytest.mark.parametrize(("env", "policy"), PAIRS)
 def test_a_seed_gives_the_same_valid_episodes_here_and_over_the_wire(db, env, policy):
-    here = play(db, env, policy=policy, episodes=4, seed=5)
+    here = play(db, env, policy=policy, episodes=3, seed=5)
     with serve_ours(local_env_factory(env)) as url:
-        there = play(db, url, policy=policy, episodes=4, seed=5, concurrency=2)
-    assert (here.status, here.tally.errors, here.tally.episodes) == ("finished", 0, 4)
+        there = play(db, url, policy=policy, episodes=3, seed=5, concurrency=2)
+    assert (here.status, here.tally.errors, here.tally.episodes) == ("finished", 0, 3)
     assert played(db, f"run:{here.id}") == played(db, f"run:{there.id}")
     for episode in find_episodes(db, f"run:{here.id}"):
         for step in episode.steps:

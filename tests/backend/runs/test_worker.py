@@ -9,7 +9,8 @@ from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.openenv.client import EnvClient
 from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.runs import worker
-from rollbook.backend.runs.plan import Game, Plan, submit
+from rollbook.backend.runs.game import Game, submit
+from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
 from rollbook.db.errors import RollbookError
 from rollbook.db.leases import Lease

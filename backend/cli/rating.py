@@ -1,0 +1,82 @@
+"""`duel` and `ratings`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rollbook.backend.cli.common import DbOption, JsonOption, NoSandboxOption, open_db, print_table, say, warn
+from rollbook.backend.cli.playing import play_in_foreground, report
+from rollbook.db.jsontext import json_line
+
+
+def duel(
+    episodes: Annotated[int, typer.Option(min=1, help="How many duels.")] = 200,
+    save_every: Annotated[int, typer.Option(min=1, help="Duels between history files.")] = 50,
+    output_dir: Annotated[Path, typer.Option(help="Where the history files go.")] = Path("outputs"),
+    setter: Annotated[str, typer.Option(help="The setter's policy.")] = "sharp",
+    solver: Annotated[str, typer.Option(help="The solver's policy.")] = "mixed",
+    seed: Annotated[int, typer.Option(min=0, help="Duel i has this seed plus i.")] = 0,
+    difficulty: Annotated[
+        int | None, typer.Option(min=1, max=3, help="Fix it. [default: it rises with the solver's streak]")
+    ] = None,
+    no_sandbox: NoSandboxOption = False,
+    db: DbOption = None,
+) -> None:
+    """Let a setter and a solver meet on programming problems."""
+    from rollbook.backend.runs.duel import HistoryPlan, history_rows
+    from rollbook.backend.runs.game import Game, submit
+    from rollbook.backend.runs.plan import Plan
+
+    plan = Plan(
+        env="code-duel",
+        policy=solver,
+        seat="solver",
+        opponent=setter,
+        episodes=episodes,
+        seed=seed,
+        reset={"difficulty": difficulty} if difficulty else {},
+        ladder=difficulty is None,
+        history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
+    )
+    with open_db(db) as database:
+        run = play_in_foreground(database, submit(database, Game(plan)))
+        outcomes = Counter(row["outcome"] for row in history_rows(database, run.id))
+    report(run)
+    say(
+        f"Solver wins: {outcomes['solver_wins']}, setter wins: {outcomes['setter_wins']}, invalid: {outcomes['invalid']}"
+    )
+    say(f"History: {output_dir / 'training_history.json'}")
+
+
+def ratings(
+    arena: Annotated[str | None, typer.Option(help="[default: all]")] = None,
+    as_json: JsonOption = False,
+    db: DbOption = None,
+) -> None:
+    """Print the leaderboard of each arena."""
+    from rollbook.backend.ratings.leaderboard import NEVER_MET, leaderboards
+
+    with open_db(db) as database:
+        boards = leaderboards(database, arena)
+    for name, board in boards.items():
+        if board[-1].group > 1:
+            warn(f"{name}: {NEVER_MET}")
+    standings = [standing for board in boards.values() for standing in board]
+    if as_json:
+        sys.stdout.buffer.write(json_line([standing.as_json() for standing in standings]))
+    elif standings:
+        print_table(
+            ["arena", "group", "player", "rating", "95% interval", "elo", "matches", "mean return"],
+            [
+                [
+                    *(s.arena, s.group, s.player, round(s.rating), f"{s.low:.0f} to {s.high:.0f}"),
+                    *(round(s.elo), s.matches, s.returns.describe()),
+                ]
+                for s in standings
+            ],
+        )
+    else:
+        warn("There are no matches yet. Let two policies play the same seeds, or try `rollbook duel`.")

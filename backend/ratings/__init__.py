@@ -1,0 +1,1 @@
+"""Matches, Elo history and the leaderboard."""

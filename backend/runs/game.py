@@ -1,0 +1,133 @@
+"""A plan made ready to play."""
+
+import os
+from functools import partial
+
+from rollbook.backend.envs.base import Environment, close_env
+from rollbook.backend.envs.registry import ENVIRONMENTS, EnvFactory, is_url, local_env_factory
+from rollbook.backend.policies.registry import make_policy
+from rollbook.backend.runs.duel import Ladder
+from rollbook.backend.runs.loop import Watcher, play_episode
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.two_players import play_match
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.queries import run_results
+from rollbook.db.records import EnvSpec, Episode
+from rollbook.db.runs import create_run
+
+TOKEN_VARIABLE = "ROLLBOOK_ENV_TOKEN"
+
+
+def env_factory(target: str, timeout: float = 60, spec: EnvSpec | None = None) -> EnvFactory:
+    """Opens an environment by its name or its URL."""
+    if not is_url(target):
+        return local_env_factory(target)
+    from rollbook.backend.openenv.client import EnvClient
+
+    return partial(
+        EnvClient, target, token=os.environ.get(TOKEN_VARIABLE) or None, timeout=timeout, spec=spec
+    )
+
+
+def policy_seed(seed: int, attempt: int, seat: int = 0) -> int:
+    """A seed for the policy that is unrelated to the environment's, so that it cannot mirror the deal."""
+    return (seed * 0x9E3779B97F4A7C15 + (2 * attempt + seat + 1) * 0xD1B54A32D192ED03) % 2**53
+
+
+class Game:
+    """Each index is played the same way whenever, and wherever, it is played.
+
+    A one-player game has the single seat "".
+    """
+
+    def __init__(self, plan: Plan, server: str | None = None) -> None:
+        """`server` is a URL at which to play a built-in environment."""
+        self.plan = plan
+        target = server or plan.env
+        probe = env_factory(target, plan.timeout)()
+        try:
+            spec = probe.spec
+        finally:
+            close_env(probe)
+        # Another server's list of tasks may be incomplete.
+        if plan.task and spec.name in ENVIRONMENTS and spec.tasks and plan.task not in spec.tasks:
+            raise RollbookError(f"{spec.name} has no task '{plan.task}'. {suggest(plan.task, spec.tasks)}")
+        self.open_env = env_factory(target, plan.timeout, spec)
+        self.seat, names = _seating(plan, spec)
+        self.policies = {seat: make_policy(name, spec.name) for seat, name in names.items()}
+        self.instant = all(getattr(part, "instant", False) for part in (probe, *self.policies.values()))
+        self.spec = spec.model_copy(update={"name": plan.env_name}) if plan.env_name else spec
+        self._env_specs = {seat: self.spec.for_seat(seat) if seat else self.spec for seat in names}
+        self.players = {seat: policy.spec for seat, policy in self.policies.items()}
+        if plan.policy_name:
+            self.players[self.seat] = self.players[self.seat].model_copy(update={"name": plan.policy_name})
+        self._ladder = Ladder()
+
+    def recall(self, db: Database, run_id: int) -> None:
+        """Before a resume: read what later episodes depend on."""
+        if self.plan.ladder:
+            stored = run_results(db, run_id)
+            self._ladder.outcomes = {
+                index: seats[self.seat].meta.get("outcome") for index, seats in stored.items()
+            }
+
+    def play(self, env: Environment, run_id: int, index: int, watch: Watcher | None = None) -> list[Episode]:
+        episodes = self._unplayed(run_id, index)
+        if not self.seat:
+            return [play_episode(env, self.policies[""], episodes[0], self.plan.max_steps, watch)]
+        play_match(env, self.policies, episodes, self.plan.max_steps)
+        if self.plan.ladder:
+            self._ladder.outcomes[index] = episodes[0].meta.get("outcome")
+        return episodes
+
+    def _unplayed(self, run_id: int, index: int) -> list[Episode]:
+        plan = self.plan
+        start, attempt = divmod(index, plan.attempts)
+        seed = plan.seed + start
+        reset = {"seed": seed, **({"task_id": plan.task} if plan.task else {}), **plan.reset}
+        if plan.ladder:
+            reset["difficulty"] = self._ladder.difficulty(index)
+        return [
+            Episode(
+                env_spec=self._env_specs[seat],
+                policy_spec=player,
+                reset=reset,
+                task=plan.task,
+                seed=seed,
+                policy_seed=policy_seed(seed, attempt, place),
+                seat=seat,
+                match=f"{run_id}/{index}" if seat else None,
+                run=run_id,
+                run_index=index,
+                attempt=attempt,
+            )
+            for place, (seat, player) in enumerate(self.players.items())
+        ]
+
+
+def _seating(plan: Plan, spec: EnvSpec) -> tuple[str, dict[str, str]]:
+    """The seat of the plan's policy, and the name of the policy in each seat."""
+    if not spec.seats:
+        if plan.seat or plan.opponent:
+            raise RollbookError(f"{spec.name} has one player, so it takes no seat and no opponent.")
+        return "", {"": plan.policy or "random"}
+    own = plan.seat or list(spec.seats)[-1]
+    if own not in spec.seats:
+        raise RollbookError(f"{spec.name} has no seat '{own}'. {suggest(own, spec.seats)}")
+    chosen = {seat: plan.policy if seat == own else plan.opponent for seat in spec.seats}
+    return own, {seat: name or spec.seats[seat].default_policy for seat, name in chosen.items()}
+
+
+def submit(db: Database, game: Game) -> int:
+    """Store a run for a worker to play."""
+    plan, policy = game.plan, game.players[game.seat].name
+    return create_run(
+        db,
+        kind="play",
+        env=game.spec.name,
+        policy=policy,
+        seat=game.seat,
+        plan=plan.model_dump(),
+        total=plan.total,
+    )

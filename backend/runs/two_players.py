@@ -1,0 +1,54 @@
+"""The loop for a game with two seats, which gives one episode for each.
+
+The environment lists its `seats` in its spec. Each observation names the `seat` that is to move. The
+last one has `rewards` by seat and the `winner` (null for a draw). It may name the `arena` in which the
+match is rated, and give a `summary`, which becomes both episodes' metadata.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from rollbook.backend.envs.base import Environment, StepResult
+from rollbook.backend.policies.base import Policy
+from rollbook.backend.runs.loop import Seated, begin, end, faults_recorded, step_limit
+from rollbook.db.jsontext import snapshot
+from rollbook.db.records import Episode, Json
+
+
+def play_match(
+    env: Environment,
+    policies: Mapping[str, Policy],
+    episodes: Sequence[Episode],
+    max_steps: int | None = None,
+) -> None:
+    by_seat = {episode.seat: episode for episode in episodes}
+    with faults_recorded(*episodes):
+        result = begin(env, episodes[0])
+        for episode in episodes[1:]:
+            episode.instance, episode.family = episodes[0].instance, episodes[0].family
+        players = {seat: Seated(policies[seat], episode) for seat, episode in by_seat.items()}
+        for _ in range(step_limit(episodes[0], max_steps)):
+            if result.done:
+                break
+            seat = result.observation["seat"]
+            by_seat[seat].final_observation = snapshot(result.observation)
+            result = players[seat].move(env, result.observation)
+        for episode in episodes:
+            _settle(episode, result)
+
+
+def _settle(episode: Episode, result: StepResult[Json]) -> None:
+    final = episode.final_observation = snapshot(result.observation)
+    end(episode, result)
+    if not result.done:
+        return
+    episode.meta |= final.get("summary", {}) | {
+        "winner": final["winner"],
+        "arena": final.get("arena", episode.env),
+    }
+    # A win by the opponent's forfeit is rated, but is no success: nothing was solved.
+    episode.success = final["winner"] == episode.seat if episode.steps else None
+    reward = final["rewards"][episode.seat]
+    episode.total_reward = None if reward is None else float(reward)
+    if episode.steps and reward is not None:
+        *earlier, last = episode.steps
+        last.reward, last.done = float(reward) - sum(step.reward or 0 for step in earlier), True

@@ -1,0 +1,115 @@
+"""Finds the matches among stored episodes, and stores each with the Elo after it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from rollbook.db.database import Database
+from rollbook.db.sql import LISTED, listed
+
+MAX_OPPONENTS = 8
+"""An episode meets at most this many earlier ones, so matches grow in step with episodes."""
+
+
+class Match(NamedTuple):
+    arena: str
+    left: str
+    right: str
+    score: float
+    """The left player's: 1, 0.5 or 0."""
+    instance: str | None
+    source: str
+    left_episode: int | None = None
+    right_episode: int | None = None
+
+
+Ratings = dict[tuple[str, str], float]
+Rate = Callable[[Sequence[Match], Ratings], list[tuple[float, float]]]
+
+PLAYER = (
+    "e.policy || coalesce('@' || nullif((SELECT json_extract(body, '$.version') FROM spec "
+    "WHERE id = e.policy_spec), ''), '')"
+)
+# A fork was played with hindsight, and an error is never a loss.
+_RIVALS = f"""
+    SELECT e.id, {PLAYER} AS player, e.total_reward AS reward, e.env, e.instance, e.attempt,
+        e.id IN {LISTED} AS new
+    FROM episode e
+    WHERE e.instance IN (SELECT instance FROM episode WHERE id IN {LISTED} AND instance != '' AND env IN
+            (SELECT env FROM tally GROUP BY env HAVING count(DISTINCT run) > 1 OR min(run) = 0))
+        AND e.seat = '' AND e.parent IS NULL AND e.total_reward IS NOT NULL
+        AND e.status IN ('finished', 'truncated')
+    ORDER BY e.id"""
+_SEATED = f"""
+    SELECT e.id, {PLAYER} AS player, e.seat, e.match_key, e.instance,
+        json_extract(meta, '$.arena') AS arena, json_extract(meta, '$.winner') AS winner
+    FROM episode e JOIN episode_body USING (id)
+    WHERE e.id IN {LISTED} AND e.match_key IS NOT NULL AND e.status = 'finished' AND arena IS NOT NULL
+    ORDER BY e.id"""
+
+
+def rate_next_batch(db: Database, rate: Rate) -> bool:
+    """Turn the oldest batch of unrated episodes into matches. False when there was none."""
+    with db.read() as connection:
+        if not connection.exec_driver_sql("SELECT 1 FROM unrated LIMIT 1").first():
+            return False
+    with db.write() as connection:
+        sql = "DELETE FROM unrated WHERE id = (SELECT min(id) FROM unrated) RETURNING episodes"
+        if ids := connection.exec_driver_sql(sql).scalar():
+            found = [*_between_seats(connection, ids), *_on_one_instance(connection, ids)]
+            store(connection, _not_yet_stored(connection, found), rate)
+    return True
+
+
+def store(connection: Connection, played: Sequence[Match], rate: Rate) -> None:
+    if not played:
+        return
+    sql = f"SELECT arena, player, elo FROM rating WHERE arena IN {LISTED}"
+    rows = connection.exec_driver_sql(sql, (listed({match.arena for match in played}),))
+    ratings = {(arena, player): elo for arena, player, elo in rows}
+    connection.exec_driver_sql(
+        "INSERT INTO match (arena, left_player, right_player, score, instance, source, left_episode, "
+        "right_episode, left_elo, right_elo) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [(*match, *elos) for match, elos in zip(played, rate(played, ratings), strict=True)],
+    )
+    connection.exec_driver_sql(
+        "INSERT OR REPLACE INTO rating (arena, player, elo) VALUES (?, ?, ?)",
+        [(*key, elo) for key, elo in ratings.items()],
+    )
+
+
+def _between_seats(connection: Connection, ids: str) -> Iterator[Match]:
+    first: dict[str, Any] = {}
+    for right in connection.exec_driver_sql(_SEATED, (ids,)):
+        left = first.setdefault(right.match_key, right)
+        if left.player != right.player:  # A game against itself says nothing about a player.
+            score = 0.5 if left.winner is None else float(left.winner == left.seat)
+            yield Match(
+                left.arena, left.player, right.player, score, left.instance, "duel", left.id, right.id
+            )
+
+
+def _on_one_instance(connection: Connection, ids: str) -> list[Match]:
+    """Attempt k meets attempt k. Only a player's first counts, so playing a run again adds nothing."""
+    tables: dict[tuple[str, str, int], dict[str, Any]] = defaultdict(dict)
+    for row in connection.exec_driver_sql(_RIVALS, (ids, ids)):
+        tables[row.env, row.instance, row.attempt].setdefault(row.player, row)
+    found = []
+    for (env, instance, _), players in tables.items():
+        rows = list(players.values())
+        for at, right in enumerate(rows):
+            for left in rows[max(0, at - MAX_OPPONENTS) : at]:
+                if left.new or right.new:
+                    score = 0.5 if left.reward == right.reward else float(left.reward > right.reward)
+                    found.append(
+                        Match(env, left.player, right.player, score, instance, "return", left.id, right.id)
+                    )
+    return found
+
+
+def _not_yet_stored(connection: Connection, found: list[Match]) -> list[Match]:
+    sql = f"SELECT left_episode, right_episode FROM match WHERE left_episode IN {LISTED}"
+    stored = set(map(tuple, connection.exec_driver_sql(sql, (listed({m.left_episode for m in found}),))))
+    return [match for match in found if (match.left_episode, match.right_episode) not in stored]

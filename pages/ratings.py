@@ -1,0 +1,76 @@
+"""Which policy is better, how sure that is, and how it changed over time."""
+
+import streamlit as st
+
+from rollbook.backend.ratings.elo import catch_up
+from rollbook.backend.ratings.leaderboard import NEVER_MET, Standing, leaderboard
+from rollbook.db import arenas
+from rollbook.db.runs import recent_runs
+from rollbook.pages.components import context, frame, rating_charts
+from rollbook.pages.components.text import plain
+
+PLAYERS_CHARTED = 12
+
+
+def render() -> None:
+    with st.spinner("Rating new episodes"):
+        catch_up(context.db())
+    sizes = arenas.arena_sizes(context.db())
+    if not sizes:
+        st.info("There are no matches yet. Let two policies play the same seeds, or start a code duel.")
+        frame.link("run", "Start a run")
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        arena = st.selectbox(
+            "Arena", list(sizes), key="arena", bind="query-params", label_visibility="collapsed", width=320
+        )
+        st.caption(f"{sizes[arena][0]:,} matches. Click a point, a cell or a bar to review its episodes.")
+    board, history = _rated(arena, sizes[arena])
+    if board[-1].group > 1:
+        st.warning(NEVER_MET)
+    _leaderboard(board)
+    best = board[:PLAYERS_CHARTED]
+    if len(board) > len(best):
+        st.caption(f"The charts show the first {len(best)} players.")
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        st.markdown(
+            "**Elo over time**", help="It follows the latest matches, so it wanders. The rating does not."
+        )
+        rating_charts.elo_over_time(history, [standing.player for standing in best])
+    with right:
+        st.markdown("**Head to head**", help="The share of the points that a player took from an opponent.")
+        rating_charts.head_to_head(best)
+    if arena.startswith("code-duel"):
+        _duels()
+
+
+@st.cache_resource(max_entries=8, show_spinner="Resampling instances")
+def _rated(arena: str, version: tuple[int, int]) -> tuple[list[Standing], list[arenas.EloPoint]]:
+    return leaderboard(context.db(), arena), arenas.elo_history(context.db(), arena)
+
+
+def _leaderboard(board: list[Standing]) -> None:
+    rows = [
+        {
+            **({"Group": standing.group} if board[-1].group > 1 else {}),
+            "Player": plain(standing.player),
+            "Rating": f"**{standing.rating:.0f}**",
+            "95% interval": f"{standing.low:.0f} to {standing.high:.0f}",
+            "Elo now": f"{standing.elo:.0f}",
+            "Matches": f"{standing.matches:,}",
+            "Mean return": plain(standing.returns.describe()),
+        }
+        for standing in board
+    ]
+    with st.container(height=300 if len(rows) > 8 else "content", border=False):
+        st.table(rows, border="horizontal")
+
+
+def _duels() -> None:
+    runs = {
+        f"Run {run.id}: {run.policy}": run for run in recent_runs(context.db(), 200) if run.seat == "solver"
+    }
+    if runs:
+        run = runs[st.selectbox("Duels over time, at every difficulty", list(runs), width=320)]
+        rating_charts.duel_progress(run.id, arenas.duel_stages(context.db(), run.id))
