@@ -12,6 +12,7 @@ ENVIRONMENTS = Registry(
     "rollbook.environments",
     {
         "blackjack": "rollbook.backend.envs.blackjack:Blackjack",
+        "code-duel": "rollbook.backend.envs.code_duel.env:CodeDuel",
     },
 )
 

@@ -13,6 +13,11 @@ POLICIES = Registry(
         "blackjack/stick-17": "rollbook.backend.policies.blackjack:StickOn17",
         "blackjack/optimal": "rollbook.backend.policies.blackjack:Optimal",
         "blackjack/noisy": "rollbook.backend.policies.blackjack:Noisy",
+        "code-duel/reference": "rollbook.backend.policies.code_duel:Reference",
+        "code-duel/brute-force": "rollbook.backend.policies.code_duel:BruteForce",
+        "code-duel/wrong": "rollbook.backend.policies.code_duel:Wrong",
+        "code-duel/mixed": "rollbook.backend.policies.code_duel:Mixed",
+        "code-duel/sharp": "rollbook.backend.policies.code_duel:Sharp",
     },
 )
 

@@ -1,0 +1,1 @@
+"""Code duel: a setter and a solver meet on a programming problem."""
