@@ -20,7 +20,7 @@ _FREE: dict[str, tuple[int, int | None]] = {
     "mkdir": (83, None), "mkdirat": (258, 34), "rmdir": (84, None), "unlink": (87, None),
     "unlinkat": (263, 35), "rename": (82, None), "renameat": (264, 38),
 
-    "mmap": (9, 222), "mprotect": (10, 226), "munmap": (11, 215), "brk": (12, 214), "mremap": (25, 216),
+    "mprotect": (10, 226), "munmap": (11, 215), "brk": (12, 214), "mremap": (25, 216),
     "madvise": (28, 233),
 
     "rt_sigaction": (13, 134), "rt_sigprocmask": (14, 135), "rt_sigreturn": (15, 139),
@@ -43,7 +43,7 @@ _FREE: dict[str, tuple[int, int | None]] = {
 }
 _CALLS = _FREE | {
     "clone": (56, 220), "fcntl": (72, 25), "ioctl": (16, 29), "prlimit64": (302, 261), "tgkill": (234, 131),
-    "seccomp": (317, 277),
+    "mmap": (9, 222), "seccomp": (317, 277),
 }
 # fmt: on
 
@@ -54,6 +54,7 @@ _UNKNOWN = _FAIL | 38  # Linux's ENOSYS, on which the C library falls back to an
 _CALL_OFFSET, _MACHINE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
 
 _CLONE_THREAD, _O_CREAT, _SUPERVISOR = 0x10000, 0o100, 1
+_MAP_SHARED, _MAP_ANONYMOUS = 0x1, 0x20
 _FCNTLS = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # Copies, flags and locks, but no signals to another process.
 _IOCTLS = (0x5401, 0x5421, 0x5450, 0x5451)  # TCGETS, FIONBIO, FIONCLEX and FIOCLEX
 
@@ -69,6 +70,8 @@ def program_filter(machine: str) -> bytes:
         "clone": _by_argument(0, _HAS_BITS, (_CLONE_THREAD,), _ALLOW, _DENY),
         "fcntl": _by_argument(1, _EQUALS, _FCNTLS, _ALLOW, _DENY),
         "ioctl": _by_argument(1, _EQUALS, _IOCTLS, _ALLOW, _DENY),
+        # Shared anonymous pages outlive their mapping, and so would escape the limit on address space.
+        "mmap": _deny_both_bits(3, _MAP_SHARED, _MAP_ANONYMOUS),
         "prlimit64": _by_argument(0, _EQUALS, (0,), _ALLOW, _DENY),
         "tgkill": _by_argument(0, _EQUALS, (_SUPERVISOR,), _DENY, _ALLOW),
     }
@@ -104,6 +107,16 @@ def _assemble(machine: str, rules: dict[str, list[bytes]], otherwise: int) -> by
 def _by_argument(index: int, test: int, values: tuple[int, ...], if_any: int, if_none: int) -> list[bytes]:
     tests = [_instruction(test, value, skip_if_true=len(values) - n) for n, value in enumerate(values)]
     return [_instruction(_LOAD, _ARGUMENTS_OFFSET + 8 * index), *tests, *_return(if_none), *_return(if_any)]
+
+
+def _deny_both_bits(index: int, first: int, second: int) -> list[bytes]:
+    return [
+        _instruction(_LOAD, _ARGUMENTS_OFFSET + 8 * index),
+        _instruction(_HAS_BITS, first, skip_if_false=2),
+        _instruction(_HAS_BITS, second, skip_if_false=1),
+        *_return(_DENY),
+        *_return(_ALLOW),
+    ]
 
 
 def _return(action: int) -> list[bytes]:

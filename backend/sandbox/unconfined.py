@@ -54,7 +54,18 @@ def _run_test(source: str, text: str, folder: str, limits: Limits) -> Outcome:
             _end(process)
         flooded = max(_size(out), _size(err)) > limits.output_bytes
         status = cast(Status, status_of(process.returncode, late=late, flooded=flooded))
-        return decode_outcome(status, _tail(out, limits.output_bytes), _tail(err, limits.stderr_tail_bytes))
+        errors = _without_host_paths(_tail(err, limits.output_bytes), folder)
+        return decode_outcome(status, _tail(out, limits.output_bytes), errors[-limits.stderr_tail_bytes :])
+
+
+def _without_host_paths(errors: bytes, folder: str) -> bytes:
+    for path, shown in (
+        (os.path.realpath(folder), "/tmp"),
+        (folder, "/tmp"),
+        (sys.base_prefix, runtime.PREFIX),
+    ):
+        errors = errors.replace(os.fsencode(path), shown.encode())
+    return errors
 
 
 def _command(source: str, limits: Limits) -> list[str]:
