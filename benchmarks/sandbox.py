@@ -6,15 +6,13 @@ from functools import partial
 
 from benchmarks.measure import compare
 from rollbook.backend.sandbox.runner import Outcome, run_program, sandbox_problem
-from rollbook.backend.sandbox.runtime import INTERPRETER
 
 PROGRAM = "print(sum(map(int, input().split())))"
 IMPORTS = "import heapq, sys\nfrom collections import deque\n"
 
 
-def start_interpreter() -> None:
-    """Outside the virtual environment, whose start-up hooks would flatter the ratio."""
-    subprocess.run([INTERPRETER, "-I", "-c", "pass"], check=True)
+def start(*flags: str) -> None:
+    subprocess.run([sys.executable, *flags, "-c", "pass"], check=True)
 
 
 def judge(source: str, tests: int) -> None:
@@ -27,7 +25,9 @@ if __name__ == "__main__":
         sys.exit(problem)
     compare(
         {
-            "bare interpreter start": start_interpreter,
+            "python -c pass": start,
+            # Installed packages add start-up hooks to the baseline, so the floor is shown too.
+            "python -I -S -c pass": partial(start, "-I", "-S"),
             "one test": partial(judge, PROGRAM, 1),
             "ten tests": partial(judge, PROGRAM, 10),
             "ten tests, with imports": partial(judge, IMPORTS + PROGRAM, 10),

@@ -40,6 +40,9 @@ class Supervisor:
         self.source = b"".join(_read_frame())
         for name in self.preload:
             __import__(name)
+        compile(
+            "", "", "exec"
+        )  # The first call builds the syntax tree's types, which each fork would repeat.
         kernel.forbid_tracing()
         self.listener = kernel.install_filter(self.seccomp_call, self.counting_filter, listen=True)
 
