@@ -61,6 +61,15 @@ class Template:
             role="assistant", content=fenced(value) if self.form == "code" else f"<answer>{value}</answer>"
         )
 
+    def complaint(self, reason: str, reply: Message) -> list[Message]:
+        """What a model is told after a reply that gave no action. Every call needs its own answer."""
+        text = f"{reason} {self.answer_rule()}"
+        told = [
+            Message(role="tool", content=text, tool_call_id=call.id, name=call.name)
+            for call in reply.tool_calls
+        ]
+        return told or [Message(role="user", content=text)]
+
     def conversation(self, episode: Episode) -> tuple[list[Message], list[int | None]]:
         """The episode as a chat, and for each step the index of the message that answers it."""
         if episode.messages:

@@ -17,6 +17,7 @@ _SUMMARY = (
     'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
     "e.label, e.instance, e.attempt, e.seat, e.tokens"
 )
+SUMMARY_FIELDS = [column.split()[-1].strip('"').removeprefix("e.") for column in _SUMMARY.split(",")]
 _WHOLE = "SELECT e.*, b.meta, b.body FROM {source} CROSS JOIN episode_body b ON b.id = e.id WHERE {where}"
 
 

@@ -50,6 +50,8 @@ class Tally:
         if self.scored_starts < 2:
             return None
         variance = max(0.0, self.reward_squares - self.reward_sum**2 / self.scored) / (self.scored - 1)
+        if variance < 1e-12 and self.scored_starts < 30:
+            return None  # A few equal returns are no proof that all are equal.
         return student_t95(self.scored_starts - 1) * math.sqrt(variance / self.scored_starts)
 
     def describe(self) -> str:

@@ -4,12 +4,14 @@ import streamlit as st
 from pydantic import ValidationError
 
 from rollbook.backend.policies.registry import policy_names
-from rollbook.backend.runs.plan import MAX_CONCURRENCY, MAX_EPISODES, MAX_STEPS, Plan, parse_reset
+from rollbook.backend.runs.plan import MAX_CONCURRENCY, MAX_EPISODES, MAX_STEPS, Plan, parse_pairs
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec
 from rollbook.db.runs import get_run, recent_runs, return_curve
-from rollbook.pages.components import charts, context, env_picker, run_status
+from rollbook.pages.components import charts, context, env_picker, model_form, run_status
 from rollbook.pages.components.text import plain, show_error
+
+A_MODEL = "A language model"
 
 
 def render() -> None:
@@ -26,7 +28,8 @@ def render() -> None:
 
 def _form(target: str, spec: EnvSpec) -> None:
     first, second = st.columns(2)
-    names = policy_names(spec.name)
+    names = [*policy_names(spec.name), A_MODEL]
+    policy: str | None
     opponent, extra = None, []
     if spec.seats:
         opponent, policy = (
@@ -39,6 +42,8 @@ def _form(target: str, spec: EnvSpec) -> None:
     else:
         policy = first.selectbox("Policy", names)
     task = second.selectbox("Task", spec.tasks, index=None, placeholder="Default", accept_new_options=True)
+    wants_model = A_MODEL in (policy, opponent)
+    model = model_form.choose() if wants_model else None
     first, second, third = st.columns(3)
     episodes = first.number_input("Episodes", 1, MAX_EPISODES, 100, help="Each has its own start.")
     attempts = second.number_input("Attempts", 1, 1000, 1, help="How often each start is played.")
@@ -49,19 +54,27 @@ def _form(target: str, spec: EnvSpec) -> None:
         concurrency = second.number_input("Connections", 1, MAX_CONCURRENCY, 4)
         reset = st.text_area("Reset arguments", placeholder="One KEY=VALUE a line")
         env_name = st.text_input("Store under the name", placeholder=spec.name)
-    if st.button("Start run", type="primary", icon=":material/play_arrow:"):
+    if st.button(
+        "Start run", type="primary", icon=":material/play_arrow:", disabled=wants_model and not model
+    ):
         try:
+            if model:
+                st.caption(plain(f"The model answers: {model.try_call().content[:80]}"))
+                policy, opponent = (
+                    f"llm:{model.name}" if name == A_MODEL else name for name in (policy, opponent)
+                )
             plan = Plan(
                 env=target,
                 policy=policy,
                 opponent=opponent,
+                model=model.settings if model else None,
                 task=task,
                 episodes=episodes,
                 attempts=attempts,
                 seed=seed,
                 max_steps=max_steps,
                 concurrency=concurrency,
-                reset=parse_reset(line for line in extra + reset.splitlines() if line.strip()),
+                reset=parse_pairs(line for line in extra + reset.splitlines() if line.strip()),
                 env_name=env_name.strip() or None,
             )
             st.query_params["run"] = str(context.workers().start(plan)[0])

@@ -7,6 +7,7 @@ import pytest
 
 from rollbook.backend.runs.background import Workers
 from rollbook.backend.runs.plan import Plan
+from rollbook.db.errors import RollbookError
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
 from support.dashboard import running_dashboard
@@ -72,3 +73,13 @@ def test_closing_stops_the_workers_and_their_runs_resume_later(db):
     finally:
         workers.close()
     assert count_episodes(db, "status:finished") == count_episodes(db) == 3000
+
+
+@pytest.mark.parametrize("plan", [{"env": "os:getcwd"}, {"env": "blackjack", "policy": "python:os:getcwd"}])
+def test_the_dashboard_never_imports_what_a_browser_names(db, plan):
+    workers = Workers(db)
+    try:
+        with pytest.raises(RollbookError, match="only registered"):
+            workers.start(Plan(**plan))
+    finally:
+        workers.close()

@@ -1,9 +1,13 @@
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from rollbook.backend.cli.main import app
+from rollbook.backend.envs.blackjack import Blackjack
+from support.servers import serve_ours
 from support.tools import ROOT, rollbook
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,3 +37,12 @@ def test_every_command_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
     names = [command.name or command.callback.__name__ for command in app.registered_commands]
     assert [name for name in names if f"rollbook {name}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_python_runs(page, tmp_path):
+    with serve_ours(Blackjack) as url:
+        program = "\n".join(blocks(page, "python")).replace("http://localhost:8000", url)
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

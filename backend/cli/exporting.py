@@ -21,4 +21,6 @@ def export(
         report = Export(database, where, format).write(output)
     for reason, count in report.left_out.items():
         warn(f"Left out {plural(count, 'episode')}: {reason}.")
+    for warning, count in report.warnings.items():
+        warn(f"Warning: {plural(count, 'episode')} {warning}.")
     say(f"Wrote {plural(report.rows, 'row')} from {plural(report.matched, 'matching episode')} to {output}.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rollbook.backend.cli import model_options
 from rollbook.backend.cli.common import DbOption, NoSandboxOption, open_db, plural, progress_bar, say, warn
 from rollbook.db.errors import RollbookError
 
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 
 
 def run(
-    env: Annotated[str | None, typer.Argument(help="An environment's name, or a server's URL.")] = None,
-    policy: Annotated[str | None, typer.Option(help="Who plays. [default: random]")] = None,
+    env: Annotated[str | None, typer.Argument(help="A name, a server's URL or module:Class.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(help="A name, llm:MODEL or python:module:function. [default: random]")
+    ] = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="How many starts. [default: 10]")] = None,
     attempts: Annotated[int | None, typer.Option(min=1, help="Plays of each start. [default: 1]")] = None,
     seed: Annotated[
@@ -30,7 +33,14 @@ def run(
     policy_name: Annotated[str | None, typer.Option(help="The name to store the policy under.")] = None,
     seat: Annotated[str | None, typer.Option(help="In a two-player game. [default: the second]")] = None,
     opponent: Annotated[str | None, typer.Option(help="The policy in the other seat.")] = None,
-    timeout: Annotated[float | None, typer.Option(help="Seconds to wait for a step. [default: 60]")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 120 for a model]")
+    ] = None,
+    base_url: model_options.BaseUrl = None,
+    key_variable: model_options.KeyVariable = None,
+    sampling: model_options.Sampling = None,
+    token_budget: model_options.TokenBudget = None,
+    retries: model_options.Retries = 2,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
     no_sandbox: NoSandboxOption = False,
@@ -38,7 +48,7 @@ def run(
 ) -> None:
     """Play episodes and store them."""
     from rollbook.backend.runs.game import Game, submit
-    from rollbook.backend.runs.plan import Plan, parse_reset
+    from rollbook.backend.runs.plan import Plan, parse_pairs
 
     asked: dict[str, Any] = {
         "env": env,
@@ -56,12 +66,15 @@ def run(
         "timeout": timeout,
     }
     given = {name: value for name, value in asked.items() if value is not None}
-    if resume is not None and (given or reset):
+    if resume is not None and (given or reset or base_url or key_variable or sampling or token_budget):
         raise typer.BadParameter("--resume plays the run as it was planned, and takes only --retry-errors.")
     if resume is None and (env is None or retry_errors):
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
     try:
-        plan = Plan(**given, reset=parse_reset(reset or [])) if resume is None else None
+        if any(":" in name and not name.startswith("python:") for name in (policy, opponent) if name):
+            limits = {"token_budget": token_budget, "retries": retries, "timeout": timeout}
+            given["model"] = model_options.model_settings(base_url, key_variable, sampling, **limits)
+        plan = Plan(**given, reset=parse_pairs(reset or [])) if resume is None else None
     except RollbookError as error:
         raise typer.BadParameter(str(error)) from error
     with open_db(db) as database:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from rollbook.backend.cli import model_options
 from rollbook.backend.cli.common import DbOption, JsonOption, NoSandboxOption, open_db, print_table, say, warn
 from rollbook.backend.cli.playing import play_in_foreground, report
 from rollbook.db.jsontext import json_line
@@ -22,6 +23,9 @@ def duel(
     difficulty: Annotated[
         int | None, typer.Option(min=1, max=3, help="Fix it. [default: it rises with the solver's streak]")
     ] = None,
+    base_url: model_options.BaseUrl = None,
+    key_variable: model_options.KeyVariable = None,
+    sampling: model_options.Sampling = None,
     no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
 ) -> None:
@@ -38,6 +42,7 @@ def duel(
         episodes=episodes,
         seed=seed,
         reset={"difficulty": difficulty} if difficulty else {},
+        model=model_options.model_settings(base_url, key_variable, sampling),
         ladder=difficulty is None,
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
     )

@@ -25,7 +25,7 @@ def ui(
 
 
 def serve(
-    env: Annotated[str, typer.Argument(help="A built-in environment.")],
+    env: Annotated[str, typer.Argument(help="A name, or module:Class.")],
     host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     no_sandbox: NoSandboxOption = False,

@@ -24,6 +24,7 @@ class Report:
     matched: int = 0
     rows: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
 
 
 class Export:
@@ -47,6 +48,8 @@ class Export:
                 self.report.left_out[str(reason)] += 1
                 continue
             self.report.rows += len(rows)
+            if episode.policy_spec.settings.get("knows_answers"):
+                self.report.warnings[f"played by {episode.policy}, which is given the answers"] += 1
             yield from rows
         if not self.report.rows:
             raise RollbookError(self._why_empty())

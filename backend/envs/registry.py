@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from rollbook.backend.envs.base import Environment
-from rollbook.backend.registry import Registry
+from rollbook.backend.envs.base import Environment, Unreachable
+from rollbook.backend.registry import Registry, load_object
+from rollbook.db.errors import RollbookError, describe
+from rollbook.db.records import EnvSpec
 
 EnvFactory = Callable[[], Environment]
 
@@ -22,5 +24,23 @@ def is_url(target: str) -> bool:
 
 
 def local_env_factory(name: str) -> EnvFactory:
-    factory: EnvFactory = ENVIRONMENTS.load(name)
-    return factory
+    """A registered name, or `module:Class`."""
+    return checked(load_object(name) if ":" in name and name not in ENVIRONMENTS else ENVIRONMENTS.load(name))
+
+
+def checked(factory: EnvFactory) -> EnvFactory:
+    """The same factory, with a clear error where it does not make an environment."""
+
+    def make() -> Environment:
+        name = getattr(factory, "__name__", repr(factory))
+        try:
+            env = factory()
+        except RollbookError:
+            raise
+        except Exception as error:
+            raise Unreachable(f"{name}() failed ({describe(error)}). It must need no arguments.") from error
+        if not isinstance(getattr(env, "spec", None), EnvSpec):
+            raise Unreachable(f'{name} has no spec. Give it one: spec = rollbook.EnvSpec(name="…").')
+        return env
+
+    return make

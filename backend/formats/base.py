@@ -1,6 +1,7 @@
 """The protocol of a format that Rollbook writes."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Protocol
 
 from rollbook.db.records import Episode, Json, Message, Tool
@@ -32,3 +33,7 @@ def up_to_last_answer(messages: list[Message]) -> list[Message]:
         if messages[end - 1].role == "assistant":
             return messages[:end]
     raise Unfit("no assistant turn")
+
+
+def before_first_mask(messages: list[Message]) -> list[Message]:
+    return list(takewhile(lambda message: not message.masked, messages))

@@ -1,7 +1,8 @@
 """`messages`: conversational SFT rows for TRL and Axolotl."""
 
-from rollbook.backend.formats.base import Chat, up_to_last_answer
-from rollbook.db.records import Json, Message, Tool
+from rollbook.backend.formats.base import Chat, before_first_mask, up_to_last_answer
+from rollbook.backend.models.wire import wire_tool
+from rollbook.db.records import Json, Message
 
 
 def message_row(message: Message) -> Json:
@@ -20,15 +21,15 @@ def message_row(message: Message) -> Json:
     return row
 
 
-def tool_row(tool: Tool) -> Json:
-    return {"type": "function", "function": tool.model_dump()}
-
-
 class Messages:
     description = "Chat rows for TRL and Axolotl"
 
     def rows(self, chat: Chat) -> list[Json]:
-        row: Json = {"messages": [message_row(message) for message in up_to_last_answer(chat.messages)]}
+        row: Json = {
+            "messages": [
+                message_row(message) for message in up_to_last_answer(before_first_mask(chat.messages))
+            ]
+        }
         if chat.tools:
-            row["tools"] = [tool_row(tool) for tool in chat.tools]
+            row["tools"] = [wire_tool(tool) for tool in chat.tools]
         return [row]

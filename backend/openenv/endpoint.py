@@ -29,7 +29,7 @@ def tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -42,7 +42,7 @@ class Endpoint:
     def __init__(self, url: str, token: str | None, timeout: float, connect_timeout: float) -> None:
         self.url = base_url(url)
         self.host = urlsplit(self.url).hostname or ""
-        self.local = _is_local(self.host)
+        self.local = is_local(self.host)
         self.timeout = timeout
         self.connect_timeout = connect_timeout
         self._token = (token or "").strip()

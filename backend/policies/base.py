@@ -7,7 +7,11 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec, Json, PolicySpec
 
 Player = Callable[[Json], Json]
-"""Turns each observation of one episode into an action."""
+"""Turns each observation of one episode into an action.
+
+A player that talks to a model also has `narrate(episode)`, which is called first. It then keeps the
+conversation in `episode.messages`, and goes on from any that are already there.
+"""
 
 
 class Policy(Protocol):

@@ -1,15 +1,20 @@
 """From a name to a policy."""
 
+from rollbook.backend.models.settings import ModelSettings
 from rollbook.backend.policies.base import Policy
+from rollbook.backend.policies.function import as_policy
 from rollbook.backend.registry import Registry
 from rollbook.db.errors import RollbookError, suggest
 
-# `ENV/NAME` is a policy that one environment ships; a bare name plays any.
+# `ENV/NAME` is a policy that one environment ships, and a bare name plays any. `KIND:` is called
+# with the rest of the name and the model settings.
 POLICIES = Registry(
     "policy",
     "rollbook.policies",
     {
         "random": "rollbook.backend.policies.random_policy:RandomPolicy",
+        "llm:": "rollbook.backend.policies.llm:LanguageModel",
+        "python:": "rollbook.backend.policies.function:load_function",
         "blackjack/stick-17": "rollbook.backend.policies.blackjack:StickOn17",
         "blackjack/optimal": "rollbook.backend.policies.blackjack:Optimal",
         "blackjack/noisy": "rollbook.backend.policies.blackjack:Noisy",
@@ -25,12 +30,14 @@ POLICIES = Registry(
 def policy_names(env: str) -> list[str]:
     """The registered policies that can play an environment."""
     names = (name.removeprefix(f"{env}/") for name in POLICIES.names())
-    return list(dict.fromkeys(name for name in names if "/" not in name))
+    return list(dict.fromkeys(name for name in names if "/" not in name and ":" not in name))
 
 
-def make_policy(name: str, env: str) -> Policy:
+def make_policy(name: str, env: str, model: ModelSettings | None = None) -> Policy:
+    kind, colon, argument = name.partition(":")
+    if colon and f"{kind}:" in POLICIES:
+        return as_policy(POLICIES.load(f"{kind}:")(argument, model))
     for key in (f"{env}/{name}", name):
         if key in POLICIES and "/" not in name:
-            policy: Policy = POLICIES.load(key)()
-            return policy
+            return as_policy(POLICIES.load(key), name)
     raise RollbookError(f"There is no policy '{name}' for {env}. {suggest(name, policy_names(env))}")

@@ -39,7 +39,8 @@ def _replay(episode: Episode, templates: Templates, said: list[Judgement]) -> Js
             for step in episode.steps
         ],
         "messages": [
-            message_row(message) | ({"masked": True} if message.masked else {}) for message in messages
+            message_row(message) | message.model_dump(include={"masked", "meta"}, exclude_defaults=True)
+            for message in messages
         ],
         "step_messages": answers,
         "judgements": [judgement.model_dump() for judgement in said],

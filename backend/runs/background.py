@@ -6,11 +6,12 @@ import threading
 from collections.abc import Sequence
 
 from rollbook.backend import children
-from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.envs.registry import ENVIRONMENTS, is_url
 from rollbook.backend.openenv.hosting import BuiltInServer
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
 from rollbook.db.runs import get_run, requeue
 
 
@@ -30,6 +31,8 @@ class Workers:
 
     def start(self, *plans: Plan) -> list[int]:
         """Check and store the plans, and play them in one new worker."""
+        for plan in plans:
+            _refuse_code(plan)
         games = [Game(plan, self.address(plan.env)) for plan in plans]
         run_ids = [submit(self._db, game) for game in games]
         self._launch(run_ids, retry_errors=False)
@@ -51,3 +54,12 @@ class Workers:
             children.dismiss(*(ended for ended in self._processes if ended.poll() is not None))
             self._processes = [process for process in self._processes if process.returncode is None]
             self._processes.append(children.spawn("rollbook.backend.runs.worker_process", order))
+
+
+def _refuse_code(plan: Plan) -> None:
+    """These plans come from a browser, which chooses among registered names and never names code or files."""
+    kinds = {name.partition(":")[0] for name in (plan.policy, plan.opponent) if name and ":" in name}
+    if kinds - {"llm"} or plan.history or not (plan.env in ENVIRONMENTS or is_url(plan.env)):
+        raise RollbookError(
+            "The dashboard plays only registered environments and policies. Use `rollbook run`."
+        )

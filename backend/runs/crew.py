@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rollbook.backend.envs.base import Environment, ServerFull, close_env
+from rollbook.backend.policies.base import CannotPlay
 from rollbook.backend.runs.game import Game
-from rollbook.backend.runs.loop import Abandoned, Watcher
+from rollbook.backend.runs.loop import Abandoned
 from rollbook.db.records import Episode
 
 TICK_SECONDS = 0.1
 CHECKPOINT_SECONDS = 1.0
 SLOT_PATIENCE_SECONDS = 600.0
-STOP_GRACE_SECONDS = 3.0
+STOP_GRACE_SECONDS = 5.0
 
 
 class Crew:
@@ -83,8 +84,7 @@ class Crew:
             while (index := self._next_index()) is not None:
                 if not self._take_slot(env, index):
                     return
-                with suppress(Abandoned):
-                    self._deliver(self._game.play(env, self._run_id, index, self._watcher()))
+                self._play(env, index)
         except BaseException as error:
             self._failure = self._failure or error
             self._stop.set()
@@ -114,27 +114,34 @@ class Crew:
         self.waiting = ""
         return True
 
-    def _watcher(self) -> Watcher:
-        saved_at = time.monotonic()
+    def _play(self, env: Environment, index: int) -> None:
+        saved_at, so_far = time.monotonic(), None
 
         def watch(episode: Episode) -> None:
-            nonlocal saved_at
-            # Each copy is written whole, so long episodes are saved less often.
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS * (1 + len(episode.steps) / 500):
-                copied = {
-                    "steps": episode.steps[:],
-                    "messages": episode.messages[:],
-                    "meta": dict(episode.meta),
-                }
-                self._deliver([episode.model_copy(update=copied)])
-                saved_at = time.monotonic()
+            nonlocal saved_at, so_far
+            so_far = episode
             if self._stop.is_set() or self._abandoned:
                 raise Abandoned
+            # Each copy is written whole, so long episodes are saved less often.
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS * (1 + len(episode.steps) / 500):
+                self._deliver([_copy(episode)])
+                saved_at = time.monotonic()
 
-        return watch
+        try:
+            self._deliver(self._game.play(env, self._run_id, index, watch))
+        except (Abandoned, CannotPlay) as reason:
+            if so_far is not None and so_far.messages:
+                self._deliver([so_far])
+            if isinstance(reason, CannotPlay):
+                raise
 
     def _deliver(self, episodes: list[Episode]) -> None:
         while not self._abandoned:
             with suppress(queue.Full):
                 return self._results.put(episodes, timeout=TICK_SECONDS)
         return None
+
+
+def _copy(episode: Episode) -> Episode:
+    growing = {"steps": episode.steps[:], "messages": episode.messages[:], "meta": dict(episode.meta)}
+    return episode.model_copy(update=growing)

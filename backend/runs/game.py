@@ -12,7 +12,7 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.two_players import play_match
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
-from rollbook.db.queries import run_results
+from rollbook.db.queries import find_episodes, run_results
 from rollbook.db.records import EnvSpec, Episode
 from rollbook.db.runs import create_run
 
@@ -55,7 +55,7 @@ class Game:
             raise RollbookError(f"{spec.name} has no task '{plan.task}'. {suggest(plan.task, spec.tasks)}")
         self.open_env = env_factory(target, plan.timeout, spec)
         self.seat, names = _seating(plan, spec)
-        self.policies = {seat: make_policy(name, spec.name) for seat, name in names.items()}
+        self.policies = {seat: make_policy(name, spec.name, plan.model) for seat, name in names.items()}
         self.instant = all(getattr(part, "instant", False) for part in (probe, *self.policies.values()))
         self.spec = spec.model_copy(update={"name": plan.env_name}) if plan.env_name else spec
         self._env_specs = {seat: self.spec.for_seat(seat) if seat else self.spec for seat in names}
@@ -63,9 +63,13 @@ class Game:
         if plan.policy_name:
             self.players[self.seat] = self.players[self.seat].model_copy(update={"name": plan.policy_name})
         self._ladder = Ladder()
+        self._unfinished: dict[int | None, Episode] = {}
 
     def recall(self, db: Database, run_id: int) -> None:
-        """Before a resume: read what later episodes depend on."""
+        """Before a resume: read what later episodes depend on, and the steps that were already paid for."""
+        self._unfinished = {
+            e.run_index: e for e in find_episodes(db, f"run:{run_id} status:running") if _resumable(e)
+        }
         if self.plan.ladder:
             stored = run_results(db, run_id)
             self._ladder.outcomes = {
@@ -75,7 +79,8 @@ class Game:
     def play(self, env: Environment, run_id: int, index: int, watch: Watcher | None = None) -> list[Episode]:
         episodes = self._unplayed(run_id, index)
         if not self.seat:
-            return [play_episode(env, self.policies[""], episodes[0], self.plan.max_steps, watch)]
+            unfinished = self._unfinished.pop(index, None)
+            return [play_episode(env, self.policies[""], episodes[0], self.plan.max_steps, watch, unfinished)]
         play_match(env, self.policies, episodes, self.plan.max_steps)
         if self.plan.ladder:
             self._ladder.outcomes[index] = episodes[0].meta.get("outcome")
@@ -104,6 +109,14 @@ class Game:
             )
             for place, (seat, player) in enumerate(self.players.items())
         ]
+
+
+def _resumable(episode: Episode) -> bool:
+    """A model's episode that is not in the middle of a turn with several calls. Others just start again."""
+    turn = episode.steps[-1].message if episode.steps else None
+    return turn is not None and len(episode.messages[turn].tool_calls) <= sum(
+        s.message == turn for s in episode.steps
+    )
 
 
 def _seating(plan: Plan, spec: EnvSpec) -> tuple[str, dict[str, str]]:

@@ -1,19 +1,17 @@
 """The episode loop."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from rollbook.backend.envs.base import EnvError, Environment, Refused, StepResult, Unreachable
+from rollbook.backend.envs.base import Environment, Refused, StepResult, Unreachable
 from rollbook.backend.policies.base import BadAnswer, CannotPlay, Player, Policy, PolicyError
+from rollbook.backend.runs.retrace import Diverged, retrace
+from rollbook.backend.runs.steps import as_action, begin, end, step_limit, take_step
 from rollbook.db.errors import describe
-from rollbook.db.jsontext import as_text, digest, snapshot
-from rollbook.db.records import Episode, Json, Step
+from rollbook.db.jsontext import as_text
+from rollbook.db.records import Episode, Json, Message
 
-DEFAULT_MAX_STEPS = 100
 Watcher = Callable[[Episode], None]
-_CHANGING_FIELDS = ("episode_id", "timestamp")
 
 
 class Abandoned(BaseException):
@@ -26,13 +24,15 @@ def play_episode(
     episode: Episode,
     max_steps: int | None = None,
     watch: Watcher | None = None,
+    unfinished: Episode | None = None,
 ) -> Episode:
     """Play `episode` from its reset arguments to its end. `watch` sees it after every step but the last.
 
+    It goes on from the steps of `unfinished`, if the environment plays them the same way again.
     A fault ends the episode as an error. One that every other episode would meet too is raised.
     """
     with faults_recorded(episode):
-        result = begin(env, episode)
+        result = _take_up(env, episode, unfinished) if unfinished else begin(env, episode)
         limit, player = step_limit(episode, max_steps), Seated(policy, episode)
         while not result.done and len(episode.steps) < limit:
             if watch and episode.steps:
@@ -40,6 +40,16 @@ def play_episode(
             result = player.move(env, result.observation)
         end(episode, result)
     return episode
+
+
+def _take_up(env: Environment, episode: Episode, unfinished: Episode) -> StepResult[Json]:
+    try:
+        result = retrace(env, episode, unfinished, len(unfinished.steps))
+    except Diverged:
+        episode.steps, episode.total_reward = [], None
+        return begin(env, episode)
+    episode.meta = unfinished.meta
+    return result
 
 
 class Seated:
@@ -52,16 +62,29 @@ class Seated:
     def move(self, env: Environment, observation: Json) -> StepResult[Json]:
         episode = self._episode
         try:
-            self._player = self._player or self._policy.start(episode.env_spec, episode.policy_seed or 0)
+            self._player = self._player or self._start()
             action = as_action(self._player(observation))
         except (CannotPlay, PolicyError):
             raise
         except Exception as error:
             raise PolicyError(describe(error)) from error
         try:
-            return take_step(env, episode, action)
+            result = take_step(env, episode, action)
         except Refused as refusal:
             raise BadAnswer(f"The action {as_text(action)[:500]} was refused. {refusal}") from refusal
+        if episode.messages:
+            episode.steps[-1].message = last_answer(episode.messages)
+        return result
+
+    def _start(self) -> Player:
+        player = self._policy.start(self._episode.env_spec, self._episode.policy_seed or 0)
+        if narrate := getattr(player, "narrate", None):
+            narrate(self._episode)
+        return player
+
+
+def last_answer(messages: list[Message]) -> int:
+    return next(at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
 
 
 @contextmanager
@@ -76,67 +99,3 @@ def faults_recorded(*episodes: Episode) -> Iterator[None]:
         for episode in episodes:
             episode.status, episode.error = "error", describe(error)
             episode.meta["fault"] = error.fault if isinstance(error, PolicyError) else "environment"
-
-
-def begin(env: Environment, episode: Episode) -> StepResult[Json]:
-    result = env.reset(**episode.reset)
-    episode.final_observation = _observed(result)
-    if result.instance is not None:
-        episode.instance, episode.family = result.instance, result.family or result.instance
-        return result
-    opening = digest(steady(episode.final_observation))
-    hidden_chance = episode.env_spec.hidden_chance
-    episode.instance = (
-        opening if hidden_chance is False or episode.seed is None else f"{opening}#{episode.seed}"
-    )
-    # Where we cannot know, attempts must share the seed too, but a split keeps equal openings together.
-    episode.family = result.family or (episode.instance if hidden_chance else opening)
-    return result
-
-
-def take_step(env: Environment, episode: Episode, action: Json) -> StepResult[Json]:
-    result = env.step(action)
-    reward = None if result.reward is None or not math.isfinite(result.reward) else float(result.reward)
-    step = Step(observation=episode.final_observation, action=action, reward=reward, done=bool(result.done))
-    episode.steps.append(step)
-    if reward is not None:
-        episode.total_reward = (episode.total_reward or 0.0) + reward
-    episode.final_observation = _observed(result)
-    return result
-
-
-def end(episode: Episode, result: StepResult[Json]) -> None:
-    episode.status = "finished" if result.done and not result.truncated else "truncated"
-    if result.done and result.success is not None:
-        episode.success = bool(result.success)
-
-
-def step_limit(episode: Episode, asked: int | None) -> int:
-    stated = (episode.final_observation or {}).get("max_steps")
-    stated = stated if type(stated) is int and stated > 0 else None
-    return asked or stated or episode.env_spec.max_steps or DEFAULT_MAX_STEPS
-
-
-def steady(observation: Json) -> Json:
-    """An observation without the fields that differ between two plays of the same game."""
-    return {
-        name: steady(value) if name == "metadata" and isinstance(value, dict) else value
-        for name, value in observation.items()
-        if name not in _CHANGING_FIELDS
-    }
-
-
-def as_action(chosen: Any) -> Json:
-    """An action as it is sent and stored: plain JSON, without null fields."""
-    action = snapshot(chosen)
-    if not isinstance(action, dict):
-        raise TypeError(f"a policy must return a dict or a Pydantic model, and this one returned {chosen!r}")
-    return {name: value for name, value in action.items() if value is not None}
-
-
-def _observed(result: StepResult[Json]) -> Json:
-    # A copy, since many environments change their board in place.
-    observation = snapshot(result.observation)
-    if not isinstance(observation, dict):
-        raise EnvError(f"An observation must be a dict, and this one is {type(result.observation).__name__}.")
-    return observation

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from rollbook.backend.models.settings import ModelSettings
 from rollbook.backend.runs.duel import HistoryPlan
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode
@@ -34,6 +35,7 @@ class Plan(BaseModel):
     env_name: str | None = None
     policy_name: str | None = None
     timeout: float = Field(default=60, gt=0, le=86_400)
+    model: ModelSettings | None = None
     ladder: bool = False
     """Duels only: raise the difficulty with the solver's streak."""
     history: HistoryPlan | None = None
@@ -54,13 +56,13 @@ class Plan(BaseModel):
         return self.episodes * self.attempts
 
 
-def parse_reset(pairs: Iterable[str]) -> Json:
-    """Reset arguments from KEY=VALUE texts. A value is read as JSON where it is JSON, else as text."""
+def parse_pairs(pairs: Iterable[str]) -> Json:
+    """Arguments from KEY=VALUE texts. A value is read as JSON where it is JSON, else as text."""
     arguments = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not key or not equals:
-            raise RollbookError(f"The reset argument '{pair}' is not of the form KEY=VALUE.")
+            raise RollbookError(f"'{pair}' is not of the form KEY=VALUE.")
         try:
             arguments[key] = decode(value)
         except ValueError:

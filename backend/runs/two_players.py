@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from rollbook.backend.envs.base import Environment, StepResult
 from rollbook.backend.policies.base import Policy
-from rollbook.backend.runs.loop import Seated, begin, end, faults_recorded, step_limit
+from rollbook.backend.runs.loop import Seated, faults_recorded
+from rollbook.backend.runs.steps import begin, end, step_limit
 from rollbook.db.jsontext import snapshot
 from rollbook.db.records import Episode, Json
 

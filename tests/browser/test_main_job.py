@@ -1,12 +1,19 @@
+import pytest
 from playwright.sync_api import expect
 
 from rollbook.backend.review.replay import replay
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
+from support.models import scripted_model
 from support.review_page import all_saved, download, on_screen
 from support.servers import serve_ours
 from support.tools import free_port, read_jsonl, wait_until
 from support.toys import Walk
+
+
+@pytest.fixture
+def keys_in_the_shell(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
 
 
 def test_from_an_empty_database_to_a_file_of_the_chosen_episodes(page, db):
@@ -74,3 +81,17 @@ def test_a_pasted_url_is_checked_and_played(page, db):
         page.get_by_role("button", name="Start run").click()
         expect(page.get_by_text("100 of 100 episodes")).to_be_visible()
     assert count_episodes(db, "env:walk status:finished") == 100
+
+
+def test_a_model_is_listed_tried_and_played_and_gets_no_key_of_another_endpoint(keys_in_the_shell, page, db):
+    with scripted_model("<answer>Stick</answer>") as model:
+        page.goto("/run")
+        page.get_by_role("combobox", name="Policy").click()
+        page.get_by_role("option", name="A language model").click()
+        page.get_by_role("textbox", name="Endpoint").fill(model.url)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Sampling and budget (no key)")).to_be_visible()
+        page.get_by_role("button", name="Start run").click()
+        expect(page.get_by_text("100 of 100 episodes")).to_be_visible()
+    assert (len(model.requests), set(model.keys)) == (101, {None})
+    assert count_episodes(db, "policy:llm:tiny") == 100

@@ -12,13 +12,16 @@ function call({ function: { name, arguments: given } }) {
   );
 }
 
+const cost = (meta) =>
+  [meta?.completion_tokens != null && `${meta.completion_tokens} tokens`, meta?.seconds != null && `${meta.seconds.toFixed(1)} s`].map((fact) => fact && ` · ${fact}`);
+
 export function bubble(message, extras) {
   const content = message.content ?? "";
   const folded = message.role !== "assistant" && message.role !== "user" && content.length > FOLDED_FROM;
   const untrained = message.masked || message.weight === 0;
   return el(
     `.message.${message.role === "assistant" ? "assistant" : "asker"}${untrained ? ".masked" : ""}`,
-    el(".role", message.role, message.name && ` · ${message.name}`, untrained && " · not trained on", extras),
+    el(".role", message.role, message.name && ` · ${message.name}`, untrained && " · not trained on", cost(message.meta), extras),
     message.reasoning_content && fold("Reasoning", () => longText(message.reasoning_content)),
     content && (folded ? fold(clip(content, 120), () => longText(content)) : longText(content)),
     message.tool_calls?.map(call),

@@ -1,5 +1,5 @@
 // One episode, step by step. Frame i shows what was seen before step i; the last frame shows the end.
-import { chat } from "./chat.js";
+import { bubble, chat } from "./chat.js";
 import { button, clip, count, debounced, el, fill, json, signed } from "./dom.js";
 import { plot } from "./plot.js";
 import { brief } from "./view_fields.js";
@@ -95,9 +95,11 @@ export class Replay {
     const seen = step ? step.observation : final;
     const banner = error && el(".banner.error", `Ended in error: ${error}`);
     if (this.#tab === "JSON") return fill(this.stage, json(this.episode));
-    if (this.#tab === "Replay" && seen) {
+    // What a model said is all there is to see when it never managed a move.
+    if (this.#tab === "Replay" && seen && (steps.length || messages.length < 2)) {
       const after = steps[this.frame + 1]?.observation ?? final;
-      return fill(this.stage, banner, drawObservation(seen, { action: step?.action, after, episode: this.episode }));
+      const reply = messages[answers[this.frame]];
+      return fill(this.stage, banner, drawObservation(seen, { action: step?.action, after, episode: this.episode }), reply?.meta && el(".reply", bubble(reply)));
     }
     const focus = answers[this.frame] ?? messages.length - 1;
     const here = el("span.here", step ? ` · step ${this.frame + 1}` : "");

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 from rollbook.db.episodes import add_episodes
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
-from support.tools import ROLLBOOK, make_episode, read_jsonl, rollbook, wait_until
+from support.tools import ROLLBOOK, ROOT, make_episode, read_jsonl, rollbook, wait_until
 
 
 def test_run_list_show_label_export(tmp_path):
@@ -99,3 +100,18 @@ def test_serve_prints_its_url_and_a_taken_port_is_named(tmp_path):
             assert "in use" in rollbook(tmp_path, "ui", "--port", url.rsplit(":", 1)[1], code=1).stderr
         finally:
             server.terminate()
+
+
+def test_your_own_environment_and_policy_are_loaded_from_the_folder(tmp_path):
+    shutil.copy(ROOT / "examples/guessing.py", tmp_path)
+    rollbook(tmp_path, "run", "guessing:Guessing", "--policy", "python:guessing:halve")
+    assert rollbook(tmp_path, "ls", "env:guessing success:true steps<=5", "--count").stdout == "10\n"
+    assert "Cannot load" in rollbook(tmp_path, "serve", "guessing:Missing", code=1).stderr
+
+
+def test_an_export_says_that_it_holds_the_oracle(tmp_path):
+    rollbook(tmp_path, "run", "code-review", "--policy", "oracle", "--episodes", 2)
+    assert (
+        "oracle, which is given the answers"
+        in rollbook(tmp_path, "export", "--where", "", "-o", "a.jsonl").stderr
+    )

@@ -3,9 +3,10 @@
 import jsonschema
 import pytest
 
+from rollbook import check_environment, check_policy
 from rollbook.backend.envs.base import Refused
 from rollbook.backend.envs.registry import ENVIRONMENTS, local_env_factory
-from rollbook.backend.policies.registry import policy_names
+from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.db.queries import find_episodes
 from support.servers import serve_ours
 from support.tools import play, played
@@ -35,3 +36,9 @@ def test_misuse_is_refused(name):
     env.reset(seed=1)
     with pytest.raises(Refused):
         env.step({"bogus": 1})
+
+
+@pytest.mark.parametrize(("env", "policy"), PAIRS)
+def test_the_public_checks_pass(env, policy):
+    check_environment(env, make_policy(policy, env), seeds=[1])
+    check_policy(make_policy(policy, env), env, seeds=[2])

@@ -1,0 +1,1 @@
+"""What `import rollbook` adds for programs."""

@@ -1,0 +1,84 @@
+"""A database, as a program sees it."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rollbook.backend.api.trajectories import TrajectoryEpisode, as_episode
+from rollbook.backend.datasets.export import DEFAULT_FILTER, Export, Report
+from rollbook.backend.review.labels import label_episodes
+from rollbook.db import queries
+from rollbook.db.database import Database
+from rollbook.db.episodes import add_episodes
+from rollbook.db.records import Episode
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# They name runs and episodes of the database that an episode came from.
+_PLACE = dict.fromkeys(("run", "run_index", "parent", "fork_step", "match"))
+
+
+class Book:
+    """One Rollbook database. `where` is always a filter, such as `policy:optimal return>0`."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Open or create `path`, which defaults to $ROLLBOOK_DB and then to ./rollbook.db."""
+        self._db = Database(path)
+
+    def add(self, episodes: Iterable[Episode | TrajectoryEpisode] | Episode | TrajectoryEpisode) -> list[int]:
+        """Store all of the episodes or none, and return their ids. They start with no label."""
+        many = [episodes] if isinstance(episodes, Episode | TrajectoryEpisode) else episodes
+        whole = (episode if isinstance(episode, Episode) else as_episode(episode) for episode in many)
+        return add_episodes(self._db, (episode.model_copy(update=_PLACE) for episode in whole))
+
+    def get(self, episode_id: int) -> Episode:
+        return queries.get_episode(self._db, episode_id)
+
+    def find(self, where: str = "") -> Iterator[Episode]:
+        """Oldest first, and one at a time."""
+        return queries.find_episodes(self._db, where)
+
+    def count(self, where: str = "") -> int:
+        return queries.count_episodes(self._db, where)
+
+    def label(
+        self,
+        label: str,
+        ids: Sequence[int] | int | None = None,
+        *,
+        where: str | None = None,
+        reviewer: str | None = None,
+        note: str = "",
+    ) -> int:
+        """Label `good`, `bad`, `unsure` or `none`. Returns how many episodes that was."""
+        chosen = [ids] if isinstance(ids, int) else None if ids is None else [int(n) for n in ids]
+        return label_episodes(self._db, label, ids=chosen, where=where, reviewer=reviewer, note=note).episodes
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        where: str = DEFAULT_FILTER,
+        *,
+        format: str = "messages",
+        **options: Any,
+    ) -> Report:
+        """Write a training file, as `rollbook export` does, and say what went into it."""
+        return Export(self._db, where, format, **options).write(Path(path))
+
+    def dataframe(self, where: str = "") -> "pd.DataFrame":
+        """A row for each episode, with the fields of `rollbook ls --json`."""
+        import pandas as pd
+
+        rows = list(queries.summaries(self._db, where))[::-1]
+        return pd.DataFrame(rows, columns=queries.SUMMARY_FIELDS)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

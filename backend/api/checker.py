@@ -1,0 +1,109 @@
+"""Checks an environment or a policy against its protocol. Rollbook's own pass the same checks."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from referencing import Registry
+
+from rollbook.backend.envs.base import Environment, Refused, StepResult, close_env
+from rollbook.backend.envs.registry import EnvFactory, checked, local_env_factory
+from rollbook.backend.policies.base import Policy
+from rollbook.backend.policies.function import as_policy
+from rollbook.backend.policies.random_policy import RandomPolicy
+from rollbook.backend.runs.loop import play_episode
+from rollbook.backend.runs.retrace import Diverged, retrace
+from rollbook.db.errors import RollbookError, describe
+from rollbook.db.records import Episode, Json
+
+SEEDS = range(4)
+
+
+class CheckFailed(RollbookError):
+    """An environment or a policy breaks its protocol."""
+
+
+def check_environment(env: EnvFactory | str, policy: Any = None, *, seeds: Iterable[int] = SEEDS) -> None:
+    """`env` is a class, or anything that makes one. Give a `policy` when `random` cannot play it."""
+    factory = local_env_factory(env) if isinstance(env, str) else checked(env)
+    player = as_policy(policy or RandomPolicy)
+    used = factory()
+    try:
+        if not isinstance(used.reset(seed=0), StepResult):
+            raise CheckFailed("reset() must return a rollbook.StepResult.")
+        for seed in seeds:
+            episode = _play(used, player, seed)
+            _check_schemas(episode)
+            if episode.status == "finished" and episode.steps:
+                _must_refuse(lambda: used.step(episode.steps[-1].action), "a step after done")  # noqa: B023
+            _check_seeding(factory, episode)
+    finally:
+        close_env(used)
+
+
+def check_policy(policy: Any, env: EnvFactory | str, *, seeds: Iterable[int] = SEEDS) -> None:
+    """The policy must give actions that `env` takes, and the same ones again for the same seed."""
+    used, player = (local_env_factory(env) if isinstance(env, str) else checked(env))(), as_policy(policy)
+    try:
+        for seed in seeds:
+            first, second = _play(used, player, seed), _play(used, player, seed)
+            _check_schemas(first)
+            if [step.action for step in first.steps] != [step.action for step in second.steps]:
+                raise CheckFailed(
+                    f"The policy played seed {seed} in two ways. Take its chance from the seed that `start` gets."
+                )
+    finally:
+        close_env(used)
+
+
+def _unplayed(env: Environment, policy: Policy, seed: int) -> Episode:
+    return Episode(
+        env_spec=env.spec, policy_spec=policy.spec, reset={"seed": seed}, seed=seed, policy_seed=seed
+    )
+
+
+def _play(env: Environment, policy: Policy, seed: int) -> Episode:
+    episode = play_episode(env, policy, _unplayed(env, policy, seed))
+    if episode.error:
+        raise CheckFailed(f"Seed {seed} failed after {len(episode.steps)} steps: {episode.error}")
+    return episode
+
+
+def _check_seeding(factory: EnvFactory, episode: Episode) -> None:
+    fresh = factory()
+    try:
+        retrace(fresh, episode.model_copy(update={"steps": []}), episode, len(episode.steps))
+    except Diverged as difference:
+        raise CheckFailed(
+            f"Seed {episode.seed} does not give the same game twice: {difference} "
+            "Take all chance from the seed, and clear all state in reset()."
+        ) from None
+    finally:
+        close_env(fresh)
+
+
+def _check_schemas(episode: Episode) -> None:
+    spec = episode.env_spec
+    for step in episode.steps:
+        _must_fit("action", step.action, spec.action_schema)
+    for seen in (*(step.observation for step in episode.steps), episode.final_observation):
+        _must_fit("observation", seen, spec.observation_schema)
+        if spec.text_field and not isinstance((seen or {}).get(spec.text_field), str):
+            raise CheckFailed(f"An observation has no text in '{spec.text_field}', the spec's text_field.")
+
+
+def _must_fit(what: str, value: Json | None, schema: Json) -> None:
+    for fault in Draft202012Validator(schema, registry=Registry()).iter_errors(value):
+        raise CheckFailed(f"An {what} does not fit the {what}_schema at {fault.json_path}: {fault.message}")
+
+
+def _must_refuse(misuse: Callable[[], object], what: str) -> None:
+    try:
+        with suppress(Refused):
+            misuse()
+            raise CheckFailed(f"The environment took {what}. It must raise rollbook.Refused.")
+    except CheckFailed:
+        raise
+    except Exception as error:
+        raise CheckFailed(f"On {what}, raise rollbook.Refused and not {describe(error)}") from error

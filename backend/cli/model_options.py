@@ -1,0 +1,36 @@
+"""The options of every command that calls a model."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rollbook.backend.models.settings import ModelSettings
+
+BaseUrl = Annotated[str | None, typer.Option(help="The model's endpoint. [default: $OPENAI_BASE_URL]")]
+KeyVariable = Annotated[
+    str | None, typer.Option("--api-key-env", help="The variable with its key. [default: OPENAI_API_KEY]")
+]
+Sampling = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Sent with each request, such as temperature=0.7."),
+]
+TokenBudget = Annotated[int | None, typer.Option(min=1, help="Stop after this many tokens.")]
+Retries = Annotated[int, typer.Option(min=0, help="Further tries after an unreadable reply.")]
+
+
+def model_settings(
+    base_url: str | None, key_variable: str | None, sampling: list[str] | None, **more: object
+) -> "ModelSettings | None":
+    import os
+
+    from rollbook.backend.models.settings import ModelSettings, command_line_key_variable
+    from rollbook.backend.runs.plan import parse_pairs
+
+    if not (url := base_url or os.environ.get("OPENAI_BASE_URL")):
+        return None
+    given = {name: value for name, value in more.items() if value is not None}
+    variable = key_variable or command_line_key_variable(url)
+    return ModelSettings.model_validate(
+        {"base_url": url, "key_variable": variable, "sampling": parse_pairs(sampling or []), **given}
+    )

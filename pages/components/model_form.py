@@ -1,0 +1,70 @@
+"""Setting up a model: its endpoint, its name, and one trial call."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from rollbook.backend.models.endpoint import ChatEndpoint
+from rollbook.backend.models.settings import ModelSettings, paired_key_variable
+from rollbook.db.errors import RollbookError
+from rollbook.db.records import Message
+from rollbook.pages.components.text import plain, show_error
+
+_KEY_HELP = (
+    "A key in NAME_API_KEY is sent only to the URL in NAME_BASE_URL. Export both before you start Rollbook."
+)
+
+
+@dataclass
+class ChosenModel:
+    name: str
+    settings: ModelSettings
+
+    def try_call(self) -> Message:
+        settings = self.settings.model_copy(update={"sampling": {"max_tokens": 16} | self.settings.sampling})
+        with st.spinner("Trying one call"):
+            return ChatEndpoint(settings).complete(
+                self.name, [Message(role="user", content="Say hello.")], tries=1
+            )
+
+
+def choose() -> ChosenModel | None:
+    first, second = st.columns(2)
+    url = first.text_input(
+        "Endpoint",
+        placeholder="http://localhost:8000/v1",
+        help=_KEY_HELP,
+        key="model-url",
+        persist_state="session",
+    )
+    if not url:
+        return None
+    try:
+        settings = ModelSettings(base_url=url, key_variable=paired_key_variable(url))
+    except RollbookError as error:
+        show_error(error)
+        return None
+    models, trouble = _models(settings.base_url, settings.key_variable)
+    name = second.selectbox("Model", models, accept_new_options=True, placeholder="Type its name")
+    if trouble:
+        st.warning(plain(f"The models could not be listed. {trouble}"))
+    key = f"the key in {settings.key_variable}" if settings.key_variable else "no key"
+    with st.expander(plain(f"Sampling and budget ({key})")):
+        first, second, third = st.columns(3)
+        sampling = {
+            "temperature": first.number_input("Temperature", 0.0, 2.0, None, 0.1, placeholder="Default"),
+            "max_tokens": second.number_input("Tokens a reply", 1, value=None, placeholder="Default"),
+        }
+        settings.token_budget = third.number_input("Token budget", 1, value=None, placeholder="None")
+    settings.sampling = {field: value for field, value in sampling.items() if value is not None}
+    return ChosenModel(name, settings) if name else None
+
+
+@st.cache_data(ttl=15, show_spinner="Listing the models", max_entries=20)
+def _models(url: str, key_variable: str | None) -> tuple[list[str], str]:
+    try:
+        return ChatEndpoint(
+            ModelSettings(base_url=url, key_variable=key_variable, timeout=15)
+        ).list_models(), ""
+    except RollbookError as error:
+        return [], str(error)

@@ -1,0 +1,165 @@
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from rollbook.backend.datasets.export import Export
+from rollbook.backend.models import endpoint
+from rollbook.backend.runs.worker import play_run
+from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from support.models import completion, scripted_model
+from support.servers import dead_url, serve_official_tools, serve_ours
+from support.tools import play, rollbook
+from support.toys import Walk
+
+STICK = "<answer>Stick</answer>"
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    asked = []
+    clock = {name: getattr(time, name) for name in ("time", "monotonic", "perf_counter")}
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=asked.append, **clock))
+    return asked
+
+
+def play_model(db, url, env="blackjack", episodes=1, max_steps=None, **settings):
+    model = {"base_url": url, **settings}
+    return play(db, env, policy="llm:tiny", episodes=episodes, max_steps=max_steps, model=model)
+
+
+def test_what_is_exported_is_what_was_sent_and_what_a_scripted_policy_would_teach(db):
+    with scripted_model(STICK) as model:
+        play_model(db, model.url, sampling={"temperature": 0.3})
+    play(db, policy="stick-17", episodes=1)
+    by_model, by_script = Export(db, "").rows()
+    assert by_model["messages"] == [*model.requests[0]["messages"], {"role": "assistant", "content": STICK}]
+    assert by_model["messages"][:2] == by_script["messages"][:2]
+    episode = get_episode(db, 1)
+    assert episode.policy_spec.settings["temperature"] == model.requests[0]["temperature"] == 0.3
+    assert episode.meta == {"prompt_tokens": 90, "completion_tokens": 10}
+    assert episode.messages[-1].meta["seconds"] > 0
+
+
+def test_429_and_500_are_waited_out(db, pauses):
+    with scripted_model((429, {}, {"Retry-After": 17}), (500, "oops"), STICK) as model:
+        play_model(db, model.url)
+    assert get_episode(db, 1).status == "finished"
+    assert (len(pauses), pauses[0]) == (2, 17)
+
+
+def test_a_hang_ends_the_episode_as_an_error(db):
+    released = threading.Event()
+    with scripted_model(lambda _: released.wait(30) and STICK) as model:
+        play_model(db, model.url, timeout=0.1)
+        released.set()
+    assert "no answer within 0.1 s" in get_episode(db, 1).error
+
+
+@pytest.mark.parametrize(
+    ("bad", "complaint"),
+    [
+        (completion("<answer>Hit</answer> and so", "length"), "cut off"),
+        (completion(None), "empty"),
+        (completion("<think>maybe <answer>Hit</answer>"), "empty"),
+        (completion(calls=[("act", {"action": "Hit"})] * 2), "several calls"),
+    ],
+)
+def test_an_unreadable_reply_is_shown_retried_and_never_taught(db, bad, complaint):
+    with scripted_model(bad, STICK) as model:
+        play_model(db, model.url, episodes=2)
+    episode = get_episode(db, 1)
+    assert [step.action for step in episode.steps] == [{"action": "Stick"}]
+    assert complaint in model.requests[1]["messages"][-1]["content"]
+    assert [m.masked for m in episode.messages if m.role == "assistant"] == [True, False]
+    assert len(list(Export(db, "").rows())) == 1
+
+
+def test_no_default_move_stands_in_for_a_model_that_never_answers(db):
+    with scripted_model("Let me think.") as model:
+        play_model(db, model.url, retries=1)
+    episode = get_episode(db, 1)
+    assert (episode.status, episode.steps, episode.meta["failed_tries"], len(model.requests)) == (
+        "error",
+        [],
+        2,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    "reply", [f"hmm</think>{STICK}", f"<think>hmm</think>\n{STICK}", completion(STICK, reasoning="hmm")]
+)
+def test_reasoning_is_kept_apart(db, reply):
+    with scripted_model(reply) as model:
+        play_model(db, model.url)
+    said = get_episode(db, 1).messages[-1]
+    assert (said.reasoning, said.content) == ("hmm", STICK)
+
+
+def test_two_calls_in_one_turn_are_two_steps_and_both_are_answered(db):
+    twice = completion(calls=[("add", {"a": 1, "b": 2}), ("add", {"a": 3, "b": 4})])
+    with serve_official_tools() as url, scripted_model(twice) as model:
+        play_model(db, model.url, url, max_steps=3)
+    assert [step.message for step in get_episode(db, 1).steps] == [2, 2, 5]
+    assert model.requests[1]["messages"][-2:] == [
+        {"role": "tool", "content": "3", "tool_call_id": "c0"},
+        {"role": "tool", "content": "7", "tool_call_id": "c1"},
+    ]
+    assert next(Export(db, "").rows())["tools"] == model.requests[0]["tools"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (401, {}),
+        (404, {}),
+        (400, {"error": "The model `tiny` does not exist"}),
+        (307, {}, {"Location": "/elsewhere"}),
+    ],
+)
+def test_a_wrong_key_or_model_stops_the_run_at_once(db, refusal):
+    with scripted_model(refusal) as model:
+        run = play_model(db, model.url, episodes=50)
+    assert (run.status, count_episodes(db), len(model.requests)) == ("failed", 0, 1)
+
+
+def test_a_dead_endpoint_stores_no_errors(db):
+    with dead_url() as url:
+        assert "Cannot reach" in play_model(db, url, episodes=50).message
+    assert count_episodes(db) == 0
+
+
+def test_the_budget_stops_a_run_and_a_resume_pays_for_no_step_twice(db):
+    with serve_ours(Walk) as url, scripted_model("<answer>left</answer>") as model:
+        run = play_model(db, model.url, url, token_budget=200)
+        assert "budget of 200 tokens" in run.message
+        assert [(e.status, len(e.steps)) for e in find_episodes(db)] == [("running", 2)]
+        assert play_run(db, run.id).status == "finished"
+    episode = get_episode(db, 1)
+    assert (len(model.requests), episode.total_reward, episode.meta["prompt_tokens"]) == (3, 1.5, 270)
+    assert [message.role for message in episode.messages] == ["system", *["user", "assistant"] * 3]
+
+
+def test_a_key_is_sent_but_never_stored_or_printed_even_when_echoed(tmp_path):
+    with scripted_model(f"{KEY} {STICK}", (401, {"error": f"bad key {KEY}"})) as model:
+        arguments = ["run", "blackjack", "--policy", "llm:tiny", "--base-url", model.url]
+        done = rollbook(tmp_path, *arguments, env={"OPENAI_API_KEY": KEY}, code=1)
+    assert model.keys == [f"Bearer {KEY}"] * 2
+    assert "Check the key in OPENAI_API_KEY" in done.stderr
+    assert KEY not in done.stdout + done.stderr + rollbook(tmp_path, "show", 1, "--json").stdout
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_key_that_is_paired_with_another_endpoint_is_not_sent(tmp_path):
+    with scripted_model(STICK) as model, dead_url() as other:
+        arguments = ["run", "blackjack", "--policy", "llm:tiny", "--base-url", model.url]
+        rollbook(tmp_path, *arguments, env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": other})
+    assert set(model.keys) == {None}
+
+
+def test_nothing_is_called_until_an_endpoint_is_named(tmp_path):
+    done = rollbook(tmp_path, "run", "blackjack", "--policy", "llm:tiny", env={"OPENAI_BASE_URL": ""}, code=1)
+    assert "--base-url" in done.stderr
