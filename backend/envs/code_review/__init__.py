@@ -1,0 +1,1 @@
+"""Code review: find and fix the faults in a Python snippet."""
