@@ -42,7 +42,7 @@ class Snippet:
 @cache
 def kinds() -> dict[str, Kind]:
     return {
-        name: Kind(title, tuple(categories.split()), tuple(re.compile(rf"\b(?:{cue})") for cue in cues))
+        name: Kind(title, tuple(categories.split()), tuple(re.compile(rf"(?<!\w)(?:{cue})") for cue in cues))
         for name, (title, categories, *cues) in _read("kinds").items()
     }
 

@@ -1,10 +1,11 @@
 // A view says whether it `fits` an observation, and can `draw` it. The first that fits is used.
 import * as blackjack from "./view_blackjack.js";
+import * as codeReview from "./view_code_review.js";
 import * as duel from "./view_duel.js";
 import { brief, fields } from "./view_fields.js";
 import { el } from "./dom.js";
 
-const VIEWS = [blackjack, duel];
+const VIEWS = [blackjack, codeReview, duel];
 const BRIEF_ACTION = 60;
 
 /** `frame` has the action that was taken on seeing this, if any, and the observation after it. */
