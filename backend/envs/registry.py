@@ -15,6 +15,7 @@ ENVIRONMENTS = Registry(
     {
         "blackjack": "rollbook.backend.envs.blackjack:Blackjack",
         "code-duel": "rollbook.backend.envs.code_duel.env:CodeDuel",
+        "code-review": "rollbook.backend.envs.code_review.env:CodeReview",
     },
 )
 

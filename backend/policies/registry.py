@@ -23,6 +23,9 @@ POLICIES = Registry(
         "code-duel/wrong": "rollbook.backend.policies.code_duel:Wrong",
         "code-duel/mixed": "rollbook.backend.policies.code_duel:Mixed",
         "code-duel/sharp": "rollbook.backend.policies.code_duel:Sharp",
+        "code-review/random": "rollbook.backend.policies.code_review:Random",
+        "code-review/linter": "rollbook.backend.policies.code_review:Linter",
+        "code-review/oracle": "rollbook.backend.policies.code_review:Oracle",
     },
 )
 
