@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from rollbook.backend.cli import exporting, playing, rating, reviewing, serving
+from rollbook.backend.cli import converting, exporting, playing, rating, reviewing, serving
 from rollbook.backend.cli.common import DbOption, warn
 from rollbook.db.errors import RollbookError, describe
 
@@ -21,6 +21,7 @@ app.command(context_settings={"ignore_unknown_options": True})(reviewing.ls)
 app.command()(reviewing.show)
 app.command()(reviewing.label)
 app.command()(exporting.export)
+app.command()(converting.convert)
 app.command()(rating.duel)
 app.command()(rating.ratings)
 
