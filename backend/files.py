@@ -1,11 +1,13 @@
-"""Files that are replaced whole or not at all."""
+"""Writing files: whole or not at all, and as streamed archives."""
 
+import io
 import os
 import secrets
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rollbook.db.errors import RollbookError
 
@@ -34,3 +36,30 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise RollbookError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self) -> None:
+        self._written = bytearray()
+
+    def write(self, data: Any) -> int:
+        self._written += data
+        return len(data)
+
+    def take(self) -> bytes:
+        taken, self._written = bytes(self._written), bytearray()
+        return taken
+
+
+def zipped(files: Mapping[str, Iterable[bytes]]) -> Iterator[bytes]:
+    """A zip archive as a stream. It is undated and uncompressed, so the same files give the same bytes."""
+    sink = _Sink()
+    with zipfile.ZipFile(sink, "w") as archive:
+        for name, chunks in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            with archive.open(entry, "w", force_zip64=True) as member:
+                for chunk in chunks:
+                    member.write(chunk)
+                    yield sink.take()
+    yield sink.take()

@@ -61,6 +61,14 @@ class Template:
             role="assistant", content=fenced(value) if self.form == "code" else f"<answer>{value}</answer>"
         )
 
+    def bare_answer(self, action: Json) -> str:
+        """An action as it stands between answer tags."""
+        return (
+            _plain(action[self.field])
+            if self.form == "value" and action.keys() == {self.field}
+            else as_text(action)
+        )
+
     def complaint(self, reason: str, reply: Message) -> list[Message]:
         """What a model is told after a reply that gave no action. Every call needs its own answer."""
         text = f"{reason} {self.answer_rule()}"

@@ -28,6 +28,15 @@ _MAJORITY = """(
 _SETTLE = f"""
     UPDATE episode SET label = coalesce({_MAJORITY.format("person")}, {_MAJORITY.format("model")})
     WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'label')"""
+# One reviewer's `skip` is enough to keep a step out of training.
+_SETTLE_MARKS = """
+    UPDATE episode SET marks = (
+        SELECT nullif(json_group_object(CAST(step AS TEXT), mark), '{}') FROM (
+            SELECT step, max(value) AS mark FROM (
+                SELECT step, value, max(id) FROM judgement j
+                WHERE j.episode = episode.id AND kind = 'mark' AND undone_at IS NULL GROUP BY step, reviewer)
+            WHERE value != 'none' GROUP BY step))
+    WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'mark')"""
 
 
 class Receipt(NamedTuple):
@@ -68,7 +77,7 @@ def append(
         if not count:
             _check_judgeable(connection, ids or [])
             count = connection.exec_driver_sql(sql, parameters).rowcount
-            connection.exec_driver_sql(_SETTLE, (batch,))
+            _settle(connection, batch)
     return Receipt(batch, count)
 
 
@@ -78,7 +87,7 @@ def undo(db: Database, batch: str) -> int:
         undone = connection.exec_driver_sql(
             "UPDATE judgement SET undone_at = ? WHERE batch = ? AND undone_at IS NULL", (time.time(), batch)
         ).rowcount
-        connection.exec_driver_sql(_SETTLE, (batch,))
+        _settle(connection, batch)
     return undone
 
 
@@ -90,6 +99,11 @@ def history(db: Database, ids: Sequence[int]) -> dict[int, list[Judgement]]:
         for episode, *values in connection.exec_driver_sql(sql, (listed(ids),)):
             found[episode].append(Judgement(**dict(zip(_FIELDS, values, strict=True))))
     return found
+
+
+def _settle(connection: Connection, batch: str) -> None:
+    for sql in (_SETTLE, _SETTLE_MARKS):
+        connection.exec_driver_sql(sql, (batch,))
 
 
 def _check_judgeable(connection: Connection, ids: Sequence[int]) -> None:

@@ -80,6 +80,18 @@ def store(connection: Connection, played: Sequence[Match], rate: Rate) -> None:
     )
 
 
+def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
+    """The (better, worse) episodes that somebody chose between, oldest choice first."""
+    sql = (
+        f"SELECT left_episode, right_episode, score FROM match WHERE left_episode IN {LISTED} "
+        "AND source IN ('person', 'import') AND score != 0.5 ORDER BY id"
+    )
+    with db.read() as connection:
+        return [
+            (a, b) if score else (b, a) for a, b, score in connection.exec_driver_sql(sql, (listed(ids),))
+        ]
+
+
 def _between_seats(connection: Connection, ids: str) -> Iterator[Match]:
     first: dict[str, Any] = {}
     for right in connection.exec_driver_sql(_SEATED, (ids,)):

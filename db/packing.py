@@ -80,6 +80,7 @@ def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> Epis
         body,
         env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
         policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
+        marks=decode(fields["marks"]) if fields["marks"] else {},
         match=fields.pop("match_key"),
         meta=decode(fields["meta"]) if fields["meta"] else {},
         steps=[

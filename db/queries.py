@@ -35,6 +35,16 @@ def count_labels(db: Database) -> dict[str, int]:
         return {label: count for label, count in rows}  # noqa: C416 - dict() takes a result for a mapping
 
 
+def last_change(db: Database) -> tuple[object, ...]:
+    """Differs once episodes or judgements have been added, taken back or removed."""
+    sql = (
+        "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT total(episodes) FROM tally), "
+        "(SELECT max(undone_at) FROM judgement)"
+    )
+    with db.read() as connection:
+        return tuple(connection.exec_driver_sql(sql).one())
+
+
 def summaries(
     db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
 ) -> Iterator[Json]:
@@ -53,10 +63,15 @@ def _summary(row: Row[Any]) -> Json:
     return summary
 
 
-def find_episodes(db: Database, where: str = "") -> Iterator[Episode]:
-    """Whole episodes, oldest first and one at a time, as they stood when the first was read."""
+def find_episodes(db: Database, where: str = "", *, best_first: bool = False) -> Iterator[Episode]:
+    """Whole episodes, oldest first and one at a time, as they stood when the first was read.
+
+    With `best_first` they come by instance instead, and within one by label and return.
+    """
     selection = compile_filter(where)
-    sql = _WHOLE.format(source=selection.source, where=f"{selection.where} ORDER BY {selection.id}")
+    rank = "CASE e.label WHEN 'good' THEN 0 WHEN 'bad' THEN 2 ELSE 1 END"
+    order = f"e.instance, e.env, e.seat, {rank}, e.total_reward DESC, e.id" if best_first else selection.id
+    sql = _WHOLE.format(source=selection.source, where=f"{selection.where} ORDER BY {order}")
     with db.read() as connection:
         for row in connection.exec_driver_sql(sql, selection.parameters):
             yield unpack(row, connection, db.specs)

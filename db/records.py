@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 Json = dict[str, Any]
 Status = Literal["running", "finished", "truncated", "error"]
 Label = Literal["good", "bad", "unsure"]
+Mark = Literal["skip", "keep"]
 Source = Literal["person", "model"]
 MAX_INTEGER = 2**63 - 1
 
@@ -144,6 +145,8 @@ class Episode(Record):
     created_at: float = Field(default_factory=time.time)
     label: Label | None = None
     """The effective label when the episode was read. Labels are stored apart, as judgements."""
+    marks: dict[int, Mark] = Field(default_factory=dict)
+    """The effective marks, by step. They too are derived from judgements."""
 
     @property
     def env(self) -> str:

@@ -86,6 +86,7 @@ class EpisodeRow(Table, table=True):
     created_at: float
     # Derived from the judgements.
     label: str | None
+    marks: str | None
 
 
 class BodyRow(Table, table=True):
@@ -177,3 +178,35 @@ class RatingRow(Table, table=True):
     arena: str = Field(primary_key=True)
     player: str = Field(primary_key=True)
     elo: float
+
+
+class DatasetRow(Table, table=True):
+    __tablename__ = "dataset"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = Field(primary_key=True)
+    name: str = Field(unique=True)
+    format: str
+    filter: str
+    rows: int
+    created_at: float
+    # The process that is still writing it.
+    owner: str | None
+
+
+class DatasetPieceRow(Table, table=True):
+    """About a megabyte of one of a dataset's files, compressed."""
+
+    __tablename__ = "dataset_piece"
+
+    dataset: int = Field(primary_key=True)
+    file: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    data: bytes
+
+
+class DatasetFamilyRow(Table, table=True):
+    __tablename__ = "dataset_family"
+
+    dataset: int = Field(primary_key=True)
+    family: str = Field(primary_key=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from rollbook.backend.api.trajectories import TrajectoryEpisode, as_episode
-from rollbook.backend.datasets.export import DEFAULT_FILTER, Export, Report
+from rollbook.backend.datasets.export import Export
+from rollbook.backend.datasets.report import Report
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import queries
 from rollbook.db.database import Database
@@ -59,7 +60,7 @@ class Book:
     def export(
         self,
         path: str | os.PathLike[str],
-        where: str = DEFAULT_FILTER,
+        where: str | None = None,
         *,
         format: str = "messages",
         **options: Any,

@@ -1,78 +1,96 @@
-"""From a filter to training rows, with an account of every episode."""
+"""An export as a check, a file or a download."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from rollbook.backend.files import replacing
-from rollbook.backend.formats.base import Chat, Unfit, Writer
-from rollbook.backend.formats.registry import WRITERS
-from rollbook.backend.template import Templates
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.datasets.report import Report
+from rollbook.backend.datasets.selection import Selection
+from rollbook.backend.datasets.spool import Spool
+from rollbook.backend.files import replacing, zipped
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import json_line
-from rollbook.db.queries import find_episodes
 from rollbook.db.records import Json
 
-DEFAULT_FILTER = "label:good"
-CHUNK_BYTES = 2**18
-
-
-@dataclass
-class Report:
-    matched: int = 0
-    rows: int = 0
-    left_out: Counter[str] = field(default_factory=Counter)
-    warnings: Counter[str] = field(default_factory=Counter)
+INDEX_FILE = "dataset_info.json"
 
 
 class Export:
-    """One pass over a selection. The report is complete once the rows have been read."""
+    """Takes the fields of `ExportOptions`. Each method makes one pass, so call only one."""
 
-    def __init__(self, db: Database, where: str = DEFAULT_FILTER, format: str = "messages") -> None:
-        self.report = Report()
-        self._db, self._where = db, where
-        self._writer: Writer = WRITERS.load(format)()
+    def __init__(
+        self,
+        db: Database,
+        where: str | None = None,
+        format: str = "messages",
+        *,
+        on_progress: Callable[[int], object] | None = None,
+        **options: Any,
+    ) -> None:
+        self._db = db
+        self.options = ExportOptions(where=where, format=format, **options)
+        self.selection = Selection(db, self.options, on_progress=on_progress)
+        self.report, self._writer = self.selection.report, self.selection.writer
+        self._name = f"rollbook-{format}{self._writer.suffix}"
+
+    @property
+    def download_name(self) -> str:
+        return f"{Path(self._name).stem}.zip" if self._writer.index([self._name]) else self._name
 
     def rows(self) -> Iterator[Json]:
-        templates = Templates()
-        for episode in find_episodes(self._db, self._where):
-            self.report.matched += 1
-            try:
-                if episode.status in ("error", "running"):
-                    raise Unfit("ended in error" if episode.status == "error" else "still running")
-                messages, _ = templates.of(episode).conversation(episode)
-                rows = self._writer.rows(Chat(episode, messages, episode.tools or episode.env_spec.tools))
-            except Unfit as reason:
-                self.report.left_out[str(reason)] += 1
-                continue
-            self.report.rows += len(rows)
-            if episode.policy_spec.settings.get("knows_answers"):
-                self.report.warnings[f"played by {episode.policy}, which is given the answers"] += 1
-            yield from rows
-        if not self.report.rows:
-            raise RollbookError(self._why_empty())
+        return (row.data for unit in self.selection.units() for row in unit.rows)
 
-    def chunks(self) -> Iterator[bytes]:
-        chunk = bytearray()
-        for row in self.rows():
-            chunk += json_line(row)
-            if len(chunk) > CHUNK_BYTES:
-                yield bytes(chunk)
-                chunk.clear()
-        yield bytes(chunk)
+    def check(self) -> Report:
+        """The report, with every warning that writing would give."""
+        with self._spooled() as spool:
+            next(spool.chunks())
+        return self.report
+
+    def download(self) -> Iterator[bytes]:
+        with self._spooled() as spool:
+            index = self._writer.index([self._name])
+            yield from (
+                zipped({self._name: spool.chunks(), INDEX_FILE: [as_index(index)]})
+                if index
+                else spool.chunks()
+            )
 
     def write(self, path: Path) -> Report:
         if path.exists() and path.samefile(self._db.path):
             raise RollbookError(f"{path} is the database itself. Export to another file.")
-        with replacing(path) as file:
-            file.writelines(self.chunks())
+        index, index_path = self._writer.index([path.name]), path.with_name(INDEX_FILE)
+        # LLaMA-Factory keeps all of its datasets in this one file.
+        index = _read_index(index_path) | index if index else index
+        with self._spooled() as spool, replacing(path) as file:
+            file.writelines(spool.chunks())
+        if index and path.is_file():
+            with replacing(index_path) as file:
+                file.write(as_index(index))
         return self.report
 
-    def _why_empty(self) -> str:
-        if not self.report.matched:
-            wanted = f"No episode matches '{self._where}'" if self._where.strip() else "No episode is stored"
-            return f"{wanted}, so there is nothing to export. Label some episodes, or change the filter."
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.report.left_out.items())
-        return f"No matching episode gives a row ({reasons}). Change the filter."
+    @contextmanager
+    def _spooled(self) -> Iterator[Spool]:
+        with closing(Spool(self._writer, self.report)) as spool:
+            for unit in self.selection.units():
+                for row, line in zip(unit.rows, unit.lines, strict=True):
+                    spool.add(row.data, line)
+            spool.warn()
+            yield spool
+
+
+def as_index(entries: Json) -> bytes:
+    return json.dumps(entries, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def _read_index(path: Path) -> Json:
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise RollbookError(
+            f"Cannot add to {path} ({error}). Mend it, or export to another folder."
+        ) from error

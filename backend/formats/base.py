@@ -1,39 +1,148 @@
 """The protocol of a format that Rollbook writes."""
 
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from rollbook.db.records import Episode, Json, Message, Tool
-
-
-@dataclass(slots=True)
-class Chat:
-    """An episode as a conversation."""
-
-    episode: Episode
-    messages: list[Message]
-    tools: list[Tool]
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.db.records import Episode, Json, Judgement, Message, Step, Tool
 
 
 class Unfit(Exception):
     """An episode gives no row. The message is the reason, under which it is counted."""
 
 
-class Writer(Protocol):
-    description: str
+@dataclass(slots=True)
+class Chat:
+    """An episode as a conversation, with every turn that must not be trained on masked."""
 
-    def rows(self, chat: Chat) -> list[Json]:
+    episode: Episode
+    messages: list[Message]
+    answers: list[int | None]
+    """For each step, the index of the message that gave its action."""
+    tools: list[Tool]
+    skipped_steps: set[int]
+    judgements: Callable[[], list[Judgement]]
+    notes: set[str] = field(default_factory=set)
+    """What a writer had to change, to be counted. Each completes "3 episodes: …"."""
+
+    def targets(self) -> list[int]:
+        """The indexes of the messages to train on."""
+        found = [at for at, said in enumerate(self.messages) if said.role == "assistant" and not said.masked]
+        if not found:
+            answered = any(message.role == "assistant" for message in self.messages)
+            raise Unfit("every answer is masked" if answered else "no assistant turn")
+        return found
+
+    def until_masked(self) -> list[Message]:
+        """For a format that trains on every turn: the conversation up to the last answer before a masked one."""
+        targets = self.targets()
+        first_masked = next((at for at, said in enumerate(self.messages) if said.masked), len(self.messages))
+        if targets[0] > first_masked:
+            raise Unfit("the first answer is masked; prompt-completion and openai keep the later ones")
+        if first_masked < len(self.messages):
+            self.notes.add("cut before a masked turn")
+        return self.messages[: max(at for at in targets if at < first_masked) + 1]
+
+    def steps_until_masked(self) -> list[Step]:
+        """The same for a format that is made of steps."""
+        steps = self.episode.steps[: min(self.skipped_steps, default=None)]
+        if not steps:
+            raise Unfit("the first step is masked" if self.episode.steps else "no assistant turn")
+        if self.skipped_steps:
+            self.notes.add("cut before a masked turn")
+        return steps
+
+
+class Row(NamedTuple):
+    data: Json
+    messages: Sequence[Message] = ()
+    """What a trainer would tokenise, for the length check."""
+
+
+class Pair(NamedTuple):
+    """Two episodes at the first step in which they differ."""
+
+    chosen: Chat
+    rejected: Chat
+    prompt: list[Message]
+    better: Message
+    worse: Message
+
+
+class Writer:
+    """A format overrides `rows`, or `pair_row` if it is made of pairs."""
+
+    description = ""
+    suffix = ".jsonl"
+    default_filter = "label:good"
+    trainer_length: int | None = None
+    """The tokens after which the trainer cuts a row by default."""
+    least_rows = 1
+    spare_key: str | None = None
+    """A key that the trainer ignores in a message when it is null. `spool.py` says what it is for."""
+    fixed_columns = True
+    """Whether a column that only some rows have may be written as null in the others."""
+    paired = False
+    lossless = False
+    """Also writes episodes that ended in error."""
+    usage = ""
+    """How to hand the file `{file}` to the trainer, as a Markdown code block."""
+
+    def __init__(self, options: ExportOptions) -> None:
+        self.options = options
+
+    def rows(self, chat: Chat) -> list[Row]:
         """One row or more. Raises `Unfit` rather than write a row that the trainer would mangle."""
+        raise NotImplementedError
+
+    def pair_row(self, pair: Pair) -> Row:
+        raise NotImplementedError
+
+    def identity(self, chat: Chat) -> object:
+        """What two episodes must share to be duplicates."""
+        return [
+            (
+                said.role,
+                said.content,
+                said.reasoning,
+                said.masked,
+                [(c.name, c.arguments) for c in said.tool_calls],
+            )
+            for said in chat.messages
+        ], chat.tools
+
+    def package(self, lines: Callable[[], Iterator[bytes]], warn: Callable[[str], None]) -> Iterator[bytes]:
+        """The file's bytes, from its rows as JSON lines."""
+        return lines()
+
+    def index(self, files: Sequence[str]) -> Json:
+        """Entries for a `dataset_info.json` beside the files, if the trainer wants one."""
+        return {}
 
 
-def up_to_last_answer(messages: list[Message]) -> list[Message]:
-    """A conversation that ends on its last answer, since nothing after that is learnt."""
-    for end in range(len(messages), 0, -1):
-        if messages[end - 1].role == "assistant":
-            return messages[:end]
-    raise Unfit("no assistant turn")
+def with_think_tags(message: Message) -> str:
+    """For a format with no field for reasoning. Empty tags would teach a model to skip its thinking."""
+    return (
+        f"<think>\n{message.reasoning}\n</think>\n\n{message.content}"
+        if message.reasoning
+        else message.content
+    )
 
 
-def before_first_mask(messages: list[Message]) -> list[Message]:
-    return list(takewhile(lambda message: not message.masked, messages))
+def need_object_arguments(messages: Sequence[Message]) -> None:
+    if any(isinstance(call.arguments, str) for message in messages for call in message.tool_calls):
+        raise Unfit("a tool call's arguments are not a JSON object")
+
+
+def need_a_prompt(messages: Sequence[Message]) -> None:
+    if next((message.role for message in messages if message.role != "system"), None) != "user":
+        raise Unfit("no user turn comes before the first answer")
+
+
+def need_answers(messages: Sequence[Message]) -> None:
+    for message in messages:
+        if message.role == "assistant" and not (
+            message.masked or message.content.strip() or message.tool_calls
+        ):
+            raise Unfit("an answer is empty")

@@ -10,7 +10,8 @@ Player = Callable[[Json], Json]
 """Turns each observation of one episode into an action.
 
 A player that talks to a model also has `narrate(episode)`, which is called first. It then keeps the
-conversation in `episode.messages`, and goes on from any that are already there.
+conversation in `episode.messages`, and goes on from any that are already there. With
+`try_again(observation, reason)` it is asked for another action when the environment refuses one.
 """
 
 

@@ -30,6 +30,7 @@ class Conversation:
         self._messages = [template.system]
         self._meta: Json = {}
         self._queued: list[Json] = []
+        self._failures = 0
 
     def narrate(self, episode: Episode) -> None:
         episode.messages = self._messages = episode.messages or self._messages
@@ -37,22 +38,33 @@ class Conversation:
 
     def __call__(self, observation: Json) -> Json:
         self._messages.append(self._template.ask(observation, _unanswered_call(self._messages)))
+        self._failures = 0
         # The calls of one turn are taken in order, each as a step, before the model is asked again.
-        self._queued = self._queued or self._ask(observation)
-        return self._queued.pop(0)
+        return self._queued.pop(0) if self._queued else self._ask(observation)
 
-    def _ask(self, observation: Json) -> list[Json]:
-        tries = self._policy.endpoint.settings.retries + 1
-        for left in reversed(range(tries)):
-            reply = self._next_turn()
+    def try_again(self, observation: Json, reason: str) -> Json:
+        """After the environment refused the action."""
+        if self._messages[-1].role != "assistant":
+            raise BadAnswer(f"A call was refused after others of its turn had been taken. {reason}")
+        self._reject(reason)
+        return self._ask(observation)
+
+    def _ask(self, observation: Json) -> Json:
+        while True:
             try:
-                return read_actions(self._template, reply, observation)
+                action, *self._queued = read_actions(self._template, self._next_turn(), observation)
+                return action
             except Unreadable as reason:
-                reply.masked, reply.meta["unreadable"] = True, str(reason)
-                self._meta["failed_tries"] = self._meta.get("failed_tries", 0) + 1
-                if left:
-                    self._messages += self._template.complaint(str(reason), reply)
-        raise BadAnswer(f"No readable reply in {tries} tries. The last: {reply.meta['unreadable']}")
+                self._reject(str(reason))
+
+    def _reject(self, reason: str) -> None:
+        reply = self._messages[-1]
+        reply.masked, reply.meta["unreadable"] = True, reason
+        self._meta["failed_tries"] = self._meta.get("failed_tries", 0) + 1
+        self._failures += 1
+        if self._failures > self._policy.endpoint.settings.retries:
+            raise BadAnswer(f"No readable reply in {self._failures} tries. The last: {reason}")
+        self._messages += self._template.complaint(reason, reply)
 
     def _next_turn(self) -> Message:
         policy, messages = self._policy, self._messages

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rollbook.backend.envs.base import Environment, Refused, StepResult, Unreachable
 from rollbook.backend.policies.base import BadAnswer, CannotPlay, Player, Policy, PolicyError
@@ -60,21 +61,28 @@ class Seated:
         self._player: Player | None = None
 
     def move(self, env: Environment, observation: Json) -> StepResult[Json]:
-        episode = self._episode
+        episode, action = self._episode, self._choose(observation)
+        while True:
+            try:
+                result = take_step(env, episode, action)
+                break
+            except Refused as refusal:
+                if not hasattr(self._player, "try_again"):
+                    raise BadAnswer(f"The action {as_text(action)[:500]} was refused. {refusal}") from refusal
+                action = self._choose(observation, str(refusal))
+        if episode.messages:
+            episode.steps[-1].message = last_answer(episode.messages)
+        return result
+
+    def _choose(self, observation: Json, refusal: str = "") -> Json:
         try:
-            self._player = self._player or self._start()
-            action = as_action(self._player(observation))
+            player: Any = self._player or self._start()
+            self._player = player
+            return as_action(player.try_again(observation, refusal) if refusal else player(observation))
         except (CannotPlay, PolicyError):
             raise
         except Exception as error:
             raise PolicyError(describe(error)) from error
-        try:
-            result = take_step(env, episode, action)
-        except Refused as refusal:
-            raise BadAnswer(f"The action {as_text(action)[:500]} was refused. {refusal}") from refusal
-        if episode.messages:
-            episode.steps[-1].message = last_answer(episode.messages)
-        return result
 
     def _start(self) -> Player:
         player = self._policy.start(self._episode.env_spec, self._episode.policy_seed or 0)

@@ -1,11 +1,10 @@
 """Brings an environment back to where a stored episode was, and proves that it got there."""
 
 import math
-from typing import Any
 
 from rollbook.backend.envs.base import EnvError, Environment, StepResult
-from rollbook.backend.runs.steps import begin, steady, take_step
-from rollbook.db.jsontext import as_text, encode, snapshot
+from rollbook.backend.runs.steps import begin, same_value, steady, take_step
+from rollbook.db.jsontext import as_text
 from rollbook.db.records import Episode, Json
 
 
@@ -37,13 +36,8 @@ def _same_reward(one: float | None, other: float | None) -> bool:
 def _compare(stored: Json | None, seen: Json | None, steps_taken: int) -> None:
     then, now = steady(stored or {}), steady(seen or {})
     for name in then | now:
-        if not _same(then.get(name), now.get(name)):
+        if not same_value(then.get(name), now.get(name)):
             when = f"after step {steps_taken}" if steps_taken else "at the start"
             raise Diverged(
                 f"'{name}' {when} was {as_text(then.get(name))[:120]}, and is now {as_text(now.get(name))[:120]}."
             )
-
-
-def _same(one: Any, other: Any) -> bool:
-    # NaN is not equal to itself, and is null once it has crossed a socket.
-    return bool(one == other) or encode(snapshot(one), strict=True) == encode(other, strict=True)

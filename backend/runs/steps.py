@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rollbook.backend.envs.base import EnvError, Environment, StepResult
-from rollbook.db.jsontext import digest, snapshot
+from rollbook.db.jsontext import digest, encode, snapshot
 from rollbook.db.records import Episode, Json, Step
 
 DEFAULT_MAX_STEPS = 100
@@ -73,3 +73,12 @@ def _observed(result: StepResult[Json]) -> Json:
     if not isinstance(observation, dict):
         raise EnvError(f"An observation must be a dict, and this one is {type(result.observation).__name__}.")
     return observation
+
+
+def same_value(one: Any, other: Any) -> bool:
+    # NaN is not equal to itself, and is null once it has crossed a socket.
+    return bool(one == other) or encode(one, strict=True) == encode(other, strict=True)
+
+
+def same_sight(one: Json | None, other: Json | None) -> bool:
+    return same_value(steady(one or {}), steady(other or {}))

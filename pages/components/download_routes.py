@@ -6,23 +6,37 @@ from itertools import chain
 from pydantic import BaseModel, Field
 from starlette.responses import StreamingResponse
 
-from rollbook.backend.datasets.export import DEFAULT_FILTER, Export
+from rollbook.backend.datasets import frozen
+from rollbook.backend.datasets.export import Export
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
 from rollbook.pages.components.endpoints import endpoint
+from rollbook.pages.components.export_form import refuse_paths
 
-KEPT_RECEIPTS = 100
-_receipts: dict[str, Json] = {}
+KEPT_TICKETS = 100
+_tickets: dict[str, tuple[ExportOptions, Json]] = {}
 
 
 class Ticket(BaseModel):
-    ticket: str = Field(default="", max_length=64)
-    """Under this key the page can ask afterwards what the download held, and what it left out."""
+    ticket: str = Field(min_length=1, max_length=64)
 
 
-class Download(Ticket):
-    where: str = DEFAULT_FILTER
+class Order(Ticket):
+    """Options can be too long for a URL, so they are sent first. The ticket also fetches the receipt."""
+
+    options: ExportOptions
+
+
+class Download(BaseModel):
+    ticket: str | None = None
+    where: str | None = None
     format: str = "messages"
+
+
+class Named(BaseModel):
+    name: str
 
 
 def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
@@ -31,20 +45,40 @@ def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
     return StreamingResponse(chain([first], chunks), headers=headers, media_type="application/octet-stream")
 
 
+def _order(asked: Order) -> None:
+    next(Export(db(), **dict(refuse_paths(asked.options))).rows())
+    _tickets[asked.ticket] = (asked.options, {})
+    for old in list(_tickets)[:-KEPT_TICKETS]:
+        _tickets.pop(old, None)
+
+
+def _redeem(ticket: str) -> tuple[ExportOptions, Json]:
+    if ticket not in _tickets:
+        raise RollbookError("This download has expired. Click the button again.")
+    return _tickets[ticket]
+
+
 def _download(asked: Download) -> StreamingResponse:
-    export = Export(db(), asked.where, asked.format)
+    plain = ExportOptions(where=asked.where, format=asked.format), dict[str, object]()
+    options, receipt = _redeem(asked.ticket) if asked.ticket else plain
+    export = Export(db(), **dict(options))
 
     def chunks() -> Iterator[bytes]:
-        yield from export.chunks()
-        _receipts[asked.ticket] = {"rows": export.report.rows, "left_out": dict(export.report.left_out)}
-        for old in list(_receipts)[:-KEPT_RECEIPTS]:
-            _receipts.pop(old, None)
+        try:
+            yield from export.download()
+        except RollbookError as error:
+            receipt.update(error=str(error))
+            raise
+        receipt.update(
+            rows=export.report.rows, left_out=export.report.left_out, warnings=export.report.warnings
+        )
 
-    return attachment(chunks(), f"rollbook-{asked.format}.jsonl")
+    return attachment(chunks(), export.download_name)
 
 
 ROUTES = [
+    endpoint("POST", "export/order", Order, _order),
     endpoint("GET", "export", Download, _download),
-    endpoint("GET", "export/ready", Download, lambda a: bool(next(Export(db(), a.where, a.format).rows()))),
-    endpoint("GET", "export/receipt", Ticket, lambda asked: _receipts.get(asked.ticket)),
+    endpoint("GET", "export/receipt", Ticket, lambda asked: _redeem(asked.ticket)[1]),
+    endpoint("GET", "dataset", Named, lambda a: attachment(frozen.download(db(), a.name), f"{a.name}.zip")),
 ]

@@ -1,7 +1,12 @@
 // The first rows of an export, as conversations.
-import { chat } from "./chat.js";
+import { bubble, chat } from "./chat.js";
 import { el, fill, fold, json } from "./dom.js";
 
+function draw({ data, messages }) {
+  if (data.chosen) return [chat(data.prompt), el("h6.good", "Chosen"), bubble(data.chosen[0]), el("h6.bad", "Rejected"), bubble(data.rejected[0])];
+  return messages.length ? [chat(messages), "label" in data && el("h6", `Label: ${data.label}`)] : json(data);
+}
+
 export function mount(root, { rows }) {
-  fill(root, rows.map((row, at) => el(".panel.preview", chat(row.messages), fold(`Row ${at + 1} as JSON`, () => json(row)))));
+  fill(root, rows.map((row, at) => el(".panel.preview", draw(row), fold(`Row ${at + 1} as JSON`, () => json(row.data)))));
 }

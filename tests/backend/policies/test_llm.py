@@ -163,3 +163,11 @@ def test_a_key_that_is_paired_with_another_endpoint_is_not_sent(tmp_path):
 def test_nothing_is_called_until_an_endpoint_is_named(tmp_path):
     done = rollbook(tmp_path, "run", "blackjack", "--policy", "llm:tiny", env={"OPENAI_BASE_URL": ""}, code=1)
     assert "--base-url" in done.stderr
+
+
+def test_an_action_that_the_environment_refuses_is_a_failed_try(db):
+    refused = '{"operation": "finalize", "patched_code": "x = 1"}'
+    with scripted_model(refused, '{"operation": "finalize"}') as model:
+        play_model(db, model.url, "code-review")
+    episode = get_episode(db, 1)
+    assert (episode.status, len(episode.steps), episode.messages[2].masked) == ("finished", 1, True)

@@ -1,0 +1,171 @@
+"""From a filter to training rows, with an account of every episode."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from rollbook.backend.datasets.chats import Chats
+from rollbook.backend.datasets.lengths import Lengths
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.datasets.pairs import find_pairs
+from rollbook.backend.datasets.report import Report
+from rollbook.backend.datasets.secrets import holds_a_secret
+from rollbook.backend.formats.base import Chat, Row, Unfit, Writer
+from rollbook.backend.formats.registry import WRITERS
+from rollbook.db import datasets
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import encode, json_line
+from rollbook.db.matches import preferences
+from rollbook.db.queries import find_episodes
+from rollbook.db.records import Episode
+from rollbook.db.scratch import Scratch
+
+PAIRED_AT_ONCE = 1000
+
+
+class Unit(NamedTuple):
+    """The rows of one episode, or of one pair."""
+
+    episodes: list[Episode]
+    family: str
+    split: str
+    rows: list[Row]
+    lines: list[bytes]
+
+
+class Selection:
+    """One pass over the matching episodes. The report is complete when `units()` ends."""
+
+    def __init__(
+        self,
+        db: Database,
+        options: ExportOptions,
+        *,
+        validation: float = 0,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> None:
+        self.writer: Writer = WRITERS.load(options.format)(options)
+        self.where = self.writer.default_filter if options.where is None else options.where
+        self.report = Report()
+        self._db, self._options, self._validation, self._on_progress = db, options, validation, on_progress
+        self._chats, self._lengths = Chats(db, options), Lengths(options.tokenizer)
+        self._held_out = [datasets.find(db, name) for name in options.exclude]
+
+    def units(self) -> Iterator[Unit]:
+        grouped = self.writer.paired or self._options.per_instance is not None
+        with closing(Scratch()) as self._seen:
+            for _, group in groupby(self._usable(grouped), key=lambda chat: _instance(chat.episode)):
+                self._kept = 0
+                yield from (self._pairs if self.writer.paired else self._singles)(group)
+        if not self.report.rows:
+            raise RollbookError(self._why_empty())
+
+    def _usable(self, best_first: bool) -> Iterator[Chat]:
+        for episode in find_episodes(self._db, self.where, best_first=best_first):
+            self.report.matched += 1
+            if self._on_progress and self.report.matched % 500 == 0:
+                self._on_progress(self.report.matched)
+            if episode.status == "running":
+                self.report.excluded.add("still running", episode.id)
+            elif episode.status == "error" and not self.writer.lossless:
+                self.report.excluded.add("ended in error", episode.id)
+            else:
+                yield self._chats.of(episode)
+
+    def _singles(self, chats: Iterator[Chat]) -> Iterator[Unit]:
+        for chat in chats:
+            try:
+                unit = self._admit([chat], self.writer.rows(chat), self.writer.identity(chat))
+            except Unfit as reason:
+                self.report.excluded.add(str(reason), chat.episode.id)
+            else:
+                self._count_in(chat)
+                yield unit
+
+    def _pairs(self, group: Iterator[Chat]) -> Iterator[Unit]:
+        while chats := list(islice(group, PAIRED_AT_ONCE)):
+            reasons = {
+                chat.episode.id: "no better or worse episode of its instance acts differently"
+                for chat in chats
+            }
+            picked = preferences(self._db, [chat.episode.id or 0 for chat in chats]) if len(chats) > 1 else []
+            for pair in find_pairs(chats, picked):
+                both = [pair.chosen, pair.rejected]
+                try:
+                    row = self.writer.pair_row(pair)
+                    unit = self._admit(both, [row], row.data)
+                except Unfit as reason:
+                    reasons |= {chat.episode.id: str(reason) for chat in both if chat.episode.id in reasons}
+                    continue
+                for chat in both:
+                    if reasons.pop(chat.episode.id, None):
+                        self._count_in(chat)
+                yield unit
+            for episode_id, why in reasons.items():
+                self.report.excluded.add(why, episode_id)
+
+    def _admit(self, chats: Sequence[Chat], rows: list[Row], identity: object) -> Unit:
+        """Apply the options that leave things out. Raises `Unfit`, or counts the rows as written."""
+        chat, options = chats[0], self._options
+        key = _hash(encode(identity))
+        family = f"{chat.episode.env}\n{chat.episode.family or key.hex()}"
+        for dataset in self._held_out:
+            if datasets.holds_family(self._db, dataset.id, family):
+                raise Unfit(f"its family is in the dataset {dataset.name}")
+        if options.per_instance and self._kept >= options.per_instance:
+            raise Unfit(f"not among the best {options.per_instance} of its instance")
+        rows, lengths = self._short_enough(chat, rows)
+        held_back = self._validation and int.from_bytes(_hash(family.encode())[:4]) < self._validation * 2**32
+        split = "validation" if held_back else "train"
+        if (earlier := self._seen.remember(key, split)) is not None:
+            self.report.duplicates += 1
+            if options.dedupe or earlier != split:
+                raise Unfit("a duplicate" if earlier == split else "a duplicate of a row in the other split")
+        lines = [json_line(row.data) for row in rows]
+        if any(map(holds_a_secret, lines)):
+            chat.notes.add("some text looks like a key or a token")
+        self._kept += 1
+        self.report.rows += len(rows)
+        self.report.lengths.update(lengths)
+        return Unit([each.episode for each in chats], family, split, rows, lines)
+
+    def _short_enough(self, chat: Chat, rows: list[Row]) -> tuple[list[Row], list[int]]:
+        if not rows[0].messages:
+            return rows, []
+        lengths = [self._lengths.of(row.messages, chat.tools) for row in rows]
+        if (limit := self._options.max_tokens) and max(lengths) > limit:
+            rows = [row for row, length in zip(rows, lengths, strict=True) if length <= limit]
+            lengths = [length for length in lengths if length <= limit]
+            if not rows:
+                raise Unfit(f"longer than {limit:,} tokens")
+            chat.notes.add(f"steps longer than {limit:,} tokens left out")
+        if (default := self.writer.trainer_length) and max(lengths) > default:
+            chat.notes.add(f"the trainer's default length of {default:,} tokens cuts off the answer")
+        return rows, lengths
+
+    def _count_in(self, chat: Chat) -> None:
+        episode = chat.episode
+        self.report.written += 1
+        self.report.sources[episode.env, episode.policy] += 1
+        if episode.policy_spec.settings.get("knows_answers"):
+            chat.notes.add(f"played by {episode.policy}, which is given the answers")
+        for note in sorted(chat.notes):
+            self.report.noted.add(note, episode.id)
+
+    def _why_empty(self) -> str:
+        if not self.report.matched:
+            wanted = f"No episode matches '{self.where}'" if self.where.strip() else "No episode is stored"
+            return f"{wanted}, so there is nothing to export. Label some episodes, or change the filter."
+        reasons = "; ".join(f"{count:,}: {reason}" for reason, count in self.report.left_out.items())
+        return f"No matching episode gives a row ({reasons}). Change the filter or the format."
+
+
+def _instance(episode: Episode) -> object:
+    return (episode.instance, episode.env, episode.seat) if episode.instance else episode.id
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()

@@ -1,0 +1,53 @@
+"""`openai`: rows for OpenAI's fine-tuning, which masks a turn by its weight."""
+
+from rollbook.backend.formats.base import Chat, Row, Unfit, Writer, need_answers, with_think_tags
+from rollbook.backend.models.wire import wire_message, wire_tool
+from rollbook.db.records import Json, Message
+
+
+class OpenAi(Writer):
+    description = "OpenAI fine-tuning"
+    least_rows = 10
+    fixed_columns = False
+    usage = """```python
+from openai import OpenAI
+
+client = OpenAI()
+upload = client.files.create(file=open("{file}", "rb"), purpose="fine-tune")
+client.fine_tuning.jobs.create(training_file=upload.id, model="MODEL")
+```"""
+
+    def rows(self, chat: Chat) -> list[Row]:
+        messages = chat.messages[: chat.targets()[-1] + 1]
+        need_answers(messages)
+        _need_matching_results(messages)
+        data: Json = {"messages": [_message(message) for message in messages]}
+        if chat.tools:
+            data["tools"] = [wire_tool(tool) for tool in chat.tools]
+        if any(message.masked for message in messages):
+            chat.notes.add("masked turns have weight 0")
+        return [Row(data, messages)]
+
+
+def _message(message: Message) -> Json:
+    row = wire_message(message) | {"content": with_think_tags(message)}
+    if not row["content"]:
+        if not message.tool_calls:
+            raise Unfit("a message is empty, which OpenAI refuses")
+        del row["content"]
+    if message.role == "assistant":
+        row["weight"] = int(not message.masked)
+    return row
+
+
+def _need_matching_results(messages: list[Message]) -> None:
+    open_calls: list[str] = []
+    for message in messages:
+        if message.role == "tool":
+            if message.tool_call_id not in open_calls:
+                raise Unfit("a tool result answers no call")
+            open_calls.remove(message.tool_call_id)
+        elif open_calls:
+            raise Unfit("a tool call has no result")
+        else:
+            open_calls = [call.id for call in message.tool_calls]

@@ -1,0 +1,34 @@
+"""`ragen`: the rows that `rollbook convert` writes, from stored episodes."""
+
+from rollbook.backend.formats.base import Chat, Row, Unfit, Writer
+from rollbook.backend.formats.ragen_prompt import ACTION_NAMES, RagenPrompt
+from rollbook.backend.template import Template
+from rollbook.db.records import Message
+
+
+class Ragen(Writer):
+    description = "The RAGEN trainer's prompts, as `rollbook convert` writes them"
+
+    def rows(self, chat: Chat) -> list[Row]:
+        episode, settings, steps = chat.episode, self.options.ragen, chat.steps_until_masked()
+        if episode.success is False and not settings.include_failed:
+            raise Unfit("failed, and failed episodes are not included")
+        if len(episode.steps) > settings.cap:
+            raise Unfit(f"more than {settings.cap} actions")
+        if any(step.observation is None for step in steps):
+            raise Unfit("no observations")
+        template = Template(episode.env_spec)
+        actions = [template.bare_answer(step.action) for step in steps]
+        prompt = RagenPrompt(settings)
+        states = [template.observation_text(step.observation or {}) for step in steps]
+        rows = prompt.messages(states, actions, [step.reward or 0.0 for step in steps])
+        if not set(actions) <= set(ACTION_NAMES):
+            # The opening is written for Blackjack, and would teach another game the wrong rules.
+            rules = template.system.content
+            rows[1]["content"] = rules + rows[1]["content"][rows[1]["content"].index("\n\nTurn 1:") :]
+        meta = {
+            "episode_return": episode.total_reward,
+            "episode_success": episode.success,
+            "global_step": episode.train_step,
+        }
+        return [Row({"messages": rows, "meta": meta}, [Message.model_validate(row) for row in rows])]

@@ -1,0 +1,75 @@
+"""`sharegpt`: rows for LLaMA-Factory, which skips any whose turns do not alternate."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import PurePath
+
+from rollbook.backend.formats.base import (
+    Chat,
+    Row,
+    Unfit,
+    Writer,
+    need_a_prompt,
+    need_answers,
+    need_object_arguments,
+    with_think_tags,
+)
+from rollbook.backend.formats.messages import note_template_traps
+from rollbook.db.jsontext import as_text
+from rollbook.db.records import Json, Message
+
+
+class ShareGpt(Writer):
+    description = "LLaMA-Factory, with its dataset_info.json"
+    trainer_length = 2048
+    spare_key = "name"
+    usage = "```yaml\ndataset_dir: .\ndataset: {stem}\n```"
+
+    def rows(self, chat: Chat) -> list[Row]:
+        messages = chat.until_masked()
+        need_a_prompt(messages)
+        need_answers(messages)
+        need_object_arguments(messages)
+        note_template_traps(chat, messages)
+        start = next(at for at, message in enumerate(messages) if message.role != "system")
+        turns = groupby(messages[start:], key=lambda message: message.role == "assistant")
+        data = {
+            "conversations": [
+                (_answer if answers else _question)(chat, list(group)) for answers, group in turns
+            ],
+            "system": "\n\n".join(message.content for message in messages[:start]),
+            "tools": as_text([tool.model_dump() for tool in chat.tools]) if chat.tools else "",
+        }
+        return [Row(data, messages)]
+
+    def index(self, files: Sequence[str]) -> Json:
+        columns = {"messages": "conversations", "system": "system", "tools": "tools"}
+        return {
+            PurePath(f).stem: {"file_name": f, "formatting": "sharegpt", "columns": columns} for f in files
+        }
+
+
+def _question(chat: Chat, messages: list[Message]) -> Json:
+    if any(message.role == "system" for message in messages):
+        raise Unfit("a system message comes in mid-conversation")
+    if len(messages) > 1:
+        chat.notes.add("consecutive user turns or tool results merged")
+    speaker = "observation" if messages[0].role == "tool" else "human"
+    return {"from": speaker, "value": "\n".join(message.content for message in messages)}
+
+
+def _answer(chat: Chat, messages: list[Message]) -> Json:
+    if len(messages) > 1:
+        raise Unfit("two assistant turns follow each other")
+    [message] = messages
+    if not message.tool_calls:
+        return {"from": "gpt", "value": with_think_tags(message)}
+    # LLaMA-Factory reads only a thought before the calls, so any text beside them goes there.
+    thought = "\n\n".join(filter(None, [message.reasoning, message.content]))
+    if message.content:
+        chat.notes.add("text beside a tool call written as its reasoning")
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
+    said = Message(
+        role="assistant", reasoning=thought, content=as_text(calls if len(calls) > 1 else calls[0])
+    )
+    return {"from": "function_call", "value": with_think_tags(said)}

@@ -1,0 +1,69 @@
+"""What an export would write and leave out, before it is downloaded."""
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from rollbook.backend.datasets.export import Export
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.datasets.report import LINKED_IDS, Findings, Report, episodes
+from rollbook.db.errors import RollbookError
+from rollbook.db.queries import last_change
+from rollbook.pages.components import charts, context, frame
+from rollbook.pages.components.text import plain
+
+CHECKED_AT_ONCE = 20_000
+
+
+def show(options: ExportOptions, matching: int) -> None:
+    key = (options.model_dump_json(), last_change(context.db()))
+    if st.session_state.get("checked", (None,))[0] != key:
+        if matching > CHECKED_AT_ONCE and not st.button(f"Check all {matching:,} episodes"):
+            return
+        st.session_state["checked"] = (key, *_check(options, matching))
+    _, report, refusal = st.session_state["checked"]
+    with st.container(horizontal=True):
+        st.metric("Episodes that match", f"{report.matched:,}")
+        st.metric("Rows", f"{report.rows:,}")
+        st.metric("Left out", f"{report.matched - report.written:,}")
+        st.metric(
+            "Duplicates", f"{report.duplicates:,}", help="In a small game, how often a move occurs is signal."
+        )
+    if refusal:
+        st.error(plain(refusal))
+    _findings(report.excluded, "Left out", ":material/block:")
+    _findings(report.noted, "Warning for", ":material/warning:")
+    for warning in report.file_warnings:
+        st.warning(plain(warning))
+    if histogram := report.histogram():
+        bars = go.Figure(
+            go.Bar(x=[f"≤ {size:,}" for size, _ in histogram], y=[count for _, count in histogram])
+        )
+        charts.show(
+            bars, "lengths", f"Row length in tokens{'' if options.tokenizer else ', estimated'}", "Rows", 150
+        )
+
+
+def _check(options: ExportOptions, matching: int) -> tuple[Report, str]:
+    bar = st.progress(0.0, "Checking")
+    export = Export(
+        context.db(),
+        on_progress=lambda done: bar.progress(min(1, done / matching), "Checking"),
+        **dict(options),
+    )
+    try:
+        return export.check(), ""
+    except RollbookError as error:
+        return export.report, str(error)
+    finally:
+        bar.empty()
+
+
+def _findings(findings: Findings, heading: str, icon: str) -> None:
+    for reason, count in findings.counts.most_common():
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"{icon} {heading} {episodes(count)}: {plain(reason)}", width="stretch")
+            frame.link(
+                "review",
+                "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}",
+                q=findings.filter(reason),
+            )
