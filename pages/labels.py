@@ -1,0 +1,179 @@
+"""How far the labels can be trusted, and a model to give more of them."""
+
+import threading
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from rollbook.backend.review.agreement import VERDICTS, Agreement, JudgeAgreement, measure_agreement
+from rollbook.backend.review.judge import CONCURRENCY, MAX_CHARACTERS, Judge, Judging
+from rollbook.backend.runs.plan import MAX_CONCURRENCY
+from rollbook.db.errors import RollbookError
+from rollbook.db.filter_syntax import quote
+from rollbook.db.opinions import last_rubric
+from rollbook.db.queries import count_episodes, last_change
+from rollbook.pages.components import context, frame, model_form
+from rollbook.pages.components.text import duration, plain, show_error
+
+REVIEWERS_SHOWN = 50
+_ALPHA_HELP = "Krippendorff's alpha: 1 is full agreement, and 0 is what chance would give."
+# The dashboard has one judge at a time, which every tab sees.
+_job: Judging | None = None
+_starting = threading.Lock()
+
+
+def render() -> None:
+    bar = st.container(horizontal=True, vertical_alignment="center")
+    where = bar.text_input(
+        "Filter",
+        key="where",  # Not `q`: Streamlit would drop that from the links to the Review page.
+        bind="query-params",
+        placeholder="Every episode. Narrow it with a filter, such as env:blackjack",
+        label_visibility="collapsed",
+    )
+    matching = count_episodes(context.db(), where)
+    for format in ("jsonl", "csv"):
+        address = f"/api/judgements/file?{urlencode({'where': where, 'format': format})}"
+        bar.link_button(f"Download {format.upper()}", address, icon=":material/download:")
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.subheader("Agreement", anchor=False)
+        if matching:
+            _agreement(_measured(where, last_change(context.db())), where)
+        elif where:
+            st.info("No episode matches this filter.")
+        else:
+            st.info("There are no episodes yet.")
+            frame.link("run", "Start a run")
+    with right:
+        st.subheader("Model judge", anchor=False)
+        with st.container():
+            if _job and _job.active:
+                _progress(_job)
+            elif _job:
+                _outcome(_job)
+        try:
+            _judge_form(where)
+        except RollbookError as error:
+            show_error(error)
+
+
+@st.cache_resource(max_entries=8, show_spinner="Comparing labels")
+def _measured(where: str, version: tuple[object, ...]) -> Agreement:
+    return measure_agreement(context.db(), where)
+
+
+def _review_link(label: str, *terms: str) -> None:
+    frame.link("review", label, q=" ".join(filter(None, terms)))
+
+
+def _agreement(agreement: Agreement, where: str) -> None:
+    if not agreement.reviewers:
+        st.info("None of these episodes has a label yet.")
+        _review_link("Label some episodes", where)
+        return
+    st.markdown(f"**People** · {plain(agreement.alpha.describe())}", help=_ALPHA_HELP)
+    if agreement.disputes:
+        _review_link(f"Review the {agreement.disputes:,} where people differ", where, "disagree:people")
+    _reviewers(agreement, where)
+    for name, judge in sorted(agreement.judges.items()):
+        _confusion(name, judge)
+    if agreement.model_disputes:
+        label = f"Review the {agreement.model_disputes:,} where a model and a person differ"
+        _review_link(label, where, "disagree:model")
+
+
+def _reviewers(agreement: Agreement, where: str) -> None:
+    reviewers = agreement.busiest_first()
+    rows = []
+    for name, source, counts in reviewers[:REVIEWERS_SHOWN]:
+        theirs = urlencode({"q": f"{where} reviewer:{quote(name)}".strip()})
+        rows.append(
+            {"Reviewer": plain(name), "Source": source}
+            | {label.capitalize(): f"{counts[label]:,}" for label in VERDICTS}
+            | {"Total": f"[{counts.total():,}](/review?{theirs})"}
+        )
+    with st.container(height=260 if len(rows) > 6 else "content", border=False):
+        st.table(rows, border="horizontal")
+    if len(reviewers) > len(rows):
+        st.caption(f"The busiest {len(rows)} of {len(reviewers):,} reviewers. `rollbook labels` lists all.")
+
+
+def _confusion(name: str, judge: JudgeAgreement) -> None:
+    st.markdown(f"**{plain(name)}** · {plain(judge.describe())}")
+    if judge.episodes:
+        rows = [
+            {"People say": said}
+            | {f"Model: {label}": f"{judge.confusion[said, label]:,}" for label in VERDICTS}
+            for said in VERDICTS
+        ]
+        st.table(rows, border="horizontal")
+
+
+def _judge_form(where: str) -> None:
+    if "rubric" not in st.session_state:
+        st.session_state["rubric"] = last_rubric(context.db())
+    rubric = st.text_area(
+        "Rubric",
+        key="rubric",
+        persist_state="session",
+        placeholder="Good if the agent checks its work before it answers. Bad if it guesses.",
+    )
+    model = model_form.choose()
+    first, second = st.columns(2)
+    concurrency = first.number_input("Requests at once", 1, MAX_CONCURRENCY, CONCURRENCY)
+    characters = second.number_input(
+        "Characters an episode", 200, None, MAX_CHARACTERS, 1000, help="A longer one loses its middle."
+    )
+    if not (model and rubric.strip()):
+        st.caption("Give a rubric and a model to see how many episodes there are to judge.")
+    elif not (_job and _job.active):
+        judge = Judge(
+            model=f"llm:{model.name}",
+            rubric=rubric,
+            settings=model.settings,
+            concurrency=concurrency,
+            max_characters=characters,
+        )
+        _offer(Judging(context.db(), judge, where))
+
+
+def _offer(job: Judging) -> None:
+    global _job
+    with st.container(horizontal=True, vertical_alignment="center"):
+        # Without a key, a click counts only if the number on the button is still true.
+        label = f"Judge {job.total:,} episode{'' if job.total == 1 else 's'}"
+        clicked = st.button(label, type="primary", disabled=not job.total)
+        free = f" Reused at no cost: {len(job.backlog.replaced):,}." if job.backlog.replaced else ""
+        st.caption(f"Already judged by this model and rubric: {job.backlog.current:,}.{free}")
+    if clicked:
+        with _starting:
+            if not (_job and _job.active):
+                _job = job.start()
+        st.rerun()
+
+
+@st.fragment(run_every=1)
+def _progress(job: Judging) -> None:
+    if not job.active:
+        st.rerun()
+    done, rate = job.progress.done, job.rate
+    facts = [job.judge.model, f"{done:,} of {job.total:,} episodes"]
+    if job.stopping:
+        facts.append("stopping once the last replies are in")
+    elif rate:
+        facts += [f"{rate:,.1f} a second", f"{duration((job.total - done) / rate)} left"]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.progress(done / job.total, plain(" · ".join(facts)))
+        st.button("Stop", icon=":material/stop:", on_click=job.stop, disabled=job.stopping)
+    if remarks := job.progress.remarks():
+        st.caption(plain("\n".join(remarks)))
+
+
+def _outcome(job: Judging) -> None:
+    progress = job.progress
+    lines = filter(None, [progress.halted, job.summary(), *progress.remarks()])
+    whole = progress.labelled + progress.restored == job.total
+    (st.error if progress.halted else st.success if whole else st.warning)(plain("\n".join(lines)))
+    if progress.labelled:
+        _review_link("Review the model-labelled episodes", f"reviewer:{quote(job.judge.model)}")

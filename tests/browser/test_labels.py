@@ -1,0 +1,79 @@
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from rollbook.backend.review.labels import label_episodes
+from rollbook.db.queries import count_episodes
+from support.models import scripted_model
+from support.tools import play, read_jsonl
+
+GOOD = '{"reason": "Sound.", "label": "good"}'
+
+
+@pytest.fixture
+def key_in_the_shell(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
+
+
+def test_agreement_is_shown_with_names_as_text_and_leads_to_the_disagreements(page, db):
+    name = "<script>alert(1)</script> ![x](/x.png) שלום 🎲"
+    play(db, episodes=4)
+    label_episodes(db, "good", ids=[1, 2], reviewer="first")
+    label_episodes(db, "bad", ids=[3, 4], reviewer="first")
+    page.goto("/labels")
+    expect(page.get_by_text("Alpha is undefined: no episode has labels from two")).to_be_visible()
+
+    label_episodes(db, "good", ids=[1, 2, 3], reviewer=name + "\ud800")
+    label_episodes(db, "bad", ids=[4], reviewer=name + "\ud800")
+    page.reload()
+    expect(page.get_by_text("Alpha is 0.53 on 4 episodes.")).to_be_visible()
+    expect(page.get_by_text(name + "\ufffd")).to_be_visible()
+    page.get_by_role("link", name="Review the 1 where people differ").click()
+    page.wait_for_url("**/review?*disagree*people*")
+
+
+def test_the_judgements_of_a_filter_download_in_both_formats(page, db):
+    play(db, episodes=3)
+    label_episodes(db, "good", where="", note="=1+1")
+    page.goto("/labels?where=id:2")
+    files = {}
+    for kind in ("JSONL", "CSV"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=f"Download {kind}").click()
+        files[kind] = download.value.path()
+    assert [(row["episode"], row["note"]) for row in read_jsonl(files["JSONL"])] == [(2, "=1+1")]
+    assert '"\'=1+1"' in files["CSV"].read_text("utf-8-sig")
+    assert page.request.get("/api/judgements/file?where=lable:good").status == 400
+
+
+def test_a_judge_counts_first_survives_a_reload_stops_and_goes_on(key_in_the_shell, page, db):
+    def choose_the_model():
+        page.get_by_role("textbox", name="Endpoint").fill(model.url)
+        page.keyboard.press("Enter")
+
+    play(db, episodes=10)
+    label_episodes(db, "bad", ids=[1])
+    release = threading.Event()
+    with scripted_model(GOOD, GOOD, lambda _: release.wait(90) and GOOD) as model:
+        page.goto("/labels")
+        page.get_by_role("textbox", name="Rubric").fill("Be strict.")
+        choose_the_model()
+        expect(page.get_by_role("button", name="Judge 10 episodes")).to_be_visible()
+        assert model.requests == []
+        page.get_by_role("button", name="Judge 10 episodes").click()
+        expect(page.get_by_text("2 of 10 episodes")).to_be_visible()
+        assert count_episodes(db, "label:good") >= 1
+
+        page.reload()
+        page.get_by_test_id("stMain").get_by_role("button", name="Stop").click()
+        expect(page.get_by_text("stopping once")).to_be_visible()
+        release.set()
+        expect(page.get_by_text("Not reached: 4")).to_be_visible()
+
+        choose_the_model()
+        page.get_by_role("button", name="Judge 4 episodes").click()
+        expect(page.get_by_text("labelled 4 of 4")).to_be_visible()
+    expect(page.get_by_text("Agrees with people on 0 of 1")).to_be_visible()
+    expect(page.get_by_role("link", name="where a model and a person differ")).to_be_visible()
+    assert (len(model.requests), set(model.keys)) == (10, {None})
