@@ -35,7 +35,9 @@ class DuelStage(NamedTuple):
 def arena_sizes(db: Database) -> dict[str, tuple[int, int]]:
     """For each arena, its number of matches and its latest match. Together they change with any write."""
     with db.read() as connection:
-        rows = connection.exec_driver_sql("SELECT arena, count(*), max(id) FROM match GROUP BY 1 ORDER BY 1")
+        rows = connection.exec_driver_sql(
+            "SELECT arena, count(*), max(id) FROM match WHERE arena != '' GROUP BY 1"
+        )
         return {arena: (count, latest) for arena, count, latest in rows}
 
 

@@ -28,14 +28,13 @@ _MAJORITY = """(
 _SETTLE = f"""
     UPDATE episode SET label = coalesce({_MAJORITY.format("person")}, {_MAJORITY.format("model")})
     WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'label')"""
-# One reviewer's `skip` is enough to keep a step out of training.
+# The latest mark on a step stands, whoever made it.
 _SETTLE_MARKS = """
     UPDATE episode SET marks = (
         SELECT nullif(json_group_object(CAST(step AS TEXT), mark), '{}') FROM (
-            SELECT step, max(value) AS mark FROM (
-                SELECT step, value, max(id) FROM judgement j
-                WHERE j.episode = episode.id AND kind = 'mark' AND undone_at IS NULL GROUP BY step, reviewer)
-            WHERE value != 'none' GROUP BY step))
+            SELECT step, value AS mark, max(id) FROM judgement j
+            WHERE j.episode = episode.id AND kind = 'mark' AND undone_at IS NULL GROUP BY step)
+        WHERE mark != 'none')
     WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'mark')"""
 
 

@@ -11,6 +11,8 @@ from rollbook.db.sql import LISTED, listed
 
 MAX_OPPONENTS = 8
 """An episode meets at most this many earlier ones, so matches grow in step with episodes."""
+UNRATED = ""
+"""The arena of a preference between two episodes of one player."""
 
 
 class Match(NamedTuple):
@@ -23,6 +25,7 @@ class Match(NamedTuple):
     source: str
     left_episode: int | None = None
     right_episode: int | None = None
+    batch: str | None = None
 
 
 Ratings = dict[tuple[str, str], float]
@@ -71,13 +74,42 @@ def store(connection: Connection, played: Sequence[Match], rate: Rate) -> None:
     ratings = {(arena, player): elo for arena, player, elo in rows}
     connection.exec_driver_sql(
         "INSERT INTO match (arena, left_player, right_player, score, instance, source, left_episode, "
-        "right_episode, left_elo, right_elo) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "right_episode, batch, left_elo, right_elo) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(*match, *elos) for match, elos in zip(played, rate(played, ratings), strict=True)],
     )
-    connection.exec_driver_sql(
-        "INSERT OR REPLACE INTO rating (arena, player, elo) VALUES (?, ?, ?)",
-        [(*key, elo) for key, elo in ratings.items()],
-    )
+    _store_ratings(connection, ratings)
+
+
+def _store_ratings(connection: Connection, ratings: Ratings) -> None:
+    if ratings:
+        sql = "INSERT OR REPLACE INTO rating (arena, player, elo) VALUES (?, ?, ?)"
+        connection.exec_driver_sql(sql, [(*key, elo) for key, elo in ratings.items()])
+
+
+def remove_episodes(connection: Connection, ids: Sequence[int]) -> set[str]:
+    """Delete their matches. Returns the arenas, which must then be rated again."""
+    sql = f"DELETE FROM match WHERE left_episode IN {LISTED} OR right_episode IN {LISTED} RETURNING arena"
+    return set(connection.exec_driver_sql(sql, (listed(ids),) * 2).scalars())
+
+
+def remove_batch(connection: Connection, batch: str, rate: Rate) -> None:
+    deleted = connection.exec_driver_sql("DELETE FROM match WHERE batch = ? RETURNING arena", (batch,))
+    for arena in set(deleted.scalars()):
+        rate_again(connection, arena, rate)
+
+
+def rate_again(connection: Connection, arena: str, rate: Rate) -> None:
+    """Work out an arena's Elo history from the matches that it has now."""
+    sql = "SELECT id, left_player, right_player, score FROM match WHERE arena = ? AND id > ? ORDER BY id LIMIT 10000"
+    ratings: Ratings = {}
+    last = 0
+    while rows := connection.exec_driver_sql(sql, (arena, last)).all():
+        after = rate([Match(arena, left, right, score, None, "") for _, left, right, score in rows], ratings)
+        changes = [(*elos, row.id) for elos, row in zip(after, rows, strict=True)]
+        connection.exec_driver_sql("UPDATE match SET left_elo = ?, right_elo = ? WHERE id = ?", changes)
+        last = rows[-1].id
+    connection.exec_driver_sql("DELETE FROM rating WHERE arena = ?", (arena,))
+    _store_ratings(connection, ratings)
 
 
 def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
@@ -122,6 +154,6 @@ def _on_one_instance(connection: Connection, ids: str) -> list[Match]:
 
 
 def _not_yet_stored(connection: Connection, found: list[Match]) -> list[Match]:
-    sql = f"SELECT left_episode, right_episode FROM match WHERE left_episode IN {LISTED}"
+    sql = f"SELECT left_episode, right_episode FROM match WHERE left_episode IN {LISTED} AND batch IS NULL"
     stored = set(map(tuple, connection.exec_driver_sql(sql, (listed({m.left_episode for m in found}),))))
     return [match for match in found if (match.left_episode, match.right_episode) not in stored]

@@ -48,12 +48,28 @@ def last_change(db: Database) -> tuple[object, ...]:
 def summaries(
     db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
 ) -> Iterator[Json]:
-    """Lines of a list, newest first. `after` is the id on the last line of the page before."""
+    """Lines of a list, newest first or as the filter sorts. `after` is the id on the last line of the page before."""
     selection = compile_filter(where)
-    sql = selection.sql(_SUMMARY, f"AND {selection.id} < ? ORDER BY {selection.id} DESC LIMIT ?")
-    parameters = (*selection.parameters, after or MAX_INTEGER, -1 if limit is None else limit)
+    if selection.sort:
+        key = f"{selection.sort}, e.id"
+        later = f"({key}) < (SELECT {key} FROM episode e WHERE id = ?)" if after else "? IS NULL"
+        sql = selection.sql(_SUMMARY, f"AND {later} ORDER BY {selection.sort} DESC, e.id DESC LIMIT ?")
+    else:
+        sql = selection.sql(
+            _SUMMARY, f"AND {selection.id} < coalesce(?, {MAX_INTEGER}) ORDER BY {selection.id} DESC LIMIT ?"
+        )
+    parameters = (*selection.parameters, after, -1 if limit is None else limit)
     with db.read() as connection:
         yield from map(_summary, connection.exec_driver_sql(sql, parameters))
+
+
+def standing(db: Database, episode_id: int) -> Json:
+    """An episode's effective label and marks."""
+    with db.read() as connection:
+        row = connection.exec_driver_sql(
+            "SELECT label, marks FROM episode WHERE id = ?", (episode_id,)
+        ).first()
+    return {"label": row.label, "marks": decode(row.marks or "{}")} if row else {}
 
 
 def _summary(row: Row[Any]) -> Json:

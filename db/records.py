@@ -160,7 +160,7 @@ class Episode(Record):
 class Judgement(Record):
     """What a reviewer said about an episode or one of its steps."""
 
-    kind: Literal["label", "mark", "tag", "note"]
+    kind: Literal["label", "mark", "tag", "note", "pick"]
     value: str = ""
     step: int | None = None
     note: str = ""

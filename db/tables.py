@@ -153,6 +153,7 @@ class MatchRow(Table, table=True):
         Index("match_arena", "arena"),
         Index("match_left", "left_episode"),
         Index("match_right", "right_episode"),
+        Index("match_batch", "batch", sqlite_where=text("batch IS NOT NULL")),
         {"sqlite_autoincrement": True},
     )
 
@@ -168,6 +169,8 @@ class MatchRow(Table, table=True):
     # Both players' Elo after the match.
     left_elo: float
     right_elo: float
+    # The judgement behind a match that a reviewer decided.
+    batch: str | None
 
 
 class RatingRow(Table, table=True):

@@ -4,7 +4,7 @@ import streamlit as st
 
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.db import tallies
-from rollbook.db.filters import KEYS
+from rollbook.db.filters import KEYS, SORTS
 from rollbook.db.runs import recent_runs
 from rollbook.pages.components import context, frame
 
@@ -15,4 +15,6 @@ def render() -> None:
         st.info("There is nothing to review yet.")
         frame.link("overview", "Play a first batch")
         return
-    frame.mount("review", "review", database=db.identity(), reviewer=default_reviewer(), keys=list(KEYS))
+    frame.mount(
+        "review", "review", database=db.identity(), reviewer=default_reviewer(), keys=KEYS, sorts=SORTS
+    )

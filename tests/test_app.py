@@ -39,17 +39,17 @@ def test_streamlit_run_binds_to_loopback_and_refuses_other_sites(db):
     ):
         assert {c.laddr.ip for c in psutil.Process(dashboard.process.pid).net_connections()} == {"127.0.0.1"}
         assert "default-src 'self'" in web.get("/").headers["content-security-policy"]
-        label = {"id": 1, "label": "good", "batch": "one"}
+        label = {"id": 1, "value": "good", "batch": "one"}
         for foreign in (
             {"Origin": "http://other.test"},
             {"Host": "other.test"},
             {"Sec-Fetch-Site": "cross-site"},
         ):
-            assert web.post("/api/label", json=label, headers=foreign).status_code == 403
+            assert web.post("/api/judge", json=label, headers=foreign).status_code == 403
             assert web.get("/api/export?where=", headers=foreign).status_code == 403
         assert "nothing to export" in web.get("/api/export").json()["error"]
-        assert web.post("/api/label", content=b"{").status_code == 400
-        assert web.post("/api/label", json=label, headers={"Origin": dashboard.url}).json()["label"] == "good"
+        assert web.post("/api/judge", content=b"{").status_code == 400
+        assert web.post("/api/judge", json=label, headers={"Origin": dashboard.url}).json()["label"] == "good"
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

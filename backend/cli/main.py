@@ -8,7 +8,16 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from rollbook.backend.cli import converting, exporting, playing, rating, reviewing, serving
+from rollbook.backend.cli import (
+    converting,
+    exporting,
+    judging,
+    playing,
+    rating,
+    reviewing,
+    serving,
+    verifying,
+)
 from rollbook.backend.cli.common import DbOption, warn
 from rollbook.db.errors import RollbookError, describe
 
@@ -20,6 +29,10 @@ app.command()(playing.run)
 app.command(context_settings={"ignore_unknown_options": True})(reviewing.ls)
 app.command()(reviewing.show)
 app.command()(reviewing.label)
+app.command()(reviewing.delete)
+app.command(context_settings={"ignore_unknown_options": True})(judging.labels)
+app.command(context_settings={"ignore_unknown_options": True})(judging.judge)
+app.command(context_settings={"ignore_unknown_options": True})(verifying.verify)
 app.command()(exporting.export)
 app.command()(exporting.datasets)
 app.command()(converting.convert)

@@ -1,4 +1,4 @@
-"""`ls`, `show` and `label`."""
+"""`ls`, `show`, `label` and `delete`."""
 
 import sys
 from typing import Annotated, Literal
@@ -96,3 +96,27 @@ def label(
     if not receipt.episodes:
         raise RollbookError(f"No episode matches '{where}', so nothing was labelled.")
     say(f"Labelled {plural(receipt.episodes, 'episode')} {value}.")
+
+
+def delete(
+    where: Annotated[str | None, typer.Option(metavar="FILTER", help="Delete every match.")] = None,
+    run: Annotated[int | None, typer.Option(min=1, help="Delete this run, with its episodes.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    db: DbOption = None,
+) -> None:
+    """Delete episodes, with their labels and matches. Frozen datasets stay whole."""
+    from rollbook.backend.review import tidy
+    from rollbook.db.queries import count_episodes
+
+    if (where is None) == (run is None):
+        raise typer.BadParameter("Give either --where FILTER or --run RUN.")
+    with open_db(db) as database:
+        count = count_episodes(database, f"run:{run}" if where is None else where)
+        if not yes:
+            typer.confirm(f"Delete {plural(count, 'episode')} for good?", abort=True, err=True)
+        deleted = (
+            tidy.delete_run(database, run, count)
+            if run
+            else tidy.delete_episodes(database, where or "", count)
+        )
+    say(f"Deleted {plural(deleted, 'episode')}.")

@@ -1,16 +1,20 @@
-"""Judging episodes."""
+"""Judging episodes: labels, notes, tags and marks on steps."""
 
 import getpass
 import os
+import re
 from collections.abc import Sequence
 
-from rollbook.db import judgements
+from rollbook.backend.ratings.elo import rate
+from rollbook.db import judgements, picks
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.judgements import Receipt
+from rollbook.db.queries import summaries
 from rollbook.db.records import Judgement
 
 LABELS = ("good", "bad", "unsure", "none")
+MARKS = ("skip", "keep", "none")
 MAX_NAME_LENGTH = 200
 MAX_NOTE_LENGTH = 20_000
 
@@ -20,6 +24,13 @@ def default_reviewer() -> str:
         return os.environ.get("ROLLBOOK_REVIEWER") or getpass.getuser()
     except (KeyError, OSError):
         return "reviewer"
+
+
+def reviewer_name(given: str | None) -> str:
+    name = (given or "").strip() or default_reviewer()
+    if len(name) > MAX_NAME_LENGTH:
+        raise RollbookError(f"A reviewer's name has at most {MAX_NAME_LENGTH} characters.")
+    return name
 
 
 def label_episodes(
@@ -32,15 +43,42 @@ def label_episodes(
     note: str = "",
     batch: str | None = None,
 ) -> Receipt:
-    """Label the episodes that are in `ids` and match `where`. `none` withdraws the reviewer's label."""
-    if label not in LABELS:
-        raise RollbookError(f"'{label}' is not a label. {suggest(label, LABELS)}")
+    """`none` withdraws the reviewer's label."""
+    judgement = Judgement(kind="label", value=label, note=note, reviewer=reviewer_name(reviewer))
+    return record(db, judgement, ids=ids, where=where, batch=batch)
+
+
+def record(
+    db: Database,
+    judgement: Judgement,
+    *,
+    ids: Sequence[int] | None = None,
+    where: str | None = None,
+    batch: str | None = None,
+) -> Receipt:
+    """Check a judgement, and give it to the episodes that are in `ids` and match `where`."""
+    kind, value = judgement.kind, judgement.value
     if ids is None and where is None:
-        raise RollbookError("Name the episodes to label, by their ids or by a filter.")
-    reviewer = (reviewer or "").strip() or default_reviewer()
-    if len(reviewer) > MAX_NAME_LENGTH or len(note) > MAX_NOTE_LENGTH:
-        raise RollbookError(
-            f"A name has at most {MAX_NAME_LENGTH} characters, and a note {MAX_NOTE_LENGTH:,}."
-        )
-    judgement = Judgement(kind="label", value=label, note=note, reviewer=reviewer)
+        raise RollbookError("Name the episodes, by their ids or by a filter.")
+    if len(judgement.note) > MAX_NOTE_LENGTH:
+        raise RollbookError(f"A note has at most {MAX_NOTE_LENGTH:,} characters.")
+    if (choices := {"label": LABELS, "mark": MARKS}.get(kind)) and value not in choices:
+        raise RollbookError(f"'{value}' is not a {kind}. {suggest(value, choices)}")
+    if kind == "tag" and not re.fullmatch(r"-?[^\s,-][^\s,]{0,59}", value):
+        raise RollbookError("A tag is one word of up to 60 characters. A minus before it removes it.")
+    if kind == "mark":
+        _need_step(db, ids, judgement.step)
     return judgements.append(db, judgement, ids=ids, where=where or "", batch=batch)
+
+
+def undo(db: Database, batch: str) -> None:
+    judgements.undo(db, batch)
+    picks.withdraw_pick(db, batch, rate)
+
+
+def _need_step(db: Database, ids: Sequence[int] | None, step: int | None) -> None:
+    if not ids or len(ids) > 1 or step is None or step < 0:
+        raise RollbookError("A mark goes on one step of one episode.")
+    for summary in summaries(db, f"id:{ids[0]}"):
+        if step >= summary["steps"]:
+            raise RollbookError(f"Episode {ids[0]} has no step {step + 1}.")

@@ -1,19 +1,20 @@
 """What the Review page asks of the server."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from rollbook.backend.review.labels import label_episodes
+from rollbook.backend.review import compare, labels, tidy
 from rollbook.backend.review.replay import replays
 from rollbook.db import judgements
-from rollbook.db.queries import count_episodes, summaries
-from rollbook.db.records import MAX_INTEGER, Json
+from rollbook.db.facets import facets, return_histogram
+from rollbook.db.queries import count_episodes, standing, summaries
+from rollbook.db.records import MAX_INTEGER, Json, Judgement
+from rollbook.db.saved_filters import save_filter, saved_filters
 from rollbook.pages.components.context import db
 from rollbook.pages.components.endpoints import endpoint
 
 EpisodeId = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
-Batch = Annotated[str, Field(min_length=1, max_length=64)]
 
 
 class Listing(BaseModel):
@@ -26,30 +27,75 @@ class Wanted(BaseModel):
     ids: list[EpisodeId] = Field(max_length=200)
 
 
-class Act(BaseModel):
+class One(BaseModel):
     id: EpisodeId
-    batch: Batch
 
 
-class Labelling(Act):
-    label: str
+class Act(BaseModel):
+    """It is about the episode `id`, or else about all that match `where`."""
+
+    id: EpisodeId | None = None
+    where: str | None = None
+    batch: str = Field(min_length=1, max_length=64)
     reviewer: str = ""
 
 
-def _standing(episode_id: int) -> Json:
-    """The episode's label and history after an act, for the page to show in place of its guess."""
-    summary = next(iter(summaries(db(), f"id:{episode_id}")), {})
-    return {"label": summary.get("label"), "judgements": judgements.history(db(), [episode_id])[episode_id]}
+class Judging(Act):
+    kind: Literal["label", "mark", "tag", "note"] = "label"
+    value: str = ""
+    step: int | None = Field(default=None, ge=0, le=MAX_INTEGER)
+    note: str = ""
 
 
-def _label(asked: Labelling) -> Json:
-    label_episodes(db(), asked.label, ids=[asked.id], reviewer=asked.reviewer, batch=asked.batch)
-    return _standing(asked.id)
+class Picking(Act):
+    id: EpisodeId
+    other: EpisodeId
+    better: Literal["this", "other", "neither"]
+
+
+class Saving(BaseModel):
+    name: str = Field(min_length=1, max_length=80)
+    where: str | None = None
+
+
+class Deleting(BaseModel):
+    where: str
+    expected: int
+
+
+def _after(act: Act) -> Json:
+    """Where the episode stands now, for the page to show in place of its guess."""
+    if act.id is None:
+        return {}
+    return standing(db(), act.id) | {"judgements": judgements.history(db(), [act.id])[act.id]}
+
+
+def _judge(asked: Judging) -> Json:
+    said = asked.model_dump(include={"kind", "value", "step", "note"})
+    judgement = Judgement(**said, reviewer=labels.reviewer_name(asked.reviewer))
+    ids = None if asked.id is None else [asked.id]
+    receipt = labels.record(db(), judgement, ids=ids, where=asked.where, batch=asked.batch)
+    return _after(asked) | {"episodes": receipt.episodes}
+
+
+def _pick(asked: Picking) -> Json:
+    score = {"this": 1.0, "neither": 0.5, "other": 0.0}[asked.better]
+    compare.pick(db(), asked.id, asked.other, score, labels.reviewer_name(asked.reviewer), asked.batch)
+    return _after(asked)
 
 
 def _undo(asked: Act) -> Json:
-    judgements.undo(db(), asked.batch)
-    return _standing(asked.id)
+    labels.undo(db(), asked.batch)
+    return _after(asked)
+
+
+def _overview(asked: Listing) -> Json:
+    where = asked.where
+    return {
+        "facets": facets(db(), where),
+        "returns": return_histogram(db(), where),
+        "saved": saved_filters(db()),
+    }
 
 
 ROUTES = [
@@ -57,7 +103,14 @@ ROUTES = [
         "GET", "episodes", Listing, lambda a: list(summaries(db(), a.where, after=a.after, limit=a.limit))
     ),
     endpoint("GET", "count", Listing, lambda asked: count_episodes(db(), asked.where)),
+    endpoint("GET", "facets", Listing, _overview),
+    endpoint("GET", "rivals", One, lambda asked: compare.rivals(db(), asked.id)),
     endpoint("POST", "replays", Wanted, lambda asked: replays(db(), asked.ids)),
-    endpoint("POST", "label", Labelling, _label),
+    endpoint("POST", "judge", Judging, _judge),
+    endpoint("POST", "pick", Picking, _pick),
     endpoint("POST", "undo", Act, _undo),
+    endpoint("POST", "filters", Saving, lambda asked: save_filter(db(), asked.name, asked.where)),
+    endpoint(
+        "POST", "delete", Deleting, lambda asked: tidy.delete_episodes(db(), asked.where, asked.expected)
+    ),
 ]

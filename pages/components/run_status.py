@@ -2,7 +2,9 @@
 
 import streamlit as st
 
+from rollbook.backend.review.tidy import delete_run
 from rollbook.db.errors import RollbookError
+from rollbook.db.queries import count_episodes
 from rollbook.db.runs import Run, request_stop
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.text import duration, plain, show_error
@@ -50,3 +52,19 @@ def controls(run: Run) -> None:
         show_error(error)
     if run.tally.episodes:
         frame.link("review", "Review", q=f"run:{run.id}")
+
+
+@st.dialog("Delete this run?")
+def confirm_delete(run: Run) -> None:
+    count = count_episodes(context.db(), f"run:{run.id}")
+    st.markdown(title(run))
+    st.write("This cannot be undone. Its labels and matches go too. Frozen datasets stay whole.")
+    if st.button(f"Delete {count:,} episodes", type="primary"):
+        try:
+            with st.spinner("Deleting"):
+                delete_run(context.db(), run.id, count)
+        except RollbookError as error:
+            show_error(error)
+            return
+        st.query_params.pop("run", None)
+        st.rerun()

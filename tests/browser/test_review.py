@@ -62,13 +62,13 @@ def test_typing_a_filter_labels_nothing_and_a_wrong_one_is_explained(page, db):
 def test_a_label_that_cannot_be_saved_shows_as_unsaved_and_survives_a_reload(page, db):
     play(db)
     open_review(page)
-    page.route("**/api/label*", lambda route: route.abort())
+    page.route("**/api/judge*", lambda route: route.abort())
     page.keyboard.press("g")
     expect(page.get_by_text("good (unsaved)")).to_be_visible()
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()
     expect(page.get_by_text("1 unsaved")).to_be_visible()
-    page.unroute("**/api/label*")
+    page.unroute("**/api/judge*")
     wait_until(lambda: page.wait_for_timeout(50) or get_episode(db, 10).label == "good")
 
 

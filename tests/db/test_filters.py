@@ -8,7 +8,7 @@ from rollbook.backend.review.labels import label_episodes
 from rollbook.db.episodes import add_episodes
 from rollbook.db.errors import FilterError
 from rollbook.db.filter_syntax import quote
-from rollbook.db.filters import KEYS
+from rollbook.db.filters import KEYS, SORTS
 from rollbook.db.queries import count_episodes, summaries
 from support.tools import make_episode
 
@@ -61,6 +61,7 @@ def stored(db):
         ("meta.k>2", [1]),
         ("meta.on:true", [1]),
         ("meta.a.b:1", [2]),
+        ("usable sample:5 -label:good", [2]),
         ("-meta.k:x", [1, 3]),
         ("id:99999999999999999999999", []),
         ('''env:"x' OR 1=1 --"''', []),
@@ -81,6 +82,8 @@ def test_a_filter_selects(stored, text, ids):
         ("env>3", "is not a number"),
         ("label: good", "needs a value"),
         ('"usable ace', "never closed"),
+        ("sort:retrun", "Did you mean 'return-"),
+        ("sample:many", "one whole number"),
         ("!!!", "only letters and digits"),
         ("id:" + ",".join(["1"] * 500), "Use a range"),
     ],
@@ -110,3 +113,27 @@ def test_any_text_is_a_filter_or_a_filter_error(stored, pieces):
 def test_any_name_can_be_quoted(db, name):
     [episode_id] = add_episodes(db, [make_episode({}, policy=name)])
     assert count_episodes(db, f"policy:{quote(name)} id:{episode_id}") == 1
+
+
+@pytest.mark.parametrize("sort", SORTS)
+def test_sorted_pages_hold_every_episode_once(db, sort):
+    add_episodes(db, [make_episode({"text": "a"}, total_reward=[None, 1, 1, -2][n % 4]) for n in range(20)])
+    rows, where = [], f"a sort:{sort}"
+    while page := list(summaries(db, where, after=rows[-1]["id"] if rows else None, limit=3)):
+        rows += page
+    assert rows == list(summaries(db, where))
+    assert len({row["id"] for row in rows}) == 20
+    if sort == "return-asc":
+        assert [row["return"] for row in rows] == [-2] * 5 + [1] * 10 + [None] * 5
+
+
+def test_a_sample_is_seeded_spread_out_and_not_refilled(db):
+    add_episodes(db, [make_episode({}) for _ in range(1000)])
+    first, again, other = (
+        {row["id"] for row in summaries(db, f"sample:200 sample-seed:{n}")} for n in (1, 1, 2)
+    )
+    assert first == again
+    assert 20 < len(first & other) < 60
+    assert 80 < sum(n <= 500 for n in first) < 120
+    label_episodes(db, "good", ids=sorted(first)[:5])
+    assert count_episodes(db, "sample:200 sample-seed:1 label:none") == 195

@@ -3,8 +3,8 @@ import { bubble, chat } from "./chat.js";
 import { el, fill, fold, json } from "./dom.js";
 
 function draw({ data, messages }) {
-  if (data.chosen) return [chat(data.prompt), el("h6.good", "Chosen"), bubble(data.chosen[0]), el("h6.bad", "Rejected"), bubble(data.rejected[0])];
-  return messages.length ? [chat(messages), "label" in data && el("h6", `Label: ${data.label}`)] : json(data);
+  if (data.chosen) return [chat(data.prompt), el(".subhead.good", "Chosen"), bubble(data.chosen[0]), el(".subhead.bad", "Rejected"), bubble(data.rejected[0])];
+  return messages.length ? [chat(messages), "label" in data && el(".subhead", `Label: ${data.label}`)] : json(data);
 }
 
 export function mount(root, { rows }) {

@@ -1,20 +1,25 @@
-// The Review page. A key changes the screen at once and names its episode, so speed cannot misplace a label.
-import { get, newKey } from "./api.js";
+// The Review page: its layout, its keys, and what is on screen.
+import { get } from "./api.js";
+import { openBulk } from "./bulk.js";
+import { openCompare } from "./compare.js";
 import { openDialog } from "./dialog.js";
 import { button, count, debounced, el, fill, plural, signed } from "./dom.js";
 import { download } from "./download.js";
 import { drawList, labelBadge } from "./episode_list.js";
+import { Judging } from "./judging.js";
 import { bindKeys, keyTable } from "./keys.js";
 import { outbox } from "./outbox.js";
 import { Queue } from "./queue.js";
+import { drawRefine } from "./refine.js";
+import { openRemarks, remarks } from "./remarks.js";
 import { Replay } from "./replay.js";
 
 const EXAMPLE = 'Filter, such as: policy:optimal return>=1 label:none "usable ace"';
 
 class Review {
   queue = null;
-  total = null;
-  done = [];
+  judging = new Judging(this);
+  #refining = false;
   #onScreen;
 
   constructor(root, settings, signal) {
@@ -25,10 +30,15 @@ class Review {
     this.matches = el("span.dim.matches");
     this.notice = el("span.grow", { role: "status" });
     this.saving = el("span.saving", { role: "status" });
-    this.list = el(".list.panel");
+    this.list = el(".list");
+    this.refine = el(".refine", { hidden: true });
+    this.sideTabs = el(".tabs");
+    this.remarks = el(".remarks.grow");
+    this.progress = el("span.progress");
     this.heading = el(".heading.grow");
     this.bindings = this.#bindings();
     fill(root, this.#layout());
+    this.#showRefine(false);
     bindKeys(this.bindings, signal);
     signal.addEventListener("abort", () => this.replay.pause());
     outbox.onchange = (act) => this.#saved(act);
@@ -46,23 +56,36 @@ class Review {
       this.filter,
       this.matches,
       button("Download JSONL", () => download({ where: this.queue.where }, (...said) => this.say(...said), this.signal), null, { title: "Every episode that matches this filter" }),
+      button("All…", () => this.#attempt(openBulk), "a", { title: "Label, tag or delete every match" }),
       button("Help", () => this.help(), "?"),
     );
     const verdicts = ["good", "bad", "unsure"].map((label) =>
-      button(label[0].toUpperCase() + label.slice(1), () => this.label(label), label[0], { className: `rb-${label}` }),
+      button(label[0].toUpperCase() + label.slice(1), () => this.judging.label(label), label[0], { className: `rb-${label}` }),
     );
-    const episode = el(".episode.panel", el(".row", this.heading, verdicts, button("Undo", () => this.undo(), "z")), this.replay.node);
-    return el(".review", toolbar, this.list, episode, el(".row.footer", this.notice, this.saving));
+    const tools = this.bindings.filter(({ title }) => title).map(({ title, keys, action, does }) => button(title, action, keys[0], { title: does }));
+    const top = el(".row", this.heading, verdicts, button("Undo", () => this.judging.undo(), "z"));
+    const episode = el(".episode.panel", top, el(".row.tools", this.remarks, tools), this.replay.node);
+    const name = el("input.name", { value: this.judging.reviewer, maxLength: 200, dir: "auto", onchange: () => (this.judging.reviewer = name.value) });
+    const footer = el(".row.footer", this.progress, this.notice, this.saving, el("label", "Reviewer ", name));
+    return el(".review", toolbar, el(".finder.panel", this.sideTabs, this.list, this.refine), episode, footer);
   }
 
   #bindings() {
-    const { replay } = this;
+    const { replay, judging } = this;
+    const remark = (focus) => this.queue?.current && openRemarks(this.root, this.queue.current, judging, focus);
     return [
-      { keys: ["g"], does: "Label good, and go on", action: () => this.label("good") },
-      { keys: ["b"], does: "Label bad, and go on", action: () => this.label("bad") },
-      { keys: ["u"], does: "Label unsure, and go on", action: () => this.label("unsure") },
-      { keys: ["x"], does: "Withdraw your label", action: () => this.label("none") },
-      { keys: ["z"], does: "Undo", action: () => this.undo() },
+      { keys: ["g"], does: "Label good, and go on", action: () => judging.label("good") },
+      { keys: ["b"], does: "Label bad, and go on", action: () => judging.label("bad") },
+      { keys: ["u"], does: "Label unsure, and go on", action: () => judging.label("unsure") },
+      { keys: ["x"], does: "Withdraw your label", action: () => judging.label("none") },
+      { keys: ["z"], does: "Undo", action: () => judging.undo() },
+      { keys: ["n"], title: "Note", does: "Write a note, or see the history", action: () => remark("note") },
+      { keys: ["t"], does: "Edit the tags", action: () => remark("tags") },
+      { keys: ["m"], title: "Mark step", does: "Keep this step out of training, or put it back", action: () => judging.toggleMark() },
+      { keys: ["f"], title: "Fork", does: "Act differently from this step on", action: () => this.#attempt(() => this.#fork()) },
+      { keys: ["c"], title: "Compare", does: "Compare with another episode of this instance", action: () => this.#attempt(openCompare) },
+      { keys: ["a"], does: "Label, tag or delete every match", action: () => this.#attempt(openBulk) },
+      { keys: ["r"], does: "Sort, sample and refine", action: () => this.#showRefine(!this.#refining) },
       { keys: ["j"], does: "Next episode", repeats: true, action: () => this.go(this.queue.at + 1) },
       { keys: ["k"], does: "Previous episode", repeats: true, action: () => this.go(this.queue.at - 1) },
       { keys: ["ArrowRight"], does: "Next step", repeats: true, action: () => replay.seek(replay.frame + 1) },
@@ -93,9 +116,17 @@ class Review {
     this.filter.blur();
     Object.assign(this, { queue, startAt: { id, frame } });
     this.go(queue.at);
+    this.#showRefine(this.#refining);
+    this.#count(queue);
+  }
+
+  async #count(queue) {
     fill(this.matches, "Counting…");
-    const total = await get("count", { where }).catch(() => null);
-    if (this.queue === queue) fill(this.matches, total == null ? "" : plural(total, "episode"));
+    const counts = [queue.where, `${queue.where} label:none`].map((where) => get("count", { where }).catch(() => null));
+    [queue.total, queue.left] = await Promise.all(counts);
+    if (this.queue !== queue) return;
+    fill(this.matches, queue.total == null ? "" : plural(queue.total, "episode"));
+    this.draw();
   }
 
   go(at) {
@@ -104,28 +135,31 @@ class Review {
     this.writeUrl();
   }
 
-  label(label) {
-    const item = this.queue?.current;
-    if (!item) return;
-    if (item.status === "running") return this.say("This episode is still being played.", true);
-    const batch = newKey();
-    outbox.send("label", { id: item.id, batch, label, reviewer: this.settings.reviewer });
-    this.done.push({ item, batch, before: item.label });
-    item.label = label === "none" ? null : label;
-    const last = this.queue.complete && item === this.queue.items.at(-1);
-    this.say(`#${item.id} is ${item.label ?? "unlabelled"}.${last ? " That was the last episode." : ""}`);
-    this.go(this.queue.at + (label === "none" ? 0 : 1));
+  relabel(item, label) {
+    if (this.queue.left != null) this.queue.left += !label - !item.label;
+    item.label = label;
   }
 
-  undo() {
-    if (!this.done.length) return this.say("There is nothing to undo.");
-    const { item, batch, before } = this.done.pop();
-    outbox.send("undo", { id: item.id, batch });
-    item.label = before;
-    const at = this.queue.items.findIndex(({ id }) => id === item.id);
-    if (at < 0) this.open(this.queue.where, item.id);
-    else this.go(at);
-    this.say(`Undid your label on #${item.id}.`);
+  async #attempt(action) {
+    try {
+      if (this.queue?.current) await action(this);
+    } catch (error) {
+      this.say(error.message, true);
+    }
+  }
+
+  async #fork() {
+    await outbox.saved();
+    const step = Math.min(this.replay.frame + 1, this.queue.current.steps);
+    location.href = `/play?episode=${this.queue.current.id}&step=${step}`;
+  }
+
+  #showRefine(refining) {
+    this.#refining = this.list.hidden = refining;
+    this.refine.hidden = !refining;
+    const tab = (title, shows, key) => button(title, () => this.#showRefine(shows), key, { "aria-pressed": shows === refining });
+    fill(this.sideTabs, tab("Episodes", false), tab("Refine", true, "r"));
+    if (refining && this.queue) drawRefine(this.refine, this).catch((error) => this.say(error.message, true));
   }
 
   help() {
@@ -141,6 +175,9 @@ class Review {
     const item = this.queue.current;
     drawList(this.list, this.queue, (at) => this.go(at), () => this.open(this.queue.where));
     this.#drawHeading(item);
+    fill(this.remarks, remarks(item?.replay));
+    const { total, left } = this.queue;
+    fill(this.progress, total && left != null ? [el("progress", { max: total, value: total - left }), `${count(left)} left to label`] : null);
     const unsaved = outbox.waiting.length;
     const failing = unsaved && outbox.trouble && el("span.error", `${count(unsaved)} unsaved, trying again. ${outbox.trouble}`);
     fill(this.saving, failing || (unsaved ? "Saving…" : "All saved"));
@@ -163,7 +200,12 @@ class Review {
     if (!this.queue || this.signal.aborted) return;
     const item = act && this.queue.items.find(({ id }) => id === act.body.id);
     if (act?.error) this.say(`Not saved: ${act.error.message}`, true);
-    if (item && !outbox.holds(item.id)) item.label = act.answer?.label ?? null;
+    if (item && !outbox.holds(item.id)) {
+      const { label = null, marks = {}, judgements = [] } = act.answer ?? item.replay ?? {};
+      this.relabel(item, label);
+      if (item.replay) Object.assign(item.replay, { label, marks, judgements });
+      if (item === this.queue.current) this.replay.refresh();
+    }
     this.draw();
   }
 

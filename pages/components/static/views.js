@@ -17,5 +17,5 @@ export function drawObservation(seen, frame = {}) {
     // Another environment may use the same field names for other things.
   }
   const long = frame.action && brief(frame.action).length > BRIEF_ACTION;
-  return [fields(seen), long && [el("h6", "Action"), fields(frame.action)]];
+  return [fields(seen), long && [el(".subhead", "Action"), fields(frame.action)]];
 }

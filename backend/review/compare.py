@@ -1,0 +1,39 @@
+"""Two episodes of one instance, and which of them is better."""
+
+from rollbook.backend.datasets.pairs import first_difference
+from rollbook.backend.ratings.elo import rate
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.filter_syntax import quote
+from rollbook.db.picks import store_pick
+from rollbook.db.queries import get_episode, summaries
+from rollbook.db.records import Episode, Json
+
+MAX_RIVALS = 30
+
+
+def rivals(db: Database, episode_id: int) -> list[Json]:
+    """Other episodes of the instance, each with the step of its first difference. Those with one come first."""
+    own = get_episode(db, episode_id)
+    if not own.instance:
+        return []
+    where = f"env:{quote(own.env)} instance:{quote(own.instance)} -id:{own.id} status:finished,truncated"
+    others = (get_episode(db, row["id"]) for row in list(summaries(db, where, limit=MAX_RIVALS)))
+    found = [
+        {"id": other.id, "difference": first_difference(own, other)}
+        for other in others
+        if _comparable(own, other)
+    ]
+    return sorted(found, key=lambda rival: rival["difference"] is None)
+
+
+def pick(db: Database, left: int, right: int, score: float, reviewer: str, batch: str) -> None:
+    """`score` is the left episode's: 1 if it is better, 0.5 if they are equal, 0 if it is worse."""
+    if left == right or not _comparable(get_episode(db, left), get_episode(db, right)):
+        raise RollbookError("Only two ended episodes of one instance, neither an error, can be compared.")
+    store_pick(db, left, right, score, reviewer, batch, rate)
+
+
+def _comparable(one: Episode, other: Episode) -> bool:
+    same = (one.env, one.instance, one.seat) == (other.env, other.instance, other.seat)
+    return same and bool(one.instance) and {one.status, other.status} <= {"finished", "truncated"}

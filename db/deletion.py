@@ -1,0 +1,48 @@
+"""Deletes episodes and runs, a few at a time so that others can go on writing."""
+
+from rollbook.db import episodes, matches
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters import compile_filter
+from rollbook.db.matches import Rate
+from rollbook.db.runs import get_run
+
+BATCH = 1000
+
+
+def delete_episodes(db: Database, where: str, expected: int | None, rate: Rate) -> int:
+    """`expected` is the count that the user agreed to."""
+    selection = compile_filter(where)
+    with db.read() as connection:
+        ids = connection.exec_driver_sql(selection.sql("e.id"), selection.parameters).scalars().all()
+        runs = (
+            connection.exec_driver_sql(selection.sql("DISTINCT e.run"), selection.parameters).scalars().all()
+        )
+    if expected is not None and len(ids) != expected:
+        raise RollbookError(f"{len(ids):,} episodes match now, and not {expected:,}. Nothing was deleted.")
+    for run_id in filter(None, runs):
+        _need_stopped(db, run_id)
+    touched: set[str] = set()
+    try:
+        for start in range(0, len(ids), BATCH):
+            with db.write() as connection:
+                touched |= matches.remove_episodes(connection, ids[start : start + BATCH])
+                episodes.remove(db, connection, ids[start : start + BATCH])
+    finally:
+        for arena in touched:
+            with db.write() as connection:
+                matches.rate_again(connection, arena, rate)
+    return len(ids)
+
+
+def delete_run(db: Database, run_id: int, expected: int | None, rate: Rate) -> int:
+    _need_stopped(db, run_id)
+    count = delete_episodes(db, f"run:{run_id}", expected, rate)
+    with db.write() as connection:
+        connection.exec_driver_sql("DELETE FROM run WHERE id = ?", (run_id,))
+    return count
+
+
+def _need_stopped(db: Database, run_id: int) -> None:
+    if get_run(db, run_id).active:
+        raise RollbookError(f"Run {run_id} is still being played. Stop it first.")

@@ -1,0 +1,62 @@
+// Two episodes of one instance side by side, opened at their first difference.
+import { get, post } from "./api.js";
+import { chat } from "./chat.js";
+import { openDialog } from "./dialog.js";
+import { button, clip, el, fill, signed } from "./dom.js";
+import { brief } from "./view_fields.js";
+import { drawObservation } from "./views.js";
+
+const AROUND = 4;
+
+function side(episode, at, difference) {
+  const step = episode.steps[at];
+  const seen = step ? step.observation : episode.final_observation;
+  const from = Math.max(0, at - AROUND);
+  const chip = ({ action }, offset) => {
+    const differs = from + offset === difference;
+    return el(differs ? "span.chip.differs" : "span.chip", { "aria-current": from + offset === at }, `${differs ? "≠ " : ""}${from + offset + 1}. ${clip(brief(action), 30)}`);
+  };
+  const after = episode.steps[at + 1]?.observation ?? episode.final_observation;
+  const focus = episode.step_messages[at] ?? 0;
+  const here = el("span.here", at === difference ? " · first difference" : " ");
+  const drawn = seen ? drawObservation(seen, { action: step?.action, after, episode }) : chat(episode.messages, { focus, extras: (index) => index === focus && here });
+  const stage = el(".stage", drawn);
+  requestAnimationFrame(() => here.isConnected && (stage.scrollTop = here.offsetTop - 60));
+  return el(".rival", el("b", `#${episode.id} · `, el("bdi", episode.policy), ` · return ${signed(episode.return)}`), el(".remarks", episode.steps.slice(from, at + AROUND).map(chip)), stage);
+}
+
+export async function openCompare(review) {
+  const item = review.queue.current;
+  const rivals = await get("rivals", { id: item.id });
+  if (!rivals.length) return review.say("No other episode has this instance. Fork this one, or run more attempts.", true);
+  const [own] = await post("replays", { ids: [item.id] });
+  const [sides, status] = [el(".sides"), el("span.grow.dim")];
+  let [place, at, other] = [0, 0, null];
+
+  function draw(step) {
+    const { difference } = rivals[place];
+    at = Math.max(0, Math.min(step, Math.max(own.steps.length, other.steps.length)));
+    fill(sides, side(own, at, difference), side(other, at, difference));
+    fill(status, `Rival ${place + 1} of ${rivals.length}. ${difference == null ? "No step differs." : `The first difference is at step ${difference + 1}.`} Keys: ← → step, j k rival.`);
+  }
+  async function show(wanted) {
+    const chosen = (wanted + rivals.length) % rivals.length;
+    [other] = await post("replays", { ids: [rivals[chosen].id] });
+    place = chosen;
+    draw(rivals[place].difference ?? 0);
+  }
+  function pick(better) {
+    review.judging.pick(item, other.id, better);
+    dialog.close();
+    review.say(better === "neither" ? `#${own.id} and #${other.id} are equal.` : `#${better === "this" ? own.id : other.id} is the better one.`);
+    review.go(review.queue.at + 1);
+  }
+
+  await show(0);
+  const picks = [["1", "Left is better", "this"], ["2", "Right is better", "other"], ["3", "Equal", "neither"]];
+  const dialog = openDialog(review.root, "Compare", sides, el(".row", status, picks.map(([key, title, better]) => button(title, () => pick(better), key))));
+  dialog.className = "rb-compare";
+  const keys = { ArrowLeft: () => draw(at - 1), ArrowRight: () => draw(at + 1), j: () => show(place + 1), k: () => show(place - 1) };
+  for (const [key, , better] of picks) keys[key] = () => pick(better);
+  dialog.onkeydown = (event) => void keys[event.key]?.();
+}
