@@ -57,6 +57,11 @@ export class Replay {
     if (this.episode) this.#go(frame);
   }
 
+  /** After its marks have changed. */
+  refresh() {
+    if (this.episode) this.#drawSteps();
+  }
+
   togglePlay() {
     if (this.#timer || !this.episode) return this.pause();
     if (this.frame === this.lastFrame) this.#go(0);
@@ -94,7 +99,7 @@ export class Replay {
     const step = steps[this.frame];
     const seen = step ? step.observation : final;
     const banner = error && el(".banner.error", `Ended in error: ${error}`);
-    if (this.#tab === "JSON") return fill(this.stage, json(this.episode));
+    if (this.#tab === "JSON") return fill(this.stage, json(steps.length > LISTED_STEPS ? (step ?? final) : this.episode));
     // What a model said is all there is to see when it never managed a move.
     if (this.#tab === "Replay" && seen && (steps.length || messages.length < 2)) {
       const after = steps[this.frame + 1]?.observation ?? final;
@@ -108,11 +113,11 @@ export class Replay {
   }
 
   #drawSteps() {
-    const { steps, status } = this.episode;
+    const { steps, status, marks } = this.episode;
     const from = Math.max(0, Math.min(this.frame - LISTED_STEPS / 2, steps.length - LISTED_STEPS));
     const line = (at, number, text, reward) =>
       el("button.step", { onclick: () => this.seek(at), tabIndex: -1, "aria-current": at === this.frame }, el("span.dim", number), el("span.grow", text), reward);
-    const lines = steps.slice(from, from + LISTED_STEPS).map((step, at) => line(from + at, count(from + at + 1), clip(brief(step.action), 80), el("b", signed(step.reward))));
+    const lines = steps.slice(from, from + LISTED_STEPS).map((step, at) => line(from + at, count(from + at + 1), clip(brief(step.action), 80), [marks[from + at] === "skip" && el("span.badge.bad", "skipped"), el("b", signed(step.reward))]));
     if (this.lastFrame === steps.length && from + LISTED_STEPS >= steps.length) lines.push(line(steps.length, " ", `End: ${status}`));
     fill(this.steps, el(".step.dim.head", el("span", "#"), el("span.grow", "Action"), "Reward"), lines);
     const current = lines[this.frame - from];
