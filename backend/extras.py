@@ -1,0 +1,16 @@
+"""Imports a library that only an extra installs."""
+
+import importlib
+from types import ModuleType
+
+from rollbook.db.errors import RollbookError
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """The module, or an error that gives the command which installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise RollbookError(
+            f'This needs {error.name or module}, which is not installed. Run: pip install "rollbook[{extra}]"'
+        ) from error
