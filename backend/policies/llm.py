@@ -37,7 +37,7 @@ class Conversation:
         episode.tools, self._meta = self._tools(), episode.meta
 
     def __call__(self, observation: Json) -> Json:
-        self._messages.append(self._template.ask(observation, _unanswered_call(self._messages)))
+        self._messages.append(self._template.ask(observation, unanswered_call(self._messages)))
         self._failures = 0
         # The calls of one turn are taken in order, each as a step, before the model is asked again.
         return self._queued.pop(0) if self._queued else self._ask(observation)
@@ -82,7 +82,7 @@ class Conversation:
         return self._template.spec.tools
 
 
-def _unanswered_call(messages: list[Message]) -> ToolCall | None:
+def unanswered_call(messages: list[Message]) -> ToolCall | None:
     for answered, message in enumerate(reversed(messages)):
         if message.role != "tool":
             return next(iter(message.tool_calls[answered:]), None)

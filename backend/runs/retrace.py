@@ -16,24 +16,24 @@ def retrace(env: Environment, episode: Episode, source: Episode, steps: int) -> 
     """Play the first `steps` actions of `source` into `episode`, with the messages that led to them."""
     result = begin(env, episode)
     for number, stored in enumerate(source.steps[:steps]):
-        _compare(stored.observation, episode.final_observation, number)
+        compare(stored.observation, episode.final_observation, number)
         result = take_step(env, episode, stored.action)
         step = episode.steps[-1]
         step.message = stored.message
-        if not _same_reward(step.reward, stored.reward):
+        if not same_reward(step.reward, stored.reward):
             raise Diverged(f"Step {number + 1} earned {stored.reward} then, and {step.reward} now.")
     after = source.steps[steps].observation if steps < len(source.steps) else source.final_observation
-    _compare(after, episode.final_observation, steps)
+    compare(after, episode.final_observation, steps)
     if steps and (last := source.steps[steps - 1].message) is not None:
         episode.messages, episode.tools = source.messages[: last + 1], source.tools
     return result
 
 
-def _same_reward(one: float | None, other: float | None) -> bool:
+def same_reward(one: float | None, other: float | None) -> bool:
     return one == other or (one is not None and other is not None and math.isclose(one, other, abs_tol=1e-9))
 
 
-def _compare(stored: Json | None, seen: Json | None, steps_taken: int) -> None:
+def compare(stored: Json | None, seen: Json | None, steps_taken: int) -> None:
     then, now = steady(stored or {}), steady(seen or {})
     for name in then | now:
         if not same_value(then.get(name), now.get(name)):

@@ -1,0 +1,52 @@
+"""Environments and helpers for playing by hand."""
+
+import httpx
+
+from rollbook.backend.envs.base import Refused, StepResult
+from rollbook.backend.envs.blackjack import Blackjack
+from rollbook.db.queries import find_episodes
+from rollbook.db.records import EnvSpec
+from support.chats import MOVE
+from support.tools import play
+
+
+class Seedless(Blackjack):
+    """Ignores the seed: each hand is the next of its own series."""
+
+    dealt = 1000
+
+    def reset(self, seed=None, task_id=None):
+        Seedless.dealt += 1
+        return super().reset(Seedless.dealt)
+
+
+class Line:
+    """Moves along a line by a tool, and is done at 10."""
+
+    spec = EnvSpec(name="line", tools=[MOVE], hidden_chance=False)
+
+    def reset(self, seed=None, task_id=None):
+        self.at = 0
+        return StepResult({"result": "at 0"})
+
+    def step(self, action):
+        if (x := action["arguments"].get("x", 0)) < 1:
+            raise Refused("Move <b>forwards</b>.")
+        if x == 13:
+            raise RuntimeError("the line snapped")
+        self.at += x
+        return StepResult({"result": f"at {self.at}"}, float(self.at == 10), done=self.at >= 10)
+
+
+def lost_hand(db):
+    """A hand that went bust by hitting on 19 or more, after an earlier hit."""
+    play(db, episodes=300, policy="random")
+    return next(
+        hand
+        for hand in find_episodes(db, "return<0 steps>1")
+        if hand.steps[-1].action == {"action": "Hit"} and hand.steps[-1].observation["player_total"] >= 19
+    )
+
+
+def sessions(url):
+    return httpx.get(f"{url}/metrics", trust_env=False).json()["active_sessions"]
