@@ -13,7 +13,9 @@ from rollbook.pages.components.text import show_error
 PAGES = {
     "overview": ":material/dashboard:",
     "run": ":material/play_circle:",
+    "play": ":material/sports_esports:",
     "review": ":material/rate_review:",
+    "labels": ":material/fact_check:",
     "ratings": ":material/leaderboard:",
     "export": ":material/download:",
 }
