@@ -16,9 +16,16 @@ from .backend.envs.code_review.client import CodeReviewAction as CodeReviewActio
 from .backend.envs.code_review.client import CodeReviewClient as CodeReviewClient
 from .backend.envs.code_review.client import CodeReviewFinding as CodeReviewFinding
 from .backend.envs.code_review.client import CodeReviewObservation as CodeReviewObservation
+from .backend.gym.callback import RecordCallback as RecordCallback
+from .backend.gym.wrapper import RecordEpisodes as RecordEpisodes
 from .backend.openenv.async_client import AsyncEnvClient as AsyncEnvClient
 from .backend.openenv.client import EnvClient as EnvClient
 from .backend.policies.base import Policy as Policy
+from .backend.prompts.callback import SpecialistImprovementCallback as SpecialistImprovementCallback
+from .backend.prompts.finetuner import SpecialistFinetuner as SpecialistFinetuner
+from .backend.prompts.memory import SpecialistMemory as SpecialistMemory
+from .backend.prompts.registry import SpecialistRegistry as SpecialistRegistry
+from .backend.prompts.team_env import SpecialistTeamEnv as SpecialistTeamEnv
 from .db.errors import RollbookError as RollbookError
 from .db.records import EnvSpec as EnvSpec
 from .db.records import Episode as Episode

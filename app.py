@@ -17,6 +17,7 @@ PAGES = {
     "review": ":material/rate_review:",
     "labels": ":material/fact_check:",
     "ratings": ":material/leaderboard:",
+    "prompts": ":material/edit_note:",
     "export": ":material/download:",
 }
 

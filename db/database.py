@@ -77,6 +77,10 @@ class Database:
                 connection.exec_driver_sql("SELECT value FROM setting WHERE key = 'identity'").scalar()
             )
 
+    def checkpoint(self) -> None:
+        with self._connection() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+
     def close(self) -> None:
         self._engine.dispose()
 

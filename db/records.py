@@ -20,6 +20,9 @@ class Record(BaseModel):
 class Tool(Record):
     """A function that a policy may call. `parameters` is a JSON Schema."""
 
+    # Other keys of a definition, such as `strict`, are kept and exported.
+    model_config = ConfigDict(extra="allow")
+
     name: str
     description: str = ""
     parameters: Json = Field(default_factory=dict)

@@ -213,3 +213,24 @@ class DatasetFamilyRow(Table, table=True):
 
     dataset: int = Field(primary_key=True)
     family: str = Field(primary_key=True)
+
+
+class SpecialistRow(Table, table=True):
+    __tablename__ = "specialist"
+
+    name: str = Field(primary_key=True)
+    role: str
+    description: str
+    active: int
+
+
+class PromptRow(Table, table=True):
+    __tablename__ = "prompt"
+
+    specialist: str = Field(primary_key=True)
+    version: int = Field(primary_key=True)
+    text: str
+    parent: int | None
+    status: str
+    evidence: str
+    created_at: float

@@ -8,7 +8,9 @@ from rollbook.backend.runs.plan import MAX_CONCURRENCY, MAX_EPISODES, MAX_STEPS,
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec
 from rollbook.db.runs import get_run, recent_runs, return_curve
-from rollbook.pages.components import charts, context, env_picker, model_form, run_status
+from rollbook.db.specialists import all_specialists
+from rollbook.db.training import RECORDED
+from rollbook.pages.components import charts, context, env_picker, learning_curve, model_form, run_status
 from rollbook.pages.components.text import plain, show_error
 
 A_MODEL = "A language model"
@@ -28,7 +30,8 @@ def render() -> None:
 
 def _form(target: str, spec: EnvSpec) -> None:
     first, second = st.columns(2)
-    names = [*policy_names(spec.name), A_MODEL]
+    specialists = [f"specialist:{specialist.name}" for specialist in all_specialists(context.db())]
+    names = [*policy_names(spec.name), A_MODEL, *specialists]
     policy: str | None
     opponent, extra = None, []
     if spec.seats:
@@ -42,7 +45,7 @@ def _form(target: str, spec: EnvSpec) -> None:
     else:
         policy = first.selectbox("Policy", names)
     task = second.selectbox("Task", spec.tasks, index=None, placeholder="Default", accept_new_options=True)
-    wants_model = A_MODEL in (policy, opponent)
+    wants_model = bool({A_MODEL, *specialists} & {policy, opponent})
     model = model_form.choose() if wants_model else None
     first, second, third = st.columns(3)
     episodes = first.number_input("Episodes", 1, MAX_EPISODES, 100, help="Each has its own start.")
@@ -67,7 +70,7 @@ def _form(target: str, spec: EnvSpec) -> None:
                 env=target,
                 policy=policy,
                 opponent=opponent,
-                model=model.settings if model else None,
+                model=model.settings.model_copy(update={"model": model.name}) if model else None,
                 task=task,
                 episodes=episodes,
                 attempts=attempts,
@@ -112,7 +115,9 @@ def _progress(run_id: int, was_active: bool) -> None:
         run_status.progress(run)
         if run.message:
             (st.error if run.status == "failed" else st.info)(plain(run.message))
-        if curve := return_curve(context.db(), run):
+        if run.kind == RECORDED:
+            learning_curve.show(run)
+        elif curve := return_curve(context.db(), run):
             st.caption(f"Mean return {plain(run.tally.describe())}. The band is the 95% interval.")
             charts.show(
                 charts.running_mean(curve, run.policy), "curve", "Episodes", "Mean return so far", 220

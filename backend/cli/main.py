@@ -11,11 +11,13 @@ from pydantic import ValidationError
 from rollbook.backend.cli import (
     converting,
     exporting,
+    improving,
     judging,
     playing,
     rating,
     reviewing,
     serving,
+    training,
     verifying,
 )
 from rollbook.backend.cli.common import DbOption, warn
@@ -36,6 +38,9 @@ app.command(context_settings={"ignore_unknown_options": True})(verifying.verify)
 app.command()(exporting.export)
 app.command()(exporting.datasets)
 app.command()(converting.convert)
+app.command("run-folder")(training.run_folder)
+app.command()(improving.specialist)
+app.command()(improving.improve)
 app.command()(rating.duel)
 app.command()(rating.ratings)
 

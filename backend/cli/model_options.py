@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rollbook.backend.models.settings import ModelSettings
 
 BaseUrl = Annotated[str | None, typer.Option(help="The model's endpoint. [default: $OPENAI_BASE_URL]")]
+Model = Annotated[str | None, typer.Option(help="The model that plays a specialist.")]
 KeyVariable = Annotated[
     str | None, typer.Option("--api-key-env", help="The variable with its key. [default: OPENAI_API_KEY]")
 ]

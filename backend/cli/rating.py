@@ -23,6 +23,7 @@ def duel(
     difficulty: Annotated[
         int | None, typer.Option(min=1, max=3, help="Fix it. [default: it rises with the solver's streak]")
     ] = None,
+    model: model_options.Model = None,
     base_url: model_options.BaseUrl = None,
     key_variable: model_options.KeyVariable = None,
     sampling: model_options.Sampling = None,
@@ -42,12 +43,12 @@ def duel(
         episodes=episodes,
         seed=seed,
         reset={"difficulty": difficulty} if difficulty else {},
-        model=model_options.model_settings(base_url, key_variable, sampling),
+        model=model_options.model_settings(base_url, key_variable, sampling, model=model),
         ladder=difficulty is None,
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
     )
     with open_db(db) as database:
-        run = play_in_foreground(database, submit(database, Game(plan)))
+        run = play_in_foreground(database, submit(database, Game(plan, db=database)))
         outcomes = Counter(row["outcome"] for row in history_rows(database, run.id))
     report(run)
     say(

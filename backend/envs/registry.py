@@ -1,6 +1,7 @@
 """From a name to an environment."""
 
 from collections.abc import Callable
+from functools import partial
 
 from rollbook.backend.envs.base import Environment, Unreachable
 from rollbook.backend.registry import Registry, load_object
@@ -25,7 +26,9 @@ def is_url(target: str) -> bool:
 
 
 def local_env_factory(name: str) -> EnvFactory:
-    """A registered name, or `module:Class`."""
+    """A registered name, `gym:ID` or `module:Class`."""
+    if name.startswith("gym:"):
+        return partial(load_object("rollbook.backend.gym.env:GymEnv"), name.removeprefix("gym:"))
     return checked(load_object(name) if ":" in name and name not in ENVIRONMENTS else ENVIRONMENTS.load(name))
 
 

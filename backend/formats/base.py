@@ -135,9 +135,8 @@ def need_object_arguments(messages: Sequence[Message]) -> None:
         raise Unfit("a tool call's arguments are not a JSON object")
 
 
-def need_a_prompt(messages: Sequence[Message]) -> None:
-    if next((message.role for message in messages if message.role != "system"), None) != "user":
-        raise Unfit("no user turn comes before the first answer")
+def starts_with_user(messages: Sequence[Message]) -> bool:
+    return next((message.role for message in messages if message.role != "system"), None) == "user"
 
 
 def need_answers(messages: Sequence[Message]) -> None:

@@ -6,9 +6,9 @@ from rollbook.backend.formats.base import (
     Chat,
     Row,
     Writer,
-    need_a_prompt,
     need_answers,
     need_object_arguments,
+    starts_with_user,
 )
 from rollbook.backend.models.wire import wire_tool
 from rollbook.db.records import Json, Message
@@ -41,7 +41,12 @@ def message_row(message: Message) -> Json:
 def trl_row(chat: Chat, **columns: Sequence[Message]) -> Row:
     """A row of TRL's conversational kind. The first column starts the conversation."""
     messages = [message for column in columns.values() for message in column]
-    need_a_prompt(messages)
+    if not all(columns.values()):
+        raise Unfit("nothing comes before the first answer")
+    if not starts_with_user(messages):
+        chat.notes.add(
+            "no user turn comes before the first answer, which Gemma's and Mistral's templates refuse"
+        )
     need_answers(messages)
     need_object_arguments(messages)
     data: Json = {name: [message_row(message) for message in column] for name, column in columns.items()}

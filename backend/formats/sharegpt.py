@@ -9,9 +9,9 @@ from rollbook.backend.formats.base import (
     Row,
     Unfit,
     Writer,
-    need_a_prompt,
     need_answers,
     need_object_arguments,
+    starts_with_user,
     with_think_tags,
 )
 from rollbook.backend.formats.messages import note_template_traps
@@ -27,7 +27,8 @@ class ShareGpt(Writer):
 
     def rows(self, chat: Chat) -> list[Row]:
         messages = chat.until_masked()
-        need_a_prompt(messages)
+        if not starts_with_user(messages):
+            raise Unfit("no user turn comes before the first answer")
         need_answers(messages)
         need_object_arguments(messages)
         note_template_traps(chat, messages)

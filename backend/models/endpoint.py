@@ -43,6 +43,7 @@ class ChatEndpoint:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.tokens_used = 0
+        self.calls_left: int | None = None
         self._key = os.environ.get(settings.key_variable or "", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise CannotPlay(
@@ -72,6 +73,7 @@ class ChatEndpoint:
         budget = self.settings.token_budget
         if budget and self.tokens_used >= budget:
             raise CannotPlay(f"The budget of {budget:,} tokens is spent. Resuming allows as many again.")
+        self.spend_calls(1)
         body = {name: value for name, value in (fields | self.settings.sampling).items() if value is not None}
         body |= {"model": model, "messages": [wire_message(message) for message in messages]}
         if tools:
@@ -89,6 +91,13 @@ class ChatEndpoint:
         with self._lock:
             self.tokens_used += counted or estimate
         return reply
+
+    def spend_calls(self, count: int) -> None:
+        with self._lock:
+            if self.calls_left is not None:
+                if self.calls_left < count:
+                    raise CannotPlay("The budget of calls is spent.")
+                self.calls_left -= count
 
     def _pause_or_give_up(self, failure: _Passing, attempt: int, tries: int) -> None:
         if (failure.retry_after or 0) > LONGEST_PAUSE_SECONDS:

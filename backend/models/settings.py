@@ -16,6 +16,8 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     base_url: str
+    model: str | None = None
+    """For a policy whose name does not say which model plays it."""
     key_variable: str | None = None
     sampling: Json = Field(default_factory=dict)
     """Sent with every request, such as `temperature` and `max_tokens`. A null leaves a field out."""
@@ -69,6 +71,14 @@ def command_line_key_variable(base_url: str) -> str | None:
     """Whoever types a command may use OpenAI's variable anywhere, unless it is paired with another URL."""
     unpaired = os.environ.get(DEFAULT_KEY_VARIABLE) and not os.environ.get("OPENAI_BASE_URL")
     return paired_key_variable(base_url) or (DEFAULT_KEY_VARIABLE if unpaired else None)
+
+
+def configured_model(base_url: str | None, model: str | None) -> ModelSettings | None:
+    """The settings that a program asked for. None when neither it nor OPENAI_BASE_URL names an endpoint."""
+    url = base_url or os.environ.get("OPENAI_BASE_URL")
+    return (
+        ModelSettings(base_url=url, model=model, key_variable=command_line_key_variable(url)) if url else None
+    )
 
 
 def _same_url(one: str, other: str) -> bool:

@@ -4,20 +4,24 @@ from rollbook.backend.models.settings import ModelSettings
 from rollbook.backend.policies.base import Policy
 from rollbook.backend.policies.function import as_policy
 from rollbook.backend.registry import Registry
+from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 
 # `ENV/NAME` is a policy that one environment ships, and a bare name plays any. `KIND:` is called
-# with the rest of the name and the model settings.
+# with the rest of the name and the model settings, and with the database if it sets `needs_db`.
 POLICIES = Registry(
     "policy",
     "rollbook.policies",
     {
         "random": "rollbook.backend.policies.random_policy:RandomPolicy",
         "llm:": "rollbook.backend.policies.llm:LanguageModel",
+        "specialist:": "rollbook.backend.policies.specialist:ActiveSpecialist",
         "python:": "rollbook.backend.policies.function:load_function",
+        "sb3:": "rollbook.backend.gym.saved_model:SavedModel",
         "blackjack/stick-17": "rollbook.backend.policies.blackjack:StickOn17",
         "blackjack/optimal": "rollbook.backend.policies.blackjack:Optimal",
         "blackjack/noisy": "rollbook.backend.policies.blackjack:Noisy",
+        "gym:Blackjack-v1/optimal": "rollbook.backend.policies.blackjack:Optimal",
         "code-duel/reference": "rollbook.backend.policies.code_duel:Reference",
         "code-duel/brute-force": "rollbook.backend.policies.code_duel:BruteForce",
         "code-duel/wrong": "rollbook.backend.policies.code_duel:Wrong",
@@ -36,10 +40,13 @@ def policy_names(env: str) -> list[str]:
     return list(dict.fromkeys(name for name in names if "/" not in name and ":" not in name))
 
 
-def make_policy(name: str, env: str, model: ModelSettings | None = None) -> Policy:
+def make_policy(
+    name: str, env: str, model: ModelSettings | None = None, db: Database | None = None
+) -> Policy:
     kind, colon, argument = name.partition(":")
     if colon and f"{kind}:" in POLICIES:
-        return as_policy(POLICIES.load(f"{kind}:")(argument, model))
+        make = POLICIES.load(f"{kind}:")
+        return as_policy(make(argument, model, db) if hasattr(make, "needs_db") else make(argument, model))
     for key in (f"{env}/{name}", name):
         if key in POLICIES and "/" not in name:
             return as_policy(POLICIES.load(key), name)

@@ -33,7 +33,7 @@ class Workers:
         """Check and store the plans, and play them in one new worker."""
         for plan in plans:
             _refuse_code(plan)
-        games = [Game(plan, self.address(plan.env)) for plan in plans]
+        games = [Game(plan, self.address(plan.env), self._db) for plan in plans]
         run_ids = [submit(self._db, game) for game in games]
         self._launch(run_ids, retry_errors=False)
         return run_ids
@@ -59,7 +59,7 @@ class Workers:
 def _refuse_code(plan: Plan) -> None:
     """These plans come from a browser, which chooses among registered names and never names code or files."""
     kinds = {name.partition(":")[0] for name in (plan.policy, plan.opponent) if name and ":" in name}
-    if kinds - {"llm"} or plan.history or not (plan.env in ENVIRONMENTS or is_url(plan.env)):
+    if kinds - {"llm", "specialist"} or plan.history or not (plan.env in ENVIRONMENTS or is_url(plan.env)):
         raise RollbookError(
             "The dashboard plays only registered environments and policies. Use `rollbook run`."
         )

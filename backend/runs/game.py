@@ -5,7 +5,7 @@ from functools import partial
 
 from rollbook.backend.envs.base import Environment, close_env
 from rollbook.backend.envs.registry import ENVIRONMENTS, EnvFactory, is_url, local_env_factory
-from rollbook.backend.policies.registry import make_policy
+from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.runs.duel import Ladder
 from rollbook.backend.runs.loop import Watcher, play_episode
 from rollbook.backend.runs.plan import Plan
@@ -41,7 +41,7 @@ class Game:
     A one-player game has the single seat "".
     """
 
-    def __init__(self, plan: Plan, server: str | None = None) -> None:
+    def __init__(self, plan: Plan, server: str | None = None, db: Database | None = None) -> None:
         """`server` is a URL at which to play a built-in environment."""
         self.plan = plan
         target = server or plan.env
@@ -55,7 +55,7 @@ class Game:
             raise RollbookError(f"{spec.name} has no task '{plan.task}'. {suggest(plan.task, spec.tasks)}")
         self.open_env = env_factory(target, plan.timeout, spec)
         self.seat, names = _seating(plan, spec)
-        self.policies = {seat: make_policy(name, spec.name, plan.model) for seat, name in names.items()}
+        self.policies = {seat: make_policy(name, spec.name, plan.model, db) for seat, name in names.items()}
         self.instant = all(getattr(part, "instant", False) for part in (probe, *self.policies.values()))
         self.spec = spec.model_copy(update={"name": plan.env_name}) if plan.env_name else spec
         self._env_specs = {seat: self.spec.for_seat(seat) if seat else self.spec for seat in names}
@@ -129,7 +129,13 @@ def _seating(plan: Plan, spec: EnvSpec) -> tuple[str, dict[str, str]]:
     if own not in spec.seats:
         raise RollbookError(f"{spec.name} has no seat '{own}'. {suggest(own, spec.seats)}")
     chosen = {seat: plan.policy if seat == own else plan.opponent for seat in spec.seats}
-    return own, {seat: name or spec.seats[seat].default_policy for seat, name in chosen.items()}
+    return own, {seat: name or default_policy(spec, seat) for seat, name in chosen.items()}
+
+
+def default_policy(spec: EnvSpec, seat: str) -> str:
+    """A server writes its own spec, so it may suggest only a registered name, and never code to import."""
+    suggested = spec.seats[seat].default_policy
+    return suggested if suggested in policy_names(spec.name) else "random"
 
 
 def submit(db: Database, game: Game) -> int:

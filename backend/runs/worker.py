@@ -38,7 +38,7 @@ def play_run(
     """Play what the run still lacks. How it went is in the result's status and message."""
     lease = Lease(db, run_id)
     try:
-        game = Game(Plan.model_validate(lease.run.plan), server)
+        game = Game(Plan.model_validate(lease.run.plan), server, db)
         if retry_errors:
             lease.forget_errors()
         game.recall(db, run_id)

@@ -22,10 +22,10 @@ def choose() -> tuple[ExportOptions, DeltaGenerator]:
     st.caption(writer.description)
     default = writer.default_filter
     # The filter follows the format until the user has typed one.
-    if st.session_state.get("q") == st.session_state.get("default-filter", default) != default:
-        st.session_state["q"] = default
+    if st.session_state.get("where") == st.session_state.get("default-filter", default) != default:
+        st.session_state["where"] = default
     st.session_state["default-filter"] = default
-    where = st.text_input("Filter", default, key="q", bind="query-params", placeholder="Everything")
+    where = st.text_input("Filter", default, key="where", bind="query-params", placeholder="Everything")
     dedupe = st.toggle("Drop exact duplicates", key="dedupe", bind="query-params")
     action = st.container()
     with st.expander("More options"):

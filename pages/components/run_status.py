@@ -6,6 +6,7 @@ from rollbook.backend.review.tidy import delete_run
 from rollbook.db.errors import RollbookError
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import Run, request_stop
+from rollbook.db.training import RECORDED
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.text import duration, plain, show_error
 
@@ -25,6 +26,10 @@ def title(run: Run) -> str:
 
 
 def progress(run: Run) -> None:
+    if run.kind == RECORDED:
+        rate = f" · {run.rate:,.1f} a second" if run.active and run.rate else ""
+        st.caption(f"Episodes recorded from training: {run.tally.episodes:,}{rate}")
+        return
     facts = [f"{run.tally.episodes:,} of {run.total:,} episodes"]
     if run.status == "running" and run.rate and run.seconds_left is not None:
         facts += [f"{run.rate:,.1f} a second", f"{duration(run.seconds_left)} left"]
@@ -34,6 +39,13 @@ def progress(run: Run) -> None:
 
 
 def controls(run: Run) -> None:
+    if run.kind != RECORDED:  # Only its own program can stop or continue a training loop.
+        _stop_or_resume(run)
+    if run.tally.episodes:
+        frame.link("review", "Review", q=f"run:{run.id}")
+
+
+def _stop_or_resume(run: Run) -> None:
     try:
         if run.active:
             if st.button(
@@ -50,8 +62,6 @@ def controls(run: Run) -> None:
             st.rerun()
     except RollbookError as error:
         show_error(error)
-    if run.tally.episodes:
-        frame.link("review", "Review", q=f"run:{run.id}")
 
 
 @st.dialog("Delete this run?")

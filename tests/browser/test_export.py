@@ -14,7 +14,7 @@ def test_the_check_leads_to_what_was_left_out(page, db):
     page.goto("/export")
     expect(page.get_by_text("Left out 1 episode: ended in error")).to_be_visible()
     page.get_by_test_id("stPageLink").get_by_text("Review").click()
-    expect(page.locator(".rb-heading")).to_contain_text("Episode 2")
+    expect(page.get_by_role("searchbox")).to_have_value("id:2")
 
 
 def test_a_format_is_chosen_downloaded_and_frozen(page, db):

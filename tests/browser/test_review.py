@@ -82,7 +82,7 @@ def test_an_unknown_observation_is_drawn_with_its_text_as_text(page, db, dashboa
     open_review(page)
     expect(page.locator(".rb-stage")).to_contain_text(hostile)
     expect(page.locator(".rb-grid td")).to_have_text(list("010201"))
-    for path in ("/", "/export?q=id:1"):
+    for path in ("/", "/export?where=id:1"):
         page.goto(path)
         expect(page.get_by_text(hostile).first).to_be_visible()
     assert [url for url in asked if "planted" in url] == []

@@ -54,7 +54,7 @@ def read_jsonl(path):
 
 
 def play(db, env="blackjack", **plan):
-    return play_run(db, submit(db, Game(Plan(env=env, **plan))))
+    return play_run(db, submit(db, Game(Plan(env=env, **plan), db=db)))
 
 
 def played(db, where=""):

@@ -15,6 +15,7 @@ from rollbook.backend.runs.worker import play_run
 from rollbook.db.errors import RollbookError
 from rollbook.db.leases import Lease
 from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.records import EnvSpec, Seat
 from rollbook.db.runs import get_run, recent_runs, request_stop
 from support.servers import serve_official_counter, serve_openenv_init, serve_ours
 from support.tools import ROLLBOOK, free_port, play, played, rollbook, wait_until
@@ -142,3 +143,11 @@ def test_a_server_that_is_never_done_is_truncated(db, tmp_path):
     with serve_openenv_init(tmp_path) as url:
         play(db, url, episodes=2, max_steps=4)
     assert [(e.status, len(e.steps), e.success) for e in find_episodes(db)] == [("truncated", 4, None)] * 2
+
+
+def test_a_server_cannot_name_code_as_a_seats_policy():
+    class Suggestive(Walk):
+        spec = EnvSpec(name="walk", seats={"a": Seat(default_policy="python:os:getcwd"), "b": Seat()})
+
+    with serve_ours(Suggestive) as url:
+        assert Game(Plan(env=url)).players["a"].name == "random"

@@ -1,0 +1,70 @@
+"""`specialist` and `improve`."""
+
+from typing import Annotated
+
+import typer
+
+from rollbook.backend.cli import model_options
+from rollbook.backend.cli.common import (
+    DbOption,
+    NoSandboxOption,
+    open_db,
+    print_table,
+    progress_bar,
+    say,
+    warn,
+)
+
+
+def specialist(
+    name: Annotated[str | None, typer.Argument(help="Without one, list them all.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="Create it, or give it a new version.")] = None,
+    role: Annotated[str | None, typer.Option()] = None,
+    description: Annotated[str | None, typer.Option()] = None,
+    activate: Annotated[int | None, typer.Option(metavar="VERSION", help="Roll back, or forward.")] = None,
+    db: DbOption = None,
+) -> None:
+    """List, create or edit specialists."""
+    from rollbook.backend.prompts import registry
+    from rollbook.db import specialists
+
+    with open_db(db) as database:
+        if name is None:
+            rows: list[list[object]] = [
+                [s.name, s.version, s.role] for s in specialists.all_specialists(database)
+            ]
+            print_table(["name", "version", "role"], rows)
+            return
+        if prompt is not None:
+            registry.save(database, name, prompt, "", "", replace=False)
+        registry.edit(database, name, prompt, role, description)
+        if activate is not None:
+            specialists.activate(database, name, activate)
+        now = specialists.get_specialist(database, name)
+        say(f"{now.name}, version {now.version}:\n{now.prompt}")
+
+
+def improve(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
+    model: model_options.Model = None,
+    base_url: model_options.BaseUrl = None,
+    key_variable: model_options.KeyVariable = None,
+    sampling: model_options.Sampling = None,
+    min_entries: Annotated[int, typer.Option(min=1, help="Entries that a specialist needs.")] = 10,
+    threshold: Annotated[float, typer.Option(help="Only a mean reward under this is improved.")] = 0.70,
+    tasks: Annotated[int, typer.Option(min=5, help="Fresh tasks that both prompts play.")] = 30,
+    max_calls: Annotated[int, typer.Option(min=1, help="The budget of the whole pass.")] = 1000,
+    no_sandbox: NoSandboxOption = False,
+    db: DbOption = None,
+) -> None:
+    """Rewrite the prompts of weak specialists, and keep those that win a trial."""
+    from rollbook.backend.prompts import finetuner
+
+    settings = model_options.model_settings(base_url, key_variable, sampling, model=model)
+    tuner = finetuner.SpecialistFinetuner(min_entries, threshold, tasks=tasks, max_calls=max_calls)
+    with open_db(db) as database, progress_bar("Trial", tasks) as show:
+        outcomes = finetuner.improve(database, settings, tuner, names or [], lambda _, done, __: show(done))
+    for outcome in outcomes:
+        (warn if outcome.status == "failed" else say)(str(outcome))
+    if any(outcome.status == "failed" for outcome in outcomes):
+        raise typer.Exit(1)

@@ -1,0 +1,54 @@
+"""`specialist:NAME`: a language model with a specialist's prompt before the environment's own."""
+
+from rollbook.backend.models.endpoint import ChatEndpoint
+from rollbook.backend.models.settings import ModelSettings
+from rollbook.backend.policies.base import CannotPlay
+from rollbook.backend.policies.llm import Conversation, LanguageModel
+from rollbook.backend.template import Template
+from rollbook.db.database import Database
+from rollbook.db.records import EnvSpec, Json, Message, PolicySpec
+from rollbook.db.specialists import Specialist, get_specialist
+
+NO_MODEL = (
+    "No model is configured. Name one and its endpoint: --model NAME --base-url URL, or model= and base_url=."
+)
+
+
+def specialist_spec(specialist: Specialist, settings: Json | None = None) -> PolicySpec:
+    return PolicySpec(
+        name=f"specialist:{specialist.name}", version=f"v{specialist.version}", settings=settings or {}
+    )
+
+
+class SpecialistPolicy:
+    def __init__(self, specialist: Specialist, model: LanguageModel) -> None:
+        self._prompt, self._model = specialist.prompt, model
+        self.spec = specialist_spec(specialist, model.spec.settings | {"model": model.model})
+
+    def start(self, env: EnvSpec, seed: int) -> Conversation:
+        template = Template(env)
+        template.system = Message(role="system", content=f"{self._prompt}\n\n{template.system.content}")
+        return Conversation(self._model, template, seed)
+
+
+def connect(settings: ModelSettings | None) -> LanguageModel:
+    """The model that the settings name, or the only one that their endpoint has."""
+    names = (
+        []
+        if settings is None
+        else [settings.model]
+        if settings.model
+        else ChatEndpoint(settings).list_models()
+    )
+    if len(names) != 1:
+        raise CannotPlay(NO_MODEL)
+    return LanguageModel(names[0], settings)
+
+
+class ActiveSpecialist(SpecialistPolicy):
+    needs_db = True
+
+    def __init__(self, name: str, settings: ModelSettings | None, db: Database | None) -> None:
+        if db is None:
+            raise CannotPlay("A specialist plays only in a run of the database that holds it.")
+        super().__init__(get_specialist(db, name), connect(settings))

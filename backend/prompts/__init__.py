@@ -1,0 +1,1 @@
+"""Specialists, and improving their prompts from their episodes."""
