@@ -36,6 +36,7 @@ def run(
     timeout: Annotated[
         float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 120 for a model]")
     ] = None,
+    model: model_options.Model = None,
     base_url: model_options.BaseUrl = None,
     key_variable: model_options.KeyVariable = None,
     sampling: model_options.Sampling = None,
@@ -72,13 +73,13 @@ def run(
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
     try:
         if any(":" in name and not name.startswith("python:") for name in (policy, opponent) if name):
-            limits = {"token_budget": token_budget, "retries": retries, "timeout": timeout}
+            limits = {"token_budget": token_budget, "retries": retries, "model": model, "timeout": timeout}
             given["model"] = model_options.model_settings(base_url, key_variable, sampling, **limits)
         plan = Plan(**given, reset=parse_pairs(reset or [])) if resume is None else None
     except RollbookError as error:
         raise typer.BadParameter(str(error)) from error
     with open_db(db) as database:
-        run_id = submit(database, Game(plan)) if plan else resume or 0
+        run_id = submit(database, Game(plan, db=database)) if plan else resume or 0
         report(play_in_foreground(database, run_id, retry_errors))
 
 

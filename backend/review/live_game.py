@@ -13,7 +13,7 @@ from rollbook.backend.review.transcript import record_last_step
 from rollbook.backend.runs.game import policy_seed
 from rollbook.backend.runs.loop import Seated
 from rollbook.backend.runs.steps import as_action, begin, end, step_limit, take_step
-from rollbook.backend.runs.two_players import _settle
+from rollbook.backend.runs.two_players import settle
 from rollbook.db.database import Database
 from rollbook.db.episodes import add_episodes
 from rollbook.db.errors import RollbookError, describe, suggest
@@ -131,7 +131,7 @@ class LiveGame:
 
     def _end(self) -> None:
         for episode in self._episodes.values():
-            (_settle if self._opponents else end)(episode, self.result)
+            (settle if self._opponents else end)(episode, self.result)
 
     def _store(self) -> None:
         self.stored = self.stored or add_episodes(self.db, self._episodes.values())[0]

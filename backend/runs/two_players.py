@@ -34,10 +34,10 @@ def play_match(
             by_seat[seat].final_observation = snapshot(result.observation)
             result = players[seat].move(env, result.observation)
         for episode in episodes:
-            _settle(episode, result)
+            settle(episode, result)
 
 
-def _settle(episode: Episode, result: StepResult[Json]) -> None:
+def settle(episode: Episode, result: StepResult[Json]) -> None:
     final = episode.final_observation = snapshot(result.observation)
     end(episode, result)
     if not result.done:
