@@ -12,5 +12,6 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise RollbookError(
-            f'This needs {error.name or module}, which is not installed. Run: pip install "rollbook[{extra}]"'
+            f"This needs {error.name or module}, which is not installed. "
+            f'In Rollbook\'s folder: pip install ".[{extra}]"'
         ) from error
