@@ -46,7 +46,9 @@ def numbered_lines(
             text = _as_utf8(_unpacked(file))
             while line := text.readline(limit):
                 if len(line) == limit and not line.endswith(b"\n") and text.peek(1):
-                    problem = f"the line is over the limit of {_size(limit)}. Put one record on each line."
+                    problem = (
+                        f"the line is over the limit of {size_in_words(limit)}. Put one record on each line."
+                    )
                     raise LineError(name, number, problem)
                 yield number, line.decode().removesuffix("\n").removesuffix("\r")
                 number += 1
@@ -66,7 +68,7 @@ def whole_text(source: Path | BinaryIO, *, name: str | None = None, limit: int =
     for _, line in numbered_lines(source, name=name, limit=limit):
         if size + (length := len(line.encode())) > limit:
             raise RollbookError(
-                f"{name} is over the limit of {_size(limit)}. Check that it is the right file."
+                f"{name} is over the limit of {size_in_words(limit)}. Check that it is the right file."
             )
         size += length + 1
         text.write(f"{line}\n")
@@ -78,7 +80,7 @@ def name_of(source: Path | BinaryIO) -> str:
     return str(source if isinstance(source, Path) else getattr(source, "name", "the input"))
 
 
-def _size(limit: int) -> str:
+def size_in_words(limit: int) -> str:
     return f"{limit:,} bytes" if limit % 2**20 else f"{limit // 2**20} MiB"
 
 
@@ -86,7 +88,7 @@ def _unpacked(file: BinaryIO) -> Iterator[bytes]:
     head, chunks = _look_ahead(iter(partial(file.read, _CHUNK), b""))
     if not head.startswith(_GZIP):
         return chunks
-    return iter(partial(gzip.GzipFile(fileobj=_stream(chunks)).read1, _CHUNK), b"")
+    return iter(partial(gzip.GzipFile(fileobj=as_stream(chunks)).read1, _CHUNK), b"")
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> io.BufferedReader:
@@ -94,14 +96,14 @@ def _as_utf8(chunks: Iterator[bytes]) -> io.BufferedReader:
     # By the byte-order mark, or else by where the first characters have their zero bytes.
     encoding = json.detect_encoding(head)
     if encoding == "utf-8":
-        return _stream(chunks)
+        return as_stream(chunks)
     if encoding == "utf-8-sig":
-        text = _stream(chunks)
+        text = as_stream(chunks)
         text.read(len(codecs.BOM_UTF8))
         return text
     # Half a surrogate pair is let through, to be refused at its own line.
     pieces = codecs.iterdecode(chunks, encoding, "surrogatepass")
-    return _stream(piece.encode("utf-8", "surrogatepass") for piece in pieces)
+    return as_stream(piece.encode("utf-8", "surrogatepass") for piece in pieces)
 
 
 def _look_ahead(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -112,7 +114,7 @@ def _look_ahead(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, itertools.chain([head], chunks)
 
 
-def _stream(chunks: Iterable[bytes]) -> io.BufferedReader:
+def as_stream(chunks: Iterable[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_ChunkReader(chunks), _CHUNK)
 
 

@@ -1,0 +1,38 @@
+"""What reading a file gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rollbook.db.errors import RollbookError
+
+NOT_UTF8 = "the text is not valid UTF-8. Save the file as UTF-8."
+
+
+@dataclass(slots=True)
+class Document:
+    """One record, in plain JSON types. `place` is where it starts, such as "line 3"."""
+
+    place: str
+    value: Any
+
+
+@dataclass(slots=True)
+class Broken:
+    """A record that cannot be read. `cut_off` says that the file ends in the middle of it."""
+
+    place: str
+    cause: str
+    cut_off: bool = False
+
+
+class UnknownContent(RollbookError):
+    """A file that holds no records. `found` is what it seems to be, such as "a PDF document"."""
+
+    def __init__(
+        self, name: str, found: str, advice: str = "Give a JSON, JSONL, CSV or Parquet file."
+    ) -> None:
+        super().__init__(name, found, advice)
+        self.name, self.found, self.advice = name, found, advice
+
+    def __str__(self) -> str:
+        return f"{self.name} seems to be {self.found}. {self.advice}"
