@@ -139,6 +139,10 @@ def read_tools(given: Any) -> list[Tool]:
         if not isinstance(function, dict) or not isinstance(function.get("name"), str):
             raise BadRecord(f"a tool has no name: {shown(entry)}")
         parameters = parsed(function.get("parameters") or function.get("input_schema"), "parameters") or {}
+        if not isinstance(parameters, dict) or not isinstance(function.get("description", ""), str | None):
+            raise BadRecord(
+                f"a tool's 'parameters' must be an object and its 'description' text: {shown(entry)}"
+            )
         tools.append(Tool(**rest_of(function, "type", "parameters", "input_schema"), parameters=parameters))
     return tools
 

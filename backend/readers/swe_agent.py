@@ -45,10 +45,11 @@ class SweAgent:
             yield Found(document, [_mini(document, instance)])
         elif attempts := objects_at(document, "attempts"):
             shared = rest_of(document, "attempts", "history", "trajectory", "info")
+            episodes = []
             for number, attempt in enumerate(attempts):
                 with inside(f"attempt {number + 1}"):
-                    episode = _full(shared | attempt, instance, number)
-                yield Found(attempt, [episode])
+                    episodes.append(_full(shared | attempt, instance, number))
+            yield Found(document, episodes)
         else:
             yield Found(document, [_full(document, instance, 0)])
 

@@ -201,9 +201,9 @@ def _weighted_reward(trace: Json) -> float | None:
 
 def _trace_ending(trace: Json, record: Json) -> Json:
     # Errors that a retry overcame stay listed, so `ok` decides.
-    failed = (each for each in (trace, record) if not each.get("ok", not each.get("errors")))
-    errors = [(objects_at(each, "errors") or ["the rollout did not end well"])[-1] for each in failed]
+    failed = [each for each in (record, trace) if not each.get("ok", not each.get("errors"))]
+    errors = [error for each in failed for error in objects_at(each, "errors")]
     answered = [call for call in objects_at(trace, "calls") if not call.get("error")]
     too_long = bool(answered) and answered[-1].get("finish_reason") == "length"
-    error = next((each for each in errors if isinstance(each, dict)), errors[0] if errors else None)
+    error = errors[-1] if errors else "the rollout failed, and gave no cause" if failed else None
     return ending(error, cut_short=too_long or trace.get("stop_condition") in _LIMITS)
