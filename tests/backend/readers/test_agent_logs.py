@@ -5,8 +5,9 @@ import zipfile
 
 import pytest
 
+from rollbook.backend.datasets.options import ExportOptions
 from rollbook.backend.formats.atif import Atif as AtifWriter
-from rollbook.backend.formats.base import Chat, Options
+from rollbook.backend.formats.base import Chat
 from rollbook.backend.readers.atif import Atif
 from rollbook.backend.readers.base import BadRecord
 from rollbook.backend.readers.inspect_log import InspectLog
@@ -193,7 +194,7 @@ def test_our_own_atif_export_comes_back_the_same(read):
     def exported(episode):
         answers = [step.message for step in episode.steps]
         return (
-            AtifWriter(Options())
+            AtifWriter(ExportOptions())
             .rows(Chat(episode, episode.messages, answers, episode.tools, set(), list))[0]
             .data
         )
