@@ -34,9 +34,9 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 def documents(source: Source, on_bytes: Callable[[int], None] | None = None) -> Iterator[Document | Broken]:
     """Each record in order, holding about one in memory. Reading goes on after a Broken where it can.
 
-    `on_bytes` is told how many more bytes of the source have been read; the counts add up to its size.
+    `on_bytes` is told how many bytes of the source have been read so far, which ends at its size.
     """
-    on_bytes = on_bytes or (lambda count: None)
+    on_bytes = on_bytes or (lambda done: None)
     with source.open() as file:
         is_parquet = file.read(4) == b"PAR1"
     if is_parquet:

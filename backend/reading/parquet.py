@@ -42,15 +42,13 @@ def _rows(
     groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
     if sum(group.total_byte_size for group in groups) > source.allowance:
         raise limits.unpacks_too_far(source.name)
-    share = source.size // max(len(groups), 1)
-    on_bytes(source.size - share * len(groups))
     for index, group in enumerate(groups):
         count = max(1, min(_BATCH_ROWS, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)))
         for batch in table.iter_batches(count, row_groups=[index], use_threads=False):
             batch.validate(full=True)
             may_be_large = batch.nbytes > limits.RECORD
             yield from ((row, may_be_large) for row in batch.to_pylist())
-        on_bytes(share)
+        on_bytes(source.size * (index + 1) // len(groups))
 
 
 def _plain(value: Any) -> Any:

@@ -90,7 +90,7 @@ def unpacked(source: Source, on_bytes: Callable[[int], None]) -> Iterator[bytes]
         nonlocal packed
         for chunk in iter(partial(file.read, CHUNK), b""):
             packed += len(chunk)
-            on_bytes(len(chunk))
+            on_bytes(packed)
             yield chunk
 
     with source.open() as file:
