@@ -14,6 +14,7 @@ PAGES = {
     "overview": ":material/dashboard:",
     "run": ":material/play_circle:",
     "play": ":material/sports_esports:",
+    "import": ":material/upload:",
     "review": ":material/rate_review:",
     "labels": ":material/fact_check:",
     "ratings": ":material/leaderboard:",

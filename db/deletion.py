@@ -1,5 +1,7 @@
 """Deletes episodes and runs, a few at a time so that others can go on writing."""
 
+from sqlalchemy import Connection
+
 from rollbook.db import episodes, matches
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
@@ -39,8 +41,28 @@ def delete_run(db: Database, run_id: int, expected: int | None, rate: Rate) -> i
     _need_stopped(db, run_id)
     count = delete_episodes(db, f"run:{run_id}", expected, rate)
     with db.write() as connection:
-        connection.exec_driver_sql("DELETE FROM run WHERE id = ?", (run_id,))
+        matches.remove_batch(connection, import_batch(run_id), rate)
+        _forget(connection, run_id)
     return count
+
+
+def discard_hidden(db: Database, run_id: int) -> None:
+    """An import that failed. It has no matches yet."""
+    while True:
+        with db.write() as connection:
+            sql = "SELECT id FROM episode WHERE run = ? LIMIT ?"
+            if not (ids := connection.exec_driver_sql(sql, (run_id, BATCH)).scalars().all()):
+                return _forget(connection, run_id)
+            episodes.remove(db, connection, ids)
+
+
+def import_batch(run_id: int) -> str:
+    return f"import:{run_id}"
+
+
+def _forget(connection: Connection, run_id: int) -> None:
+    connection.exec_driver_sql("DELETE FROM imported WHERE run = ?", (run_id,))
+    connection.exec_driver_sql("DELETE FROM run WHERE id = ?", (run_id,))
 
 
 def _need_stopped(db: Database, run_id: int) -> None:

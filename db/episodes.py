@@ -26,7 +26,11 @@ def add_episodes(db: Database, episodes: Iterable[Episode]) -> list[int]:
 
 
 def insert(
-    connection: Connection, packed: Sequence[Packed], kept_ids: dict[int, int] | None = None
+    connection: Connection,
+    packed: Sequence[Packed],
+    kept_ids: dict[int, int] | None = None,
+    *,
+    rated: bool = True,
 ) -> list[int]:
     """`kept_ids` maps a position in `packed` to the id of the running episode that it replaces."""
     if not packed:
@@ -53,6 +57,7 @@ def insert(
     )
     if ended := [(n, p.text) for n, p in numbered if p.episode.status != "running"]:
         connection.exec_driver_sql("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", ended)
+    if ended and rated:
         connection.exec_driver_sql(
             "INSERT INTO unrated (episodes) VALUES (?)", (listed(n for n, _ in ended),)
         )

@@ -9,6 +9,7 @@ from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filter_keys import Condition
 from rollbook.db.filter_syntax import Term, parse
 from rollbook.db.search import phrase
+from rollbook.db.sql import VISIBLE
 
 KEYS = [*filter_keys.KEYS, "sort", "sample", "sample-seed"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
@@ -66,7 +67,7 @@ def compile_filter(text: str) -> Selection:
 def _selection(conditions: list[Condition], wanted: list[str], sort: str | None = None) -> Selection:
     if wanted:
         conditions = [*conditions, ("t.episode_text MATCH ?", [" AND ".join(wanted)])]
-    where, parameters = _join(" AND ", conditions) if conditions else ("1", [])
+    where, parameters = _join(" AND ", [*conditions, (VISIBLE, [])])
     return Selection(where, tuple(parameters), bool(wanted), sort)
 
 

@@ -80,6 +80,10 @@ def snapshot(value: Any) -> Any:
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
+def canonical(value: Any) -> bytes:
+    """Plain JSON in a form that does not depend on the order of keys. Its hashes are stored, so it must not change."""
+    return _canonical(value).encode()
+
+
 def digest(value: Any, *, size: int = 8) -> str:
-    """A hash of plain JSON that does not depend on the order of keys. Stored, so it must not change."""
-    return hashlib.blake2b(_canonical(value).encode(), digest_size=size).hexdigest()
+    return hashlib.blake2b(canonical(value), digest_size=size).hexdigest()

@@ -90,6 +90,17 @@ def undo(db: Database, batch: str) -> int:
     return undone
 
 
+def restore(connection: Connection, said: Sequence[tuple[int, Judgement]], batch: str) -> None:
+    """Store judgements that were made elsewhere, with their own times."""
+    if said:
+        sql = f"INSERT INTO judgement (episode, batch, {', '.join(_FIELDS)}) VALUES (?, ?{', ?' * len(_FIELDS)})"
+        own = f"{batch}:{said[0][0]}"
+        connection.exec_driver_sql(
+            sql, [(n, own, *(getattr(j, field) for field in _FIELDS)) for n, j in said]
+        )
+        _settle(connection, own)
+
+
 def history(db: Database, ids: Sequence[int]) -> dict[int, list[Judgement]]:
     """Everything that was ever said about these episodes, oldest first."""
     found: dict[int, list[Judgement]] = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import LISTED, VISIBLE, listed
 
 MAX_OPPONENTS = 8
 """An episode meets at most this many earlier ones, so matches grow in step with episodes."""
@@ -43,7 +43,7 @@ _RIVALS = f"""
     WHERE e.instance IN (SELECT instance FROM episode WHERE id IN {LISTED} AND instance != '' AND env IN
             (SELECT env FROM tally GROUP BY env HAVING count(DISTINCT run) > 1 OR min(run) = 0))
         AND e.seat = '' AND e.parent IS NULL AND e.total_reward IS NOT NULL
-        AND e.status IN ('finished', 'truncated')
+        AND e.status IN ('finished', 'truncated') AND {VISIBLE}
     ORDER BY e.id"""
 _SEATED = f"""
     SELECT e.id, {PLAYER} AS player, e.seat, e.match_key, e.instance,

@@ -11,7 +11,7 @@ from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
 from rollbook.db.packing import unpack
 from rollbook.db.records import MAX_INTEGER, Episode, Json
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import LISTED, VISIBLE, listed
 
 _SUMMARY = (
     'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
@@ -30,7 +30,7 @@ def count_episodes(db: Database, where: str = "") -> int:
 def count_labels(db: Database) -> dict[str, int]:
     with db.read() as connection:
         rows = connection.exec_driver_sql(
-            "SELECT label, count(*) FROM episode WHERE label IS NOT NULL GROUP BY 1"
+            f"SELECT label, count(*) FROM episode e WHERE label IS NOT NULL AND {VISIBLE} GROUP BY 1"
         )
         return {label: count for label, count in rows}  # noqa: C416 - dict() takes a result for a mapping
 

@@ -73,7 +73,9 @@ def read_run(connection: Connection, run_id: int) -> Run:
 
 def recent_runs(db: Database, limit: int = 20) -> list[Run]:
     with db.read() as connection, Session(connection) as session:
-        rows = session.exec(select(RunRow).order_by(col(RunRow.id).desc()).limit(limit)).all()
+        rows = session.exec(
+            select(RunRow).where(RunRow.status != "hidden").order_by(col(RunRow.id).desc()).limit(limit)
+        ).all()
         return [_view(connection, row) for row in rows]
 
 

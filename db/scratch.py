@@ -14,7 +14,16 @@ class Scratch:
         """Store the value under a new key and return None, or return what the key already holds."""
         if self._connection.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, value)).rowcount:
             return None
-        return str(self._connection.execute("SELECT value FROM seen WHERE key = ?", (key,)).fetchone()[0])
+        return self.recall(key)
+
+    def recall(self, key: bytes) -> str | None:
+        row = self._connection.execute("SELECT value FROM seen WHERE key = ?", (key,)).fetchone()
+        return None if row is None else str(row[0])
+
+    def count(self, key: bytes) -> int:
+        """How often the key has been counted, this time included."""
+        sql = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"
+        return int(self._connection.execute(sql, (key,)).fetchall()[0][0])
 
     def close(self) -> None:
         self._connection.close()

@@ -234,3 +234,13 @@ class PromptRow(Table, table=True):
     status: str
     evidence: str
     created_at: float
+
+
+class ImportedRow(Table, table=True):
+    """A hash of a record's content, and of which repeat of that content in its file it is."""
+
+    __tablename__ = "imported"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    fingerprint: bytes = Field(primary_key=True)
+    run: int

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import HIDDEN, LISTED, listed
 
 _FIELDS = ("episodes", "errors", "scored", "scored_starts", "reward_sum", "reward_squares")
 SUMS = ", ".join(f"coalesce(sum({field}), 0)" for field in _FIELDS)
@@ -73,7 +73,7 @@ def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
     place = "env || iif(seat = '', '', ', ' || seat)"
     with db.read() as connection:
         rows = connection.exec_driver_sql(
-            f"SELECT {place}, policy, {SUMS} FROM tally GROUP BY 1, 2 ORDER BY 1, 2"
+            f"SELECT {place}, policy, {SUMS} FROM tally WHERE run NOT IN ({HIDDEN}) GROUP BY 1, 2"
         )
         return {(env, policy): Tally(*sums) for env, policy, *sums in rows}
 

@@ -17,6 +17,8 @@ from rollbook.db.records import Episode
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rollbook.backend.importing.scan import Summary
+
 # They name runs and episodes of the database that an episode came from.
 _PLACE = dict.fromkeys(("run", "run_index", "parent", "fork_step", "match"))
 
@@ -33,6 +35,20 @@ class Book:
         many = [episodes] if isinstance(episodes, Episode | TrajectoryEpisode) else episodes
         whole = (episode if isinstance(episode, Episode) else as_episode(episode) for episode in many)
         return add_episodes(self._db, (episode.model_copy(update=_PLACE) for episode in whole))
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        skip_bad: bool = False,
+        name: str | None = None,
+    ) -> "Summary":
+        """Import a file, a folder or an archive, as `rollbook import` does."""
+        from rollbook.backend.importing.importer import import_records
+        from rollbook.backend.importing.scan import Scan
+
+        return import_records(self._db, Scan(Path(path), format=format, skip_bad=skip_bad), name)
 
     def get(self, episode_id: int) -> Episode:
         return queries.get_episode(self._db, episode_id)

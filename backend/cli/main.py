@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from rollbook.backend.cli import (
     converting,
     exporting,
+    importing,
     improving,
     judging,
     playing,
@@ -35,6 +36,7 @@ app.command()(reviewing.delete)
 app.command(context_settings={"ignore_unknown_options": True})(judging.labels)
 app.command(context_settings={"ignore_unknown_options": True})(judging.judge)
 app.command(context_settings={"ignore_unknown_options": True})(verifying.verify)
+app.command("import")(importing.import_files)
 app.command()(exporting.export)
 app.command()(exporting.datasets)
 app.command()(converting.convert)

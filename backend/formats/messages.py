@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rollbook.backend.formats.base import (
     Chat,
     Row,
+    Unfit,
     Writer,
     need_answers,
     need_object_arguments,

@@ -29,6 +29,8 @@ class Found:
     matches: list[Match] = field(default_factory=list)
     judgements: list[Judgement] = field(default_factory=list)
     """About the first episode."""
+    passed_over: str = ""
+    """Why a sound record gives nothing. It is counted, and is no error."""
 
 
 class Reader(Protocol):

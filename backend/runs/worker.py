@@ -36,6 +36,8 @@ def play_run(
     on_progress: Progress | None = None,
 ) -> Run:
     """Play what the run still lacks. How it went is in the result's status and message."""
+    if get_run(db, run_id).kind != "play":
+        raise RollbookError(f"Run {run_id} was imported or recorded, so there is nothing to resume.")
     lease = Lease(db, run_id)
     try:
         game = Game(Plan.model_validate(lease.run.plan), server, db)

@@ -16,7 +16,7 @@ def page(name: str, icon: str | None = None) -> Any:
     """The page that `render()` in `pages/NAME.py` draws."""
 
     def render() -> None:
-        importlib.import_module(f"rollbook.pages.{name}").render()
+        importlib.import_module(f"rollbook.pages.{'import_files' if name == 'import' else name}").render()
 
     return st.Page(render, title=name.capitalize(), icon=icon, url_path=name, default=name == "overview")
 

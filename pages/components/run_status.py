@@ -4,6 +4,7 @@ import streamlit as st
 
 from rollbook.backend.review.tidy import delete_run
 from rollbook.db.errors import RollbookError
+from rollbook.db.imports import IMPORTED
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import Run, request_stop
 from rollbook.db.training import RECORDED
@@ -30,6 +31,9 @@ def progress(run: Run) -> None:
         rate = f" · {run.rate:,.1f} a second" if run.active and run.rate else ""
         st.caption(f"Episodes recorded from training: {run.tally.episodes:,}{rate}")
         return
+    if run.kind == IMPORTED:
+        st.caption(f"Imported episodes: {run.total:,}")
+        return
     facts = [f"{run.tally.episodes:,} of {run.total:,} episodes"]
     if run.status == "running" and run.rate and run.seconds_left is not None:
         facts += [f"{run.rate:,.1f} a second", f"{duration(run.seconds_left)} left"]
@@ -39,7 +43,7 @@ def progress(run: Run) -> None:
 
 
 def controls(run: Run) -> None:
-    if run.kind != RECORDED:  # Only its own program can stop or continue a training loop.
+    if run.kind == "play":  # Only its own program can stop or continue a training loop.
         _stop_or_resume(run)
     if run.tally.episodes:
         frame.link("review", "Review", q=f"run:{run.id}")

@@ -1,0 +1,140 @@
+"""Stores what a scan finds, leaving out the records that are already there."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from rollbook.backend.importing.scan import Scan, Summary
+from rollbook.backend.ratings.elo import rate
+from rollbook.backend.readers.base import Found
+from rollbook.db.database import Database
+from rollbook.db.imports import HiddenRun, already_imported
+from rollbook.db.jsontext import canonical
+from rollbook.db.matches import UNRATED, Match
+from rollbook.db.packing import pack
+from rollbook.db.picks import VERDICTS
+from rollbook.db.records import EnvSpec, Episode
+from rollbook.db.scratch import Scratch
+
+BATCH_RECORDS = 500
+BATCH_BYTES = 4 * 2**20
+PREVIEWED = 3
+
+
+class _Record(NamedTuple):
+    fingerprint: bytes
+    found: Found
+
+
+def preview(db: Database, scan: Scan) -> tuple[Summary, list[Found]]:
+    """What an import would add, and its first records. Stores nothing."""
+    first: list[Found] = []
+    for batch in _new_records(db, scan):
+        first += [record.found for record in batch[: PREVIEWED - len(first)]]
+    return scan.summary, first
+
+
+def import_records(db: Database, scan: Scan, name: str | None = None) -> Summary:
+    """`name` replaces the environment's, or the arena's. The summary has no run when nothing was new."""
+    summary = scan.summary
+    with HiddenRun(db, scan.name, rate) as run, closing(Scratch()) as new_ids:
+        writer = _Writer(run, new_ids, name)
+        for batch in _new_records(db, scan):
+            writer.write(batch)
+        if summary.episodes or summary.matches:
+            writer.finish()
+            run.publish(summary.episodes, ", ".join(summary.formats))
+            summary.run = run.id
+    return summary
+
+
+def _new_records(db: Database, scan: Scan) -> Iterator[list[_Record]]:
+    summary = scan.summary
+    with closing(Scratch()) as seen:
+        for batch in _batches(scan, seen):
+            known = already_imported(db, [record.fingerprint for record in batch])
+            new = [r for r in batch if r.fingerprint not in known and seen.remember(r.fingerprint) is None]
+            summary.known += len(batch) - len(new)
+            summary.episodes += sum(len(record.found.episodes) for record in new)
+            summary.matches += sum(len(record.found.matches) for record in new)
+            yield new
+
+
+def _batches(scan: Scan, seen: Scratch) -> Iterator[list[_Record]]:
+    batch, size = [], 0
+    for number, records in enumerate(scan.files()):
+        for found in records:
+            content = canonical(found.content)
+            key = hashlib.blake2b(content, digest_size=14).digest()
+            # Repeats are counted within a file, so the overlap of two checkpoints counts once.
+            repeat = seen.count(b"%d:%s" % (number, key))
+            found.content = None
+            batch.append(_Record(key + b"%x" % repeat, found))
+            if len(batch) >= BATCH_RECORDS or (size := size + len(content)) > BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class _Writer:
+    def __init__(self, run: HiddenRun, new_ids: Scratch, name: str | None) -> None:
+        self._run, self._new_ids, self._name, self._count = run, new_ids, name, 0
+        self._renamed: dict[bytes, EnvSpec] = {}
+        self._picks: list[tuple[int, str, float]] = []
+
+    def write(self, batch: list[_Record]) -> None:
+        start = 0
+        for at, record in enumerate(batch):
+            # A fork is stored after its parent, whose new id it needs.
+            if any(episode.parent for episode in record.found.episodes):
+                self._store(batch[start:at])
+                start = at
+        self._store(batch[start:])
+
+    def finish(self) -> None:
+        """Picks in a `rollbook` file name the other episode by its old id."""
+        known = [(own, self._new_ids.recall(other.encode()), score) for own, other, score in self._picks]
+        self._run.add_matches([_preference(own, int(other), score) for own, other, score in known if other])
+
+    def _store(self, records: list[_Record]) -> None:
+        episodes: list[Episode] = []
+        said, firsts = [], []
+        for _, found in records:
+            firsts.append(len(episodes))
+            said += [(len(episodes), judgement) for judgement in found.judgements]
+            episodes += map(self._placed, found.episodes)
+        ids = self._run.store([record.fingerprint for record in records], [pack(e) for e in episodes], said)
+        played = [
+            match._replace(arena=self._name or match.arena) for _, found in records for match in found.matches
+        ]
+        pairs = [
+            _preference(ids[at], ids[at + 1], 1)
+            for at, (_, found) in zip(firsts, records, strict=True)
+            if found.preferred
+        ]
+        self._run.add_matches(played + pairs)
+        for episode, new_id in zip(episodes, ids, strict=True):
+            if episode.id is not None:
+                self._new_ids.remember(b"%d" % episode.id, str(new_id))
+        scores = {verdict: score for score, verdict in VERDICTS.items()}
+        for at, judgement in said:
+            verdict, _, other = judgement.value.rpartition(" ")
+            if judgement.kind == "pick" and not judgement.undone_at and verdict in scores:
+                self._picks.append((ids[at], other, scores[verdict]))
+
+    def _placed(self, episode: Episode) -> Episode:
+        episode.run, episode.run_index, self._count = self._run.id, self._count, self._count + 1
+        if episode.parent is not None:
+            episode.parent = int(self._new_ids.recall(b"%d" % episode.parent) or 0) or None
+        if episode.match:
+            episode.match = f"{self._run.id}/{episode.match}"
+        if self._name:
+            renamed = episode.env_spec.model_copy(update={"name": self._name})
+            episode.env_spec = self._renamed.setdefault(renamed.model_dump_json().encode(), renamed)
+        return episode
+
+
+def _preference(left: int, right: int, score: float) -> Match:
+    return Match(UNRATED, "left", "right", score, None, "import", left, right)

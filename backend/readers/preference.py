@@ -1,0 +1,35 @@
+"""`preference`: a chosen and a rejected answer, in TRL's or OpenAI's shape."""
+
+from rollbook.backend.readers.base import Found, need
+from rollbook.backend.readers.messages import row_episode
+from rollbook.backend.readers.prompt_completion import turns
+from rollbook.db.records import Json, Message
+
+_OPENAI = ("preferred_output", "non_preferred_output")
+
+
+class Preference:
+    description = "Chosen and rejected answers (DPO)"
+
+    def fits(self, document: Json) -> bool:
+        return {"chosen", "rejected"} <= document.keys() or set(_OPENAI) <= document.keys()
+
+    def read(self, document: Json, source: object) -> list[Found]:
+        row, sides = document, ("chosen", "rejected")
+        if _OPENAI[0] in document:
+            row, sides = document | need(document, "input", dict, "an object"), _OPENAI
+        answers = [turns(row, side, "assistant") for side in sides]
+        # Some files repeat the prompt inside both sides.
+        whole = all(answer and answer[0].role != "assistant" for answer in answers)
+        asked = next((key for key in ("prompt", "messages", "question") if row.get(key)), None)
+        prompt = turns(row, asked, "user") if asked and not whole else []
+        return [pair(document, row, prompt, answers, *sides, "prompt", "messages", "question", "input")]
+
+
+def pair(content: Json, row: Json, prompt: list[Message], answers: list[list[Message]], *used: str) -> Found:
+    chosen, rejected = (
+        row_episode([m.model_copy(deep=True) for m in prompt] + answer, row, *used, meta={"preference": side})
+        for side, answer in zip(("chosen", "rejected"), answers, strict=True)
+    )
+    rejected.instance, rejected.family = chosen.instance, chosen.family
+    return Found(content, [chosen, rejected], preferred=True)
