@@ -28,6 +28,7 @@ _SIGNATURES = {
 _ARCHIVE = re.compile(
     rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\x00 ][0 ]"
 )
+_WRAPPED_JSON = re.compile(rb"(?:```|//|#)[^\n]*\n\s*[\[{]\s*[{\"]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
@@ -73,4 +74,6 @@ def _text_records(window: Window, name: str) -> Iterator[Document | Broken]:
         window.data[:0] = b"\t" * window.column
     if layout := find_layout(window):
         return table_records(window, layout, name)
-    raise UnknownContent(name, "plain text, with no JSON and no rows under a header")
+    if _WRAPPED_JSON.match(first_line):
+        raise UnknownContent(name, "JSON under a comment or a Markdown fence", "Remove the lines around it.")
+    raise UnknownContent(name, "plain text, or a header with no rows that fit it")

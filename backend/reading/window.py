@@ -120,9 +120,15 @@ def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
 
 def _encoding(head: bytes) -> str:
     encoding = json.detect_encoding(head)
-    is_guess = encoding.endswith(("-le", "-be"))
-    # Zero bytes at the start are also what a crash leaves in a UTF-8 file.
-    return "utf-8" if is_guess and (head.startswith(bytes(4)) or b'{"' in head[:4096]) else encoding
+    if not encoding.endswith(("-le", "-be")):
+        return encoding
+    # Without a byte-order mark it is a guess from zero bytes, which binary files and crashes leave too.
+    start = head[:64]
+    return (
+        encoding
+        if 5 * start.count(0) > len(start) and bytes(8) not in start and b'{"' not in start
+        else "utf-8"
+    )
 
 
 def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
