@@ -79,5 +79,5 @@ def remove(db: Database, connection: Connection, ids: Sequence[int]) -> None:
 
 
 def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:
-    for table in ("episode", "episode_body"):
+    for table in ("episode", "episode_body", "quality"):
         connection.exec_driver_sql(f"DELETE FROM {table} WHERE id IN {LISTED}", (listed(ids),))

@@ -124,7 +124,15 @@ def _among(episodes: str) -> Key:
     return condition
 
 
-KEYS: dict[str, Key] = {
+def estimated(column: str) -> str:
+    return f"(SELECT {column} FROM quality q WHERE q.id = e.id)"
+
+
+QUALITY_KEYS: dict[str, Key] = {
+    **{name: _number(estimated(name)) for name in ("mistakes", "advantage", "rank")},
+    "luck": _one_of(_equal_to(estimated("luck"), "lucky", "unlucky")),
+}
+KEYS: dict[str, Key] = QUALITY_KEYS | {
     "id": _number("e.id"),
     "run": _number("e.run"),
     "env": _text("e.env"),

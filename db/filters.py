@@ -13,7 +13,7 @@ from rollbook.db.sql import VISIBLE
 
 KEYS = [*filter_keys.KEYS, "sort", "sample", "sample-seed"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
-SORTS = [f"{name}-{way}" for name in _SORTED_BY for way in ("desc", "asc")] + ["random"]
+SORTS = [f"{name}-{way}" for name in _SORTED_BY for way in ("desc", "asc")] + ["random", "suggested"]
 _PRIME = 2_147_483_579
 
 
@@ -64,6 +64,13 @@ def compile_filter(text: str) -> Selection:
     return _selection(conditions, wanted, _sort(settings["sort"], shuffled) if "sort" in settings else None)
 
 
+def needs_quality(text: str) -> bool:
+    keyed = [((term.key or "").lower(), ",".join(term.values).lower()) for term in parse(text)]
+    return any(
+        key in filter_keys.QUALITY_KEYS or (key, value) == ("sort", "suggested") for key, value in keyed
+    )
+
+
 def _selection(conditions: list[Condition], wanted: list[str], sort: str | None = None) -> Selection:
     if wanted:
         conditions = [*conditions, ("t.episode_text MATCH ?", [" AND ".join(wanted)])]
@@ -92,6 +99,8 @@ def _sort(term: Term, shuffled: str) -> str | None:
         raise FilterError(f"Cannot sort by '{value}'. {suggest(value, SORTS)}")
     if value in ("random", "id-desc"):
         return shuffled if value == "random" else None
+    if value == "suggested":
+        return f"coalesce({filter_keys.estimated('surprise')}, -1)"
     name, _, way = value.rpartition("-")
     return f"coalesce({'-' if way == 'asc' else ''}{_SORTED_BY[name]}, -1e308)"
 

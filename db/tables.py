@@ -244,3 +244,31 @@ class ImportedRow(Table, table=True):
 
     fingerprint: bytes = Field(primary_key=True)
     run: int
+
+
+class MoveRow(Table, table=True):
+    """The estimated value of an action in a situation."""
+
+    __tablename__ = "move"
+
+    env: str = Field(primary_key=True)
+    situation: str = Field(primary_key=True)
+    action: str = Field(primary_key=True)
+    value: float
+    error: float
+    visits: int
+    verdict: str
+    best: str
+
+
+class QualityRow(Table, table=True):
+    """What the estimates say of an episode. `surprise` is how far its outcome and its play disagree."""
+
+    __tablename__ = "quality"
+
+    id: int = Field(primary_key=True)
+    mistakes: int | None
+    luck: str | None
+    surprise: float | None
+    advantage: float | None
+    rank: int | None

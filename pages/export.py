@@ -8,6 +8,7 @@ from rollbook.backend.datasets import frozen
 from rollbook.backend.datasets.export import Export
 from rollbook.backend.datasets.options import ExportOptions
 from rollbook.backend.formats.messages import message_row
+from rollbook.backend.quality.freshness import prepare
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.queries import count_episodes
@@ -23,7 +24,7 @@ def render() -> None:
         st.subheader("Export", anchor=False)
         try:
             options, action = export_form.choose()
-            matching = count_episodes(context.db(), options.where or "")
+            matching = count_episodes(context.db(), prepare(context.db(), options.where or ""))
             export = Export(context.db(), **dict(options))
         except RollbookError as error:
             show_error(error)

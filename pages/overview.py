@@ -10,7 +10,7 @@ from rollbook.db import tallies
 from rollbook.db.queries import count_labels
 from rollbook.db.runs import Run, recent_runs
 from rollbook.db.tallies import Tally
-from rollbook.pages.components import charts, context, frame, run_status
+from rollbook.pages.components import charts, context, frame, run_status, strategy_chart
 from rollbook.pages.components.text import plain
 
 FIRST_BATCH_STARTS = 250
@@ -74,6 +74,8 @@ def _returns(stored: dict[tuple[str, str], Tally]) -> None:
         charts.show(
             charts.means(by_policy), f"means-{number}", "Mean return, with 95% interval", "Policy", height
         )
+        if "blackjack" in env.lower():
+            strategy_chart.show(env, list(by_policy), f"strategy-{number}")
 
 
 def _runs(runs: list[Run]) -> None:

@@ -2,11 +2,14 @@
 
 import streamlit as st
 
+from rollbook.backend.quality.freshness import analyse_stale
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.db import tallies
 from rollbook.db.filters import KEYS, SORTS
 from rollbook.db.runs import recent_runs
 from rollbook.pages.components import context, frame
+
+ANALYSED_UNASKED = 5000
 
 
 def render() -> None:
@@ -15,6 +18,8 @@ def render() -> None:
         st.info("There is nothing to review yet.")
         frame.link("overview", "Play a first batch")
         return
+    with st.spinner("Estimating move quality"):
+        analyse_stale(db, ANALYSED_UNASKED)
     frame.mount(
         "review", "review", database=db.identity(), reviewer=default_reviewer(), keys=KEYS, sorts=SORTS
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rollbook.backend.api.trajectories import TrajectoryEpisode, as_episode
 from rollbook.backend.datasets.export import Export
 from rollbook.backend.datasets.report import Report
+from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import queries
 from rollbook.db.database import Database
@@ -55,10 +56,10 @@ class Book:
 
     def find(self, where: str = "") -> Iterator[Episode]:
         """Oldest first, and one at a time."""
-        return queries.find_episodes(self._db, where)
+        return queries.find_episodes(self._db, prepare(self._db, where))
 
     def count(self, where: str = "") -> int:
-        return queries.count_episodes(self._db, where)
+        return queries.count_episodes(self._db, prepare(self._db, where))
 
     def label(
         self,
@@ -88,7 +89,7 @@ class Book:
         """A row for each episode, with the fields of `rollbook ls --json`."""
         import pandas as pd
 
-        rows = list(queries.summaries(self._db, where))[::-1]
+        rows = list(queries.summaries(self._db, prepare(self._db, where)))[::-1]
         return pd.DataFrame(rows, columns=queries.SUMMARY_FIELDS)
 
     def close(self) -> None:

@@ -23,6 +23,9 @@ def export(
         ),
     ] = None,
     format: Annotated[str, typer.Option(help="The trainer's format.")] = "messages",
+    steps: Annotated[
+        Literal["all", "sound"], typer.Option(help="sound: only steps estimated to be best.")
+    ] = "all",
     dedupe: Annotated[bool, typer.Option("--dedupe", help="Drop repeated conversations.")] = False,
     per_instance: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Keep an instance's best K.")
@@ -59,6 +62,7 @@ def export(
     options = ExportOptions(
         where=where,
         format=format,
+        steps=steps,
         dedupe=dedupe,
         per_instance=per_instance,
         exclude=exclude or [],

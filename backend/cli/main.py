@@ -9,6 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from rollbook.backend.cli import (
+    analysing,
     converting,
     exporting,
     importing,
@@ -43,6 +44,7 @@ app.command()(converting.convert)
 app.command("run-folder")(training.run_folder)
 app.command()(improving.specialist)
 app.command()(improving.improve)
+app.command()(analysing.analyse)
 app.command()(rating.duel)
 app.command()(rating.ratings)
 

@@ -23,6 +23,7 @@ def ls(
     db: DbOption = None,
 ) -> None:
     """List episodes, newest first. For example: rollbook ls 'policy:optimal return>=1'"""
+    from rollbook.backend.quality.freshness import prepare
     from rollbook.db.queries import count_episodes, summaries
 
     for term in terms or []:
@@ -30,6 +31,7 @@ def ls(
             raise typer.BadParameter(f"No such option: {term}")
     where = " ".join(terms or [])
     with open_db(db) as database:
+        prepare(database, where)
         if count:
             print(count_episodes(database, where))
         elif as_json:
@@ -105,13 +107,14 @@ def delete(
     db: DbOption = None,
 ) -> None:
     """Delete episodes, with their labels and matches. Frozen datasets stay whole."""
+    from rollbook.backend.quality.freshness import prepare
     from rollbook.backend.review import tidy
     from rollbook.db.queries import count_episodes
 
     if (where is None) == (run is None):
         raise typer.BadParameter("Give either --where FILTER or --run RUN.")
     with open_db(db) as database:
-        count = count_episodes(database, f"run:{run}" if where is None else where)
+        count = count_episodes(database, f"run:{run}" if where is None else prepare(database, where))
         if not yes:
             typer.confirm(f"Delete {plural(count, 'episode')} for good?", abort=True, err=True)
         deleted = (

@@ -1,7 +1,8 @@
 """From a stored episode to the conversation that a format is given."""
 
 from rollbook.backend.datasets.options import ExportOptions
-from rollbook.backend.formats.base import Chat
+from rollbook.backend.formats.base import Chat, Pair, Unfit
+from rollbook.backend.quality.verdicts import Verdicts
 from rollbook.backend.template import Templates
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -9,12 +10,19 @@ from rollbook.db.records import Episode, Message
 
 
 class Chats:
-    def __init__(self, db: Database, options: ExportOptions) -> None:
+    def __init__(self, db: Database, options: ExportOptions, paired: bool) -> None:
         self._db, self._options, self._templates = db, options, Templates()
+        self._paired = paired
+        self._verdicts = Verdicts(db)
 
     def of(self, episode: Episode) -> Chat:
         messages, answers = self._templates.of(episode).conversation(episode)
         skipped = {step for step, mark in episode.marks.items() if mark == "skip"}
+        if self._options.steps == "sound" and episode.steps and not self._paired:
+            if (unsound := self._verdicts.unsound_steps(episode)) is None:
+                raise Unfit("no step can be judged, since neither its situations nor its instance recur")
+            if len(skipped := skipped | unsound) == len(episode.steps):
+                raise Unfit("no step is estimated to be sound")
         if skipped:
             masked = {answers[step] for step in skipped}
             messages = [
@@ -34,6 +42,28 @@ class Chats:
             skipped,
             lambda: judgements.history(self._db, [episode_id])[episode_id],
         )
+
+    def mistake_pairs(self, chat: Chat) -> list[Pair]:
+        """Each mistake against the better action, unless a reviewer has said to keep the step."""
+        episode, template, pairs = chat.episode, self._templates.of(chat.episode), []
+        for step, verdict in enumerate(self._verdicts.of_steps(episode) or []):
+            if (
+                verdict["verdict"] == "mistake"
+                and episode.marks.get(step) != "keep"
+                and (at := chat.answers[step])
+            ):
+                pairs.append(
+                    Pair(
+                        chat,
+                        chat,
+                        chat.messages[:at],
+                        template.answer(verdict["better"], step),
+                        chat.messages[at],
+                    )
+                )
+        if not pairs:
+            raise Unfit("no step is estimated to be a mistake")
+        return pairs
 
     def _with_system_prompt(self, messages: list[Message]) -> list[Message]:
         prompt, merge = self._options.system_prompt, self._options.merge_system

@@ -13,6 +13,7 @@ class ExportOptions(BaseModel):
     where: str | None = None
     """By default `label:good`, and for preference formats `label:good,bad`."""
     format: str = "messages"
+    steps: Literal["all", "sound"] = "all"
     dedupe: bool = False
     per_instance: int | None = Field(default=None, ge=1)
     exclude: list[str] = Field(default_factory=list)

@@ -14,9 +14,11 @@ from rollbook.backend.datasets.report import Report
 from rollbook.backend.datasets.secrets import holds_a_secret
 from rollbook.backend.formats.base import Chat, Row, Unfit, Writer
 from rollbook.backend.formats.registry import WRITERS
+from rollbook.backend.quality.freshness import analyse_stale
 from rollbook.db import datasets
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.filters import needs_quality
 from rollbook.db.jsontext import encode, json_line
 from rollbook.db.matches import preferences
 from rollbook.db.queries import find_episodes
@@ -51,15 +53,18 @@ class Selection:
         self.where = self.writer.default_filter if options.where is None else options.where
         self.report = Report()
         self._db, self._options, self._validation, self._on_progress = db, options, validation, on_progress
-        self._chats, self._lengths = Chats(db, options), Lengths(options.tokenizer)
+        self._chats, self._lengths = Chats(db, options, self.writer.paired), Lengths(options.tokenizer)
         self._held_out = [datasets.find(db, name) for name in options.exclude]
 
     def units(self) -> Iterator[Unit]:
-        grouped = self.writer.paired or self._options.per_instance is not None
+        if self._options.steps == "sound" or needs_quality(self.where):
+            analyse_stale(self._db)
+        across_episodes = self.writer.paired and self._options.steps == "all"
+        grouped = across_episodes or self._options.per_instance is not None
         with closing(Scratch()) as self._seen:
             for _, group in groupby(self._usable(grouped), key=lambda chat: _instance(chat.episode)):
                 self._kept = 0
-                yield from (self._pairs if self.writer.paired else self._singles)(group)
+                yield from (self._pairs if across_episodes else self._singles)(group)
         if not self.report.rows:
             raise RollbookError(self._why_empty())
 
@@ -73,17 +78,27 @@ class Selection:
             elif episode.status == "error" and not self.writer.lossless:
                 self.report.excluded.add("ended in error", episode.id)
             else:
-                yield self._chats.of(episode)
+                try:
+                    chat = self._chats.of(episode)
+                except Unfit as reason:
+                    self.report.excluded.add(str(reason), episode.id)
+                else:
+                    yield chat
 
     def _singles(self, chats: Iterator[Chat]) -> Iterator[Unit]:
         for chat in chats:
             try:
-                unit = self._admit([chat], self.writer.rows(chat), self.writer.identity(chat))
+                unit = self._admit([chat], self._rows(chat), self.writer.identity(chat))
             except Unfit as reason:
                 self.report.excluded.add(str(reason), chat.episode.id)
             else:
                 self._count_in(chat)
                 yield unit
+
+    def _rows(self, chat: Chat) -> list[Row]:
+        if self.writer.paired:
+            return [self.writer.pair_row(pair) for pair in self._chats.mistake_pairs(chat)]
+        return self.writer.rows(chat)
 
     def _pairs(self, group: Iterator[Chat]) -> Iterator[Unit]:
         while chats := list(islice(group, PAIRED_AT_ONCE)):

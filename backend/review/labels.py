@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.ratings.elo import rate
 from rollbook.db import judgements, picks
 from rollbook.db.database import Database
@@ -68,7 +69,7 @@ def record(
         raise RollbookError("A tag is one word of up to 60 characters. A minus before it removes it.")
     if kind == "mark":
         _need_step(db, ids, judgement.step)
-    return judgements.append(db, judgement, ids=ids, where=where or "", batch=batch)
+    return judgements.append(db, judgement, ids=ids, where=prepare(db, where or ""), batch=batch)
 
 
 def undo(db: Database, batch: str) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from rollbook.backend.formats.messages import message_row
+from rollbook.backend.quality.verdicts import Verdicts
 from rollbook.backend.template import Templates
-from rollbook.db import judgements
+from rollbook.db import judgements, quality
 from rollbook.db.database import Database
 from rollbook.db.queries import load_episodes, no_such_episode
 from rollbook.db.records import Episode, Json, Judgement
@@ -12,8 +13,13 @@ from rollbook.db.records import Episode, Json, Judgement
 
 def replays(db: Database, ids: Sequence[int]) -> list[Json]:
     said, templates = judgements.history(db, ids), Templates()
+    standings, verdicts = quality.of_episodes(db, ids), Verdicts(db)
     with db.read() as connection:
-        return [_replay(e, templates, said[e.id or 0]) for e in load_episodes(db, connection, ids)]
+        return [
+            _replay(episode, templates, said[episode.id or 0])
+            | {"quality": standings.get(episode.id or 0), "step_quality": verdicts.of_steps(episode)}
+            for episode in load_episodes(db, connection, ids)
+        ]
 
 
 def replay(db: Database, episode_id: int) -> Json:

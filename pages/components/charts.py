@@ -13,6 +13,7 @@ from rollbook.pages.components.text import chart_text
 
 # Mid-tones that stand out on both themes.
 PALETTE = ("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410", "#1aa6c4", "#e5534b", "#7d8590")
+DIVERGING = [[0, "#f0a04b"], [0.5, "#e6e6e6"], [1, "#6ea8fe"]]
 
 
 def policy_colours() -> Callable[[str], str]:

@@ -26,6 +26,12 @@ def choose() -> tuple[ExportOptions, DeltaGenerator]:
         st.session_state["where"] = default
     st.session_state["default-filter"] = default
     where = st.text_input("Filter", default, key="where", bind="query-params", placeholder="Everything")
+    sound = st.toggle(
+        "Only sound steps",
+        key="sound",
+        bind="query-params",
+        help="Steps estimated to be the best choice, from won and lost episodes alike. For dpo: pairs from mistakes.",
+    )
     dedupe = st.toggle("Drop exact duplicates", key="dedupe", bind="query-params")
     action = st.container()
     with st.expander("More options"):
@@ -33,7 +39,9 @@ def choose() -> tuple[ExportOptions, DeltaGenerator]:
     if format == "ragen":
         with st.expander("RAGEN settings", expanded=True):
             more["ragen"] = _ragen()
-    return refuse_paths(ExportOptions(where=where, format=format, dedupe=dedupe, **more)), action
+    return refuse_paths(
+        ExportOptions(where=where, format=format, steps="sound" if sound else "all", dedupe=dedupe, **more)
+    ), action
 
 
 def refuse_paths(options: ExportOptions) -> ExportOptions:

@@ -49,7 +49,7 @@ def head_to_head(board: list[Standing]) -> None:
             "symbol": "square",
             "size": min(56, 220 / len(board)),
             "color": shares,
-            "colorscale": [[0, "#f0a04b"], [0.5, "#e6e6e6"], [1, "#6ea8fe"]],
+            "colorscale": charts.DIVERGING,
             "cmin": 0,
             "cmax": 1,
         },

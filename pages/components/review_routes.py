@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.review import compare, labels, tidy
 from rollbook.backend.review.replay import replays
 from rollbook.db import judgements
@@ -89,6 +90,11 @@ def _undo(asked: Act) -> Json:
     return _after(asked)
 
 
+def _page(asked: Listing) -> list[Json]:
+    where = asked.where if asked.after else prepare(db(), asked.where)
+    return list(summaries(db(), where, after=asked.after, limit=asked.limit))
+
+
 def _overview(asked: Listing) -> Json:
     where = asked.where
     return {
@@ -99,9 +105,7 @@ def _overview(asked: Listing) -> Json:
 
 
 ROUTES = [
-    endpoint(
-        "GET", "episodes", Listing, lambda a: list(summaries(db(), a.where, after=a.after, limit=a.limit))
-    ),
+    endpoint("GET", "episodes", Listing, _page),
     endpoint("GET", "count", Listing, lambda asked: count_episodes(db(), asked.where)),
     endpoint("GET", "facets", Listing, _overview),
     endpoint("GET", "rivals", One, lambda asked: compare.rivals(db(), asked.id)),

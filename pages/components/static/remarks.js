@@ -1,6 +1,7 @@
 // What reviewers have said about an episode: the strip under its heading, and the dialog that adds to it.
 import { openDialog } from "./dialog.js";
 import { button, clip, el, longText } from "./dom.js";
+import { qualityChips } from "./quality.js";
 
 const standing = (replay) => (replay?.judgements ?? []).filter((said) => !said.undone_at);
 const who = (said) => el("bdi", said.reviewer, said.source === "model" && " (model)");
@@ -17,6 +18,7 @@ export function remarks(replay) {
   const votes = new Map(standing(replay).filter((said) => said.kind === "label").map((said) => [`${said.source}:${said.reviewer}`, said]));
   const note = standing(replay).findLast((said) => said.note);
   return [
+    qualityChips(replay?.quality),
     replay?.parent && el("a", { href: `/review?episode=${replay.parent}&step=${replay.fork_step + 1}` }, `${replay.meta.edited ? "Edited" : "Forked"} from #${replay.parent}`),
     [...votes.values()].map((said) => said.value !== "none" && el(`span.chip.${said.value}`, who(said), `: ${said.value}`)),
     tags(replay).map((tag) => el("bdi.chip", `#${tag}`)),

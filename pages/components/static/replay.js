@@ -2,6 +2,7 @@
 import { bubble, chat } from "./chat.js";
 import { button, clip, count, debounced, el, fill, json, signed } from "./dom.js";
 import { plot } from "./plot.js";
+import { advice, verdictBadge } from "./quality.js";
 import { brief } from "./view_fields.js";
 import { drawObservation } from "./views.js";
 
@@ -15,8 +16,9 @@ export class Replay {
   #tab = "Replay";
   #timer = null;
 
-  constructor(onframe) {
-    this.onframe = onframe;
+  constructor(onframe, onfork) {
+    Object.assign(this, { onframe, onfork });
+    this.advice = el(".advice");
     this.stage = el(".stage", { tabIndex: 0, role: "region", "aria-label": "Episode" });
     this.steps = el(".steps");
     this.chart = el(".chart");
@@ -33,7 +35,7 @@ export class Replay {
       this.position,
       this.tabs,
     );
-    this.node = el(".replay", this.stage, el(".side", this.steps, this.chart), transport);
+    this.node = el(".replay", this.stage, el(".side", this.steps, this.advice, this.chart), transport);
     this.drawChart = debounced(() => this.#chart(), 80);
   }
 
@@ -49,6 +51,7 @@ export class Replay {
     if (episode) return this.#go(frame);
     fill(this.stage, el(".empty", placeholder));
     fill(this.steps);
+    fill(this.advice);
     fill(this.position);
   }
 
@@ -113,11 +116,12 @@ export class Replay {
   }
 
   #drawSteps() {
-    const { steps, status, marks } = this.episode;
+    const { steps, status, marks, step_quality: quality } = this.episode;
+    fill(this.advice, marks[this.frame] !== "keep" && advice(quality?.[this.frame], this.onfork));
     const from = Math.max(0, Math.min(this.frame - LISTED_STEPS / 2, steps.length - LISTED_STEPS));
     const line = (at, number, text, reward) =>
       el("button.step", { onclick: () => this.seek(at), tabIndex: -1, "aria-current": at === this.frame }, el("span.dim", number), el("span.grow", text), reward);
-    const lines = steps.slice(from, from + LISTED_STEPS).map((step, at) => line(from + at, count(from + at + 1), clip(brief(step.action), 80), [marks[from + at] === "skip" && el("span.badge.bad", "skipped"), el("b", signed(step.reward))]));
+    const lines = steps.slice(from, from + LISTED_STEPS).map((step, at) => line(from + at, count(from + at + 1), clip(brief(step.action), 80), [marks[from + at] !== "keep" && verdictBadge(quality?.[from + at]), marks[from + at] === "skip" && el("span.badge.bad", "skipped"), el("b", signed(step.reward))]));
     if (this.lastFrame === steps.length && from + LISTED_STEPS >= steps.length) lines.push(line(steps.length, " ", `End: ${status}`));
     fill(this.steps, el(".step.dim.head", el("span", "#"), el("span.grow", "Action"), "Reward"), lines);
     const current = lines[this.frame - from];

@@ -25,7 +25,7 @@ class Review {
   constructor(root, settings, signal) {
     Object.assign(this, { root, settings, signal });
     this.writeUrl = debounced(() => this.#writeUrl(), 100);
-    this.replay = new Replay(this.writeUrl);
+    this.replay = new Replay(this.writeUrl, () => this.#attempt(() => this.#fork()));
     this.filter = el("input.grow", { type: "search", placeholder: EXAMPLE, "aria-label": "Filter", spellcheck: false });
     this.matches = el("span.dim.matches");
     this.notice = el("span.grow", { role: "status" });
@@ -102,7 +102,7 @@ class Review {
     const queue = new Queue(where, () => queue === this.queue && this.draw(), (error) => this.say(error.message, true));
     this.opening = queue;
     this.filter.value = where;
-    this.say("");
+    this.say("Loading…");
     try {
       await outbox.saved().catch(() => {});
       await queue.open(id);
@@ -112,6 +112,7 @@ class Review {
       return this.say(error.message, true);
     }
     if (this.opening !== queue) return;
+    if (this.notice.textContent === "Loading…") this.say("");
     this.filter.removeAttribute("aria-invalid");
     this.filter.blur();
     Object.assign(this, { queue, startAt: { id, frame } });
