@@ -1,1 +1,6 @@
-"""Speed, as a ratio to a baseline in the same run. Run one as `python -m benchmarks.NAME`."""
+"""Benchmarks, run from the repository's root as `python -m benchmarks.NAME`. They share the tests' helpers."""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -5,11 +5,19 @@ import time
 from collections.abc import Callable, Mapping
 
 
-def compare(cases: Mapping[str, Callable[[], object]], *, rounds: int = 30) -> dict[str, float]:
+def compare(
+    cases: Mapping[str, Callable[[], object]], *, rounds: int = 30, warm_up: bool = True
+) -> dict[str, float]:
     """Print each case's median, quartiles and ratio to the first case. Gives the ratios."""
-    seconds = _interleave(cases, rounds)
+    for case in cases.values() if warm_up else ():
+        case()
+    return report(_interleave(cases, rounds))
+
+
+def report(seconds: Mapping[str, list[float]]) -> dict[str, float]:
+    rounds = len(next(iter(seconds.values())))
     baseline = statistics.median(next(iter(seconds.values())))
-    width = max(map(len, cases))
+    width = max(map(len, seconds))
     print(f"{'':{width}}  {'median':>12}  {'middle half':>22}  {'ratio':>7}  ({rounds} rounds)")
     ratios = {}
     for name, times in seconds.items():
@@ -21,8 +29,6 @@ def compare(cases: Mapping[str, Callable[[], object]], *, rounds: int = 30) -> d
 
 
 def _interleave(cases: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
-    for case in cases.values():
-        case()  # Fills the caches.
     seconds: dict[str, list[float]] = {name: [] for name in cases}
     for _ in range(rounds):
         for name, case in cases.items():

@@ -1,13 +1,14 @@
 """Runs the real command, and reports its time and its peak memory."""
 
 import os
+import socket
 import subprocess
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-ROLLBOOK = [sys.executable, "-P", "-m", "rollbook"]
+from support.tools import ROLLBOOK, free_port, wait_until
 
 
 class Cost(NamedTuple):
@@ -28,3 +29,20 @@ def cost_of(*arguments: object, meanwhile: Callable[[], None] | None = None) -> 
     if ended[1]:
         raise SystemExit(f"rollbook {' '.join(map(str, arguments))} failed")
     return Cost(time.perf_counter() - start, ended[2].ru_maxrss / 1024)
+
+
+@contextmanager
+def serving(*command: object) -> Iterator[str]:
+    """Run a server whose command lacks only the port, and give its URL."""
+    port = free_port()
+
+    def answers() -> bool:
+        with socket.socket() as probe:
+            return server.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([*map(str, command), str(port)], stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_until(answers, 300)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()

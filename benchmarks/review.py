@@ -2,13 +2,10 @@
 
 import shutil
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from rollbook.db.database import Database
 from support.dashboard import running_dashboard

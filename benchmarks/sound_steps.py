@@ -4,14 +4,11 @@ import json
 import random
 import re
 import statistics
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from rollbook import EnvSpec, Refused, StepResult
 from rollbook.backend.datasets.export import Export

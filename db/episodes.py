@@ -41,21 +41,18 @@ def insert(
     last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'episode'").scalar() or 0
     fresh = iter(range(last + 1, last + 1 + len(packed)))
     ids = [kept_ids.get(position) or next(fresh) for position in range(len(packed))]
-    specs = {id(s): s for item in packed for s in (item.episode.env_spec, item.episode.policy_spec)}
+    specs = {id(s): s for item in packed for s in (item.env_spec, item.policy_spec)}
     spec_ids = {key: store_spec(connection, spec) for key, spec in specs.items()}
     numbered = list(zip(ids, packed, strict=True))
     connection.exec_driver_sql(
         _INSERT,
-        [
-            (n, spec_ids[id(p.episode.env_spec)], spec_ids[id(p.episode.policy_spec)], *p.row)
-            for n, p in numbered
-        ],
+        [(n, spec_ids[id(p.env_spec)], spec_ids[id(p.policy_spec)], *p.row) for n, p in numbered],
     )
     connection.exec_driver_sql(
         "INSERT INTO episode_body (id, meta, body) VALUES (?, ?, ?)",
         [(n, p.meta, p.body) for n, p in numbered],
     )
-    if ended := [(n, p.text) for n, p in numbered if p.episode.status != "running"]:
+    if ended := [(n, p.text) for n, p in numbered if p.status != "running"]:
         connection.exec_driver_sql("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", ended)
     if ended and rated:
         connection.exec_driver_sql(

@@ -68,16 +68,15 @@ class Lease:
 
     def store(self, packed: Sequence[Packed], message: str = "") -> bool:
         """Write a batch, which may be empty, and renew the lease. Returns whether to stop."""
-        places = [(item.episode.run_index, item.episode.seat) for item in packed]
-        kept_ids = {at: self._running[place] for at, place in enumerate(places) if place in self._running}
+        kept_ids = {at: self._running[p.place] for at, p in enumerate(packed) if p.place in self._running}
         with self._db.write() as connection:
             stop = self._renew(connection, message)
             ids = episodes.insert(connection, packed, kept_ids)
-        for place, item, episode_id in zip(places, packed, ids, strict=True):
-            if item.episode.status == "running":
-                self._running[place] = episode_id
+        for item, episode_id in zip(packed, ids, strict=True):
+            if item.status == "running":
+                self._running[item.place] = episode_id
             else:
-                self._running.pop(place, None)
+                self._running.pop(item.place, None)
         return stop
 
     def release(self, status: RunStatus, message: str = "") -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row
 
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, digest, encode, scrub, snapshot
-from rollbook.db.records import EnvSpec, Episode, PolicySpec
+from rollbook.db.records import EnvSpec, Episode, PolicySpec, Status
 from rollbook.db.search import searchable_text
 
 MAX_EPISODE_BYTES = 256 * 2**20
@@ -18,13 +18,27 @@ COLUMNS = (
     *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
     *("steps", "tokens", "created_at"),
 )
+_READ = [
+    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens")),
+    *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
+]
+_FIELDS = [column[2:].removesuffix("_key") for column in _READ]
+UNPACKED = ", ".join(_READ)
+"""From `episode e` and `episode_body b`."""
 SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
 
 
 class Packed(NamedTuple):
-    """An episode made ready to store, before the write lock is taken."""
+    """An episode made ready to store, before the write lock is taken. Cheap to hold, and to send."""
 
-    episode: Episode
+    env_spec: EnvSpec
+    policy_spec: PolicySpec
+    place: tuple[int | None, str]
+    """Its index in its run, and its seat."""
+    status: Status
+    error: str | None
+    fault: str | None
+    steps: int
     row: tuple[Any, ...]
     meta: str | None
     body: bytes
@@ -59,7 +73,19 @@ def pack(episode: Episode) -> Packed:
     )
     # SQLite's JSON functions refuse NaN.
     meta = encode(episode.meta, strict=True).decode() if episode.meta else None
-    return Packed(episode, row, meta, zlib.compress(body, 1), text)
+    return Packed(
+        episode.env_spec,
+        episode.policy_spec,
+        (episode.run_index, episode.seat),
+        episode.status,
+        episode.error,
+        episode.meta.get("fault"),
+        len(episode.steps),
+        row,
+        meta,
+        zlib.compress(body, 1),
+        text,
+    )
 
 
 def _spoken(episode: Episode) -> list[str]:
@@ -71,17 +97,14 @@ def _spoken(episode: Episode) -> list[str]:
 
 
 def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> Episode:
-    """`row` has every column of `episode`, with `meta` and `body`."""
-    fields = dict(zip(row._fields, row, strict=True))
+    """`row` has the `UNPACKED` columns."""
+    fields = dict(zip(_FIELDS, row, strict=True))
     body = decode(zlib.decompress(fields.pop("body")))
-    for derived in ("env", "policy", "tokens"):
-        del fields[derived]
     fields.update(
         body,
         env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
         policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
         marks=decode(fields["marks"]) if fields["marks"] else {},
-        match=fields.pop("match_key"),
         meta=decode(fields["meta"]) if fields["meta"] else {},
         steps=[
             {"observation": observation, "action": action, "reward": reward, "done": done, "message": message}

@@ -9,7 +9,7 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
-from rollbook.db.packing import unpack
+from rollbook.db.packing import UNPACKED, unpack
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.sql import LISTED, VISIBLE, listed
 
@@ -18,7 +18,7 @@ _SUMMARY = (
     "e.label, e.instance, e.attempt, e.seat, e.tokens"
 )
 SUMMARY_FIELDS = [column.split()[-1].strip('"').removeprefix("e.") for column in _SUMMARY.split(",")]
-_WHOLE = "SELECT e.*, b.meta, b.body FROM {source} CROSS JOIN episode_body b ON b.id = e.id WHERE {where}"
+_WHOLE = f"SELECT {UNPACKED} FROM {{source}} CROSS JOIN episode_body b ON b.id = e.id WHERE {{where}}"
 
 
 def count_episodes(db: Database, where: str = "") -> int:

@@ -2,9 +2,13 @@
 
 import sqlite3
 
+HELD_IN_MEMORY = 50_000
+"""The first keys never reach the table, which is many times slower than a dict."""
+
 
 class Scratch:
     def __init__(self) -> None:
+        self._first: dict[bytes, str] = {}
         # An empty name is a temporary file that SQLite removes by itself.
         self._connection = sqlite3.connect("", check_same_thread=False)
         self._connection.execute("PRAGMA journal_mode = OFF")
@@ -12,11 +16,18 @@ class Scratch:
 
     def remember(self, key: bytes, value: str = "") -> str | None:
         """Store the value under a new key and return None, or return what the key already holds."""
+        if key in self._first:
+            return self._first[key]
+        if len(self._first) < HELD_IN_MEMORY:
+            self._first[key] = value
+            return None
         if self._connection.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, value)).rowcount:
             return None
         return self.recall(key)
 
     def recall(self, key: bytes) -> str | None:
+        if key in self._first:
+            return self._first[key]
         row = self._connection.execute("SELECT value FROM seen WHERE key = ?", (key,)).fetchone()
         return None if row is None else str(row[0])
 

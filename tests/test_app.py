@@ -11,7 +11,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
 from support.dashboard import running_dashboard
-from support.tools import ROOT, play, wait_until
+from support.tools import ROOT, is_dead, play, wait_until
 
 STREAMLIT = [
     sys.executable,
@@ -22,13 +22,6 @@ STREAMLIT = [
     "--server.headless=true",
     "--server.port",
 ]
-
-
-def is_dead(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_streamlit_run_binds_to_loopback_and_refuses_other_sites(db):

@@ -44,10 +44,14 @@ def run(
     retries: model_options.Retries = 2,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster. `local` starts one.")
+    ] = None,
     no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
 ) -> None:
     """Play episodes and store them."""
+    from rollbook.backend.runs.cluster import check_spreadable, load_ray
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
 
@@ -68,7 +72,9 @@ def run(
     }
     given = {name: value for name, value in asked.items() if value is not None}
     if resume is not None and (given or reset or base_url or key_variable or sampling or token_budget):
-        raise typer.BadParameter("--resume plays the run as it was planned, and takes only --retry-errors.")
+        raise typer.BadParameter(
+            "--resume plays the run as it was planned, and takes only --retry-errors and --ray."
+        )
     if resume is None and (env is None or retry_errors):
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
     try:
@@ -78,12 +84,18 @@ def run(
         plan = Plan(**given, reset=parse_pairs(reset or [])) if resume is None else None
     except RollbookError as error:
         raise typer.BadParameter(str(error)) from error
+    if ray:
+        load_ray(ray)
+        if plan:
+            check_spreadable(plan)
     with open_db(db) as database:
         run_id = submit(database, Game(plan, db=database)) if plan else resume or 0
-        report(play_in_foreground(database, run_id, retry_errors))
+        report(play_in_foreground(database, run_id, retry_errors, ray))
 
 
-def play_in_foreground(db: "Database", run_id: int, retry_errors: bool = False) -> "Run":
+def play_in_foreground(
+    db: "Database", run_id: int, retry_errors: bool = False, ray: str | None = None
+) -> "Run":
     """Play with a progress bar. The first Ctrl-C stops in good order, the second at once."""
     from rollbook.backend.runs.worker import play_run
     from rollbook.db.runs import get_run
@@ -104,7 +116,7 @@ def play_in_foreground(db: "Database", run_id: int, retry_errors: bool = False) 
                 said.add(run.message)
                 warn(run.message)
 
-        return play_run(db, run_id, retry_errors=retry_errors, stop=stop, on_progress=on_progress)
+        return play_run(db, run_id, retry_errors=retry_errors, ray=ray, stop=stop, on_progress=on_progress)
 
 
 def report(run: "Run") -> None:

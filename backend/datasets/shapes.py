@@ -6,6 +6,7 @@ others become structs, and a later row of another shape fails or is changed.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 Place = tuple[str | int, ...]
@@ -13,33 +14,39 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d[\d:.Z+-]*)?")
 
 
 class Shapes:
-    def __init__(self) -> None:
-        self._kinds: dict[Place, set[Any]] = defaultdict(set)
-        self._kept_whole: set[Place] = set()
+    """What has been seen at one place in the rows, and below it."""
 
-    def is_new(self, value: Any, place: Place = ()) -> bool:
+    def __init__(self, *, whole_row: bool = True) -> None:
+        self._whole_row = whole_row
+        self._kinds: set[Any] = set()
+        self._below: dict[str | int, Shapes] = defaultdict(lambda: Shapes(whole_row=False))
+        self._kept_whole = False
+
+    def is_new(self, value: Any) -> bool:
         """Take in a value, and say whether it shows anything that none before it did."""
-        if value is None or place in self._kept_whole:
+        if value is None or self._kept_whole:
             return False
-        kinds = self._kinds[place]
+        kinds, below = self._kinds, self._below
         before, new = len(kinds), False
         if isinstance(value, dict):
             kinds.add(frozenset(value))
-            if place and (len(kinds) > 1 or not value):
-                self._kept_whole.add(place)
+            if not self._whole_row and (len(kinds) > 1 or not value):
+                self._kept_whole = True
                 return True
             for key, item in value.items():
-                new |= self.is_new(item, (*place, key))
+                # Nearly every value is plain text in a place that has had some.
+                if not (type(item) is str and item[4:5] != "-" and "str" in below[key]._kinds):
+                    new |= below[key].is_new(item)
         elif isinstance(value, list):
             kinds.add("list")
             for item in value:
-                new |= self.is_new(item, (*place, 0))
+                new |= below[0].is_new(item)
         else:
             kinds.add(_kind(value))
         return new or len(kinds) > before
 
     def columns(self) -> list[frozenset[str]]:
-        return list(self._kinds[()])
+        return list(self._kinds)
 
     def dated(self, several_chunks: bool) -> list[Place]:
         """Where text would be read as a timestamp. Each 10 MB is judged by itself."""
@@ -55,12 +62,10 @@ class Shapes:
             if "huge" in kinds or (kinds & {"str", "date"} and kinds - {"str", "date"})
         ]
 
-    def _exposed(self) -> list[tuple[Place, set[Any]]]:
-        return [
-            (place, kinds)
-            for place, kinds in self._kinds.items()
-            if not any(place[:length] in self._kept_whole for length in range(len(place)))
-        ]
+    def _exposed(self, place: Place = ()) -> Iterator[tuple[Place, set[Any]]]:
+        yield place, self._kinds
+        for key, shapes in () if self._kept_whole else self._below.items():
+            yield from shapes._exposed((*place, key))
 
 
 def _kind(value: Any) -> str:

@@ -18,6 +18,15 @@ def hand_value(hand: list[int]) -> tuple[int, bool]:
     return (total + 10, True) if total <= 11 and 1 in hand else (total, False)
 
 
+def describe_hand(hand: list[int], dealer_card: int) -> str:
+    total, usable_ace = hand_value(hand)
+    note = "Note: You possess a usable Ace.\n" if usable_ace else ""
+    return (
+        f"=== Blackjack Game State ===\nYour Hand: {hand} (Total: {total}).\n"
+        f"{note}Dealer's Visible Card: {dealer_card}."
+    )
+
+
 def _score(hand: list[int]) -> int:
     total = hand_value(hand)[0]
     return total if total <= 21 else 0
@@ -103,16 +112,12 @@ class Blackjack:
 
     def _observe(self) -> Json:
         total, usable_ace = hand_value(self._player)
-        note = "Note: You possess a usable Ace.\n" if usable_ace else ""
         return {
             "player_hand": self._player.copy(),
             "player_total": total,
             "usable_ace": usable_ace,
             "dealer_card": self._dealer[0],
-            "text": (
-                f"=== Blackjack Game State ===\nYour Hand: {self._player} (Total: {total}).\n"
-                f"{note}Dealer's Visible Card: {self._dealer[0]}."
-            ),
+            "text": describe_hand(self._player, self._dealer[0]),
         }
 
     def _finish(self, reward: int, dealer_hand: list[int]) -> StepResult[Json]:

@@ -3,13 +3,14 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from rollbook.backend.envs.base import Environment, ServerFull, close_env
 from rollbook.backend.policies.base import CannotPlay
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.loop import Abandoned
+from rollbook.db.packing import Packed, pack
 from rollbook.db.records import Episode
 
 TICK_SECONDS = 0.1
@@ -19,7 +20,7 @@ STOP_GRACE_SECONDS = 5.0
 
 
 class Crew:
-    """Iterate for the episodes as they end.
+    """Iterate for the episodes as they end, those of one index together.
 
     Slow episodes also come as `running` copies. An empty list comes when nothing has happened for
     a moment, so that the reader can keep its lease and see a request to stop.
@@ -33,22 +34,22 @@ class Crew:
         self._handed_back: list[int] = []
         self._members = 0
         # Bounded, so that players wait for a slow disk instead of filling memory.
-        self._results: queue.Queue[list[Episode]] = queue.Queue(2 * game.plan.concurrency + 64)
+        self._results: queue.Queue[list[Packed]] = queue.Queue(2 * game.plan.concurrency + 64)
         self._failure: BaseException | None = None
         self._abandoned = False
 
-    def __iter__(self) -> Iterator[list[Episode]]:
+    def __iter__(self) -> Generator[list[Packed], None, None]:
         return self._play_here() if self._game.instant else self._play_in_threads()
 
-    def _play_here(self) -> Iterator[list[Episode]]:
+    def _play_here(self) -> Generator[list[Packed], None, None]:
         env = self._game.open_env()
         try:
             while (index := self._next_index()) is not None:
-                yield self._game.play(env, self._run_id, index)
+                yield list(map(pack, self._game.play(env, self._run_id, index)))
         finally:
             close_env(env)
 
-    def _play_in_threads(self) -> Iterator[list[Episode]]:
+    def _play_in_threads(self) -> Generator[list[Packed], None, None]:
         self._members = min(self._game.plan.concurrency, self._game.plan.total)
         for _ in range(self._members):
             threading.Thread(target=self._work, daemon=True).start()
@@ -124,7 +125,7 @@ class Crew:
                 raise Abandoned
             # Each copy is written whole, so long episodes are saved less often.
             if time.monotonic() - saved_at > CHECKPOINT_SECONDS * (1 + len(episode.steps) / 500):
-                self._deliver([_copy(episode)])
+                self._deliver([episode])
                 saved_at = time.monotonic()
 
         try:
@@ -136,12 +137,8 @@ class Crew:
                 raise
 
     def _deliver(self, episodes: list[Episode]) -> None:
+        packed = list(map(pack, episodes))
         while not self._abandoned:
             with suppress(queue.Full):
-                return self._results.put(episodes, timeout=TICK_SECONDS)
+                return self._results.put(packed, timeout=TICK_SECONDS)
         return None
-
-
-def _copy(episode: Episode) -> Episode:
-    growing = {"steps": episode.steps[:], "messages": episode.messages[:], "meta": dict(episode.meta)}
-    return episode.model_copy(update=growing)

@@ -63,11 +63,17 @@ class Game:
         if plan.policy_name:
             self.players[self.seat] = self.players[self.seat].model_copy(update={"name": plan.policy_name})
         self._ladder = Ladder()
-        self._unfinished: dict[int | None, Episode] = {}
+        self.unfinished: dict[int | None, Episode] = {}
+
+    @property
+    def tokens_used(self) -> int:
+        return sum(
+            policy.endpoint.tokens_used for policy in self.policies.values() if hasattr(policy, "endpoint")
+        )
 
     def recall(self, db: Database, run_id: int) -> None:
         """Before a resume: read what later episodes depend on, and the steps that were already paid for."""
-        self._unfinished = {
+        self.unfinished = {
             e.run_index: e for e in find_episodes(db, f"run:{run_id} status:running") if _resumable(e)
         }
         if self.plan.ladder:
@@ -79,7 +85,7 @@ class Game:
     def play(self, env: Environment, run_id: int, index: int, watch: Watcher | None = None) -> list[Episode]:
         episodes = self._unplayed(run_id, index)
         if not self.seat:
-            unfinished = self._unfinished.pop(index, None)
+            unfinished = self.unfinished.pop(index, None)
             return [play_episode(env, self.policies[""], episodes[0], self.plan.max_steps, watch, unfinished)]
         play_match(env, self.policies, episodes, self.plan.max_steps)
         if self.plan.ladder:

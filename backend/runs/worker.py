@@ -3,20 +3,22 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from rollbook.backend.ratings.elo import catch_up
+from rollbook.backend.runs.cluster import ClusterCrew
 from rollbook.backend.runs.crew import Crew
 from rollbook.backend.runs.duel import HistoryFiles
 from rollbook.backend.runs.game import Game
+from rollbook.backend.runs.helpers import Helpers, helpers_for
 from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.leases import Lease
-from rollbook.db.packing import Packed, pack
-from rollbook.db.records import Episode
+from rollbook.db.packing import Packed
 from rollbook.db.runs import Run, get_run
 
-BATCH_EPISODES = 1000
+BATCH_EPISODES = 2500
 BATCH_BYTES = 8 * 2**20
 BATCH_SECONDS = 0.25
 # A weak model may answer badly for a long time. A broken server or policy will not get better.
@@ -32,6 +34,7 @@ def play_run(
     *,
     server: str | None = None,
     retry_errors: bool = False,
+    ray: str | None = None,
     stop: threading.Event | None = None,
     on_progress: Progress | None = None,
 ) -> Run:
@@ -54,8 +57,9 @@ def play_run(
                 on_progress(run)
 
         stop = stop or threading.Event()
-        crew = Crew(game, run_id, (i for i, ended in enumerate(lease.ended_indexes()) if not ended), stop)
-        _store_all(crew, lease, stop, stored)
+        missing = (index for index, ended in enumerate(lease.ended_indexes()) if not ended)
+        kind = partial(ClusterCrew, ray) if ray else Helpers if helpers_for(game) else Crew
+        _store_all(kind(game, run_id, missing, stop), lease, stop, stored)
         catch_up(db)
     except Exception as error:
         lease.release("failed", describe(error))
@@ -69,13 +73,16 @@ def play_run(
     return get_run(db, run_id)
 
 
-def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable[[bool], None]) -> None:
+def _store_all(
+    crew: Crew | Helpers | ClusterCrew, lease: Lease, stop: threading.Event, stored: Callable[[bool], None]
+) -> None:
     batch: dict[tuple[int | None, str], Packed] = {}
     size, stored_at, errors = 0, time.monotonic(), _ErrorStreak()
+    played = iter(crew)
     try:
-        for episodes in crew:
-            for episode in episodes:
-                batch[episode.run_index, episode.seat] = packed = pack(episode)
+        for episodes in played:
+            for packed in episodes:
+                batch[packed.place] = packed
                 size += len(packed.body) + len(packed.text)
             if episodes:
                 errors.add(episodes[0])
@@ -92,6 +99,7 @@ def _store_all(crew: Crew, lease: Lease, stop: threading.Event, stored: Callable
                 stored_at = time.monotonic()
                 stored(False)
     finally:
+        played.close()
         lease.store(list(batch.values()))
         stored(True)
     if errors.verdict:
@@ -103,10 +111,10 @@ class _ErrorStreak:
         self.verdict = ""
         self._errors = self._faults = 0
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: Packed) -> None:
         if episode.status == "error":
             self._errors += 1
-            self._faults += episode.meta.get("fault") != "answer"
+            self._faults += episode.fault != "answer"
             if self._faults >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
                 self.verdict = (
                     self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"

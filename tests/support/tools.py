@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from rollbook.backend.runs.game import Game, submit
@@ -41,6 +42,13 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
     return result
+
+
+def is_dead(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def free_port():

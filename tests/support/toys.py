@@ -1,6 +1,9 @@
 """Environments that misbehave on purpose."""
 
+import os
+import signal
 import time
+from pathlib import Path
 from typing import ClassVar
 
 from rollbook.backend.envs.base import Refused, StepResult
@@ -29,3 +32,15 @@ class Walk:
             raise RuntimeError("the floor gave way")
         self.seen["path"].append(action["move"])
         return StepResult(self.seen, 0.5, done=len(self.seen["path"]) == self.length)
+
+
+class Fatal(Walk):
+    """Notes each seed that it is reset with, and kills its process the first time that it meets 100."""
+
+    def reset(self, seed=None, task_id=None, diary=None):
+        with open(diary, "a") as file:
+            print(seed, file=file)
+        if seed == 100 and Path(diary).read_text().split().count("100") == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(0.05)
+        return super().reset(seed)

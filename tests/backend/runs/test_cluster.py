@@ -1,0 +1,68 @@
+"""Real Ray on loopback. Each command starts a cluster of its own, and ends it."""
+
+import os
+import signal
+import subprocess
+from collections import Counter
+
+import psutil
+import pytest
+
+from rollbook.db.queries import count_episodes
+from rollbook.db.runs import get_run
+from support.tools import ROLLBOOK, ROOT, is_dead, play, played, rollbook, wait_until
+
+# Loaded by every Python process of the cluster. It notes, and stops, any call to another host.
+LOOPBACK_ONLY = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        host = arguments[1][0] if event == "socket.connect" else arguments[0]
+        if len(host or "") > 1 and host not in ("127.0.0.1", "::1", "localhost", os.uname().nodename):
+            with open(os.environ["CALLED"], "a") as called:
+                print(host, file=called)
+            raise OSError("not on loopback")
+
+sys.addaudithook(watch)
+"""
+
+
+@pytest.fixture
+def watched(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LOOPBACK_ONLY)
+    (called := tmp_path / "called").touch()
+    yield {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "tests")]), "CALLED": str(called)}
+    assert called.read_text() == ""
+
+
+def test_a_run_is_stopped_and_resumed_to_the_episodes_of_a_local_one(db, tmp_path, watched):
+    command = [*ROLLBOOK, "run", "blackjack", "--episodes", "15000", "--attempts", "2", "--ray", "local"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | watched) as process:
+        try:
+            wait_until(lambda: count_episodes(db), 180)
+            cluster = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert get_run(db, 1).status == "stopped"
+    assert wait_until(lambda: all(map(is_dead, cluster)))
+    rollbook(tmp_path, "run", "--resume", 1, "--ray", "local", env=watched)
+    play(db, episodes=15000, attempts=2)
+    assert played(db, "run:1") == played(db, "run:2")
+
+
+def test_a_killed_workers_share_is_played_again_exactly_once(db, tmp_path, watched):
+    diary = tmp_path / "diary"
+    arguments = ["--episodes", 120, "--reset", f"diary={diary}", "--ray", "local"]
+    rollbook(tmp_path, "run", "support.toys:Fatal", *arguments, env=watched)
+    plays = Counter(map(int, diary.read_text().split()))
+    assert [e["seed"] for e in played(db, "status:finished")] == list(range(120))
+    assert (plays[100], max(plays.values())) == (2, 2)
+    # Only what the worker had not yet sent: at most a quarter of a second's episodes.
+    assert sum(plays.values()) <= 120 + 7
+
+
+def test_what_cannot_be_spread_is_refused_before_a_run_is_made(db, tmp_path):
+    arguments = ["--policy", "specialist:a", "--ray", "local"]
+    assert "Leave --ray out" in rollbook(tmp_path, "run", "blackjack", *arguments, code=1).stderr
+    assert "no run 1" in rollbook(tmp_path, "run", "--resume", 1, code=1).stderr
