@@ -1,11 +1,11 @@
 """Runs the real command, and reports its time and its peak memory."""
 
-import os
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from support.tools import ROLLBOOK, free_port, wait_until
@@ -16,19 +16,19 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost_of(*arguments: object, meanwhile: Callable[[], None] | None = None) -> Cost:
-    """`meanwhile` is called again and again while the command runs."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [*ROLLBOOK, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    while not (ended := os.wait4(process.pid, os.WNOHANG if meanwhile else 0))[0]:
-        assert meanwhile
-        meanwhile()
-    process.returncode = ended[1]
-    if ended[1]:
+def cost_of(*arguments: object, meanwhile: Callable[[], None] = lambda: time.sleep(0.02)) -> Cost:
+    """`meanwhile` is called again and again while the command runs. The memory includes its children's."""
+    start, peaks = time.perf_counter(), {}
+    with subprocess.Popen([*ROLLBOOK, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            # Not `ru_maxrss`, which starts from the size of the process that forked it.
+            with suppress(OSError, IndexError):
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                peaks |= {pid: peak_megabytes(pid) for pid in (process.pid, *map(int, children))}
+            meanwhile()
+    if process.returncode:
         raise SystemExit(f"rollbook {' '.join(map(str, arguments))} failed")
-    return Cost(time.perf_counter() - start, ended[2].ru_maxrss / 1024)
+    return Cost(time.perf_counter() - start, sum(peaks.values()))
 
 
 @contextmanager
@@ -46,3 +46,8 @@ def serving(*command: object) -> Iterator[str]:
             yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()
+
+
+def peak_megabytes(pid: int) -> float:
+    """Of a process that is still running. Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

@@ -17,6 +17,7 @@ from rollbook.db.tables import RunRow
 from rollbook.db.tallies import Tally
 
 RunStatus = Literal["queued", "running", "stopping", "stopped", "interrupted", "failed", "finished"]
+CURVE_EPISODES = 50_000
 LEASE_SECONDS = 90.0
 """Longer than a writer may wait for the lock. A dead worker on this machine is noticed at once."""
 
@@ -97,20 +98,28 @@ def requeue(db: Database, run_id: int) -> None:
 
 
 def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
-    """Tallies of the run's first episodes, growing to all of them in at most `points` stages."""
+    """Tallies of the run's first episodes, growing to all of them in at most `points` stages.
+
+    Past `CURVE_EPISODES` a running mean hardly moves, so the curve goes straight to the run's tally.
+    """
     with db.read() as connection:
         stages = connection.exec_driver_sql(
             "SELECT count(*), sum(attempt = 0), total(total_reward), total(total_reward * total_reward) "
             "FROM episode WHERE run = ? AND seat = ? AND status IN ('finished', 'truncated') "
-            "AND total_reward IS NOT NULL "
+            "AND total_reward IS NOT NULL AND run_index < ? "
             "GROUP BY run_index / ? ORDER BY run_index / ?",
-            (run.id, run.seat, *[max(1, run.tally.episodes // points)] * 2),
+            (
+                run.id,
+                run.seat,
+                CURVE_EPISODES,
+                *[max(1, min(run.tally.episodes, CURVE_EPISODES) // points)] * 2,
+            ),
         )
         curve, sums = [], [0, 0, 0, 0]
         for stage in stages:
             sums = [so_far + more for so_far, more in zip(sums, stage, strict=True)]
             curve.append(Tally(sums[0], 0, *sums))
-    return curve
+    return [*curve, run.tally] if run.tally.episodes > CURVE_EPISODES and run.tally.scored else curve
 
 
 def _view(connection: Connection, row: RunRow) -> Run:

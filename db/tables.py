@@ -54,6 +54,8 @@ class EpisodeRow(Table, table=True):
     __tablename__ = "episode"
     __table_args__ = (
         Index("episode_origin", "run", "run_index", "seat", unique=True),
+        Index("episode_run", "run"),
+        Index("episode_unfinished", "status", sqlite_where=text("status = 'error' OR status = 'running'")),
         Index("episode_instance", "instance"),
         Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
         Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),

@@ -10,6 +10,8 @@ from rollbook.pages.components import context, frame, rating_charts
 from rollbook.pages.components.text import plain
 
 PLAYERS_CHARTED = 12
+RATED_AT_ONCE = 20_000
+"""With more matches the ratings take a while, so the stored Elo is shown meanwhile."""
 
 
 def render() -> None:
@@ -25,7 +27,15 @@ def render() -> None:
             "Arena", list(sizes), key="arena", bind="query-params", label_visibility="collapsed", width=320
         )
         st.caption(f"{sizes[arena][0]:,} matches. Click a point, a cell or a bar to review its episodes.")
+    place = st.empty()
+    if sizes[arena][0] > RATED_AT_ONCE:
+        by_elo = sorted(arenas.current_elo(context.db(), arena).items(), key=lambda each: -each[1])
+        rows = [
+            {"Player": plain(player), "Elo now": f"{elo:.0f}"} for player, elo in by_elo[:PLAYERS_CHARTED]
+        ]
+        place.table(rows, border="horizontal")
     board, history = _rated(arena, sizes[arena])
+    place.empty()
     if board[-1].group > 1:
         st.warning(NEVER_MET)
     _leaderboard(board)

@@ -1,25 +1,18 @@
 """The two ways to hold one environment on a server: a socket, or the HTTP routes of OpenEnv 0.1."""
 
-import logging
-import socket
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import ClassVar, Protocol
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.protocol import State
-from websockets.sync.client import connect
-
 from rollbook.backend.envs.base import EnvError, Refused, ServerFull, Unreachable
 from rollbook.backend.openenv import frames
-from rollbook.backend.openenv.endpoint import Endpoint, tls_context
+from rollbook.backend.openenv.endpoint import Endpoint
+from rollbook.backend.openenv.websocket import Closed, NotUpgraded, WebSocket
 from rollbook.db.jsontext import decode, encode
 from rollbook.db.records import Json
 
-# The library's debug log would print the token, and its errors reach the caller as exceptions anyway.
-_SILENT = logging.Logger("rollbook.socket", logging.CRITICAL)
 _CLOSE_SECONDS = 2
 
 
@@ -43,10 +36,8 @@ class Connection(Protocol):
 def open_connection(endpoint: Endpoint, ping_interval: float | None) -> Connection:
     try:
         connection = SocketConnection(endpoint, ping_interval)
-    except InvalidStatus as error:
-        status = error.response.status_code
-    except (OSError, WebSocketException, ImportError, ValueError) as error:
-        raise endpoint.unreachable(str(error) or type(error).__name__) from None
+    except NotUpgraded as error:
+        status = error.status
     else:
         connection.prove_slot()
         return connection
@@ -76,27 +67,11 @@ class SocketConnection:
         self._endpoint = endpoint
         self._waiting = False
         self._interrupted = False
-        self._exit = ExitStack()
-        self._socket = self._exit.enter_context(
-            connect(
-                f"ws{endpoint.url.removeprefix('http')}/ws",
-                ssl=tls_context() if endpoint.url.startswith("https") else None,
-                additional_headers=endpoint.headers,
-                proxy=None if endpoint.local else True,
-                compression=None if endpoint.local else "deflate",
-                open_timeout=endpoint.connect_timeout,
-                ping_interval=ping_interval,
-                # A step may block the server's pongs. Only the reply's own timeout gives up on it.
-                ping_timeout=None,
-                close_timeout=_CLOSE_SECONDS,
-                max_size=frames.MAX_REPLY_BYTES,
-                logger=_SILENT,
-            )
-        )
+        self._socket = WebSocket(endpoint, ping_interval)
 
     @property
     def is_open(self) -> bool:
-        return not self._interrupted and self._socket.protocol.state is State.OPEN
+        return self._socket.is_open
 
     def prove_slot(self) -> None:
         """A full server completes the handshake too, so only an answer shows that we have a slot."""
@@ -130,33 +105,27 @@ class SocketConnection:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        with suppress(OSError):
-            self._socket.socket.shutdown(socket.SHUT_RDWR)
+        self._socket.interrupt()
 
     def close(self) -> None:
         if self.is_open and not self._waiting:
             # The server frees the slot before it closes, so waiting for that lets the next client in.
-            with suppress(WebSocketException, TimeoutError):
-                self._socket.send('{"type":"close"}')
-                self._socket.recv(_CLOSE_SECONDS)
-        self.interrupt()
-        self._exit.close()
+            with suppress(Closed, TimeoutError):
+                self._socket.exchange(b'{"type":"close"}', _CLOSE_SECONDS)
+        self._socket.close()
 
     def _exchange(self, request: bytes, kind: str) -> Json:
         try:
-            # A server that has closed may have left its reason to be read.
-            with suppress(ConnectionClosed):
-                self._socket.send(request, text=True)
-            text = self._socket.recv(self._endpoint.timeout, decode=False)
+            text = self._socket.exchange(request, self._endpoint.timeout)
         except TimeoutError:
             raise EnvError(
                 f"The server did not answer a {kind} within {self._endpoint.timeout:g} s. "
                 "If the environment is that slow, raise the timeout."
             ) from None
-        except ConnectionClosed as error:
+        except Closed as error:
             if self._interrupted:
                 raise EnvError(f"The {kind} was interrupted. Reset to go on.") from None
-            if error.sent is not None and error.sent.code == 1009:
+            if error.too_large:
                 raise EnvError("The server's reply is over 100 MiB. Make it send less.") from None
             message = f"The connection to the server was lost ({error}). See its log, and reset to go on."
             raise self._endpoint.redact(Dropped(message)) from None

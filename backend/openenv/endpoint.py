@@ -15,6 +15,8 @@ from rollbook.backend.openenv.frames import MAX_REPLY_BYTES, as_object
 from rollbook.backend.openenv.urls import base_url
 from rollbook.db.jsontext import decode, encode
 
+_NO_ANSWER = (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError)
+
 
 @dataclass(slots=True)
 class Reply:
@@ -76,7 +78,7 @@ class Endpoint:
             reply = self._fetch(path, body, timeout or self.timeout)
         except httpx.ReadTimeout:
             raise self.unreachable(f"no answer to {path} within {timeout or self.timeout:g} s") from None
-        except (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+        except _NO_ANSWER as error:
             raise self.unreachable(str(error) or type(error).__name__) from None
         if reply.status in (401, 403):
             advice = "Check the token." if self._token else "If it is private, pass a token."
@@ -85,6 +87,16 @@ class Endpoint:
             detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"
             raise self.unreachable(f"HTTP {reply.status}: {str(detail)[:2000]}")
         return reply
+
+    def upgrade(self, path: str, headers: dict[str, str]) -> httpx.Response:
+        """A GET whose body is left unread. After a 101, the response holds the connection."""
+        try:
+            request = self._client().build_request(
+                "GET", self.url + path, headers=headers, timeout=self.connect_timeout
+            )
+            return self._client().send(request, stream=True)
+        except _NO_ANSWER as error:
+            raise self.unreachable(str(error) or type(error).__name__) from None
 
     def close(self) -> None:
         http, self._http = self._http, None

@@ -1,0 +1,53 @@
+"""Measures each line of the table in docs/performance.md beside its peer or baseline."""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks import collecting, scale
+
+AT_LEAST = {
+    "client": (collecting.client, 1),
+    "client-and-server": (collecting.client_and_server, 1.5),
+    "local": (collecting.local, 0.8),
+    "instant-model": (collecting.instant_model, 10),
+    "slow-model": (collecting.slow_model, 0.9),
+}
+AT_MOST = {
+    "export": (scale.export, 3),
+    "browser": (scale.browser, 2),
+    "memory": (scale.memory, 1.3),
+    "start-up": (scale.start_up, 1.5),
+    "size": (scale.size, 1),
+}
+
+
+def main() -> None:
+    lines = AT_LEAST | AT_MOST
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="LINE", help=f"default: all of {', '.join(lines)}")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep the large databases here, for next time"
+    )
+    asked = parser.parse_args()
+    if unknown := set(asked.names) - set(lines):
+        parser.error(f"there is no line {', '.join(unknown)}")
+    verdicts = []
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := (asked.keep or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
+        for name in asked.names or lines:
+            print(f"\n== {name}", flush=True)
+            measure, target = lines[name]
+            measured = (measure if name in AT_LEAST else partial(measure, folder))()
+            for part, ratio in measured.items() if isinstance(measured, dict) else [("", measured)]:
+                sign, holds = (">=", ratio >= target) if name in AT_LEAST else ("<=", ratio <= target)
+                verdicts.append(
+                    f"{name} {part}".ljust(24)
+                    + f"{ratio:6.2f}x  {sign} {target}  {'holds' if holds else 'MISSED'}"
+                )
+    print("", *verdicts, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Databases of 10,000 to 1,000,000 episodes: export, memory, size, start-up, and the dashboard in a browser."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import Page, sync_playwright
+
+from benchmarks.importing import write_chats
+from benchmarks.measure import compare, report
+from benchmarks.processes import ROLLBOOK, cost_of, peak_megabytes
+from rollbook import Book
+from support.dashboard import running_dashboard
+
+SMALL, MEDIUM, LARGE = 10_000, 100_000, 1_000_000
+# What is on each page once it can be used.
+PAINTED = {
+    "": "text=Details",
+    "run": "text=The band is the 95% interval",
+    "play": "button:has-text('Stick')",
+    "import": "text=Drop a file",
+    "review": ".rb-position:not(:empty)",
+    "labels": "text=Download CSV",
+    "ratings": "th:has-text('Elo now')",
+    "prompts": "text=Create a specialist",
+    "export": "text=The first rows",
+}
+
+
+def database(folder: Path, episodes: int) -> Path:
+    """Two policies on the same seeds, so half as many matches as episodes. One episode in 100 is labelled."""
+    path = folder / f"{episodes}.db"
+    if not path.exists():
+        half = ("--episodes", episodes // 2, "--db", path)
+        costs = [cost_of("run", "blackjack", "--policy", policy, *half) for policy in ("random", "noisy")]
+        path.with_suffix(".json").write_text(json.dumps(costs))
+        cost_of("label", "good", "--where", f"sample:{episodes // 100}", "--db", path)
+    return path
+
+
+def _export(db: Path) -> float:
+    rows = db.with_suffix(".jsonl")
+
+    def round_trip() -> None:
+        with rows.open() as file:
+            for line in file:
+                json.dumps(json.loads(line))
+
+    with Book(db) as book:
+        cases = {"Rollbook": lambda: book.export(rows, ""), "json.loads and json.dumps": round_trip}
+        return 1 / compare(cases, rounds=3, warm_up=False)["json.loads and json.dumps"]
+
+
+def export(folder: Path) -> dict[str, float]:
+    if not (chats := folder / "chats.db").exists():
+        write_chats(folder / "chats.in", MEDIUM * 3900)
+        cost_of("import", folder / "chats.in", "--db", chats)
+    return {"Blackjack": _export(database(folder, MEDIUM)), "4 KB chats": _export(chats)}
+
+
+def memory(folder: Path) -> dict[str, float]:
+    """One measurement each: a peak hardly varies."""
+    peaks = defaultdict(list)
+    for episodes in (MEDIUM, LARGE):
+        db, rows, copy = database(folder, episodes), folder / "rows.jsonl", folder / "imported.db"
+        costs = json.loads(db.with_suffix(".json").read_text())
+        print(f"{episodes:,} episodes: {db.stat().st_size / episodes:.0f} bytes each, and", end=" ")
+        print(*(f"{episodes / 2 / seconds:,.0f} a second" for seconds, _ in costs), sep=", then rated, ")
+        peaks["run"].append(max(megabytes for _, megabytes in costs))
+        peaks["export"].append(cost_of("export", "--where", "", "-o", rows, "--db", db).megabytes)
+        peaks["import"].append(cost_of("import", rows, "--db", copy).megabytes)
+        copy.unlink()
+        with running_dashboard(db) as dashboard:
+            with httpx.stream(
+                "GET", f"{dashboard.url}/api/export?where=", timeout=None, trust_env=False
+            ) as file:
+                assert sum(chunk.count(b"\n") for chunk in file.iter_raw()) == episodes
+            peaks["download"].append(peak_megabytes(dashboard.process.pid))
+    for name, (medium, large) in peaks.items():
+        print(f"{name:9} {medium:.0f} MB, and {large:.0f} MB")
+    return {name: large / medium for name, (medium, large) in peaks.items()}
+
+
+def size(folder: Path) -> float:
+    db, rows = database(folder, SMALL), folder / "lossless.jsonl"
+    cost_of("export", "--where", "", "--format", "rollbook", "-o", rows, "--db", db)
+    print(f"{db.stat().st_size / SMALL:.0f} bytes an episode, and {rows.stat().st_size / SMALL:.0f} as JSONL")
+    return db.stat().st_size / rows.stat().st_size
+
+
+def start_up(folder: Path) -> float:
+    commands = {
+        "import sqlmodel": [sys.executable, "-c", "import sqlmodel"],
+        "rollbook ls --count": [*ROLLBOOK, "ls", "--count", "--db", database(folder, SMALL)],
+    }
+    cases = {
+        name: lambda c=c: subprocess.run(c, check=True, capture_output=True) for name, c in commands.items()
+    }
+    return compare(cases, rounds=15)["rollbook ls --count"]
+
+
+def _actions(page: Page, turn: int) -> dict[str, float]:
+    seconds = {}
+
+    def timed(name: str, act: Callable[[], object], until: str) -> None:
+        start = time.perf_counter()
+        act()
+        # Checked in the page on every frame. Playwright's own waiting backs off to steps of 500 ms.
+        while not page.locator(until).count():
+            page.evaluate("new Promise(requestAnimationFrame)")
+        seconds[name] = time.perf_counter() - start
+
+    for name, painted in PAINTED.items():
+        timed(name or "overview", lambda name=name: page.goto(f"/{name}"), painted)
+        page.locator("[data-test-script-state=notRunning]").wait_for(timeout=300_000)
+    page.goto("/review")
+    for name, where in (("filter", f"run:1 return<0 steps>{turn % 3}"), ("search", '"usable ace"')):
+        page.locator(".rb-progress progress").wait_for()
+        before = page.locator(".rb-heading").get_attribute("data-id")
+        page.get_by_label("Filter").fill(where)
+        timed(name, lambda: page.keyboard.press("Enter"), f".rb-heading:not([data-id='{before}'])")
+    page.get_by_text("left to label").wait_for()
+    timed("label", lambda: page.keyboard.press("g"), "text=All saved")
+    return seconds
+
+
+def browser(folder: Path, rounds: int = 5) -> dict[str, float]:
+    with (
+        running_dashboard(database(folder, SMALL)) as small,
+        running_dashboard(database(folder, LARGE)) as large,
+        sync_playwright() as playwright,
+    ):
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        pages = [chromium.new_page(base_url=dashboard.url) for dashboard in (small, large)]
+        turns = [[_actions(page, turn) for page in pages] for turn in range(rounds)]
+    ratios = {}
+    for name in turns[0][0]:
+        times = {
+            f"{name} at {n:,}": [turn[at][name] for turn in turns] for at, n in enumerate((SMALL, LARGE))
+        }
+        *_, ratios[name] = report(times).values()
+        print("The first time: {:.2f} s, and {:.2f} s".format(*(each[0] for each in times.values())))
+    return ratios

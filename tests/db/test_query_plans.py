@@ -1,0 +1,79 @@
+"""What a page waits for must not grow with the database. SQLite's plans do not depend on its size."""
+
+import re
+
+import pytest
+from sqlalchemy import event
+
+from rollbook.backend.review.labels import label_episodes
+from rollbook.backend.review.replay import replays
+from rollbook.db import queries, runs, tallies
+from support.tools import play
+
+LARGE_TABLE = r"SCAN (e|b|j|episode|episode_body|judgement|match|quality)\b"
+
+
+@pytest.fixture
+def plans(db):
+    """Gives the plan of every statement that a call makes."""
+    play(db)
+
+    def of(call):
+        made = []
+
+        def note(connection, cursor, sql, parameters, context, many):
+            if sql.split()[0] in ("SELECT", "INSERT", "UPDATE", "DELETE") and not many:
+                made.extend(
+                    row[3] for row in cursor.connection.execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
+                )
+
+        event.listen(db._engine, "before_cursor_execute", note)
+        call()
+        event.remove(db._engine, "before_cursor_execute", note)
+        assert made
+        return "\n".join(made)
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("where", "driver"),
+    [
+        ("", "INTEGER PRIMARY KEY (rowid<?)"),
+        ("policy:random return>0", "INTEGER PRIMARY KEY (rowid<?)"),
+        ("run:1 return<0", "episode_run (run=? AND rowid<?)"),
+        ("label:good", "episode_label (label=? AND rowid<?)"),
+        ("status:error", "episode_unfinished (status=? AND rowid<?)"),
+        ("instance:a", "episode_instance (instance=? AND rowid<?)"),
+        ('"usable ace" run:1', "SCAN t VIRTUAL TABLE"),
+    ],
+)
+def test_a_list_pages_by_key_and_sorts_nothing(db, plans, where, driver):
+    plan = plans(lambda: list(queries.summaries(db, where, after=5, limit=3)))
+    assert driver in plan.splitlines()[0]
+    assert "TEMP B-TREE" not in plan
+
+
+@pytest.mark.parametrize("where", ["", "label:good", "run:1", "ace"])
+def test_an_export_streams_without_sorting(db, plans, where):
+    assert "TEMP B-TREE" not in plans(lambda: list(queries.find_episodes(db, where)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda db: label_episodes(db, "good", ids=[1]),
+        lambda db: replays(db, [1, 2]),
+        lambda db: play(db, policy="optimal"),
+        lambda db: runs.return_curve(db, runs.recent_runs(db)[0]),
+        tallies.by_policy,
+        queries.count_labels,
+    ],
+    ids=["label", "replay", "store and rate", "run page", "means", "label counts"],
+)
+def test_everyday_work_scans_no_large_table(db, plans, call):
+    assert not re.search(LARGE_TABLE, plans(lambda: call(db)))
+
+
+def test_a_scan_would_be_noticed(db, plans):
+    assert re.search(LARGE_TABLE, plans(lambda: queries.count_episodes(db, "steps>3")))
