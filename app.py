@@ -1,9 +1,11 @@
 """The dashboard: `streamlit run app.py`, or `rollbook`."""
 
+import sys
+
 import streamlit as st
 from starlette.middleware import Middleware
 
-from rollbook.backend.guard import OriginGuard
+from rollbook.backend.sharing import outbound, token
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.headers import SecurityHeaders
@@ -32,12 +34,19 @@ def main() -> None:
         show_error(error)
 
 
+def _token() -> str | None:
+    """A dashboard with a token is a shared one, on any address: a proxy may stand before it."""
+    try:
+        if found := token.token_for_serving(st.get_option("server.address") or "0.0.0.0"):
+            outbound.restrict_to_listed()
+    except RollbookError as error:
+        sys.exit(f"Error: {error}")
+    return found
+
+
 app = st.App(
     main,
     routes=ROUTES,
-    middleware=[
-        Middleware(OriginGuard, listens_on=st.get_option("server.address") or "0.0.0.0"),
-        Middleware(SecurityHeaders),
-    ],
+    middleware=[Middleware(SecurityHeaders), Middleware(token.guarded, _token())],
     lifespan=context.lifespan,
 )

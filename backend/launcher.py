@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rollbook.backend.openenv.hosting import listen
+from rollbook.backend.sharing.token import token_for_serving
 from rollbook.db.errors import RollbookError
 
 APP = Path(__file__).resolve().parent.parent / "app.py"
@@ -21,6 +22,7 @@ DEFAULT_PORTS = range(8501, 8551)
 def run_dashboard(
     db: Path, host: str, port: int | None, open_browser: bool, on_ready: Callable[[str], None]
 ) -> None:
+    token_for_serving(host)
     port = _free_port(host, [port] if port else list(DEFAULT_PORTS))
     os.environ["ROLLBOOK_DB"] = str(db)
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

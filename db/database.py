@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import create_engine
 
 from rollbook.db import schema
+from rollbook.db.backup import copy_database, dated_name
 from rollbook.db.errors import StorageError
 
 BUSY_SECONDS = 60.0
@@ -30,8 +31,8 @@ _ADVICE = {
 _migrating = threading.Lock()
 
 
-def default_path() -> Path:
-    return Path(os.environ.get("ROLLBOOK_DB") or "rollbook.db")
+def locate(path: str | os.PathLike[str] | None) -> Path:
+    return Path(path or os.environ.get("ROLLBOOK_DB") or "rollbook.db").expanduser().absolute()
 
 
 def _failure(error: BaseException | None) -> str:
@@ -43,7 +44,7 @@ class Database:
     """Opens a Rollbook database, and creates or migrates it when needed."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or default_path()).expanduser().absolute()
+        self.path = locate(path)
         if not self.path.parent.is_dir():
             raise StorageError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
         self.specs: dict[int, Any] = {}
@@ -81,6 +82,14 @@ class Database:
         with self._connection() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
 
+    def backup(self, target: str | os.PathLike[str] | None = None) -> Path:
+        """Into a file, or under a dated name into a folder, which is the database's own by default."""
+        path = Path(target or self.path.parent).expanduser()
+        if path.is_dir():
+            path /= dated_name(self.path, "backup").name
+        copy_database(self.path, path)
+        return path
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -114,6 +123,9 @@ class Database:
                 return
             _when_free(connection, "PRAGMA journal_mode = WAL")
         with _migrating, self.write() as connection:
+            # Read again under the lock: another process may have migrated it meanwhile.
+            if schema.stored_revision(connection, self.path) not in (None, schema.REVISIONS[-1]):
+                copy_database(self.path, dated_name(self.path, "before-upgrade"))
             schema.migrate(connection)
 
 

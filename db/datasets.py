@@ -36,7 +36,7 @@ def all_datasets(db: Database) -> list[Dataset]:
 def find(db: Database, name: str) -> Dataset:
     known = {dataset.name: dataset for dataset in all_datasets(db)}
     if name not in known:
-        hint = suggest(name, known) if known else "`rollbook freeze` makes one."
+        hint = suggest(name, known) if known else "`rollbook export --freeze NAME` makes one."
         raise RollbookError(f"There is no frozen dataset '{name}'. {hint}")
     return known[name]
 

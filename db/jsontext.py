@@ -54,8 +54,16 @@ def decode(data: str | bytes) -> Any:
     except (ValueError, TypeError):
         try:
             return from_json(encode(json.loads(data)))
-        except RecursionError:
+        except (RecursionError, PydanticSerializationError):
             raise ValueError("the JSON is nested too deeply") from None
+
+
+def decode_own(data: str | bytes) -> Any:
+    """Parse what `encode` wrote, which may nest a few levels deeper than `decode` takes."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(data)
 
 
 def as_text(value: Any) -> str:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Row
 
-from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import decode, digest, encode, scrub, snapshot
+from rollbook.db.errors import RollbookError, StorageError
+from rollbook.db.jsontext import decode, decode_own, digest, encode, scrub, snapshot
 from rollbook.db.records import EnvSpec, Episode, PolicySpec, Status
 from rollbook.db.search import searchable_text
 
@@ -99,13 +99,18 @@ def _spoken(episode: Episode) -> list[str]:
 def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> Episode:
     """`row` has the `UNPACKED` columns."""
     fields = dict(zip(_FIELDS, row, strict=True))
-    body = decode(zlib.decompress(fields.pop("body")))
+    try:
+        body = decode_own(zlib.decompress(fields.pop("body")))
+    except zlib.error as error:
+        raise StorageError(
+            f"Episode {fields['id']} is damaged. Restore a backup, or leave it out with -id:{fields['id']}."
+        ) from error
     fields.update(
         body,
         env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
         policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
         marks=decode(fields["marks"]) if fields["marks"] else {},
-        meta=decode(fields["meta"]) if fields["meta"] else {},
+        meta=decode_own(fields["meta"]) if fields["meta"] else {},
         steps=[
             {"observation": observation, "action": action, "reward": reward, "done": done, "message": message}
             for observation, action, reward, done, message in body["steps"]
@@ -126,6 +131,6 @@ def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
 def _load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
     if spec_id not in specs:
         body = connection.exec_driver_sql("SELECT body FROM spec WHERE id = ?", (spec_id,)).scalar_one()
-        specs[spec_id] = kind.model_validate(decode(body))
+        specs[spec_id] = kind.model_validate(decode_own(body))
     spec: SpecT = specs[spec_id]
     return spec

@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from rollbook.db.errors import StorageError
+
 HELD_IN_MEMORY = 50_000
 """The first keys never reach the table, which is many times slower than a dict."""
 
@@ -21,20 +23,28 @@ class Scratch:
         if len(self._first) < HELD_IN_MEMORY:
             self._first[key] = value
             return None
-        if self._connection.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, value)).rowcount:
+        if self._execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, value)).rowcount:
             return None
         return self.recall(key)
 
     def recall(self, key: bytes) -> str | None:
         if key in self._first:
             return self._first[key]
-        row = self._connection.execute("SELECT value FROM seen WHERE key = ?", (key,)).fetchone()
+        row = self._execute("SELECT value FROM seen WHERE key = ?", (key,)).fetchone()
         return None if row is None else str(row[0])
 
     def count(self, key: bytes) -> int:
         """How often the key has been counted, this time included."""
         sql = "INSERT INTO seen VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"
-        return int(self._connection.execute(sql, (key,)).fetchall()[0][0])
+        return int(self._execute(sql, (key,)).fetchall()[0][0])
 
     def close(self) -> None:
         self._connection.close()
+
+    def _execute(self, sql: str, values: tuple[object, ...]) -> sqlite3.Cursor:
+        try:
+            return self._connection.execute(sql, values)
+        except sqlite3.OperationalError as error:
+            raise StorageError(
+                f"A temporary file failed ({error}). Free some space, or set TMPDIR."
+            ) from error

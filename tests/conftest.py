@@ -15,7 +15,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # Whoever runs the tests may have a real database, endpoint and key in their shell.
-for variable in ("ROLLBOOK_DB", "OPENAI_BASE_URL", "OPENAI_API_KEY"):
+for variable in (
+    "ROLLBOOK_DB",
+    "ROLLBOOK_TOKEN",
+    "ROLLBOOK_ALLOWED_URLS",
+    "OPENAI_BASE_URL",
+    "OPENAI_API_KEY",
+):
     os.environ.pop(variable, None)
 
 

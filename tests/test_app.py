@@ -1,5 +1,4 @@
 import signal
-import sys
 
 import httpx
 import psutil
@@ -10,18 +9,8 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.db.errors import RollbookError
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
-from support.dashboard import running_dashboard
-from support.tools import ROOT, is_dead, play, wait_until
-
-STREAMLIT = [
-    sys.executable,
-    "-m",
-    "streamlit",
-    "run",
-    ROOT / "app.py",
-    "--server.headless=true",
-    "--server.port",
-]
+from support.dashboard import STREAMLIT, running_dashboard
+from support.tools import is_dead, play, wait_until
 
 
 def test_streamlit_run_binds_to_loopback_and_refuses_other_sites(db):

@@ -92,6 +92,10 @@ class Book:
         rows = list(queries.summaries(self._db, prepare(self._db, where)))[::-1]
         return pd.DataFrame(rows, columns=queries.SUMMARY_FIELDS)
 
+    def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Make a consistent copy, as `rollbook backup` does, and say where it is."""
+        return self._db.backup(path)
+
     def close(self) -> None:
         self._db.close()
 

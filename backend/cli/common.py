@@ -20,7 +20,9 @@ DbOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+HostOption = Annotated[
+    str, typer.Option(help="The address to listen on. Any but loopback needs $ROLLBOOK_TOKEN.")
+]
 
 
 def _allow_unsandboxed(allowed: bool) -> None:

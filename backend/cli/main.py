@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from rollbook.backend.cli import (
     analysing,
+    caring,
     converting,
     exporting,
     importing,
@@ -47,6 +48,8 @@ app.command()(improving.improve)
 app.command()(analysing.analyse)
 app.command()(rating.duel)
 app.command()(rating.ratings)
+app.command()(caring.backup)
+app.command()(caring.doctor)
 
 
 @app.callback(invoke_without_command=True)
@@ -79,3 +82,6 @@ def main() -> None:
     except (RollbookError, ValidationError) as error:
         warn(f"Error: {describe(error)}")
         sys.exit(2 if isinstance(error, ValidationError) else 1)
+    except OSError as error:
+        warn(f"Error: {error}. Check the path, its permissions and the free space on its disk.")
+        sys.exit(1)

@@ -3,7 +3,6 @@
 import os
 import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.extras import require
@@ -11,7 +10,7 @@ from rollbook.backend.gym import cards
 from rollbook.backend.gym.describe import sight, spec_of, success_in
 from rollbook.backend.gym.recording import DbPath, Recording, Trace, at_exit
 from rollbook.backend.gym.spaces import kept
-from rollbook.db.database import default_path
+from rollbook.db.database import locate
 from rollbook.db.records import Json, PolicySpec
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ class RecordEpisodes(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._game: Any = env.unwrapped if cards.is_blackjack(spec) else None
         self._renders = env.render_mode == "ansi"
         self._trace: Trace | None = None
-        self._key = (os.getpid(), Path(db or default_path()).absolute(), name, spec.model_dump_json())
+        self._key = (os.getpid(), locate(db), name, spec.model_dump_json())
         if self._key not in _open_runs:
             _open_runs[self._key] = _SharedRun(Recording(db, spec, PolicySpec(name=name)))
         self._shared = _open_runs[self._key]

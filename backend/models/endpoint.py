@@ -15,6 +15,7 @@ from rollbook.backend.models.settings import ModelSettings
 from rollbook.backend.models.wire import read_reply, wire_message, wire_tool
 from rollbook.backend.openenv.endpoint import is_local, tls_context
 from rollbook.backend.policies.base import CannotPlay, PolicyError
+from rollbook.backend.sharing.outbound import check_allowed
 from rollbook.db.jsontext import as_text, decode, encode, map_strings
 from rollbook.db.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.records import Json, Message, Tool
@@ -41,6 +42,7 @@ class ChatEndpoint:
     """Safe to share between threads. Raises `CannotPlay` for what no later call could do better."""
 
     def __init__(self, settings: ModelSettings) -> None:
+        check_allowed(settings.base_url)
         self.settings = settings
         self.tokens_used = 0
         self.calls_left: int | None = None

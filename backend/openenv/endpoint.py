@@ -13,6 +13,7 @@ import httpx
 from rollbook.backend.envs.base import EnvError, Unreachable
 from rollbook.backend.openenv.frames import MAX_REPLY_BYTES, as_object
 from rollbook.backend.openenv.urls import base_url
+from rollbook.backend.sharing.outbound import check_allowed
 from rollbook.db.jsontext import decode, encode
 
 _NO_ANSWER = (httpx.HTTPError, httpx.InvalidURL, ImportError, OSError, ValueError)
@@ -43,6 +44,7 @@ def is_local(host: str) -> bool:
 class Endpoint:
     def __init__(self, url: str, token: str | None, timeout: float, connect_timeout: float) -> None:
         self.url = base_url(url)
+        check_allowed(self.url)
         self.host = urlsplit(self.url).hostname or ""
         self.local = is_local(self.host)
         self.timeout = timeout

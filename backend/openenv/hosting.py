@@ -15,8 +15,10 @@ from starlette.types import ASGIApp
 from rollbook.backend.children import dismiss, spawn
 from rollbook.backend.envs.base import Unreachable
 from rollbook.backend.envs.registry import ENVIRONMENTS, EnvFactory
-from rollbook.backend.guard import OriginGuard, is_loopback
 from rollbook.backend.openenv.frames import MAX_REQUEST_BYTES
+from rollbook.backend.sharing.origin import is_loopback
+from rollbook.backend.sharing.outbound import note_built_in_server
+from rollbook.backend.sharing.token import guarded, token_for_serving
 from rollbook.db.errors import RollbookError, suggest
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ def guarded_server(app: ASGIApp, host: str) -> "uvicorn.Server":
     import uvicorn
 
     config = uvicorn.Config(
-        OriginGuard(app, host),
+        guarded(app, token_for_serving(host)),
         log_level="warning",
         access_log=False,
         ws="websockets-sansio",
@@ -75,8 +77,8 @@ def serve(factory: EnvFactory, host: str, port: int, on_ready: Callable[[str], N
     """Serve until Ctrl-C. `on_ready` is given the URL once connections to it are taken."""
     from rollbook.backend.openenv.server import create_app
 
+    server = guarded_server(create_app(factory), host)
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
-        server = guarded_server(create_app(factory), host)
         on_ready(url_of(listener))
         server.run([listener])
 
@@ -109,6 +111,7 @@ class BuiltInServer:
             if not self._ready:
                 self._port = self._await_port(child)
                 self._ready = True
+                note_built_in_server(f"http://{LOOPBACK}:{self._port}")
             return f"http://{LOOPBACK}:{self._port}/{quote(env_name)}"
 
     def _running_child(self) -> subprocess.Popen[bytes]:

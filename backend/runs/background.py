@@ -14,6 +14,8 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.runs import get_run, requeue
 
+MAX_WORKERS = 32
+
 
 class Workers:
     """The built-in env server and the workers that one dashboard has started."""
@@ -33,12 +35,14 @@ class Workers:
         """Check and store the plans, and play them in one new worker."""
         for plan in plans:
             _refuse_code(plan)
+        self._need_room()
         games = [Game(plan, self.address(plan.env), self._db) for plan in plans]
         run_ids = [submit(self._db, game) for game in games]
         self._launch(run_ids, retry_errors=False)
         return run_ids
 
     def resume(self, run_id: int, *, retry_errors: bool = False) -> None:
+        self._need_room()
         requeue(self._db, run_id)
         self._launch([run_id], retry_errors)
 
@@ -46,6 +50,10 @@ class Workers:
         """Stop the workers, whose runs can be resumed, and then the server that they play on."""
         children.dismiss(*self._processes)
         self._server.stop()
+
+    def _need_room(self) -> None:
+        if sum(process.poll() is None for process in self._processes) >= MAX_WORKERS:
+            raise RollbookError(f"A dashboard plays at most {MAX_WORKERS} runs at once. Stop one, or wait.")
 
     def _launch(self, run_ids: Sequence[int], retry_errors: bool) -> None:
         servers = [(run_id, self.address(get_run(self._db, run_id).plan["env"])) for run_id in run_ids]

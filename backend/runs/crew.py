@@ -15,6 +15,8 @@ from rollbook.db.records import Episode
 
 TICK_SECONDS = 0.1
 CHECKPOINT_SECONDS = 1.0
+PAID_CHECKPOINT_SECONDS = 0.05
+"""Shorter than a real model's turn, so that each of its steps is saved."""
 SLOT_PATIENCE_SECONDS = 600.0
 STOP_GRACE_SECONDS = 5.0
 
@@ -124,7 +126,8 @@ class Crew:
             if self._stop.is_set() or self._abandoned:
                 raise Abandoned
             # Each copy is written whole, so long episodes are saved less often.
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS * (1 + len(episode.steps) / 500):
+            least = PAID_CHECKPOINT_SECONDS if episode.messages else CHECKPOINT_SECONDS
+            if time.monotonic() - saved_at > least + len(episode.steps) / 500:
                 self._deliver([episode])
                 saved_at = time.monotonic()
 

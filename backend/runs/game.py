@@ -1,6 +1,5 @@
 """A plan made ready to play."""
 
-import os
 from functools import partial
 
 from rollbook.backend.envs.base import Environment, close_env
@@ -10,13 +9,12 @@ from rollbook.backend.runs.duel import Ladder
 from rollbook.backend.runs.loop import Watcher, play_episode
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.two_players import play_match
+from rollbook.backend.sharing.outbound import env_token
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.queries import find_episodes, run_results
 from rollbook.db.records import EnvSpec, Episode
 from rollbook.db.runs import create_run
-
-TOKEN_VARIABLE = "ROLLBOOK_ENV_TOKEN"
 
 
 def env_factory(target: str, timeout: float = 60, spec: EnvSpec | None = None) -> EnvFactory:
@@ -25,9 +23,7 @@ def env_factory(target: str, timeout: float = 60, spec: EnvSpec | None = None) -
         return local_env_factory(target)
     from rollbook.backend.openenv.client import EnvClient
 
-    return partial(
-        EnvClient, target, token=os.environ.get(TOKEN_VARIABLE) or None, timeout=timeout, spec=spec
-    )
+    return partial(EnvClient, target, token=env_token(target), timeout=timeout, spec=spec)
 
 
 def policy_seed(seed: int, attempt: int, seat: int = 0) -> int:

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rollbook.backend.envs.base import Environment, Refused, StepResult, Unreachable
+from rollbook.backend.envs.base import EnvError, Environment, Refused, StepResult, Unreachable
 from rollbook.backend.policies.base import BadAnswer, CannotPlay, Player, Policy, PolicyError
 from rollbook.backend.runs.retrace import Diverged, retrace
 from rollbook.backend.runs.steps import as_action, begin, end, step_limit, take_step
 from rollbook.db.errors import describe
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_text, encode
 from rollbook.db.records import Episode, Json, Message
 
+MAX_OBSERVED_BYTES = 150 * 2**20
+"""With one more reply of the largest size, the episode can still be stored."""
 Watcher = Callable[[Episode], None]
 
 
@@ -34,10 +36,14 @@ def play_episode(
     """
     with faults_recorded(episode):
         result = _take_up(env, episode, unfinished) if unfinished else begin(env, episode)
-        limit, player = step_limit(episode, max_steps), Seated(policy, episode)
+        limit, player, seen = step_limit(episode, max_steps), Seated(policy, episode), 0
         while not result.done and len(episode.steps) < limit:
             if watch and episode.steps:
                 watch(episode)
+            if (seen := seen + len(encode(result.observation))) > MAX_OBSERVED_BYTES:
+                raise EnvError(
+                    f"Its observations came to over {MAX_OBSERVED_BYTES >> 20} MiB. Play fewer steps."
+                )
             result = player.move(env, result.observation)
         end(episode, result)
     return episode

@@ -1,10 +1,9 @@
 """What a server says about itself, for a person who is about to run against it."""
 
-import os
 from dataclasses import dataclass
 
 from rollbook.backend.openenv.client import EnvClient
-from rollbook.backend.runs.game import TOKEN_VARIABLE
+from rollbook.backend.sharing.outbound import env_token
 from rollbook.db.records import EnvSpec, Json
 
 
@@ -16,7 +15,7 @@ class ServerInfo:
 
 
 def look_up(url: str) -> ServerInfo:
-    with EnvClient(url, token=os.environ.get(TOKEN_VARIABLE) or None, timeout=15) as client:
+    with EnvClient(url, token=env_token(url), timeout=15) as client:
         return ServerInfo(
             client.spec, str(client.get_health().get("status", "unknown")), client.get_metrics()
         )

@@ -9,6 +9,7 @@ from starlette.responses import StreamingResponse
 from rollbook.backend.datasets import frozen
 from rollbook.backend.datasets.export import Export
 from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.review.label_files import LabelFile, LabelFormat
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
@@ -37,6 +38,11 @@ class Download(BaseModel):
 
 class Named(BaseModel):
     name: str
+
+
+class Judgements(BaseModel):
+    where: str = ""
+    format: LabelFormat = "jsonl"
 
 
 def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
@@ -76,9 +82,16 @@ def _download(asked: Download) -> StreamingResponse:
     return attachment(chunks(), export.download_name)
 
 
+def _download_judgements(asked: Judgements) -> StreamingResponse:
+    return attachment(LabelFile(db(), asked.where, asked.format).chunks(), f"judgements.{asked.format}")
+
+
+PUBLIC_ROUTES = [
+    endpoint("GET", "export", Download, _download),
+    endpoint("GET", "dataset", Named, lambda a: attachment(frozen.download(db(), a.name), f"{a.name}.zip")),
+    endpoint("GET", "judgements/file", Judgements, _download_judgements),
+]
 ROUTES = [
     endpoint("POST", "export/order", Order, _order),
-    endpoint("GET", "export", Download, _download),
     endpoint("GET", "export/receipt", Ticket, lambda asked: _redeem(asked.ticket)[1]),
-    endpoint("GET", "dataset", Named, lambda a: attachment(frozen.download(db(), a.name), f"{a.name}.zip")),
 ]

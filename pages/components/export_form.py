@@ -10,6 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 from rollbook.backend.datasets.options import ExportOptions
 from rollbook.backend.formats.ragen_prompt import RagenSettings
 from rollbook.backend.formats.registry import WRITERS
+from rollbook.backend.sharing.outbound import is_restricted
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context
@@ -47,6 +48,8 @@ def choose() -> tuple[ExportOptions, DeltaGenerator]:
 def refuse_paths(options: ExportOptions) -> ExportOptions:
     """A browser may name a model on the Hub, but no file of this machine."""
     name = options.tokenizer
+    if name and is_restricted():
+        raise RollbookError("A shared dashboard downloads no tokenizer. Use `rollbook export --tokenizer`.")
     if name and (not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists()):
         raise RollbookError(
             "Name the tokenizer's model as OWNER/NAME. A folder can be used from the command line."

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from rollbook.pages.components import download_routes, label_routes, play_routes, review_routes
+from rollbook.pages.components import download_routes, play_routes, review_routes
 from rollbook.pages.components.frame import STATIC
 
 _SCRIPTS = {path.name: str(path) for path in STATIC.glob("*.js")}
@@ -21,10 +21,12 @@ def _script(request: Request) -> Response:
     return FileResponse(_SCRIPTS[name], media_type="text/javascript", headers={"Cache-Control": caching})
 
 
+PUBLIC_ROUTES = download_routes.PUBLIC_ROUTES
+"""Programs may rely on these. The others serve only the pages, and change with them."""
 ROUTES = [
+    *PUBLIC_ROUTES,
     Route("/api/static/{name}", _script),
     *review_routes.ROUTES,
     *download_routes.ROUTES,
-    *label_routes.ROUTES,
     *play_routes.ROUTES,
 ]

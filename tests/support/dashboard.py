@@ -1,12 +1,24 @@
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
 
-from support.tools import ROLLBOOK, free_port, wait_until
+from support.tools import ROLLBOOK, ROOT, free_port, wait_until
+
+STREAMLIT = [
+    sys.executable,
+    "-m",
+    "streamlit",
+    "run",
+    ROOT / "app.py",
+    "--server.headless=true",
+    "--server.port",
+]
+TOKEN = "a-token-for-the-tests"
 
 
 @dataclass

@@ -44,3 +44,16 @@ class Fatal(Walk):
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.05)
         return super().reset(seed)
+
+
+class Excessive:
+    spec = EnvSpec(name="excessive", action_schema={"properties": {"go": {"enum": [1]}}})
+
+    def reset(self, seed=None, task_id=None, size=0):
+        self.seen = {"text": "x" * size}
+        for _ in range(seed):
+            self.seen = {"in": self.seen}
+        return StepResult(self.seen)
+
+    def step(self, action):
+        return StepResult(self.seen, 1.0)

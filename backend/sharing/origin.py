@@ -25,13 +25,13 @@ def _host_of(authority: str) -> str:
 class OriginGuard:
     """ASGI middleware for requests and sockets alike.
 
-    The Host check stops DNS rebinding, and can only be made while the server listens on loopback.
+    The Host check stops DNS rebinding, and is made when no token does that job.
     The Origin check stops a page elsewhere from calling in; programs send no Origin and pass.
     """
 
-    def __init__(self, app: ASGIApp, listens_on: str) -> None:
+    def __init__(self, app: ASGIApp, loopback_only: bool) -> None:
         self._app = app
-        self._loopback_only = is_loopback(listens_on)
+        self._loopback_only = loopback_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] in ("http", "websocket") else None
@@ -45,8 +45,10 @@ class OriginGuard:
     def _refusal(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "")
-        if self._loopback_only and not is_loopback(_host_of(host)):
-            return "This server answers only to localhost and 127.0.0.1."
+        # The socket's own address too, since a launcher such as uvicorn may have bound any.
+        reached_at = (scope.get("server") or ["localhost"])[0]
+        if self._loopback_only and not (is_loopback(_host_of(host)) and is_loopback(reached_at)):
+            return "Without ROLLBOOK_TOKEN, this server answers only to localhost and 127.0.0.1."
         origin = headers.get("origin")
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
             return "Requests from another origin are refused."

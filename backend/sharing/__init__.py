@@ -1,0 +1,1 @@
+"""What keeps a server safe once others can reach it."""

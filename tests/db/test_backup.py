@@ -1,0 +1,69 @@
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+from sqlmodel import create_engine
+
+from rollbook.db import schema
+from rollbook.db.database import Database
+from rollbook.db.errors import StorageError
+from rollbook.db.integrity import damage
+from rollbook.db.queries import count_episodes
+from support.tools import ROLLBOOK, play, rollbook, wait_until
+
+
+def revision(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return connection.execute("SELECT * FROM alembic_version").fetchone()[0]
+
+
+def test_a_copy_made_while_a_run_writes_is_whole(db, tmp_path):
+    with subprocess.Popen([*ROLLBOOK, "run", "blackjack", "--episodes", "10000000"], cwd=tmp_path) as run:
+        try:
+            before = wait_until(lambda: count_episodes(db))
+            path = rollbook(tmp_path, "backup").stdout.strip()
+            assert run.poll() is None
+        finally:
+            run.terminate()
+    with Database(path) as copy:
+        assert damage(copy) == []
+        assert before <= count_episodes(copy) == count_episodes(copy, "blackjack") <= count_episodes(db)
+
+
+def test_a_backup_replaces_nothing_and_needs_a_database(db, tmp_path):
+    play(db)
+    with pytest.raises(StorageError, match="replaces nothing"):
+        db.backup(db.path)
+    assert "no database" in rollbook(tmp_path, "backup", "--db", "typo.db", code=1).stderr
+    assert not (tmp_path / "typo.db").exists()
+
+
+@pytest.fixture
+def old(tmp_path):
+    engine = create_engine(f"sqlite:///{tmp_path / 'old.db'}")
+    with engine.begin() as connection:
+        schema.migrate(connection, schema.REVISIONS[-2])
+    engine.dispose()
+    return tmp_path / "old.db"
+
+
+def test_a_migration_is_preceded_by_one_backup(old):
+    for _ in range(2):
+        Database(old).close()
+    [copy] = old.parent.glob("old.before-upgrade-*.db")
+    assert (revision(copy), revision(old)) == tuple(schema.REVISIONS[-2:])
+
+
+def test_a_failed_migration_changes_nothing(old, monkeypatch):
+    def migrate_and_fail(connection):
+        real(connection)
+        raise KeyboardInterrupt
+
+    real = schema.migrate
+    monkeypatch.setattr(schema, "migrate", migrate_and_fail)
+    with pytest.raises(KeyboardInterrupt):
+        Database(old)
+    monkeypatch.undo()
+    assert revision(old) == schema.REVISIONS[-2]
+    Database(old).close()
