@@ -27,7 +27,10 @@ def render() -> None:
             st.info(
                 "Drop a file. Its format is detected, and nothing is stored until you have seen a preview."
             )
-            st.caption(plain(" · ".join(READERS.load(each).description for each in READERS.names())))
+            st.markdown("**Rollbook reads**")
+            formats = [f"- {plain(READERS.load(each).description)}" for each in READERS.names()]
+            for column, some in zip(st.columns(2), (formats[::2], formats[1::2]), strict=True):
+                column.markdown("\n".join(some))
         for file in files:
             with st.container(border=True):
                 st.markdown(f"**{plain(file.name)}**")

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.review.agreement import VERDICTS, Agreement, JudgeAgreement, measure_agreement
 from rollbook.backend.review.judge import CONCURRENCY, MAX_CHARACTERS, Judge, Judging
 from rollbook.backend.runs.plan import MAX_CONCURRENCY
@@ -31,7 +32,7 @@ def render() -> None:
         placeholder="Every episode. Narrow it with a filter, such as env:blackjack",
         label_visibility="collapsed",
     )
-    matching = count_episodes(context.db(), where)
+    matching = count_episodes(context.db(), prepare(context.db(), where))
     for format in ("jsonl", "csv"):
         address = f"/api/judgements/file?{urlencode({'where': where, 'format': format})}"
         bar.link_button(f"Download {format.upper()}", address, icon=":material/download:")

@@ -39,6 +39,7 @@ def _welcome() -> None:
             context.workers().start(*plans)
         st.rerun()
     frame.link("run", "Or run against your own server")
+    frame.link("import", "Or import the episodes that you have")
 
 
 def _stored(was_live: bool) -> None:
@@ -84,7 +85,9 @@ def _runs(runs: list[Run]) -> None:
         with st.container(border=True, gap="xsmall"):
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.markdown(run_status.title(run), width="stretch")
-                run_status.controls(run)
+                run_status.review_link(run)
                 frame.link("run", "Details", ":material/monitoring:", run=str(run.id))
             if run.status != "finished" or run.tally.errors:
-                run_status.progress(run)
+                with st.container(horizontal=True, vertical_alignment="center"):
+                    run_status.progress(run)
+                    run_status.controls(run)

@@ -93,6 +93,7 @@ def _chart(name: str) -> None:
         st.info("This specialist has not played yet.")
         frame.link("run", "Start a run with it")
         return
+    st.markdown("**Reward over time**", help="A dotted line marks a new version. Trials are not drawn.")
     figure = go.Figure().add_scatter(
         x=[stretch.played for stretch in stretches],
         y=[stretch.tally.mean for stretch in stretches],

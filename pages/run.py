@@ -110,6 +110,7 @@ def _progress(run_id: int, was_active: bool) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(run_status.title(run), width="stretch")
             run_status.controls(run)
+            run_status.review_link(run)
             if not run.active and st.button("Delete", icon=":material/delete:", type="tertiary"):
                 run_status.confirm_delete(run)
         run_status.progress(run)

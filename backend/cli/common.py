@@ -20,6 +20,7 @@ DbOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Terms = Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", help="[default: every episode]")]
 HostOption = Annotated[
     str, typer.Option(help="The address to listen on. Any but loopback needs $ROLLBOOK_TOKEN.")
 ]
@@ -45,6 +46,15 @@ def open_db(path: Path | None) -> "Database":
     from rollbook.db.database import Database
 
     return Database(path)
+
+
+def filter_from(database: "Database", terms: list[str] | None) -> str:
+    from rollbook.backend.quality.freshness import prepare
+
+    # Unknown options are let through for the sake of negated terms. A mistyped one must not become a search.
+    if unknown := [term for term in terms or [] if term.startswith("--")]:
+        raise typer.BadParameter(f"No such option: {unknown[0]}")
+    return prepare(database, " ".join(terms or []))
 
 
 def harmless(text: str) -> str:

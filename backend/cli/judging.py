@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, open_db, plural, print_table, progress_bar, say, warn
+from rollbook.backend.cli.common import (
+    DbOption,
+    Terms,
+    filter_from,
+    open_db,
+    plural,
+    print_table,
+    progress_bar,
+    say,
+    warn,
+)
 from rollbook.db.errors import RollbookError
 
 if TYPE_CHECKING:
     from rollbook.backend.review.agreement import Agreement
     from rollbook.backend.review.judge import Judging
-
-Terms = Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", help="[default: every episode]")]
 
 
 def judge(
@@ -53,7 +61,7 @@ def judge(
         **{name: limit for name, limit in limits.items() if limit is not None},
     )
     with open_db(db) as database:
-        job = Judging(database, chosen, _filter(terms))
+        job = Judging(database, chosen, filter_from(database, terms))
         if count:
             say(str(len(job.backlog.unjudged)))
             return
@@ -67,13 +75,6 @@ def judge(
         raise RollbookError(job.progress.halted)
     if job.progress.labelled + job.progress.restored < job.total:
         raise typer.Exit(1)
-
-
-def _filter(terms: list[str] | None) -> str:
-    # Unknown options are let through for the sake of negated terms. A mistyped one must not become a search.
-    if unknown := [term for term in terms or [] if term.startswith("--")]:
-        raise typer.BadParameter(f"There is no option {unknown[0]}.")
-    return " ".join(terms or [])
 
 
 def _read_rubric(path: Path) -> str:
@@ -117,10 +118,10 @@ def labels(
         raise typer.BadParameter("--format goes with -o FILE.")
     with open_db(db) as database:
         if output is None:
-            _print_agreement(measure_agreement(database, _filter(terms)))
+            _print_agreement(measure_agreement(database, filter_from(database, terms)))
             return
         format = format or ("csv" if output.suffix.lower() == ".csv" else "jsonl")
-        rows = LabelFile(database, _filter(terms), format).write(output)
+        rows = LabelFile(database, filter_from(database, terms), format).write(output)
     (say if output.is_file() else warn)(f"Wrote {plural(rows, 'judgement')} to {output}.")
 
 

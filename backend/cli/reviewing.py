@@ -5,7 +5,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, JsonOption, open_db, plural, print_table, say, warn
+from rollbook.backend.cli.common import (
+    DbOption,
+    JsonOption,
+    Terms,
+    filter_from,
+    open_db,
+    plural,
+    print_table,
+    say,
+    warn,
+)
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text, json_line
 
@@ -14,7 +24,7 @@ _COLUMNS = ["id", "run", "env", "policy", "task", "seed", "return", "steps", "st
 
 
 def ls(
-    terms: Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", show_default=False)] = None,
+    terms: Terms = None,
     limit: Annotated[
         int | None, typer.Option(min=0, max=2**62, help="[default: 20, or all with --json]")
     ] = None,
@@ -23,15 +33,10 @@ def ls(
     db: DbOption = None,
 ) -> None:
     """List episodes, newest first. For example: rollbook ls 'policy:optimal return>=1'"""
-    from rollbook.backend.quality.freshness import prepare
     from rollbook.db.queries import count_episodes, summaries
 
-    for term in terms or []:
-        if term.startswith("--"):
-            raise typer.BadParameter(f"No such option: {term}")
-    where = " ".join(terms or [])
     with open_db(db) as database:
-        prepare(database, where)
+        where = filter_from(database, terms)
         if count:
             print(count_episodes(database, where))
         elif as_json:

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, plural, progress_bar, say
+from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, plural, progress_bar, say
 from rollbook.db.errors import RollbookError
 
 
 def verify(
-    terms: Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", show_default=False)] = None,
+    terms: Terms = None,
     url: Annotated[str | None, typer.Option(help="Replay on this server, not on each episode's own.")] = None,
     db: DbOption = None,
 ) -> None:
@@ -17,11 +17,8 @@ def verify(
     from rollbook.backend.review.verify import verify as replay_all
     from rollbook.db.queries import count_episodes
 
-    for term in terms or []:
-        if term.startswith("--"):
-            raise typer.BadParameter(f"No such option: {term}")
-    where = " ".join(terms or [])
     with open_db(db) as database:
+        where = filter_from(database, terms)
         if not (total := count_episodes(database, where)):
             raise RollbookError(f"No episode in {database.path} matches, so nothing was verified.")
         with progress_bar("Replaying", total) as advance:

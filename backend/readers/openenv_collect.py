@@ -19,7 +19,7 @@ from rollbook.db.records import Json
 
 
 class OpenEnvCollect:
-    description = "results of OpenEnv's collect command"
+    description = "OpenEnv collect output"
 
     def __init__(self) -> None:
         self._metadata = Sidecar("metadata.json")

@@ -60,7 +60,6 @@ def play_run(
         missing = (index for index, ended in enumerate(lease.ended_indexes()) if not ended)
         kind = partial(ClusterCrew, ray) if ray else Helpers if helpers_for(game) else Crew
         _store_all(kind(game, run_id, missing, stop), lease, stop, stored)
-        catch_up(db)
     except Exception as error:
         lease.release("failed", describe(error))
         if not isinstance(error, RollbookError):
@@ -70,6 +69,9 @@ def play_run(
         raise
     else:
         lease.release("finished" if all(lease.ended_indexes()) else "stopped")
+        # After the lease, which a long backlog would outlast. Whoever reads ratings also catches up.
+        if not stop.is_set():
+            catch_up(db)
     return get_run(db, run_id)
 
 

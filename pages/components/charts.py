@@ -14,6 +14,8 @@ from rollbook.pages.components.text import chart_text
 # Mid-tones that stand out on both themes.
 PALETTE = ("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410", "#1aa6c4", "#e5534b", "#7d8590")
 DIVERGING = [[0, "#f0a04b"], [0.5, "#e6e6e6"], [1, "#6ea8fe"]]
+LEAST_STARTS_FOR_A_BAR = 5
+"""With fewer, an interval is so wide that drawing it would flatten the rest. The text still gives it."""
 
 
 def policy_colours() -> Callable[[str], str]:
@@ -42,7 +44,7 @@ def means(by_policy: dict[str, Tally]) -> go.Figure:
         figure.add_scatter(
             x=[tally.mean],
             y=[chart_text(policy)],
-            error_x={"array": [tally.margin or 0]},
+            error_x={"array": [tally.margin if tally.scored_starts >= LEAST_STARTS_FOR_A_BAR else None]},
             marker={"color": colour(policy), "size": 11},
             mode="markers+text",
             text=[tally.describe()],
@@ -55,8 +57,12 @@ def means(by_policy: dict[str, Tally]) -> go.Figure:
 
 def running_mean(curve: list[Tally], policy: str) -> go.Figure:
     colour, figure = policy_colours()(policy), go.Figure(layout={"showlegend": False})
+    if curve[-1].scored < 10:
+        figure.update_xaxes(dtick=1)
     sure = [
-        (t.scored, t.mean, t.margin) for t in curve if t.mean is not None and t.margin and t.scored_starts > 4
+        (t.scored, t.mean, t.margin)
+        for t in curve
+        if t.mean is not None and t.margin and t.scored_starts >= LEAST_STARTS_FOR_A_BAR
     ]
     figure.add_scatter(
         x=[n for n, _, _ in sure + sure[::-1]],

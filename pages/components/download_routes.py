@@ -9,6 +9,7 @@ from starlette.responses import StreamingResponse
 from rollbook.backend.datasets import frozen
 from rollbook.backend.datasets.export import Export
 from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.review.label_files import LabelFile, LabelFormat
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -83,7 +84,9 @@ def _download(asked: Download) -> StreamingResponse:
 
 
 def _download_judgements(asked: Judgements) -> StreamingResponse:
-    return attachment(LabelFile(db(), asked.where, asked.format).chunks(), f"judgements.{asked.format}")
+    return attachment(
+        LabelFile(db(), prepare(db(), asked.where), asked.format).chunks(), f"judgements.{asked.format}"
+    )
 
 
 PUBLIC_ROUTES = [

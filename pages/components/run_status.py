@@ -45,6 +45,9 @@ def progress(run: Run) -> None:
 def controls(run: Run) -> None:
     if run.kind == "play":  # Only its own program can stop or continue a training loop.
         _stop_or_resume(run)
+
+
+def review_link(run: Run) -> None:
     if run.tally.episodes:
         frame.link("review", "Review", q=f"run:{run.id}")
 

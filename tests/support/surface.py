@@ -40,7 +40,8 @@ def _members(name, kind):
         yield from (f"python {name}.{field.name}" for field in dataclasses.fields(kind))
     ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("rollbook.")]
     for member, value in {member: value for base in ours for member, value in vars(base).items()}.items():
-        if inspect.isfunction(value) and (member == "__init__" or not member.startswith("_")):
+        own = inspect.isfunction(value) and value.__module__ != "typing"
+        if own and (member == "__init__" or not member.startswith("_")):
             yield from _parameters(f"{name}.{member}", value)
         elif isinstance(value, property) and not member.startswith("_"):
             yield f"python {name}.{member}"

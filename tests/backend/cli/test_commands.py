@@ -115,3 +115,8 @@ def test_an_export_says_that_it_holds_the_oracle(tmp_path):
         "oracle, which is given the answers"
         in rollbook(tmp_path, "export", "--where", "", "-o", "a.jsonl").stderr
     )
+
+
+def test_every_command_with_a_filter_works_out_the_estimates_that_it_asks_for(tmp_path):
+    rollbook(tmp_path, "run", "blackjack", "--episodes", 5, "--attempts", 3)
+    assert not rollbook(tmp_path, "verify", "rank:1").stdout.startswith("0 ")

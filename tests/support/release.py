@@ -1,0 +1,161 @@
+"""Makes the database that stands for a release in `tests/releases/`. Run it once, as the release is made."""
+
+import gzip
+import json
+import os
+import sqlite3
+import sys
+import tempfile
+from contextlib import chdir, closing
+from hashlib import sha256
+from pathlib import Path
+
+from rollbook import Book, RecordEpisodes, SpecialistFinetuner, SpecialistMemory, SpecialistRegistry
+from rollbook.backend.datasets import frozen
+from rollbook.backend.datasets.options import ExportOptions
+from rollbook.backend.envs.blackjack import Blackjack
+from rollbook.backend.quality.freshness import analyse_stale
+from rollbook.backend.ratings.elo import catch_up
+from rollbook.backend.review import compare, labels
+from rollbook.backend.review.forks import Fork
+from rollbook.backend.review.live_game import new_game
+from rollbook.backend.runs.game import Game, submit
+from rollbook.backend.runs.plan import Plan
+from rollbook.db import arenas, datasets, judgements, specialists
+from rollbook.db.database import Database
+from rollbook.db.episodes import add_episodes
+from rollbook.db.leases import Lease
+from rollbook.db.packing import pack
+from rollbook.db.queries import find_episodes
+from rollbook.db.records import Judgement
+from rollbook.db.runs import recent_runs
+from rollbook.db.saved_filters import save_filter, saved_filters
+from support.chats import MOVE, answer, chat, result, user
+from support.games import lost_hand
+from support.models import scripted_model
+from support.specialists import player_and_proposer
+from support.tools import ROOT, play
+
+RELEASES = ROOT / "tests" / "releases"
+PAIRWISE = "left,right,winner\nsmall,large,right\nsmall,large,tie\n"
+
+
+def fill(db):
+    """Every kind of record. The labels are made up by this script, under made-up names."""
+    lost = lost_hand(db)
+    play(db, policy="optimal", episodes=40, attempts=2)
+    play(db, "code-review", policy="linter", episodes=3)
+    play(db, "code-duel", episodes=2)
+    fork = Fork(db, Blackjack(), lost, len(lost.steps) - 1, "first")
+    fork.act({"action": "Stick"})
+    compare.pick(db, fork.stored, lost.id, 1.0, "first", "pick")
+    new_game(db, Blackjack(), reviewer="first", seed=5).act({"action": "Stick"})
+    _judge(db)
+    _use_models(db)
+    _record(db)
+    with Book(db.path) as book, tempfile.TemporaryDirectory() as folder, chdir(folder):
+        book.export("chats.jsonl", "env:toy", format="openai")
+        Path("votes.csv").write_text(PAIRWISE)
+        for file in ("chats.jsonl", "votes.csv"):
+            book.import_file(file)
+    frozen.freeze(db, "cards-v1", ExportOptions(where="run:2"), 0.2)
+    save_filter(db, "Won", "success:true")
+    catch_up(db)
+    analyse_stale(db)
+    _leave_unfinished(db)
+
+
+def _judge(db):
+    for reviewer, label in (("first", "good"), ("second", "good"), ("third", "bad")):
+        labels.label_episodes(db, label, where="run:2 success:true seed<9", reviewer=reviewer, note="A note")
+    labels.undo(db, labels.label_episodes(db, "bad", ids=[1], reviewer="first").batch)
+    for said in (
+        {"kind": "tag", "value": "odd"},
+        {"kind": "mark", "value": "skip", "step": 0},
+        {"kind": "note", "note": "Ünïcode, and\na second line"},
+        {"kind": "label", "value": "unsure", "source": "model"},
+    ):
+        labels.record(db, Judgement(**said, reviewer="llm:tiny" if "source" in said else "first"), ids=[2])
+
+
+def _use_models(db):
+    with scripted_model(player_and_proposer("careful")) as model:
+        registry = SpecialistRegistry(db.path, model="tiny", base_url=model.url)
+        registry.add("cards", "reckless", role="Plays cards")
+        play(db, policy="specialist:cards", episodes=12, model={"base_url": model.url, "model": "tiny"})
+        SpecialistFinetuner(seed=0).improve_all(registry, SpecialistMemory(registry))
+    with scripted_model("Hmm.", "<think>Enough.</think><answer>Stick</answer>", "Hmm.") as model:
+        play(db, policy="llm:tiny", episodes=2, model={"base_url": model.url})
+    turns = (
+        user("Go to 3."),
+        answer("", ("move", {"x": 3}), reasoning="Plain."),
+        result("at 3"),
+        answer("Done."),
+    )
+    add_episodes(db, [chat(*turns, tools=[MOVE], status="truncated")])
+
+
+def _record(db):
+    import gymnasium
+
+    with RecordEpisodes(gymnasium.make("FrozenLake-v1", render_mode="ansi"), db.path) as env:
+        for seed in range(12):
+            env.reset(seed=seed)
+            while not any(env.step(seed % 2 + 1)[2:4]):
+                pass
+
+
+def _leave_unfinished(db):
+    game = Game(Plan(env="blackjack", policy="stick-17", episodes=5))
+    lease = Lease(db, run_id := submit(db, game))
+    played = [game.play(Blackjack(), run_id, index)[0] for index in range(3)]
+    played[-1].status = "running"
+    lease.store(list(map(pack, played)))
+    lease.release("stopped")
+
+
+def contents(db):
+    """What a user would miss. A later release may add to any object here, and change nothing."""
+    episodes = list(find_episodes(db))
+    said = judgements.history(db, [episode.id for episode in episodes])
+    known = specialists.all_specialists(db)
+    found = {
+        "episodes": [e.model_dump() | {"said": [j.model_dump() for j in said[e.id]]} for e in episodes],
+        "found": [episode.id for episode in find_episodes(db, '"usable ace"')],
+        "runs": [[r.id, r.kind, r.status, r.plan, r.tally.episodes] for r in recent_runs(db, 1000)],
+        "elo": {arena: arenas.current_elo(db, arena) for arena in arenas.arena_sizes(db)},
+        "matches": {arena: list(map(list, arenas.results(db, arena))) for arena in arenas.arena_sizes(db)},
+        "datasets": {
+            each.name: {
+                f: sha256(b"".join(data)).hexdigest() for f, data in datasets.files(db, each.name).items()
+            }
+            for each in datasets.all_datasets(db)
+        },
+        "prompts": {
+            each.name: [
+                each.version,
+                [[v.text, v.status, v.evidence] for v in specialists.versions(db, each.name)],
+            ]
+            for each in known
+        },
+        "filters": saved_filters(db),
+    }
+    return json.loads(json.dumps(found))
+
+
+def main(version):
+    (folder := RELEASES / version).mkdir(parents=True)
+    os.environ["ROLLBOOK_REVIEWER"] = "first"
+    with tempfile.TemporaryDirectory() as scratch:
+        with Database(path := Path(scratch) / "rollbook.db") as db:
+            fill(db)
+            (folder / "contents.json.gz").write_bytes(
+                gzip.compress(json.dumps(contents(db)).encode(), mtime=0)
+            )
+        with closing(sqlite3.connect(path)) as connection:
+            connection.execute("VACUUM")  # Free pages would still hold the names of processes.
+        (folder / "rollbook.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

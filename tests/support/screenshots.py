@@ -1,0 +1,43 @@
+"""Follows the tour in a browser, and saves its pictures in `docs/images`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from support.dashboard import running_dashboard
+from support.review_page import all_saved, open_review
+from support.tools import ROOT
+
+
+def take(page, name):
+    page.locator("[data-test-script-state=notRunning]").wait_for()
+    page.wait_for_timeout(2000)  # Charts fade in.
+    page.screenshot(path=ROOT / "docs" / "images" / f"{name}.png")
+
+
+def follow_the_tour(page):
+    page.goto("/")
+    page.get_by_role("button", name="Play a first batch").click()
+    expect(page.get_by_text("finished", exact=True)).to_have_count(4, timeout=90_000)
+    take(page, "overview")
+    open_review(page, q="policy:optimal success:true steps>1")
+    for _ in range(5):
+        page.keyboard.press("g")
+    all_saved(page)
+    take(page, "review")
+    for name, drawn in (("export", "The first rows"), ("ratings", "Head to head")):
+        page.goto(f"/{name}")
+        page.get_by_text(drawn).wait_for()
+        take(page, name)
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_dashboard(Path(folder) / "rollbook.db", env={"ROLLBOOK_REVIEWER": "you"}) as dashboard,
+        sync_playwright() as playwright,
+    ):
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        follow_the_tour(browser.new_page(base_url=dashboard.url, viewport={"width": 1280, "height": 720}))
