@@ -19,6 +19,14 @@ class Messages:
         return [Found(document, [row_episode(read_messages(given), document, "messages")])]
 
 
+def _own_reward(value: Any) -> float | None:
+    """No chat format defines this field, so what is no number is not refused. It stays in the metadata."""
+    try:
+        return reward_of(value)
+    except BadRecord:
+        return None
+
+
 def row_episode(messages: list[Message], row: Json, *used: str, **fields: Any) -> Episode:
     """An episode with the tools, the reward and the other fields that stand beside a row's messages."""
     inner = row["meta"] if isinstance(row.get("meta"), dict) else {}
@@ -29,7 +37,7 @@ def row_episode(messages: list[Message], row: Json, *used: str, **fields: Any) -
         messages,
         policy=row.get("model") if isinstance(row.get("model"), str) else None,
         tools=read_tools(row.get("tools") or row.get("functions")),
-        total_reward=reward_of(reward) if isinstance(reward, int | float) else None,
+        total_reward=_own_reward(reward),
         success=truth_of(row.get("success", inner.get("episode_success"))),
         train_step=step if type(step) is int and abs(step) < 2**63 else None,
         meta=rest | fields.pop("meta", {}),

@@ -277,3 +277,9 @@ def test_a_damaged_file_is_imported_whole_or_refused_clearly(varied, db, name, c
     assert stored_rows(db) == count_episodes(db) == before + added
     for episode in list(find_episodes(db, ""))[before:]:
         assert replay(db, episode.id)
+
+
+def test_a_reward_written_as_text_counts_and_any_other_is_kept_as_metadata(db):
+    take(db, lines(*(row("a", reward=reward) for reward in ("0.5", "n/a", {"style": 1}))))
+    found = [(episode.total_reward, episode.meta["reward"]) for episode in find_episodes(db)]
+    assert found == [(0.5, "0.5"), (None, "n/a"), (None, {"style": 1})]
