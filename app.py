@@ -37,7 +37,8 @@ def main() -> None:
 def _token() -> str | None:
     """A dashboard with a token is a shared one, on any address: a proxy may stand before it."""
     try:
-        if found := token.token_for_serving(st.get_option("server.address") or "0.0.0.0"):
+        found = token.token_for_serving(st.get_option("server.address") or "0.0.0.0")
+        if found or outbound.listed():
             outbound.restrict_to_listed()
     except RollbookError as error:
         sys.exit(f"Error: {error}")

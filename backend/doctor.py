@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rollbook.backend.envs.base import close_env
-from rollbook.backend.envs.registry import is_url
 from rollbook.backend.models.endpoint import ChatEndpoint
 from rollbook.backend.models.settings import ModelSettings
+from rollbook.backend.openenv.urls import base_url
 from rollbook.backend.runs.game import env_factory
 from rollbook.backend.runs.server_info import look_up
 from rollbook.backend.sandbox.runner import sandbox_problem
@@ -64,7 +64,10 @@ def _database(path: Path) -> Said:
     if not path.exists():
         yield "ok", f"{path} does not exist yet. The first run makes it."
         return
-    with Database(path) as db:
+    with Database(path, upgrade=False) as db:
+        if db.outdated:
+            yield "note", f"{path} is from an older release. Any other command backs it up and upgrades it."
+            return
         if faults := damage(db):
             raise RollbookError(
                 f"{path} is damaged: {'; '.join(faults)}. Restore a backup, or save what can be read with "
@@ -93,7 +96,7 @@ def _extras() -> Said:
 
 
 def _server(url: str) -> Said:
-    url = url if is_url(url) else f"http://{url}"
+    url = base_url(url)
     server = look_up(url)
     client = env_factory(url, spec=server.spec)()
     try:

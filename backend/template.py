@@ -80,7 +80,7 @@ class Template:
 
     def conversation(self, episode: Episode) -> tuple[list[Message], list[int | None]]:
         """The episode as a chat, and for each step the index of the message that answers it."""
-        if episode.messages:
+        if episode.messages or not (episode.steps or episode.reset or episode.final_observation):
             return episode.messages, [step.message for step in episode.steps]
         messages = [self.system]
         for turn, step in enumerate(episode.steps):

@@ -10,15 +10,21 @@ from pathlib import Path
 from rollbook.db.errors import StorageError
 
 
-def dated_name(source: Path, reason: str) -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    return source.with_name(f"{source.stem}.{reason}-{stamp}-{secrets.token_hex(2)}.db")
+def back_up(source: Path, target: str | os.PathLike[str] | None = None, *, reason: str = "backup") -> Path:
+    """Into a new file, or under a dated name into a folder, which is the source's own by default."""
+    if not source.is_file():
+        raise StorageError(f"There is no database at {source}. Name one with --db.")
+    path = Path(target or source.parent).expanduser()
+    if path.is_dir() or not (path.suffix or path.exists()):
+        path /= f"{source.stem}.{reason}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.db"
+    if path.exists():
+        raise StorageError(f"{path} exists, and a backup replaces nothing. Choose another name.")
+    _copy(source, path)
+    return path
 
 
-def copy_database(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path) -> None:
     """The copy is checked, and gets its name only once it is whole and on disk."""
-    if target.exists():
-        raise StorageError(f"{target} exists, and a backup replaces nothing. Choose another name.")
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -31,6 +37,7 @@ def copy_database(source: Path, target: Path) -> None:
                 raise sqlite3.DatabaseError(verdict)
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+            target.touch(exist_ok=False)  # Another may have taken the name during the copy.
             partial.replace(target)
         finally:
             for suffix in ("", "-journal", "-wal", "-shm"):

@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import create_engine
 
 from rollbook.db import schema
-from rollbook.db.backup import copy_database, dated_name
+from rollbook.db.backup import back_up
 from rollbook.db.errors import StorageError
 
 BUSY_SECONDS = 60.0
@@ -43,7 +43,7 @@ def _failure(error: BaseException | None) -> str:
 class Database:
     """Opens a Rollbook database, and creates or migrates it when needed."""
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, upgrade: bool = True) -> None:
         self.path = locate(path)
         if not self.path.parent.is_dir():
             raise StorageError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
@@ -51,7 +51,10 @@ class Database:
         """Stored specs by id. They never change, so each is parsed once."""
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         try:
-            self._prepare()
+            with self._connection() as connection:
+                self.outdated = schema.stored_revision(connection, self.path) != schema.REVISIONS[-1]
+            if self.outdated and upgrade:
+                self._upgrade()
         except BaseException:
             self.close()
             raise
@@ -82,14 +85,6 @@ class Database:
         with self._connection() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
 
-    def backup(self, target: str | os.PathLike[str] | None = None) -> Path:
-        """Into a file, or under a dated name into a folder, which is the database's own by default."""
-        path = Path(target or self.path.parent).expanduser()
-        if path.is_dir():
-            path /= dated_name(self.path, "backup").name
-        copy_database(self.path, path)
-        return path
-
     def close(self) -> None:
         self._engine.dispose()
 
@@ -117,16 +112,15 @@ class Database:
                 raise
             raise StorageError(f"{self.path} {advice}") from error
 
-    def _prepare(self) -> None:
+    def _upgrade(self) -> None:
         with self._connection() as connection:
-            if schema.stored_revision(connection, self.path) == schema.REVISIONS[-1]:
-                return
             _when_free(connection, "PRAGMA journal_mode = WAL")
         with _migrating, self.write() as connection:
             # Read again under the lock: another process may have migrated it meanwhile.
             if schema.stored_revision(connection, self.path) not in (None, schema.REVISIONS[-1]):
-                copy_database(self.path, dated_name(self.path, "before-upgrade"))
+                back_up(self.path, reason="before-upgrade")
             schema.migrate(connection)
+        self.outdated = False
 
 
 def _when_free(connection: Connection, statement: str) -> None:

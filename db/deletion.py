@@ -8,6 +8,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.matches import Rate
 from rollbook.db.runs import get_run
+from rollbook.db.sql import HIDDEN
 
 BATCH = 1000
 
@@ -24,16 +25,11 @@ def delete_episodes(db: Database, where: str, expected: int | None, rate: Rate) 
         raise RollbookError(f"{len(ids):,} episodes match now, and not {expected:,}. Nothing was deleted.")
     for run_id in filter(None, runs):
         _need_stopped(db, run_id)
-    touched: set[str] = set()
-    try:
-        for start in range(0, len(ids), BATCH):
-            with db.write() as connection:
-                touched |= matches.remove_episodes(connection, ids[start : start + BATCH])
-                episodes.remove(db, connection, ids[start : start + BATCH])
-    finally:
-        for arena in touched:
-            with db.write() as connection:
-                matches.rate_again(connection, arena, rate)
+    for start in range(0, len(ids), BATCH):
+        with db.write() as connection:
+            matches.remove_episodes(connection, ids[start : start + BATCH])
+            episodes.remove(db, connection, ids[start : start + BATCH])
+    matches.rate_stale_arenas(db, rate)
     return len(ids)
 
 
@@ -47,9 +43,11 @@ def delete_run(db: Database, run_id: int, expected: int | None, rate: Rate) -> i
 
 
 def discard_hidden(db: Database, run_id: int) -> None:
-    """An import that failed. It has no matches yet."""
+    """Remove an import unless it was published. It has no matches yet."""
     while True:
         with db.write() as connection:
+            if not connection.exec_driver_sql(f"{HIDDEN} AND id = ?", (run_id,)).first():
+                return None
             sql = "SELECT id FROM episode WHERE run = ? LIMIT ?"
             if not (ids := connection.exec_driver_sql(sql, (run_id, BATCH)).scalars().all()):
                 return _forget(connection, run_id)

@@ -1,14 +1,16 @@
 """Adds and removes episodes, keeping the search index and the tallies in step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from rollbook.db import tallies
+from rollbook.db import judgements, tallies
 from rollbook.db.database import Database
+from rollbook.db.errors import StorageError
 from rollbook.db.packing import COLUMNS, Packed, pack, store_spec
 from rollbook.db.queries import load_episodes
-from rollbook.db.records import Episode
+from rollbook.db.records import Episode, Judgement
 from rollbook.db.search import searchable_text
 from rollbook.db.sql import LISTED, listed
 
@@ -18,11 +20,13 @@ _INSERT = (
 )
 
 
-def add_episodes(db: Database, episodes: Iterable[Episode]) -> list[int]:
-    """Store all of the episodes or none, and return their new ids."""
+def add_episodes(db: Database, episodes: Iterable[Episode], said: Sequence[Judgement] = ()) -> list[int]:
+    """Store all of the episodes or none, and return their new ids. `said` is about the first."""
     packed = [pack(episode) for episode in episodes]
     with db.write() as connection:
-        return insert(connection, packed)
+        ids = insert(connection, packed)
+        judgements.restore(connection, [(ids[0], judgement) for judgement in said], "carried")
+    return ids
 
 
 def insert(
@@ -64,7 +68,7 @@ def insert(
 
 def remove(db: Database, connection: Connection, ids: Sequence[int]) -> None:
     """Delete episodes with everything that refers to them."""
-    for episode in load_episodes(db, connection, ids):
+    for episode in _readable(db, connection, ids):
         if episode.status != "running":
             connection.exec_driver_sql(
                 "INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)",
@@ -73,6 +77,13 @@ def remove(db: Database, connection: Connection, ids: Sequence[int]) -> None:
     tallies.count_in(connection, ids, -1)
     connection.exec_driver_sql(f"DELETE FROM judgement WHERE episode IN {LISTED}", (listed(ids),))
     _delete_rows(connection, ids)
+
+
+def _readable(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
+    """A damaged episode leaves its words in the index, where they lead to nothing."""
+    for episode_id in ids:
+        with suppress(StorageError):
+            yield from list(load_episodes(db, connection, [episode_id]))
 
 
 def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:

@@ -16,39 +16,39 @@ from rollbook.db.matches import Match, Rate
 from rollbook.db.owners import is_gone, new_owner
 from rollbook.db.packing import Packed
 from rollbook.db.records import Judgement
-from rollbook.db.sql import HIDDEN
+from rollbook.db.sql import HIDDEN, LISTED, listed
 
 IMPORTED = "import"
+SILENT_SECONDS = 300
 
 
 class HiddenRun:
     def __init__(self, db: Database, source: str, rate: Rate) -> None:
-        self._db, self._rate, self._published = db, rate, False
+        self._db, self._rate, self._owner = db, rate, new_owner()
         self._matches = tempfile.TemporaryFile()  # noqa: SIM115
-        with db.read() as connection:
-            others = connection.exec_driver_sql(f"SELECT id, owner FROM run WHERE id IN ({HIDDEN})").all()
-        for killed in (run_id for run_id, owner in others if is_gone(owner)):
-            deletion.discard_hidden(db, killed)
+        _discard_abandoned(db)
         with db.write() as connection:
             # It would take the other's records for stored ones, although they may yet be taken back.
             if connection.exec_driver_sql(HIDDEN).first():
                 raise RollbookError(
-                    "Another import into this database is under way. Try again when it has ended."
+                    "Another import into this database is under way. "
+                    "Try again when it has ended, or in five minutes if it was killed."
                 )
             self.id: int = connection.exec_driver_sql(
                 "INSERT INTO run (kind, env, policy, seat, plan, total, status, message, created_at, owner, heartbeat, "
                 "stop_requested, claimed_at, done_at_claim) "
                 "VALUES (?1, ?2, '', '', ?3, 0, 'hidden', '', ?4, ?5, ?4, 0, ?4, 0)",
-                (IMPORTED, scrub(source), encode({"source": source}).decode(), time.time(), new_owner()),
+                (IMPORTED, scrub(source), encode({"source": source}).decode(), time.time(), self._owner),
             ).lastrowid
 
     def store(
         self, fingerprints: Sequence[bytes], packed: Sequence[Packed], said: Sequence[tuple[int, Judgement]]
     ) -> list[int]:
         """`said` pairs a position in `packed` with a judgement of that episode. Returns the episodes' ids."""
-        if not fingerprints:
-            return []
         with self._db.write() as connection:
+            self._renew(connection)
+            if not fingerprints:
+                return []
             rows = [(fingerprint, self.id) for fingerprint in sorted(fingerprints)]
             connection.exec_driver_sql("INSERT INTO imported (fingerprint, run) VALUES (?, ?)", rows)
             ids = episodes.insert(connection, packed, rated=False)
@@ -65,6 +65,7 @@ class HiddenRun:
 
     def publish(self, total: int, formats: str) -> None:
         with self._db.write() as connection:
+            self._renew(connection)
             for played in self._spooled_matches():
                 matches.store(connection, played, self._rate)
             _queue_for_rating(connection, self.id)
@@ -72,21 +73,40 @@ class HiddenRun:
                 "UPDATE run SET status = 'finished', owner = NULL, total = ?, policy = ? WHERE id = ?",
                 (total, formats, self.id),
             )
-        self._published = True
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._matches.close()
-        if not self._published:
-            deletion.discard_hidden(self._db, self.id)
+        deletion.discard_hidden(self._db, self.id)
+
+    def _renew(self, connection: Connection) -> None:
+        sql = "UPDATE run SET heartbeat = ? WHERE id = ? AND owner = ?"
+        if not connection.exec_driver_sql(sql, (time.time(), self.id, self._owner)).rowcount:
+            raise RollbookError(
+                "This import stood still for so long that another replaced it. Start it again."
+            )
 
     def _spooled_matches(self) -> Iterator[list[Match]]:
         end = self._matches.tell()
         self._matches.seek(0)
         while self._matches.tell() < end:
             yield pickle.load(self._matches)
+
+
+def _discard_abandoned(db: Database) -> None:
+    """Silence counts too: in a new container or a restored backup, nothing is known of the old process."""
+    with db.write() as connection:
+        rows = connection.exec_driver_sql(
+            f"SELECT id, owner, heartbeat FROM run WHERE id IN ({HIDDEN})"
+        ).all()
+        gone = [
+            n for n, owner, beat in rows if not owner or is_gone(owner) or time.time() - beat > SILENT_SECONDS
+        ]
+        connection.exec_driver_sql(f"UPDATE run SET owner = NULL WHERE id IN {LISTED}", (listed(gone),))
+    for run_id in gone:
+        deletion.discard_hidden(db, run_id)
 
 
 def already_imported(db: Database, fingerprints: Sequence[bytes]) -> set[bytes]:

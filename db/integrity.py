@@ -1,12 +1,14 @@
 """Finds damage: in the file, and between the tables that must agree."""
 
+import zlib
+
 from rollbook.db.database import Database
 
 _COUNTED = {
-    "episodes have no steps stored": "SELECT count(*) FROM episode WHERE id NOT IN (SELECT id FROM episode_body)",
-    "episodes belong to no stored run": "SELECT count(run) FROM episode WHERE run NOT IN (SELECT id FROM run)",
-    "judgements are of no stored episode": "SELECT count(*) FROM judgement WHERE episode NOT IN (SELECT id FROM episode)",
-    "episodes are miscounted in the means": (
+    "episodes without their steps": "SELECT count(*) FROM episode WHERE id NOT IN (SELECT id FROM episode_body)",
+    "episodes of no stored run": "SELECT count(run) FROM episode WHERE run NOT IN (SELECT id FROM run)",
+    "judgements of no stored episode": "SELECT count(*) FROM judgement WHERE episode NOT IN (SELECT id FROM episode)",
+    "episodes miscounted in the means": (
         "SELECT abs((SELECT count(*) FROM episode WHERE status != 'running') - coalesce(sum(episodes), 0)) FROM tally"
     ),
 }
@@ -18,5 +20,16 @@ def damage(db: Database) -> list[str]:
         said = connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
         if said != ["ok"]:
             return list(said)
+        bodies = connection.exec_driver_sql("SELECT id, body FROM episode_body")
+        if broken := [episode_id for episode_id, body in bodies if not _unpacks(body)]:
+            return [f"episodes that cannot be read: {len(broken):,} (id:{','.join(map(str, broken[:20]))})"]
         counts = {fault: connection.exec_driver_sql(sql).scalar_one() for fault, sql in _COUNTED.items()}
-    return [f"{count:,} {fault}" for fault, count in counts.items() if count]
+    return [f"{fault}: {count:,}" for fault, count in counts.items() if count]
+
+
+def _unpacks(body: bytes) -> bool:
+    """SQLite checks no value's content, but zlib has a checksum."""
+    try:
+        return bool(zlib.decompress(body))
+    except (zlib.error, TypeError):
+        return False

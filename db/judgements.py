@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from rollbook.db import matches
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
@@ -80,14 +81,14 @@ def append(
     return Receipt(batch, count)
 
 
-def undo(db: Database, batch: str) -> int:
-    """Take back one act of a reviewer. It stays in the history, with the time that it was undone."""
+def undo(db: Database, batch: str, rate: matches.Rate) -> None:
+    """Take back one act of a reviewer, with its match if it was a pick. It stays in the history."""
     with db.write() as connection:
-        undone = connection.exec_driver_sql(
+        connection.exec_driver_sql(
             "UPDATE judgement SET undone_at = ? WHERE batch = ? AND undone_at IS NULL", (time.time(), batch)
-        ).rowcount
+        )
         _settle(connection, batch)
-    return undone
+        matches.remove_batch(connection, batch, rate)
 
 
 def restore(connection: Connection, said: Sequence[tuple[int, Judgement]], batch: str) -> None:

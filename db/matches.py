@@ -86,10 +86,23 @@ def _store_ratings(connection: Connection, ratings: Ratings) -> None:
         connection.exec_driver_sql(sql, [(*key, elo) for key, elo in ratings.items()])
 
 
-def remove_episodes(connection: Connection, ids: Sequence[int]) -> set[str]:
-    """Delete their matches. Returns the arenas, which must then be rated again."""
+def remove_episodes(connection: Connection, ids: Sequence[int]) -> None:
+    """Delete their matches, and note the arenas for `rate_stale_arenas`."""
     sql = f"DELETE FROM match WHERE left_episode IN {LISTED} OR right_episode IN {LISTED} RETURNING arena"
-    return set(connection.exec_driver_sql(sql, (listed(ids),) * 2).scalars())
+    for arena in set(connection.exec_driver_sql(sql, (listed(ids),) * 2).scalars()):
+        connection.exec_driver_sql(
+            "REPLACE INTO setting (key, value) VALUES ('stale arena:' || ?1, ?1)", (arena,)
+        )
+
+
+def rate_stale_arenas(db: Database, rate: Rate) -> None:
+    stale = "FROM setting WHERE key GLOB 'stale arena:*'"
+    with db.read() as connection:
+        if not connection.exec_driver_sql(f"SELECT 1 {stale}").first():
+            return
+    with db.write() as connection:
+        for arena in connection.exec_driver_sql(f"DELETE {stale} RETURNING value").scalars().all():
+            rate_again(connection, arena, rate)
 
 
 def remove_batch(connection: Connection, batch: str, rate: Rate) -> None:

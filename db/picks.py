@@ -37,8 +37,3 @@ def store_pick(
         arena = matches.UNRATED if one.player == other.player else f"{one.env}/picks"
         match = Match(arena, one.player, other.player, score, one.instance, "person", left, right, batch)
         matches.store(connection, [match], rate)
-
-
-def withdraw_pick(db: Database, batch: str, rate: Rate) -> None:
-    with db.write() as connection:
-        matches.remove_batch(connection, batch, rate)

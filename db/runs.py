@@ -67,7 +67,7 @@ def get_run(db: Database, run_id: int) -> Run:
 def read_run(connection: Connection, run_id: int) -> Run:
     with Session(connection) as session:
         row = session.get(RunRow, run_id) if 0 < run_id <= MAX_INTEGER else None
-    if row is None:
+    if row is None or row.status == "hidden":
         raise RollbookError(f"There is no run {run_id}. `rollbook ls` shows the run of each episode.")
     return _view(connection, row)
 

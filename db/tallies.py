@@ -1,8 +1,9 @@
 """Counts and mean returns, from sums that every write keeps up to date."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
@@ -75,7 +76,20 @@ def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
         rows = connection.exec_driver_sql(
             f"SELECT {place}, policy, {SUMS} FROM tally WHERE run NOT IN ({HIDDEN}) GROUP BY 1, 2"
         )
-        return {(env, policy): Tally(*sums) for env, policy, *sums in rows}
+        found = {(env, policy): Tally(*sums) for env, policy, *sums in rows}
+        runs = connection.exec_driver_sql(
+            f"SELECT {place}, policy, json_extract(plan, '$.task', '$.reset'), json_extract(plan, '$.seed'), scored_starts "
+            "FROM tally JOIN (SELECT id, plan FROM run WHERE kind = 'play') ON id = run ORDER BY 4"
+        )
+        reached: dict[tuple[str, str, str], int] = defaultdict(int)
+        for env, policy, game, seed, starts in runs:
+            # A seed that an earlier run also played is one more attempt at that start, and no new start.
+            repeated = max(0, min(starts, reached[env, policy, game] - seed))
+            reached[env, policy, game] = max(reached[env, policy, game], seed + starts)
+            found[env, policy] = replace(
+                found[env, policy], scored_starts=found[env, policy].scored_starts - repeated
+            )
+    return found
 
 
 def of_run(connection: Connection, run_id: int, seat: str) -> Tally:

@@ -38,6 +38,8 @@ def render() -> None:
     with right:
         if not matching:
             st.info("No episode matches this filter, so there is nothing to export.")
+            if export.selection.writer.paired:
+                st.caption("Forks pair without labels, under the filter `has:fork,parent`.")
             frame.link("review", "Label some episodes")
             return
         check = st.container()

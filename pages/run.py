@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.runs.plan import MAX_CONCURRENCY, MAX_EPISODES, MAX_STEPS, Plan, parse_pairs
 from rollbook.db.errors import RollbookError
+from rollbook.db.queries import count_episodes
 from rollbook.db.records import EnvSpec
 from rollbook.db.runs import get_run, recent_runs, return_curve
 from rollbook.db.specialists import all_specialists
@@ -14,6 +15,8 @@ from rollbook.pages.components import charts, context, env_picker, learning_curv
 from rollbook.pages.components.text import plain, show_error
 
 A_MODEL = "A language model"
+RUNS_LISTED = 200
+COUNTED_EPISODES = 50_000
 
 
 def render() -> None:
@@ -57,6 +60,7 @@ def _form(target: str, spec: EnvSpec) -> None:
         concurrency = second.number_input("Connections", 1, MAX_CONCURRENCY, 4)
         reset = st.text_area("Reset arguments", placeholder="One KEY=VALUE a line")
         env_name = st.text_input("Store under the name", placeholder=spec.name)
+    _mention_repeats(target, policy, task, seed)
     if st.button(
         "Start run", type="primary", icon=":material/play_arrow:", disabled=wants_model and not model
     ):
@@ -85,6 +89,15 @@ def _form(target: str, spec: EnvSpec) -> None:
             show_error(error)
 
 
+def _mention_repeats(env: str, policy: str | None, task: str | None, seed: int) -> None:
+    for run in recent_runs(context.db(), RUNS_LISTED):
+        plan = run.plan
+        same = (plan.get("env"), run.policy, plan.get("task")) == (env, policy, task)
+        if same and plan["seed"] <= seed < (unused := plan["seed"] + plan["episodes"]):
+            st.caption(f"Run {run.id} had this policy and seed. For other starts, set the seed to {unused}.")
+            return
+
+
 def _place(name: str, names: list[str]) -> int:
     return names.index(name) if name in names else 0
 
@@ -100,6 +113,29 @@ def _watched_run() -> None:
         st.info("Start a run, and its progress appears here. It goes on if you close this tab.")
     for run in runs:
         st.fragment(_progress, run_every=1 if run.active else None)(run.id, run.active)
+        _other_runs(run.id)
+
+
+def _other_runs(shown: int) -> None:
+    def show_chosen() -> None:
+        st.query_params["run"], st.session_state["other-run"] = str(st.session_state["other-run"]), None
+
+    titles = {
+        run.id: f"Run {run.id} · {run.env} · {run.policy} · {run.status}"
+        for run in recent_runs(context.db(), RUNS_LISTED)
+        if run.id != shown
+    }
+    if titles:
+        st.selectbox(
+            "Another run",
+            list(titles),
+            None,
+            titles.__getitem__,
+            key="other-run",
+            on_change=show_chosen,
+            placeholder="Show another run",
+            label_visibility="collapsed",
+        )
 
 
 def _progress(run_id: int, was_active: bool) -> None:
@@ -116,10 +152,15 @@ def _progress(run_id: int, was_active: bool) -> None:
         run_status.progress(run)
         if run.message:
             (st.error if run.status == "failed" else st.info)(plain(run.message))
+        counted = not run.active and run.tally.episodes <= COUNTED_EPISODES
+        if counted and (cut := count_episodes(context.db(), f"run:{run.id} status:truncated")):
+            st.caption(f"Cut off at the step limit: {cut:,}.")
         if run.kind == RECORDED:
             learning_curve.show(run)
         elif curve := return_curve(context.db(), run):
-            st.caption(f"Mean return {plain(run.tally.describe())}. The band is the 95% interval.")
+            banded = run.tally.margin and run.tally.scored_starts > charts.LEAST_STARTS_FOR_A_BAR
+            band = " The band is the 95% interval." if banded else ""
+            st.caption(f"Mean return {plain(run.tally.describe())}.{band}")
             charts.show(
                 charts.running_mean(curve, run.policy), "curve", "Episodes", "Mean return so far", 220
             )

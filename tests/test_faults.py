@@ -1,5 +1,6 @@
 """Each fault gives a clear message, and damages nothing."""
 
+import itertools
 import os
 import shlex
 import shutil
@@ -13,15 +14,25 @@ import psutil
 import pytest
 
 from rollbook import Book
+from rollbook.backend.envs.blackjack import Blackjack
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.ratings.elo import catch_up, rate
+from rollbook.backend.review import compare, labels, tidy
+from rollbook.backend.review.forks import Fork
 from rollbook.backend.runs import loop
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
-from rollbook.db.errors import StorageError
+from rollbook.db import imports
+from rollbook.db.arenas import current_elo
+from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.integrity import damage
+from rollbook.db.matches import preferences
+from rollbook.db.packing import pack
 from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.records import Judgement
+from support.games import lost_hand
 from support.models import scripted_model
-from support.tools import ROLLBOOK, ROOT, is_dead, lacking, play, rollbook, wait_until
+from support.tools import ROLLBOOK, ROOT, is_dead, lacking, make_episode, play, rollbook, wait_until
 
 
 def with_mount(folder, mount, *commands):
@@ -82,6 +93,9 @@ def test_one_damaged_episode_is_named_and_the_others_can_be_read(db):
     with pytest.raises(StorageError, match="Episode 3 is damaged"):
         list(find_episodes(db))
     assert len(list(find_episodes(db, "-id:3"))) == 9
+    assert damage(db) == ["episodes that cannot be read: 1 (id:3)"]
+    tidy.delete_episodes(db, "id<5")
+    assert (damage(db), count_episodes(db, "blackjack")) == ([], 6)
 
 
 def test_of_two_resumes_at_once_only_one_plays(db, tmp_path):
@@ -140,3 +154,51 @@ def test_observations_of_any_depth_or_size_give_an_episode_that_can_be_read(db, 
     run = play(db, "excessive", episodes=1, reset={"size": 3000})
     [episode] = find_episodes(db, f"run:{run.id}")
     assert (episode.status, len(episode.steps), "Play fewer steps" in episode.error) == ("error", 3, True)
+
+
+def failing_write(db, monkeypatch, after):
+    """As if the process were killed once it has made so many transactions."""
+    real, made = db.write, itertools.count()
+
+    def write():
+        if next(made) >= after:
+            raise KeyboardInterrupt
+        return real()
+
+    monkeypatch.setattr(db, "write", write)
+
+
+def test_a_fork_with_its_marks_and_an_undo_with_its_match_are_one_write_each(db, monkeypatch):
+    parent = lost_hand(db)
+    labels.record(db, Judgement(kind="mark", value="skip", step=0, reviewer="a"), ids=[parent.id])
+    fork = Fork(db, Blackjack(), parent, len(parent.steps) - 1)
+    failing_write(db, monkeypatch, after=3)
+    fork.act({"action": "Stick"})
+    compare.pick(db, fork.stored, parent.id, 1.0, "a", "pick")
+    labels.undo(db, "pick")
+    assert (get_episode(db, fork.stored).marks, preferences(db, [fork.stored])) == ({0: "skip"}, [])
+
+
+def test_elo_is_put_right_after_a_deletion_was_cut_short(db, monkeypatch):
+    for policy in ("random", "optimal"):
+        play(db, policy=policy)
+    failing_write(db, monkeypatch, after=1)
+    with pytest.raises(KeyboardInterrupt):
+        tidy.delete_episodes(db, "run:1")
+    monkeypatch.undo()
+    assert current_elo(db, "blackjack")
+    catch_up(db)
+    assert current_elo(db, "blackjack") == {}
+
+
+def test_an_import_that_has_gone_silent_is_replaced_and_cannot_come_back(db, monkeypatch):
+    with imports.HiddenRun(db, "first", rate) as silent:
+        silent.store([b"a"], [pack(make_episode({}, run=silent.id))], [])
+        with pytest.raises(RollbookError, match="under way"):
+            imports.HiddenRun(db, "second", rate)
+        with pytest.raises(RollbookError, match="no run"):
+            tidy.delete_run(db, silent.id)
+        monkeypatch.setattr(imports, "SILENT_SECONDS", -1)
+        with imports.HiddenRun(db, "second", rate), pytest.raises(RollbookError, match="replaced it"):
+            silent.publish(1, "")
+    assert (damage(db), count_episodes(db)) == ([], 0)

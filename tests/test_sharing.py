@@ -127,7 +127,7 @@ def test_a_session_leads_back_to_its_page_expires_and_cannot_be_forged(monkeypat
     assert signed_in.headers["location"] == "/other.test/?q=a"
     assert TOKEN not in signed_in.headers["set-cookie"]
     assert client.get("/").text == "in"
-    [(name, value)] = client.cookies.items()
+    name, value = min(client.cookies.items())
     assert client.get("/", headers={"Cookie": f"{name}=9{value}"}).status_code == 401
     later = time.time() + token.SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
@@ -139,6 +139,9 @@ def test_another_origin_is_refused_even_with_the_token(shared, web):
     label = {"id": 1, "value": "good", "batch": "one"}
     assert web.post("/api/judge", json=label, headers=foreign).status_code == 403
     assert web.get("/api/export?where=", headers=BEARER | {"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    assert (
+        web.get("/api/export?where=", headers=BEARER | {"Referer": "http://other.test/"}).status_code == 403
+    )
     assert answered(shared.url, [("WebSocketRoute", "/_stcore/stream", [])], foreign) == set()
     assert web.post("/api/judge", json=label, headers=BEARER).json()["label"] == "good"
 

@@ -11,6 +11,7 @@ from rollbook.backend.datasets.report import Report
 from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import queries
+from rollbook.db.backup import back_up
 from rollbook.db.database import Database
 from rollbook.db.episodes import add_episodes
 from rollbook.db.records import Episode
@@ -94,7 +95,7 @@ class Book:
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Make a consistent copy, as `rollbook backup` does, and say where it is."""
-        return self._db.backup(path)
+        return back_up(self._db.path, path)
 
     def close(self) -> None:
         self._db.close()

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, open_db, say
-from rollbook.db.errors import RollbookError
+from rollbook.backend.cli.common import DbOption, say
 
 
 def backup(
@@ -18,12 +17,10 @@ def backup(
     db: DbOption = None,
 ) -> None:
     """Copy the database, also while it is in use, and print where the copy is."""
+    from rollbook.db.backup import back_up
     from rollbook.db.database import locate
 
-    if not (path := locate(db)).exists():
-        raise RollbookError(f"There is no database at {path}. Name one with --db.")
-    with open_db(path) as database:
-        say(str(database.backup(target)))
+    say(str(back_up(locate(db), target)))
 
 
 def doctor(

@@ -79,9 +79,9 @@ def save(db: Database, name: str, path: Path) -> None:
     )
     if path.suffix != ".zip" and (taken := [out.name for out in outputs if out.exists()]):
         raise RollbookError(f"{path} already holds {', '.join(taken)}. Name an empty folder, or a .zip file.")
-    for output, chunks in outputs.items():
-        with replacing(output) as file:
-            file.writelines(chunks)
+    with ExitStack() as all_at_the_end:
+        for output, chunks in outputs.items():
+            all_at_the_end.enter_context(replacing(output)).writelines(chunks)
 
 
 def _origin(unit: Unit) -> bytes:

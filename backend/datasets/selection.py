@@ -171,11 +171,14 @@ class Selection:
             self.report.noted.add(note, episode.id)
 
     def _why_empty(self) -> str:
+        forks = " Forks pair without labels, under the filter has:fork,parent." * self.writer.paired
         if not self.report.matched:
             wanted = f"No episode matches '{self.where}'" if self.where.strip() else "No episode is stored"
-            return f"{wanted}, so there is nothing to export. Label some episodes, or change the filter."
+            return (
+                f"{wanted}, so there is nothing to export. Label some episodes, or change the filter.{forks}"
+            )
         reasons = "; ".join(f"{count:,}: {reason}" for reason, count in self.report.left_out.items())
-        return f"No matching episode gives a row ({reasons}). Change the filter or the format."
+        return f"No matching episode gives a row ({reasons}). Change the filter or the format.{forks}"
 
 
 def _instance(episode: Episode) -> object:

@@ -113,11 +113,17 @@ class Scan:
         except UnknownContent as error:
             if not source.nested:
                 raise _unknown(str(error).rstrip(".")) from None
-            self.summary.other_files.append(source.name)
+            self._pass_over(source)
             return
         self.summary.formats[name] += 1
         for document in chain(first, stream):
             yield from self._read(self._readers[name], document, source)
+
+    def _pass_over(self, source: Source) -> None:
+        if not any(
+            getattr(reader, "only_repeats", lambda _: False)(source) for reader in self._readers.values()
+        ):
+            self.summary.other_files.append(source.name)
 
     def _detect(self, latest: list[Document | Broken], source: Source) -> str | None:
         if self._forced and not source.nested:
@@ -133,7 +139,7 @@ class Scan:
         if first and isinstance(first[0], Broken):
             self._fault(source, first[0].place, first[0].cause, first[0].cut_off)
         elif source.nested:
-            self.summary.other_files.append(source.name)
+            self._pass_over(source)
         elif not first:
             raise _unknown(f"{source.name} holds no records")
         else:

@@ -121,6 +121,8 @@ class ChatEndpoint:
             response, content = self._fetch(path, body)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise _Passing(self._redact(str(error) or "no connection"), unreachable=True) from None
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise CannotPlay(f"{self.settings.base_url} is no usable URL ({error}). Check it.") from None
         except httpx.TimeoutException:
             raise _Passing(f"no answer within {self.settings.timeout:g} s") from None
         except httpx.HTTPError as error:

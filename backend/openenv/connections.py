@@ -51,7 +51,8 @@ def _require_version_0_1(endpoint: Endpoint, socket_status: int) -> None:
     if "action" in frames.as_object(schema.body):
         raise Unreachable(
             f"{endpoint.url} refused a WebSocket on /ws (HTTP {socket_status}), and its version cannot be "
-            "played without one. Check that the server, and any proxy before it, allows WebSockets."
+            "played without one. Check that the server, and any proxy before it, allows WebSockets. "
+            "To go round a proxy of your own, set NO_PROXY."
         )
     if not (
         socket_status in (403, 404)

@@ -29,5 +29,6 @@ def rate(played: Sequence[Match], ratings: matches.Ratings) -> list[tuple[float,
 
 def catch_up(db: Database) -> None:
     """Make and rate the matches of all episodes that were stored since the last call."""
+    matches.rate_stale_arenas(db, rate)
     while matches.rate_next_batch(db, rate):
         pass

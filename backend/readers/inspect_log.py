@@ -1,5 +1,6 @@
 """Inspect's evaluation logs: one JSON document, or the members of a `.eval` archive."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,6 +47,11 @@ class InspectLog:
         if isinstance(spec := document.get("eval"), dict):
             return {"task", "model"} <= spec.keys()
         return {"id", "epoch", "input", "target", "messages"} <= document.keys()
+
+    def only_repeats(self, source: Source) -> bool:
+        """Whether this is one of the lists in which an archive sums up its own samples."""
+        index = re.search(r"(?:summaries|reductions|(_journal/summaries/\d+))\.json$", source.name)
+        return bool(index and source.sibling("../start.json" if index[1] else "_journal/start.json"))
 
     def read(self, document: Json, source: Source) -> Iterator[Found | BadRecord]:
         if "eval" not in document and "samples" not in document:

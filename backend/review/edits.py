@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from rollbook.backend.models.answers import Unreadable, read_actions
-from rollbook.backend.review.forks import carry_skips, check_step, child_of
+from rollbook.backend.review.forks import carried_skips, check_step, child_of
 from rollbook.backend.template import Template, call_id
 from rollbook.db.database import Database
 from rollbook.db.episodes import add_episodes
@@ -29,9 +29,7 @@ def edit_message(db: Database, parent: Episode, step: int, written: Message, rev
     last = Step(observation=parent.steps[step].observation, action=_action(parent, step, answer), message=at)
     copy.steps = [*parent.steps[:step], last]
     copy.status, copy.meta = "truncated", {"edited": True}
-    [stored] = add_episodes(db, [copy])
-    carry_skips(db, copy, stored)
-    return stored
+    return add_episodes(db, [copy], carried_skips(db, copy))[0]
 
 
 def _checked(written: Message, original: Message, at: int) -> Message:

@@ -16,7 +16,7 @@ from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import snapshot
-from rollbook.db.records import Episode, Json, PolicySpec
+from rollbook.db.records import Episode, Json, Judgement, PolicySpec
 
 
 class Fork(LiveGame):
@@ -80,12 +80,11 @@ class Fork(LiveGame):
             transcript.drop_untaken_calls(self.episode)
         self._stand_in = None
 
-    def _store(self) -> None:
+    def _store(self, said: Sequence[Judgement] = ()) -> None:
         self._dismiss_stand_in()
         for episode in self._episodes.values():
             episode.meta.pop("arena", None)  # A game played with hindsight is not rated.
-        super()._store()
-        carry_skips(self.db, self.episode, self.stored or 0)
+        super()._store([*said, *carried_skips(self.db, self.episode)])
 
 
 def check_step(parent: Episode, step: int) -> None:
@@ -104,13 +103,13 @@ def child_of(parent: Episode, step: int, reviewer: str) -> Episode:
     return child
 
 
-def carry_skips(db: Database, child: Episode, child_id: int) -> None:
+def carried_skips(db: Database, child: Episode) -> list[Judgement]:
     """The shared steps stay out of training, in the name of whoever marked them."""
     said = judgements.history(db, [child.parent or 0])[child.parent or 0]
     latest = {(j.step, j.reviewer): j for j in said if j.kind == "mark" and j.undone_at is None}
-    for number, mark in enumerate(latest.values()):
-        if mark.value == "skip" and mark.step is not None and mark.step < (child.fork_step or 0):
-            judgements.append(db, mark, ids=[child_id], batch=f"fork-{child_id}-{number}")
+    return [
+        mark for mark in latest.values() if mark.value == "skip" and (mark.step or 0) < (child.fork_step or 0)
+    ]
 
 
 def gives_a_pair(parent: Episode) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rollbook.backend.quality.freshness import prepare
 from rollbook.backend.ratings.elo import rate
-from rollbook.db import judgements, picks
+from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.judgements import Receipt
@@ -73,8 +73,7 @@ def record(
 
 
 def undo(db: Database, batch: str) -> None:
-    judgements.undo(db, batch)
-    picks.withdraw_pick(db, batch, rate)
+    judgements.undo(db, batch, rate)
 
 
 def _need_step(db: Database, ids: Sequence[int] | None, step: int | None) -> None:

@@ -18,7 +18,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes import add_episodes
 from rollbook.db.errors import RollbookError, describe, suggest
 from rollbook.db.jsontext import snapshot
-from rollbook.db.records import Episode, Json, PolicySpec
+from rollbook.db.records import Episode, Json, Judgement, PolicySpec
 
 _SEEDS = 10**9
 
@@ -133,8 +133,8 @@ class LiveGame:
         for episode in self._episodes.values():
             (settle if self._opponents else end)(episode, self.result)
 
-    def _store(self) -> None:
-        self.stored = self.stored or add_episodes(self.db, self._episodes.values())[0]
+    def _store(self, said: Sequence[Judgement] = ()) -> None:
+        self.stored = self.stored or add_episodes(self.db, self._episodes.values(), said)[0]
 
 
 def new_game(

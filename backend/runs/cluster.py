@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import socket
 import tempfile
 import threading
 import time
@@ -13,7 +14,9 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from rollbook.backend.envs.registry import is_url
 from rollbook.backend.extras import require
 from rollbook.backend.runs.crew import TICK_SECONDS, Crew
 from rollbook.backend.runs.game import Game
@@ -78,6 +81,8 @@ class ClusterCrew:
         self._handed_back: deque[list[int]] = deque()
         self._deaths: Counter[int] = Counter()
         self._tokens = 0
+        # OpenEnv 0.1, which serves no schema, has one environment for all of its clients.
+        self._one_environment = is_url(game.plan.env) and not game.spec.action_schema
 
     def __iter__(self) -> Generator[list[Packed], None, None]:
         with _connected(self._address) as ray:
@@ -87,7 +92,7 @@ class ClusterCrew:
                 while not self._stop.is_set():
                     cpus = int(ray.cluster_resources().get("CPU", 0))
                     self.waiting = "" if cpus else "The Ray cluster has no CPU yet. Waiting for one."
-                    self._hand_out(task, max(1, cpus))
+                    self._hand_out(task, 1 if self._one_environment else max(1, cpus))
                     if not self._shares:
                         return
                     for stream in ray.wait(list(self._shares), timeout=TICK_SECONDS)[0]:
@@ -185,6 +190,7 @@ def _connected(address: str) -> Iterator[Any]:
             if address == LOCAL:
                 _start_local(ray, Path(home))
             else:
+                _knock(address)
                 ray.init(address, logging_level="ERROR")
         except (OSError, ValueError, RuntimeError) as error:
             raise RollbookError(
@@ -194,6 +200,12 @@ def _connected(address: str) -> Iterator[Any]:
             yield ray
         finally:
             ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray would go on trying a dead address for many minutes."""
+    if (parts := urlsplit(address if "://" in address else f"//{address}")).port:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
 def _start_local(ray: Any, home: Path) -> None:

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -82,8 +83,16 @@ def _receive(helper: subprocess.Popen[bytes]) -> list[list[Packed]]:
     return answer
 
 
+def _end_with(parent: int) -> None:
+    """Stdin is read only between shares, and a step may hang."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
+
+
 def main() -> None:
     """Answers each share with its episodes, or with what went wrong, until its stdin closes."""
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What an environment prints must not get among the answers.
         plan: Plan

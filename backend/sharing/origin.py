@@ -54,6 +54,8 @@ class OriginGuard:
             return "Requests from another origin are refused."
         # Images, scripts and downloads are fetched without an Origin. A link to a page stays allowed.
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if scope["path"].startswith("/api/") and (referrer := headers.get("referer")):
+            foreign |= referrer.partition("://")[2].partition("/")[0].lower() != host.lower()
         if foreign and (headers.get("sec-fetch-dest") != "document" or scope["path"].startswith("/api/")):
             return "Requests from another site are refused."
         return None

@@ -19,10 +19,7 @@ _BUILT_IN = "_ROLLBOOK_BUILT_IN_URL"
 
 
 def restrict_to_listed() -> None:
-    try:
-        _listed()
-    except Unreachable as error:
-        raise RollbookError(f"An entry of {ALLOWED} cannot be used. {error}") from None
+    listed()
     os.environ[_SHARED] = "1"
 
 
@@ -36,10 +33,10 @@ def note_built_in_server(url: str) -> None:
 
 def check_allowed(url: str) -> None:
     """Every client calls this with its base URL, and none follows a redirect."""
-    if is_restricted() and not (_is_built_in(url) or any(_is_under(url, entry) for entry in _listed())):
-        listed = ", ".join(_listed()) or "none"
+    if is_restricted() and not (_is_built_in(url) or any(_is_under(url, entry) for entry in listed())):
+        entries = ", ".join(listed()) or "none"
         raise Unreachable(
-            f"A shared dashboard calls only the servers that its operator listed ({listed}). "
+            f"A shared dashboard calls only the servers that its operator listed ({entries}). "
             f"The operator can add this one with --allow, or in {ALLOWED}."
         )
 
@@ -48,8 +45,11 @@ def env_token(url: str) -> str | None:
     return os.environ.get(token.VARIABLE if _is_built_in(url) else ENV_TOKEN) or None
 
 
-def _listed() -> list[str]:
-    return [base_url(entry) for entry in os.environ.get(ALLOWED, "").replace(",", " ").split()]
+def listed() -> list[str]:
+    try:
+        return [base_url(entry) for entry in os.environ.get(ALLOWED, "").replace(",", " ").split()]
+    except Unreachable as error:
+        raise RollbookError(f"An entry of {ALLOWED} cannot be used. {error}") from None
 
 
 def _is_built_in(url: str) -> bool:

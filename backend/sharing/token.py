@@ -3,6 +3,7 @@
 import hmac
 import os
 import time
+from functools import partial
 from urllib.parse import parse_qs, quote
 
 from starlette.requests import HTTPConnection, Request
@@ -68,7 +69,8 @@ class TokenGuard:
         scheme, _, bearer = asking.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and _same(bearer.strip(), self._token):
             return True
-        ends, _, signature = asking.cookies.get(self._cookie, "").partition(".")
+        name = f"{self._cookie}_api" if asking.scope["path"].startswith("/api/") else self._cookie
+        ends, _, signature = asking.cookies.get(name, "").partition(".")
         return _same(signature, self._signed(ends)) and ends.isdecimal() and int(ends) > time.time()
 
     async def _turn_away(self, request: Request) -> Response:
@@ -92,9 +94,10 @@ class TokenGuard:
         response = RedirectResponse(f"{page}?{query}" if query else page, 303)
         ends = str(int(time.time()) + SESSION_SECONDS)
         secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(
-            self._cookie, f"{ends}.{self._signed(ends)}", SESSION_SECONDS, secure=secure, httponly=True
-        )
+        keep = partial(response.set_cookie, max_age=SESSION_SECONDS, secure=secure, httponly=True)
+        # A link from elsewhere may open a page, but not start a download. Over plain HTTP, no header says which it is.
+        keep(self._cookie, session := f"{ends}.{self._signed(ends)}", samesite="lax")
+        keep(f"{self._cookie}_api", session, samesite="strict")
         return response
 
     def _signed(self, text: str) -> str:

@@ -1,7 +1,7 @@
 """The Export page's options."""
 
+import os
 import re
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -50,7 +50,7 @@ def refuse_paths(options: ExportOptions) -> ExportOptions:
     name = options.tokenizer
     if name and is_restricted():
         raise RollbookError("A shared dashboard downloads no tokenizer. Use `rollbook export --tokenizer`.")
-    if name and (not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists()):
+    if name and (not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or os.path.exists(name)):
         raise RollbookError(
             "Name the tokenizer's model as OWNER/NAME. A folder can be used from the command line."
         )

@@ -24,8 +24,13 @@ def test_each_fault_comes_with_its_fix_and_hides_no_other(db, monkeypatch):
     with dead_url() as url, scripted_model((401, {})) as model:
         findings = doctor.examine(db.path, url, ModelSettings(base_url=model.url, model="tiny"))
         said = {finding.subject: finding.text for finding in findings if finding.level != "ok"}
-    assert "2 episodes have no steps stored. Restore a backup" in said["database"]
+    assert "episodes without their steps: 2. Restore a backup" in said["database"]
     assert "install bubblewrap" in said["sandbox"]
     assert 'pip install ".[ray]"' in said["extras"]
     assert "that the server is running" in said["server"]
     assert "No key was sent" in said["model"]
+
+
+def test_an_address_that_cannot_exist_is_a_finding(tmp_path):
+    *_, last = doctor.examine(tmp_path / "a.db", model=ModelSettings(base_url="http://127.0.0.256:8000"))
+    assert "no usable URL" in last.text

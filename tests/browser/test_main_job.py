@@ -7,7 +7,7 @@ from rollbook.db.runs import get_run
 from support.models import scripted_model
 from support.review_page import all_saved, download, on_screen
 from support.servers import serve_ours
-from support.tools import free_port, read_jsonl, wait_until
+from support.tools import free_port, play, read_jsonl, wait_until
 from support.toys import Walk
 
 
@@ -95,3 +95,14 @@ def test_a_model_is_listed_tried_and_played_and_gets_no_key_of_another_endpoint(
         expect(page.get_by_text("100 of 100 episodes")).to_be_visible()
     assert (len(model.requests), set(model.keys)) == (101, {None})
     assert count_episodes(db, "policy:llm:tiny") == 100
+
+
+def test_the_run_page_leads_to_older_runs_and_names_repeated_seeds_and_cut_episodes(db, page):
+    cut = play(db, episodes=30, max_steps=1)
+    play(db, policy="optimal")
+    page.goto("/run")
+    expect(page.get_by_text("Run 1 had this policy and seed")).to_be_visible()
+    page.get_by_placeholder("Show another run").click()
+    page.get_by_role("option", name="Run 1").click()
+    truncated = count_episodes(db, f"run:{cut.id} status:truncated")
+    expect(page.get_by_text(f"Cut off at the step limit: {truncated}.")).to_be_visible()

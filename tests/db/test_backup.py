@@ -6,6 +6,7 @@ import pytest
 from sqlmodel import create_engine
 
 from rollbook.db import schema
+from rollbook.db.backup import back_up
 from rollbook.db.database import Database
 from rollbook.db.errors import StorageError
 from rollbook.db.integrity import damage
@@ -34,7 +35,7 @@ def test_a_copy_made_while_a_run_writes_is_whole(db, tmp_path):
 def test_a_backup_replaces_nothing_and_needs_a_database(db, tmp_path):
     play(db)
     with pytest.raises(StorageError, match="replaces nothing"):
-        db.backup(db.path)
+        back_up(db.path, db.path)
     assert "no database" in rollbook(tmp_path, "backup", "--db", "typo.db", code=1).stderr
     assert not (tmp_path / "typo.db").exists()
 
@@ -53,6 +54,13 @@ def test_a_migration_is_preceded_by_one_backup(old):
         Database(old).close()
     [copy] = old.parent.glob("old.before-upgrade-*.db")
     assert (revision(copy), revision(old)) == tuple(schema.REVISIONS[-2:])
+
+
+def test_neither_a_backup_nor_the_doctor_upgrades(old):
+    copy = rollbook(old.parent, "backup", "copies", "--db", old).stdout.strip()
+    assert "older release" in rollbook(old.parent, "doctor", "--db", old).stdout
+    assert copy.startswith("copies/")
+    assert revision(old.parent / copy) == revision(old) == schema.REVISIONS[-2]
 
 
 def test_a_failed_migration_changes_nothing(old, monkeypatch):

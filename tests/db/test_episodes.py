@@ -8,7 +8,7 @@ from rollbook.db import tallies
 from rollbook.db.episodes import add_episodes, remove
 from rollbook.db.queries import count_episodes, get_episode
 from support import strategies
-from support.tools import make_episode
+from support.tools import make_episode, play
 
 
 @given(strategies.episodes)
@@ -54,3 +54,12 @@ def test_attempts_at_one_start_do_not_narrow_the_interval(db):
     )
     found = tallies.by_policy(db)
     assert found["toy", "often"].margin == pytest.approx(found["toy", "once"].margin, rel=0.01)
+
+
+def test_playing_the_same_seeds_again_does_not_narrow_a_mean(db):
+    def starts():
+        return tallies.by_policy(db)["blackjack", "random"].scored_starts
+
+    for seed, episodes, expected in ((0, 20, 20), (0, 20, 20), (15, 10, 25), (2, 3, 25), (100, 5, 30)):
+        play(db, seed=seed, episodes=episodes)
+        assert starts() == expected

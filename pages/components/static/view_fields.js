@@ -55,6 +55,9 @@ export function fields(object, depth = 0) {
 /** An action in a few words. */
 export function brief(action) {
   if (action.tool_name) return `${asText(action.tool_name)}(${JSON.stringify(action.arguments ?? {})})`;
+  if (Array.isArray(action.calls) && action.calls.length && action.calls.every((call) => call?.name)) {
+    return action.calls.map((call) => brief({ tool_name: call.name, arguments: call.arguments })).join(", ");
+  }
   const entries = Object.entries(action);
   return entries.length === 1 ? asText(entries[0][1]) : entries.map(([key, item]) => `${key}: ${asText(item)}`).join(", ");
 }

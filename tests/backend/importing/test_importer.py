@@ -283,3 +283,12 @@ def test_a_reward_written_as_text_counts_and_any_other_is_kept_as_metadata(db):
     take(db, lines(*(row("a", reward=reward) for reward in ("0.5", "n/a", {"style": 1}))))
     found = [(episode.total_reward, episode.meta["reward"]) for episode in find_episodes(db)]
     assert found == [(0.5, "0.5"), (None, "n/a"), (None, {"style": 1})]
+
+
+def test_an_inspect_archives_own_lists_are_not_called_unknown(db, samples):
+    assert import_records(db, Scan(samples / "inspect/log_streaming.eval")).other_files == []
+
+
+def test_a_conversation_with_no_messages_is_given_no_prompt(db):
+    add_episodes(db, [chat(final_observation=None, status="error")])
+    assert replay(db, 1)["messages"] == []

@@ -10,6 +10,7 @@ import pytest
 
 from rollbook.db.queries import count_episodes
 from rollbook.db.runs import get_run
+from support.servers import dead_url
 from support.tools import ROLLBOOK, ROOT, is_dead, play, played, rollbook, wait_until
 
 # Loaded by every Python process of the cluster. It notes, and stops, any call to another host.
@@ -66,3 +67,11 @@ def test_what_cannot_be_spread_is_refused_before_a_run_is_made(db, tmp_path):
     arguments = ["--policy", "specialist:a", "--ray", "local"]
     assert "Leave --ray out" in rollbook(tmp_path, "run", "blackjack", *arguments, code=1).stderr
     assert "no run 1" in rollbook(tmp_path, "run", "--resume", 1, code=1).stderr
+
+
+def test_a_dead_address_fails_at_once(tmp_path, watched):
+    with dead_url() as url:
+        said = rollbook(
+            tmp_path, "run", "blackjack", "--ray", url.removeprefix("http://"), code=1, env=watched
+        )
+    assert "Cannot use the Ray cluster" in said.stderr
