@@ -20,6 +20,7 @@ AT_MOST = {
     "memory": (scale.memory, 1.3),
     "start-up": (scale.start_up, 1.5),
     "size": (scale.size, 1),
+    "writer": (scale.writer, None),
 }
 
 

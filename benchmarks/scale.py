@@ -16,6 +16,13 @@ from benchmarks.importing import write_chats
 from benchmarks.measure import compare, report
 from benchmarks.processes import ROLLBOOK, cost_of, peak_megabytes
 from rollbook import Book
+from rollbook.backend.runs.game import Game
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.worker import BATCH_EPISODES
+from rollbook.db.backup import back_up
+from rollbook.db.database import Database
+from rollbook.db.episodes import insert
+from rollbook.db.packing import pack
 from support.dashboard import running_dashboard
 
 SMALL, MEDIUM, LARGE = 10_000, 100_000, 1_000_000
@@ -70,8 +77,6 @@ def memory(folder: Path) -> dict[str, float]:
     for episodes in (MEDIUM, LARGE):
         db, rows, copy = database(folder, episodes), folder / "rows.jsonl", folder / "imported.db"
         costs = json.loads(db.with_suffix(".json").read_text())
-        print(f"{episodes:,} episodes: {db.stat().st_size / episodes:.0f} bytes each, and", end=" ")
-        print(*(f"{episodes / 2 / seconds:,.0f} a second" for seconds, _ in costs), sep=", then rated, ")
         peaks["run"].append(max(megabytes for _, megabytes in costs))
         peaks["export"].append(cost_of("export", "--where", "", "-o", rows, "--db", db).megabytes)
         peaks["import"].append(cost_of("import", rows, "--db", copy).megabytes)
@@ -92,6 +97,27 @@ def size(folder: Path) -> float:
     cost_of("export", "--where", "", "--format", "rollbook", "-o", rows, "--db", db)
     print(f"{db.stat().st_size / SMALL:.0f} bytes an episode, and {rows.stat().st_size / SMALL:.0f} as JSONL")
     return db.stat().st_size / rows.stat().st_size
+
+
+def writer(folder: Path, episodes: int = 50_000) -> dict[str, float]:
+    """Where one writer stops: it stores episodes that are already played and packed. This line has no target."""
+    game = Game(Plan(env="blackjack", seed=LARGE, episodes=episodes))
+    env = game.open_env()
+    packed = [pack(game.play(env, 99, index)[0]) for index in range(episodes)]
+    for stored in (SMALL, LARGE):
+        source, rates = database(folder, stored), []
+        for _ in range(3):
+            with Database(copy := back_up(source)) as db:
+                start = time.perf_counter()
+                for at in range(0, episodes, BATCH_EPISODES):
+                    with db.write() as connection:
+                        insert(connection, packed[at : at + BATCH_EPISODES])
+                rates.append(round(episodes / (time.perf_counter() - start)))
+            copy.unlink()
+        print(
+            f"After {stored:,}: {sorted(rates)} a second; {source.stat().st_size / stored:.0f} bytes an episode"
+        )
+    return {}
 
 
 def start_up(folder: Path) -> float:

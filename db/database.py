@@ -49,6 +49,7 @@ class Database:
             raise StorageError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
         self.specs: dict[int, Any] = {}
         """Stored specs by id. They never change, so each is parsed once."""
+        self._writing = threading.Lock()
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         try:
             with self._connection() as connection:
@@ -69,10 +70,16 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, on disk when the block ends. Keep it short: there is one writer at a time."""
-        with self._connection() as connection:
-            _when_free(connection, "BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
+        # Threads queue here, so that only one of them at a time competes with other processes.
+        if not self._writing.acquire(timeout=BUSY_SECONDS):
+            raise StorageError(f"{self.path} {_ADVICE['SQLITE_BUSY']}")
+        try:
+            with self._connection() as connection:
+                _when_free(connection, "BEGIN IMMEDIATE")
+                yield connection
+                connection.commit()
+        finally:
+            self._writing.release()
 
     def identity(self) -> str:
         """A random name for this database, which a copy of the file shares."""

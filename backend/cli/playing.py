@@ -122,7 +122,7 @@ def play_in_foreground(
 def report(run: "Run") -> None:
     tally, resume = run.tally, f"rollbook run --resume {run.id}"
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
-    say(f"Run {run.id}: {played}, mean return {tally.describe()}")
+    say(f"Run {run.id}: {played}" + f", mean return {tally.describe()}" * bool(tally.scored))
     if tally.errors:
         warn(
             f"{plural(tally.errors, 'episode')} ended in error. See `rollbook ls run:{run.id} status:error`, "

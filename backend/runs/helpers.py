@@ -93,6 +93,8 @@ def _end_with(parent: int) -> None:
 def main() -> None:
     """Answers each share with its episodes, or with what went wrong, until its stdin closes."""
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(5)  # Whoever holds the write lock, or waits at a page, comes first.
     with suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What an environment prints must not get among the answers.
         plan: Plan
