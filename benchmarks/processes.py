@@ -19,7 +19,8 @@ class Cost(NamedTuple):
 def cost_of(*arguments: object, meanwhile: Callable[[], None] = lambda: time.sleep(0.02)) -> Cost:
     """`meanwhile` is called again and again while the command runs. The memory includes its children's."""
     start, peaks = time.perf_counter(), {}
-    with subprocess.Popen([*ROLLBOOK, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*ROLLBOOK, *map(str, arguments)], **quiet) as process:
         while process.poll() is None:
             # Not `ru_maxrss`, which starts from the size of the process that forked it.
             with suppress(OSError, IndexError):

@@ -85,7 +85,7 @@ def memory(folder: Path) -> dict[str, float]:
             with httpx.stream(
                 "GET", f"{dashboard.url}/api/export?where=", timeout=None, trust_env=False
             ) as file:
-                assert sum(chunk.count(b"\n") for chunk in file.iter_raw()) == episodes
+                assert sum(chunk.count(b"\n") for chunk in file.iter_bytes()) == episodes
             peaks["download"].append(peak_megabytes(dashboard.process.pid))
     for name, (medium, large) in peaks.items():
         print(f"{name:9} {medium:.0f} MB, and {large:.0f} MB")

@@ -68,14 +68,17 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One transaction, on disk when the block ends. Keep it short: there is one writer at a time."""
+    def write(self, *, bulk: bool = False) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends. Keep it short: there is one writer at a time.
+
+        A `bulk` write tries for the lock less often, so that a person's label gets in first.
+        """
         # Threads queue here, so that only one of them at a time competes with other processes.
         if not self._writing.acquire(timeout=BUSY_SECONDS):
             raise StorageError(f"{self.path} {_ADVICE['SQLITE_BUSY']}")
         try:
             with self._connection() as connection:
-                _when_free(connection, "BEGIN IMMEDIATE")
+                _when_free(connection, "BEGIN IMMEDIATE", 0.05 if bulk else 0.001)
                 yield connection
                 connection.commit()
         finally:
@@ -130,7 +133,7 @@ class Database:
         self.outdated = False
 
 
-def _when_free(connection: Connection, statement: str) -> None:
+def _when_free(connection: Connection, statement: str, pause: float = 0.001) -> None:
     """Run a statement that needs the write lock.
 
     SQLite's own waiting backs off to a try every 100 ms, which a busy writer can starve, and it
@@ -146,6 +149,6 @@ def _when_free(connection: Connection, statement: str) -> None:
             except DBAPIError as error:
                 if _failure(error.orig) != "SQLITE_BUSY" or time.monotonic() > deadline:
                     raise
-                time.sleep(0.001)
+                time.sleep(pause)
     finally:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")

@@ -45,7 +45,7 @@ class HiddenRun:
         self, fingerprints: Sequence[bytes], packed: Sequence[Packed], said: Sequence[tuple[int, Judgement]]
     ) -> list[int]:
         """`said` pairs a position in `packed` with a judgement of that episode. Returns the episodes' ids."""
-        with self._db.write() as connection:
+        with self._db.write(bulk=True) as connection:
             self._renew(connection)
             if not fingerprints:
                 return []

@@ -69,7 +69,7 @@ class Lease:
     def store(self, packed: Sequence[Packed], message: str = "") -> bool:
         """Write a batch, which may be empty, and renew the lease. Returns whether to stop."""
         kept_ids = {at: self._running[p.place] for at, p in enumerate(packed) if p.place in self._running}
-        with self._db.write() as connection:
+        with self._db.write(bulk=True) as connection:
             stop = self._renew(connection, message)
             ids = episodes.insert(connection, packed, kept_ids)
         for item, episode_id in zip(packed, ids, strict=True):

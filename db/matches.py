@@ -58,7 +58,7 @@ def rate_next_batch(db: Database, rate: Rate) -> bool:
     with db.read() as connection:
         if not connection.exec_driver_sql("SELECT 1 FROM unrated LIMIT 1").first():
             return False
-    with db.write() as connection:
+    with db.write(bulk=True) as connection:
         sql = "DELETE FROM unrated WHERE id = (SELECT min(id) FROM unrated) RETURNING episodes"
         if ids := connection.exec_driver_sql(sql).scalar():
             found = [*_between_seats(connection, ids), *_on_one_instance(connection, ids)]

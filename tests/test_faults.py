@@ -160,10 +160,10 @@ def failing_write(db, monkeypatch, after):
     """As if the process were killed once it has made so many transactions."""
     real, made = db.write, itertools.count()
 
-    def write():
+    def write(**options):
         if next(made) >= after:
             raise KeyboardInterrupt
-        return real()
+        return real(**options)
 
     monkeypatch.setattr(db, "write", write)
 
