@@ -20,6 +20,7 @@ from websockets.uri import parse_uri
 
 from rollbook.backend.openenv import frames
 from rollbook.backend.openenv.endpoint import Endpoint
+from rollbook.backend.openenv.plain_stream import quickest
 
 # The library's debug log would print the token, and its errors reach the caller as exceptions anyway.
 _SILENT = logging.Logger("rollbook.socket", logging.CRITICAL)
@@ -61,6 +62,8 @@ class WebSocket:
             response.close()
             raise NotUpgraded(response.status_code)
         self._stream: httpcore.NetworkStream = response.extensions["network_stream"]
+        self._socket: socket.socket = self._stream.get_extra_info("socket")
+        self._has_read = False
         threading.Thread(target=self._tend, daemon=True).start()
 
     @property
@@ -82,7 +85,7 @@ class WebSocket:
                     raise Closed(cause, too_large=sent is not None and sent.code == 1009)
                 if (left := deadline - time.monotonic()) <= 0:
                     raise TimeoutError
-                self._read(min(left, self._ping_interval or left))
+                self._read(min(left, self._ping_interval or _TEND_SECONDS))
             return self._messages.popleft()
 
     def interrupt(self) -> None:
@@ -90,7 +93,7 @@ class WebSocket:
         self._ended.set()
         with suppress(OSError):
             # Not an SSLSocket's own shutdown, which would pull the TLS state from under a reader.
-            socket.socket.shutdown(self._stream.get_extra_info("socket"), socket.SHUT_RDWR)
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.interrupt()
@@ -112,6 +115,8 @@ class WebSocket:
             data = None
         except httpcore.NetworkError:
             data = b""
+        if data and not self._has_read:
+            self._stream, self._has_read = quickest(self._stream), True
         if data:
             self._protocol.receive_data(data)
         elif data is not None:
