@@ -47,6 +47,7 @@ def test_the_judgements_of_a_filter_download_in_both_formats(page, db):
     assert page.request.get("/api/judgements/file?where=lable:good").status == 400
 
 
+@pytest.mark.slow
 def test_a_judge_counts_first_survives_a_reload_stops_and_goes_on(key_in_the_shell, page, db):
     def choose_the_model():
         page.get_by_role("textbox", name="Endpoint").fill(model.url)

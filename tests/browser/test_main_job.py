@@ -47,6 +47,7 @@ def test_empty_pages_say_what_to_do(page):
         expect(page.get_by_role("link", name=advice)).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_tab_and_can_be_stopped_and_resumed(new_page, db):
     page = new_page()
     page.goto("/run")

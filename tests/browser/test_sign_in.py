@@ -25,6 +25,7 @@ def test_the_token_opens_the_whole_job_and_a_lapsed_session_loses_no_label(page)
     expect(page.get_by_text("finished", exact=True)).to_have_count(4, timeout=90_000)
 
     open_review(page, q="run:1")
+    page.locator(".js-plotly-plot").wait_for()  # Its script needs the session too.
     page.context.clear_cookies()
     page.keyboard.press("g")
     expect(page.locator(".rb-saving")).to_contain_text("sign in")

@@ -31,7 +31,7 @@ def test_a_model_judges_and_its_labels_are_compared_and_written(db, tmp_path):
         (["--rubric", " "], 1, "A rubric says"),
         (["--rubric-file", "missing.txt"], 1, "missing.txt"),
         (["--rubric", "x", "--model", "random"], 1, "llm:MODEL"),
-        (["--rubric", "x", "--cuont"], 2, "no option --cuont"),
+        (["--rubric", "x", "--cuont"], 2, "No such option: --cuont"),
         (["--rubric", "x"], 1, "No ended episode"),
     ],
 )
