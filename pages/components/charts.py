@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -34,7 +35,9 @@ def show_linked(figure: go.Figure, key: str, x: str, y: str, height: int = 260) 
     """A chart whose points lead to the Review page. Each point's `customdata` is a list of one filter."""
     for point in show(figure, key, x, y, height, on_select="rerun", selection_mode="points").selection.points:
         if where := point["customdata"][0]:
-            st.switch_page(frame.page("review"), query_params={"q": where})
+            # A page load: `st.switch_page` from a fragment that reruns on a timer can leave a blank page.
+            frame.mount("navigate", f"{key}-navigate", href=f"/review?{urlencode({'q': where})}")
+            return
 
 
 def means(by_policy: dict[str, Tally]) -> go.Figure:

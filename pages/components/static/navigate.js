@@ -1,0 +1,1 @@
+export const mount = (root, { href }) => location.assign(href);
