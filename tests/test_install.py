@@ -9,6 +9,8 @@ from importlib.metadata import packages_distributions
 
 import httpx
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from support.dashboard import running_dashboard
 from support.models import scripted_model
@@ -111,3 +113,38 @@ def test_every_library_that_the_source_imports_is_declared():
     libraries = (imported & owners.keys()) - sys.stdlib_module_names - {"rollbook"}
     assert "streamlit" in libraries
     assert [name for name in libraries if not declared & set(map(plain, owners[name]))] == []
+
+
+def declared_and_pinned():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = {}
+    for file in ("requirements.txt", "requirements-test.txt"):
+        lines = re.findall(r"^([\w.-]+)==([\w.]+)", (ROOT / file).read_text(), re.MULTILINE)
+        pins[file] = {name: Version(version) for name, version in lines}
+    return project, pins
+
+
+def test_each_library_is_pinned_and_is_bounded_just_above_its_pin():
+    project, pins = declared_and_pinned()
+    extras = [text for texts in project["optional-dependencies"].values() for text in texts]
+    for file, texts in (("requirements.txt", project["dependencies"]), ("requirements-test.txt", extras)):
+        for needed in map(Requirement, texts):
+            pin = pins[file][needed.name]
+            # The pages read Streamlit's DOM, which any of its releases may change.
+            bound = f"{pin.major}.{pin.minor + 1}" if needed.name == "streamlit" else str(pin.major + 1)
+            assert pin in needed.specifier, needed
+            assert [each.version for each in needed.specifier if each.operator == "<"] == [bound], needed
+
+
+def test_a_plain_install_can_name_a_model():
+    project, pins = declared_and_pinned()
+    plain = {Requirement(text).name for text in project["dependencies"]}
+    assert {"tokenizers", "huggingface-hub"} <= plain == pins["requirements.txt"].keys()
+
+
+def test_the_libraries_of_a_named_model_load_only_when_one_is_named():
+    program = (
+        "import sys, rollbook.backend.exporting.export, rollbook.backend.api.doctor; print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True, check=True)
+    assert not {"tokenizers", "huggingface_hub"} & set(loaded.stdout.split())

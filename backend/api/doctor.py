@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,6 +17,7 @@ from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.episodes import count_episodes, deletion_notice
 from rollbook.backend.runs.server_info import look_up
 from rollbook.backend.sandbox.runner import sandbox_problem
+from rollbook.backend.system.extras import install_command, libraries_of, untested_libraries
 from rollbook.backend.system.urls import base_url
 from rollbook.db import imports
 from rollbook.db.database import Database
@@ -24,7 +26,7 @@ from rollbook.db.integrity import damage
 from rollbook.db.records import Json, Message
 from rollbook.db.runs import recent_runs
 
-EXTRAS = {"gym": "gymnasium", "sb3": "stable_baselines3", "ray": "ray", "tokenizer": "tokenizers"}
+EXTRAS = {"gym": "gymnasium", "sb3": "stable_baselines3", "ray": "ray", "math": "math_verify"}
 LITTLE_SPACE = 500 * 2**20
 
 Level = Literal["ok", "note", "problem"]
@@ -43,6 +45,7 @@ def examine(db: Path, server: str | None = None, model: ModelSettings | None = N
         "database": partial(_database, db),
         "sandbox": _sandbox,
         "extras": _extras,
+        "libraries": _libraries,
     }
     if server:
         checks["server"] = partial(_server, server)
@@ -100,8 +103,15 @@ def _sandbox() -> Said:
 def _extras() -> Said:
     if installed := [extra for extra, module in EXTRAS.items() if find_spec(module)]:
         yield "ok", f"Installed: {', '.join(installed)}."
-    if missing := ",".join(extra for extra in EXTRAS if extra not in installed):
-        yield "note", f'Not installed: {missing}. In Rollbook\'s folder: pip install ".[{missing}]"'
+    for extra in EXTRAS:
+        if extra not in installed:
+            yield "note", f"Not installed: {extra}. To add it: {install_command(*libraries_of(extra))}"
+
+
+def _libraries() -> Said:
+    if untested := untested_libraries():
+        found = ", ".join(f"{needed.name} {metadata.version(needed.name)}" for needed in untested)
+        yield "problem", f"Rollbook is not made for {found}. Run: {install_command(*untested)}"
 
 
 def _server(url: str) -> Said:

@@ -1,71 +1,49 @@
 """A model's tokenizer and chat template, read from its files. It needs no torch, and runs none of the model's code."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.llm.chat_template import ChatTemplate
-from rollbook.backend.system.extras import require
+from rollbook.backend.system.extras import reinstall_command
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import decode
 from rollbook.db.records import Json
 
 _TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
 _CONFIGS = ("special_tokens_map.json", "chat_template.json", "tokenizer_config.json")
+_CHANGED_INTERFACE = (AttributeError, TypeError, ImportError)
 
 
 class ModelTokenizer:
     def __init__(self, name: str) -> None:
         """`name` is a model on the Hugging Face Hub, a tokenizer.json, or a folder with one."""
-        tokenizers, hub = require("tokenizers", "tokenizer"), require("huggingface_hub", "tokenizer")
-        self.name, path = name, Path(name)
+        self.name = name
+        file = _tokenizer_file(name)
         try:
-            if not path.exists():
-                wanted = ["tokenizer.json", "generation_config.json", *_CONFIGS, *_TEMPLATE_FILES.values()]
-                path = Path(hub.snapshot_download(name, allow_patterns=wanted))
-            file = path / "tokenizer.json" if path.is_dir() else path
-            self._tokenizer = _unlimited(tokenizers.Tokenizer.from_file(str(file)))
             config = {
                 key: value for each in _CONFIGS for key, value in _read(file.with_name(each)).items() if value
             }
-            if str(config.get("tokenizer_class")).startswith("GPT2Tokenizer"):
-                # transformers builds this kind anew, without further steps such as SmolLM2's for digits.
-                spaced = bool(config.get("add_prefix_space"))
-                self._tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=spaced)
-            self._take_config(config, _read(file.with_name("generation_config.json")), file.parent)
-        except RollbookError:
-            raise
-        except Exception as error:
-            cause = describe(error).splitlines()[0][:200]
-            raise RollbookError(
-                f"Cannot load the tokenizer '{name}' ({cause}). Name a model as OWNER/NAME."
+            generation = _read(file.with_name("generation_config.json"))
+            special = _special_tokens(config)
+            self._templates = _templates(config, special, file.parent)
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise _cannot_load(
+                name, f"its settings cannot be read ({_cause(error)}). Check the files in {file.parent}."
             ) from error
-
-    def _take_config(self, config: Json, generation: Json, folder: Path) -> None:
-        texts = {
-            key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()
-        }
-        special = {
-            key: text for key, text in texts.items() if key.endswith("_token") and isinstance(text, str)
-        }
-        given = config.get("chat_template", [])
-        sources = (
-            {"default": given}
-            if isinstance(given, str)
-            else {each["name"]: each["template"] for each in given}
-        )
-        for kind, file in _TEMPLATE_FILES.items():
-            if (folder / file).is_file():
-                sources[kind] = (folder / file).read_text("utf-8")
-        self._templates = {
-            kind: ChatTemplate(sources[kind], special) for kind in _TEMPLATE_FILES if kind in sources
-        }
-        ends = generation.get("eos_token_id")
-        stops = [self._tokenizer.token_to_id(special.get("eos_token", "")), *(as_list(ends) or [ends])]
+        with _blaming("tokenizers", name):
+            self._tokenizer = _open(name, file, config)
+            ends = generation.get("eos_token_id")
+            stops = [self._tokenizer.token_to_id(special.get("eos_token", "")), *(as_list(ends) or [ends])]
+            added = as_object(decode(self._tokenizer.to_str())).get("added_tokens")
+            # A library that lacks a part of what is used fails here, and not in the middle of an export.
+            self.text(self.ids_and_offsets("")[0])
         self.stop_ids = {stop for stop in stops if isinstance(stop, int)}
-        added = as_object(decode(self._tokenizer.to_str())).get("added_tokens")
         controls = [re.escape(token["content"]) for token in as_list(added) if token["special"]]
         self.control_tokens = re.compile("|".join(controls) or r"(?!)")
 
@@ -86,11 +64,102 @@ class ModelTokenizer:
 load_tokenizer = lru_cache(4)(ModelTokenizer)
 
 
-def _unlimited(tokenizer: Any) -> Any:
+def _tokenizer_file(name: str) -> Path:
+    path = Path(name)
+    if not os.path.exists(path):  # Unlike `Path.exists`, it takes a name of any length.
+        with _blaming("huggingface-hub", name):
+            path = _download(name)
+    file = path / "tokenizer.json" if path.is_dir() else path
+    if not file.is_file():
+        raise _cannot_load(
+            name, "it has no tokenizer.json. For a GGUF or an adapter, name its original model."
+        )
+    return file
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    wanted = ["tokenizer.json", "generation_config.json", *_CONFIGS, *_TEMPLATE_FILES.values()]
+    try:
+        return Path(snapshot_download(name, allow_patterns=wanted))
+    except errors.GatedRepoError as error:
+        raise _cannot_load(
+            name, "the model is gated. Accept its licence on the Hugging Face Hub, and set HF_TOKEN."
+        ) from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise _cannot_load(
+            name,
+            "there is no such folder or model. Name a model as OWNER/NAME, and set HF_TOKEN if it is private.",
+        ) from error
+    except _CHANGED_INTERFACE:
+        raise
+    except Exception as error:  # Each version of the client has another HTTP library, with errors of its own.
+        raise _cannot_load(
+            name,
+            f"it could not be downloaded ({_cause(error.__cause__ or error)}). "
+            "Check the connection to the Hugging Face Hub, or name a folder with the model's files.",
+        ) from error
+
+
+def _open(name: str, file: Path, config: Json) -> Any:
+    import tokenizers
+
+    try:
+        tokenizer = tokenizers.Tokenizer.from_file(str(file))
+    except _CHANGED_INTERFACE:
+        raise
+    except Exception as error:  # The library has no error of its own for a bad file.
+        raise _cannot_load(
+            name,
+            f"{file} cannot be read by tokenizers {tokenizers.__version__} ({_cause(error)}). "
+            "It is no tokenizer.json, is damaged, or is of a newer kind.",
+        ) from error
     tokenizer.no_truncation()
     tokenizer.no_padding()
+    if str(config.get("tokenizer_class")).startswith("GPT2Tokenizer"):
+        # transformers builds this kind anew, without further steps such as SmolLM2's for digits.
+        spaced = bool(config.get("add_prefix_space"))
+        tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=spaced)
     return tokenizer
+
+
+def _special_tokens(config: Json) -> dict[str, str]:
+    texts = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
+    return {key: text for key, text in texts.items() if key.endswith("_token") and isinstance(text, str)}
+
+
+def _templates(config: Json, special: dict[str, str], folder: Path) -> dict[str, ChatTemplate]:
+    given = config.get("chat_template", [])
+    sources = (
+        {"default": given} if isinstance(given, str) else {each["name"]: each["template"] for each in given}
+    )
+    for kind, file in _TEMPLATE_FILES.items():
+        if (folder / file).is_file():
+            sources[kind] = (folder / file).read_text("utf-8")
+    return {kind: ChatTemplate(sources[kind], special) for kind in _TEMPLATE_FILES if kind in sources}
 
 
 def _read(file: Path) -> Json:
     return as_object(decode(file.read_bytes())) if file.is_file() else {}
+
+
+@contextmanager
+def _blaming(library: str, name: str) -> Iterator[None]:
+    """Puts an error that nothing else explains down to the library."""
+    try:
+        yield
+    except RollbookError:
+        raise
+    except Exception as error:
+        raise _cannot_load(
+            name, f"the library {library} failed ({_cause(error)}). Run: {reinstall_command(library)}"
+        ) from error
+
+
+def _cannot_load(name: str, why: str) -> RollbookError:
+    return RollbookError(f"Cannot load the tokenizer '{name}': {why}")
+
+
+def _cause(error: BaseException) -> str:
+    return describe(error).splitlines()[0][:200]

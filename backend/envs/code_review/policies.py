@@ -12,6 +12,7 @@ from rollbook.backend.core.policy import CannotPlay, Player, PolicyError
 from rollbook.backend.envs.code_review.catalogue import snippets
 from rollbook.backend.envs.code_review.spec import CATEGORIES
 from rollbook.backend.envs.code_review.variant import make_variant
+from rollbook.backend.system.extras import reinstall_command
 from rollbook.db.errors import describe
 from rollbook.db.records import EnvSpec, Json, PolicySpec
 
@@ -135,6 +136,6 @@ def _run_ruff(code: str) -> list[Json]:
         reports: list[Json] = json.loads(done.stdout)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise PolicyError(
-            f"ruff failed ({describe(error)}). Reinstall it with `pip install ruff`."
+            f"ruff failed ({describe(error)}). To reinstall it, run: {reinstall_command('ruff')}"
         ) from error
     return reports

@@ -1,3 +1,6 @@
+import sys
+from importlib import metadata
+
 from rollbook.backend.api import doctor
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.llm.settings import ModelSettings
@@ -26,7 +29,7 @@ def test_each_fault_comes_with_its_fix_and_hides_no_other(db, monkeypatch):
         said = {finding.subject: finding.text for finding in findings if finding.level != "ok"}
     assert "episodes without their steps: 2. Restore a backup" in said["database"]
     assert "install bubblewrap" in said["sandbox"]
-    assert 'pip install ".[ray]"' in said["extras"]
+    assert f'{sys.executable} -m pip install "ray' in said["extras"]
     assert "that the server is running" in said["server"]
     assert "No key was sent" in said["model"]
 
@@ -34,3 +37,10 @@ def test_each_fault_comes_with_its_fix_and_hides_no_other(db, monkeypatch):
 def test_an_address_that_cannot_exist_is_a_finding(tmp_path):
     *_, last = doctor.examine(tmp_path / "a.db", model=ModelSettings(base_url="http://127.0.0.256:8000"))
     assert "no usable URL" in last.text
+
+
+def test_a_library_outside_its_bounds_is_named_with_the_command_that_mends_it(tmp_path, monkeypatch):
+    real = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "0.1" if name == "typer" else real(name))
+    said = rollbook(tmp_path, "doctor", code=1).stdout
+    assert "typer 0.1" in said and f'{sys.executable} -m pip install "typer' in said

@@ -124,7 +124,7 @@ for use in uses:
     try:
         eval(use)
     except rollbook.RollbookError as error:
-        print(str(error).split("pip install ")[1])
+        print(str(error).split("the extra ")[1].split(",")[0])
 """
     done = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)
-    assert done.stdout.split() == ['".[gym]"'] * 2 + ['".[sb3]"'] * 2, done.stderr
+    assert done.stdout.split() == ["'gym'"] * 2 + ["'sb3'"] * 2, done.stderr
