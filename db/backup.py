@@ -46,11 +46,11 @@ def copies_beside(source: Path) -> list[Path]:
 
 
 def _copy(source: Path, target: Path, finish: Callable[[Path], None] | None) -> None:
-    """The copy is checked, and gets its name only once it is whole and on disk."""
+    """The copy is its owner's alone. It is checked, and gets its name only once it is whole and on disk."""
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch(source.stat().st_mode & 0o777 | 0o600)
+        partial.touch(0o600, exist_ok=False)
         try:
             with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(partial)) as copy:
                 original.backup(copy)  # In one step, which is one read transaction.
@@ -61,7 +61,7 @@ def _copy(source: Path, target: Path, finish: Callable[[Path], None] | None) -> 
                 finish(partial)
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            target.touch(exist_ok=False)  # Another may have taken the name during the copy.
+            target.touch(0o600, exist_ok=False)  # Another may have taken the name during the copy.
             partial.replace(target)
         finally:
             for suffix in ("", "-journal", "-wal", "-shm"):

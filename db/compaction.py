@@ -6,13 +6,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rollbook.db import backup, datasets, deletion, imports, index, jobs, quality, remains, schema
+from rollbook.db import backup, datasets, deletion, erasure, imports, index, jobs, quality, remains, schema
 from rollbook.db.database import Database
 
-# Other processes remember specs by id, so an id is never given out again.
-_EMPTY_SPECS = """
-    UPDATE spec SET digest = 'deleted ' || id, body = '{}'
-    WHERE id NOT IN (SELECT env_spec FROM episode UNION SELECT policy_spec FROM episode)"""
 _ORPHANS = "SELECT id FROM episode WHERE parent IS NOT NULL AND parent NOT IN (SELECT id FROM episode)"
 
 
@@ -63,7 +59,7 @@ def _compact_copy(path: Path) -> None:
 
 def _forget_derived(db: Database) -> None:
     """What may quote a deleted episode: its spec, estimates of its moves, and the reports of ended jobs."""
-    quality.forget_stale_moves(db)
+    quality.forget_moves(db, quality.stale_envs(db))
     with db.write() as connection:
-        connection.exec_driver_sql(_EMPTY_SPECS)
+        erasure.empty_unused_specs(connection)
         jobs.forget_ended(connection)

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from rollbook.db import schema, space
 from rollbook.db.backup import back_up
 from rollbook.db.bodies import final_observation
+from rollbook.db.capabilities import need_capable_sqlite
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
 from rollbook.db.search import fold_case
@@ -33,6 +34,7 @@ _BYTES_IN_USE = """
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 # Alembic keeps its context in a global.
 _migrating = threading.Lock()
+_creating = threading.Lock()
 
 
 def locate(path: str | os.PathLike[str] | None) -> Path:
@@ -48,6 +50,7 @@ class Database:
     """Opens a Rollbook database, and creates or migrates it when needed."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, upgrade: bool = True) -> None:
+        need_capable_sqlite()
         self.path = locate(path)
         if not self.path.parent.is_dir():
             raise StorageError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
@@ -108,16 +111,20 @@ class Database:
         with self._writing, self._connection() as connection:
             space.need_room(self.path, connection.exec_driver_sql(_BYTES_IN_USE).scalar_one())
             _when_free(connection, "VACUUM")
-            deadline = time.monotonic() + BUSY_SECONDS
-            # A try holds up the writers while it waits for the readers, so they get a turn between two.
-            with _waiting_at_most(connection, 1000):
-                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-                    if time.monotonic() > deadline:
-                        raise StorageError(
-                            f"Another program is still reading {self.path}, so its old pages stay for now. "
-                            "Run `rollbook compact` again when that has ended."
-                        )
-                    time.sleep(0.2)
+            if not _empty_log(connection, BUSY_SECONDS):
+                raise StorageError(self.still_read())
+
+    def empty_log(self) -> bool:
+        """Replaces the file's old pages, and empties the log. Returns False if a reader still needs them."""
+        with self._writing, self._connection() as connection:
+            return _empty_log(connection, 0)
+
+    def still_read(self) -> str:
+        """Says why old pages stay, and the way out."""
+        return (
+            f"Another program is still reading {self.path}, so its old pages stay for now. "
+            "Run `rollbook compact` when that has ended."
+        )
 
     def close(self) -> None:
         self._engine.dispose()
@@ -129,10 +136,12 @@ class Database:
         self.close()
 
     def _connect(self) -> sqlite3.Connection:
+        _create_private(self.path)
         connection = sqlite3.connect(
             self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
         connection.create_function("fold_case", 1, fold_case, deterministic=True)
         connection.create_function("final_observation", 1, final_observation, deterministic=True)
         return connection
@@ -164,6 +173,27 @@ class Database:
                 progress.say(f"The copy is {back_up(self.path, reason='before-upgrade')}.")
                 schema.upgrade(connection, stored)
         self.outdated = False
+        if stored is not None:
+            self.empty_log()  # A migration may have removed text.
+
+
+def _create_private(path: Path) -> None:
+    """Makes a missing file for its owner only. SQLite gives its -wal and -shm files the same mode."""
+    # Closing a file drops this process's locks on it, so no other thread may have opened it meanwhile.
+    # SQLite reports whatever keeps the file from being made.
+    with _creating, suppress(OSError):
+        Path(os.path.realpath(path)).touch(0o600, exist_ok=False)
+
+
+def _empty_log(connection: Connection, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    # A try holds up the writers while it waits for the readers, so they get a turn between two.
+    with _waiting_at_most(connection, 1000):
+        while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.2)
+    return True
 
 
 def _when_free(connection: Connection, statement: str, pause: float = 0.001) -> None:

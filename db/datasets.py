@@ -81,6 +81,7 @@ def delete(db: Database, name: str) -> None:
             (f"{_DELETED}{dataset.id}", new_owner(), dataset.id),
         )
     _clear(db, dataset.id)
+    db.empty_log()
 
 
 def _need_published(connection: Connection, dataset: Dataset) -> None:

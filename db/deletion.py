@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
 
-from rollbook.db import episodes, index, matches, remains, tasks
+from rollbook.db import episodes, erasure, index, matches, remains, tasks
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
@@ -25,7 +25,9 @@ def delete_episodes(db: Database, where: str, expected: int | None = None) -> in
 def delete_run(db: Database, run_id: int, expected: int | None = None) -> int:
     _need_stopped(db, run_id, even_a_recording=True)
     count = _delete(db, f"run:{run_id}", expected, run_id)
-    if not _drop_run(db, run_id):
+    is_gone = _drop_run(db, run_id)
+    db.empty_log()  # Its tasks went with it.
+    if not is_gone:
         raise RollbookError(f"Run {run_id} was resumed meanwhile, so it stays with its new episodes.")
     return count
 
@@ -65,6 +67,7 @@ def _delete(db: Database, where: str, expected: int | None, run_id: int | None =
         connection.exec_driver_sql(sql, (listed(ids),))
         if run_id:
             connection.exec_driver_sql("REPLACE INTO setting VALUES (?, '')", (f"{_DELETING_RUN}{run_id}",))
+    envs = _envs_of(db, ids)
     try:
         _remove(db, ids)
     except KeyboardInterrupt:
@@ -77,7 +80,17 @@ def _delete(db: Database, where: str, expected: int | None, run_id: int | None =
         raise RollbookError(
             f"The deletion was stopped after {len(ids) - kept:,} of {len(ids):,} episodes. The others stay."
         ) from None
+    if envs:
+        erasure.erase(db, envs)
+    elif ids:
+        db.empty_log()  # A running episode is in no index or estimate.
     return len(ids)
+
+
+def _envs_of(db: Database, ids: Sequence[int]) -> Sequence[str]:
+    sql = f"SELECT DISTINCT env FROM episode WHERE id IN {LISTED} AND status != 'running'"
+    with db.read() as connection:
+        return connection.exec_driver_sql(sql, (listed(ids),)).scalars().all()
 
 
 def _remove(db: Database, ids: Sequence[int]) -> None:
@@ -132,6 +145,8 @@ def discard_hidden(db: Database, run_id: int) -> int:
     _remove(db, ids)
     with db.write() as connection:
         _forget(connection, run_id)
+    if ids:
+        erasure.erase(db, envs=[])  # No estimate is made from a hidden run.
     return len(ids)
 
 

@@ -13,6 +13,7 @@ from rollbook.db.search import searchable_text
 from rollbook.db.sql import LISTED, insert_rows, listed
 
 REBUILT_AT_ONCE = 100
+PAGES_A_WRITE = 100
 _STALE = "stale index"
 
 
@@ -49,7 +50,7 @@ def remove(
         if entry is None or entry.status != status:
             entry = entries(db, connection, [episode_id]).get(episode_id)
         if entry is None or entry.text is None:
-            # Its words lead to nothing, and stay until `purge`.
+            # Stale index entries remain until `purge`.
             connection.exec_driver_sql("REPLACE INTO setting (key, value) VALUES (?, '')", (_STALE,))
         else:
             sql = "INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)"
@@ -57,11 +58,29 @@ def remove(
 
 
 def purge(db: Database) -> None:
-    """A deleted entry is only marked. Its words go when the index is merged into one piece."""
+    """Merges the index into one piece, in short writes. Until then, a deleted entry's words are only marked.
+
+    FTS5's own `secure-delete` would make the file unreadable for any SQLite before 3.42.
+    """
     with db.write() as connection:
         if connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (_STALE,)).rowcount:
             _rebuild(db, connection)
-        connection.exec_driver_sql("INSERT INTO episode_text (episode_text) VALUES ('optimize')")
+    # A negative count starts a merge of every piece, and a positive one goes on with it.
+    pages = -PAGES_A_WRITE
+    while _merge(db, pages):
+        pages = PAGES_A_WRITE
+
+
+def _merge(db: Database, pages: int) -> bool:
+    """Returns whether there was anything to merge. The command itself counts as one change."""
+    changes = "SELECT total_changes()"
+    with db.write(bulk=True) as connection:
+        before: int = connection.exec_driver_sql(changes).scalar_one()
+        connection.exec_driver_sql(
+            "INSERT INTO episode_text (episode_text, rank) VALUES ('merge', ?)", (pages,)
+        )
+        after: int = connection.exec_driver_sql(changes).scalar_one()
+    return after - before > 1
 
 
 def _rebuild(db: Database, connection: Connection) -> None:

@@ -84,9 +84,9 @@ def store_moves(db: Database, env: str, moves: Sequence[tuple[Any, ...]]) -> Non
             connection.exec_driver_sql(sql, [(env, *move) for move in moves])
 
 
-def forget_stale_moves(db: Database) -> None:
-    """They are estimated again when they are next needed."""
-    stale = listed(stale_envs(db))
+def forget_moves(db: Database, envs: Iterable[str]) -> None:
+    """Drops the estimates of these environments and of empty ones. They are made again when next needed."""
+    stale = listed(envs)
     with db.write() as connection:
         is_stale = f"(env IN {LISTED} OR env NOT IN (SELECT env FROM tally))"
         # Without its stamp, an environment stays stale even if the same episodes are imported again.

@@ -1,4 +1,4 @@
-"""Whether the file may still hold text that was deleted: in free pages, or in the search index."""
+"""Whether the file may still hold text that was deleted, such as copies that SQLite left when it moved a row."""
 
 from sqlalchemy import Connection
 

@@ -1,6 +1,7 @@
 """Checks what Rollbook needs, and says how to put right what it finds."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,6 +21,8 @@ from rollbook.backend.sandbox.runner import sandbox_problem
 from rollbook.backend.system.extras import install_command, libraries_of, untested_libraries
 from rollbook.backend.system.urls import base_url
 from rollbook.db import imports
+from rollbook.db.backup import copies_beside
+from rollbook.db.capabilities import need_capable_sqlite
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.integrity import damage
@@ -60,6 +63,7 @@ def examine(db: Path, server: str | None = None, model: ModelSettings | None = N
 
 
 def _database(path: Path) -> Said:
+    need_capable_sqlite()
     if not os.access(path.parent, os.W_OK):
         raise RollbookError(
             f"The folder {path.parent} is missing or read-only. Put that right, or change --db."
@@ -70,6 +74,12 @@ def _database(path: Path) -> Said:
         yield "ok", f"{path} does not exist yet. The first run makes it."
         return
     with Database(path, upgrade=False) as db:
+        if readable := _readable_by_others(path):
+            command = shlex.join(["chmod", "go-rwx", *map(str, readable)])
+            yield (
+                "note",
+                f"Other users of this machine may read it or a backup. Unless you share it, run: {command}",
+            )
         if db.outdated:
             yield "note", f"{path} is from an older release. Any other command backs it up and upgrades it."
             return
@@ -91,6 +101,13 @@ def _database(path: Path) -> Said:
         for run in recent_runs(db):
             if run.status == "interrupted" and run.kind == "play":
                 yield "note", f"Run {run.id} was interrupted. To go on: rollbook run --resume {run.id}"
+
+
+def _readable_by_others(database: Path) -> list[Path]:
+    """Returns which of the database and its backups are. Windows has no such modes."""
+    if os.name == "nt":
+        return []
+    return [file for file in (database, *copies_beside(database)) if file.stat().st_mode & 0o044]
 
 
 def _sandbox() -> Said:

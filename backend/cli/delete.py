@@ -26,6 +26,10 @@ def delete(
         if not yes:
             typer.confirm(f"Delete {plural(count, 'episode')} for good?", abort=True, err=True)
         deleted = delete_run(database, run, count) if run else delete_episodes(database, where or "", count)
-    say(f"Deleted {plural(deleted, 'episode')}.")
-    if deleted:
-        warn("`rollbook compact` takes the last of their text out of the file, and gives the space back.")
+        say(f"Deleted {plural(deleted, 'episode')}.")
+        if deleted and not database.empty_log():
+            warn(database.still_read())
+        elif deleted:
+            warn(
+                "`rollbook compact` gives the space back, and takes any last scraps of their text out of the file."
+            )

@@ -3,9 +3,11 @@
 import io
 import os
 import secrets
+import stat
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +16,10 @@ from rollbook.db.errors import RollbookError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write under a temporary name, and rename when the block ends well. Missing folders are made."""
+    """Write under a temporary name, and rename when the block ends well. Missing folders are made.
+
+    Only its owner can read the file until it is whole. Then it gets the mode of the one that it replaces.
+    """
     try:
         if path.exists() and not path.is_file():
             # A device or a pipe, such as /dev/stdout, must not be renamed over.
@@ -25,10 +30,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
         try:
-            with temporary.open("wb", buffering=2**20) as file:
+            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else _usual_mode(temporary)
+            with open(temporary, "xb", buffering=2**20, opener=partial(os.open, mode=0o600)) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            with suppress(OSError):  # Some file systems, such as FAT, have no modes.
+                temporary.chmod(mode)
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
@@ -36,6 +44,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise RollbookError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def _usual_mode(unused: Path) -> int:
+    """Returns the mode that a new file gets here. Asking for the umask would change it for every thread."""
+    unused.touch(exist_ok=False)
+    mode = stat.S_IMODE(unused.stat().st_mode)
+    unused.unlink()
+    return mode
 
 
 class _Sink(io.RawIOBase):

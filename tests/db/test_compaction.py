@@ -27,7 +27,7 @@ SECRET = "zqxjkvwsecret"
 
 @pytest.fixture(autouse=True)
 def without_secure_delete(monkeypatch):
-    """As on most systems. Debian's SQLite overwrites what it deletes."""
+    """As in a file that an earlier release wrote, whose free pages hold what was deleted."""
     connect = Database._connect
 
     def plainly(db):
