@@ -103,7 +103,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
     calls = calls_of(episode) if has_ended else []
     return Packed(
         episode.env_spec,
-        episode.policy_spec,
+        _policy_as_played(episode),
         (episode.run_index, episode.seat),
         episode.status,
         episode.error,
@@ -122,6 +122,19 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         after is not None,
         _success_rule(episode),
     )
+
+
+def _policy_as_played(episode: Episode) -> PolicySpec:
+    """Without the settings that the model's endpoint refused. Its last reply names them all."""
+    spec = episode.policy_spec
+    if not spec.settings:
+        return spec
+    replies = (said for said in reversed(episode.messages) if said.role == "assistant")
+    left_out = next((said.meta.get("left_out") for said in replies), None)
+    if not isinstance(left_out, list) or not any(name in left_out for name in spec.settings):
+        return spec
+    used = {name: value for name, value in spec.settings.items() if name not in left_out}
+    return spec.model_copy(update={"settings": used})
 
 
 def _success_rule(episode: Episode) -> str:

@@ -77,6 +77,13 @@ def create_run(
     return run_id
 
 
+def replace_plan(db: Database, run_id: int, plan: Json) -> None:
+    with db.write() as connection:
+        if read_run(connection, run_id).active:
+            raise RollbookError(f"Run {run_id} is already being played.")
+        connection.exec_driver_sql("UPDATE run SET plan = ? WHERE id = ?", (encode(plan).decode(), run_id))
+
+
 def get_run(db: Database, run_id: int) -> Run:
     with db.read() as connection:
         return read_run(connection, run_id)

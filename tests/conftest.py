@@ -21,6 +21,10 @@ for variable in (
     "ROLLBOOK_ALLOWED_URLS",
     "OPENAI_BASE_URL",
     "OPENAI_API_KEY",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_API_KEY",
+    "ROLLBOOK_ENV_URL",
+    "ROLLBOOK_ENV_TOKEN",
 ):
     os.environ.pop(variable, None)
 

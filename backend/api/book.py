@@ -11,6 +11,7 @@ from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.recipes import options_from
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.formats.trajectory import TrajectoryEpisode
+from rollbook.backend.llm.advice import for_python
 from rollbook.backend.review import episodes as stored
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db.compaction import clean_backup
@@ -124,6 +125,8 @@ class Book:
         reference: str | None = None,
         rubric: str = "",
         base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float | None = None,
     ) -> "Grades":
         """Add a named score to episodes, as `rollbook grade` does, and say how they did."""
         from rollbook.backend.llm.settings import configured_model
@@ -131,11 +134,12 @@ class Book:
         from rollbook.backend.tasks.plan import Grading
 
         named = f"{score}={grader}" if score else grader
-        grading = Grading(graders=[named], rubric=rubric, model=configured_model(base_url, None))
+        model = configured_model(base_url, api_key_env, timeout=timeout)
+        grading = Grading(graders=[named], rubric=rubric, model=model)
         job = GradingJob(self._db, grading, where, reference=reference)
         job.run()
         if job.error:
-            raise job.error
+            raise for_python(job.error)
         return next(iter(job.found.by_name.values()))
 
     def repair(
@@ -146,20 +150,22 @@ class Book:
         tries: int = 4,
         max_branches: int | None = None,
         base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float | None = None,
         replay_tools: bool = False,
     ) -> "Repairs":
         """Find the step that lost each episode, as `rollbook repair` does. `replay_tools` lets it call your tools."""
         from rollbook.backend.llm.settings import configured_model
         from rollbook.backend.play.repair import Repairing, RepairPlan
 
-        model = configured_model(base_url, None)
+        model = configured_model(base_url, api_key_env, timeout=timeout)
         plan = RepairPlan(
             policy=policy, model=model, tries=tries, max_branches=max_branches, replay_tools=replay_tools
         )
         job = Repairing(self._db, where, plan)
         job.run()
         if job.error:
-            raise job.error
+            raise for_python(job.error)
         return job.found
 
     def export(

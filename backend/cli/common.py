@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rollbook.backend.llm.advice import with_flags
+
 if TYPE_CHECKING:
     from rollbook.db.database import Database
 
@@ -73,7 +75,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    print(harmless(text), file=sys.stderr, flush=True)
+    print(harmless(with_flags(text)), file=sys.stderr, flush=True)
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -6,6 +6,7 @@ import typer
 
 from rollbook.backend.cli import model_options
 from rollbook.backend.cli.common import DbOption, say
+from rollbook.backend.llm.advice import with_flags
 
 
 def doctor(
@@ -15,6 +16,7 @@ def doctor(
     api: model_options.Api = None,
     key_variable: model_options.KeyVariable = None,
     sampling: model_options.Sampling = None,
+    timeout: model_options.Timeout = None,
     db: DbOption = None,
 ) -> None:
     """Check the database, the sandbox and the extras, and say how to fix what is wrong."""
@@ -23,12 +25,14 @@ def doctor(
 
     settings = None
     if base_url or model:
-        settings = model_options.model_settings(base_url, key_variable, sampling, api=api, model=model)
+        settings = model_options.model_settings(
+            base_url, key_variable, sampling, api=api, timeout=timeout, model=model
+        )
     if model and not settings:
         raise typer.BadParameter("--model needs its endpoint in --base-url.")
     levels = set()
     for finding in examine(locate(db), server, settings):
-        say(f"{finding.level:8} {finding.subject:9} {finding.text}")
+        say(f"{finding.level:8} {finding.subject:9} {with_flags(finding.text)}")
         levels.add(finding.level)
     if "problem" in levels:
         raise typer.Exit(1)

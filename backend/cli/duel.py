@@ -27,6 +27,7 @@ def duel(
     api: model_options.Api = None,
     key_variable: model_options.KeyVariable = None,
     sampling: model_options.Sampling = None,
+    timeout: model_options.Timeout = None,
     max_wait: model_options.MaxWait = None,
     no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
@@ -44,7 +45,9 @@ def duel(
         episodes=episodes,
         seed=seed,
         reset={"difficulty": difficulty} if difficulty else {},
-        model=model_options.model_settings(base_url, key_variable, sampling, api=api, model=model),
+        model=model_options.model_settings(
+            base_url, key_variable, sampling, api=api, timeout=timeout, model=model
+        ),
         max_wait=DEFAULT_MAX_WAIT if max_wait is None else max_wait,
         ladder=difficulty is None,
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),

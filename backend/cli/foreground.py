@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.cli.common import progress_bar, say, warn
 from rollbook.backend.core.wording import plural
+from rollbook.backend.llm.advice import AFTER_PAIRING
 from rollbook.db.errors import RollbookError
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ def play_in_foreground(
 
 
 def report(run: "Run") -> None:
+    from rollbook.backend.runs.amendments import is_about_a_separate_grader
+
     tally, resume = run.tally, f"rollbook run --resume {run.id}"
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
     mean = f", mean return {tally.describe()}" if tally.scored else ""
@@ -116,6 +119,13 @@ def report(run: "Run") -> None:
         )
     if run.status != "finished":
         stopped = "The run was stopped. " if run.status == "stopped" else ""
-        raise RollbookError(f"{stopped}{run.message}".strip() + f"\nTo go on with it: {resume}")
+        message = f"{stopped}{run.message}".strip()
+        if AFTER_PAIRING in message:
+            flag = (
+                "--grader-api-key-env" if is_about_a_separate_grader(message, run.plan) else "--api-key-env"
+            )
+            message = message.replace(AFTER_PAIRING, f"Or name the key's variable with {flag}")
+            resume += f" {flag} VARIABLE"
+        raise RollbookError(f"{message}\nTo go on with it: {resume}")
     if tally.errors == tally.episodes:
         raise RollbookError("Every episode ended in error.")

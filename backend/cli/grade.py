@@ -31,6 +31,7 @@ def grade(
     sampling: model_options.Sampling = None,
     token_budget: model_options.TokenBudget = None,
     retries: model_options.Retries = 2,
+    timeout: model_options.Timeout = None,
     max_wait: model_options.MaxWait = None,
     no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
@@ -44,7 +45,13 @@ def grade(
     grading = task_options.grading([f"{score}={graders[0]}"] if score else graders, rubric, rubric_file)
     if any(map(calls_a_model, grading.graders)):
         grading.model = model_options.model_settings(
-            base_url, key_variable, sampling, api=api, token_budget=token_budget, retries=retries
+            base_url,
+            key_variable,
+            sampling,
+            api=api,
+            timeout=timeout,
+            token_budget=token_budget,
+            retries=retries,
         )
     with open_db(db) as database:
         wait = DEFAULT_MAX_WAIT if max_wait is None else max_wait

@@ -24,6 +24,7 @@ def improve(
     threshold: Annotated[float, typer.Option(help="Only a mean reward under this is improved.")] = 0.70,
     tasks: Annotated[int, typer.Option(min=5, help="Fresh tasks that both prompts play.")] = 30,
     max_calls: Annotated[int, typer.Option(min=1, help="The budget of the whole pass.")] = 1000,
+    timeout: model_options.Timeout = None,
     max_wait: model_options.MaxWait = None,
     no_sandbox: NoSandboxOption = False,
     db: DbOption = None,
@@ -31,7 +32,9 @@ def improve(
     """Rewrite the prompts of weak specialists, and keep those that win a trial."""
     from rollbook.backend.specialists import finetuner
 
-    settings = model_options.model_settings(base_url, key_variable, sampling, api=api, model=model)
+    settings = model_options.model_settings(
+        base_url, key_variable, sampling, api=api, timeout=timeout, model=model
+    )
     tuner = finetuner.SpecialistFinetuner(min_entries, threshold, tasks=tasks, max_calls=max_calls)
     with open_db(db) as database:
         wait = DEFAULT_MAX_WAIT if max_wait is None else max_wait

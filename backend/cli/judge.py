@@ -40,6 +40,7 @@ def judge(
     sampling: model_options.Sampling = None,
     token_budget: model_options.TokenBudget = None,
     retries: model_options.Retries = 2,
+    timeout: model_options.Timeout = None,
     max_wait: model_options.MaxWait = None,
     db: DbOption = None,
 ) -> None:
@@ -50,7 +51,7 @@ def judge(
     if [rubric, rubric_file, questions].count(None) != 2:
         raise typer.BadParameter("Give one of --rubric TEXT, --rubric-file FILE and --questions RUBRIC.")
     settings = model_options.model_settings(
-        base_url, key_variable, sampling, api=api, token_budget=token_budget, retries=retries
+        base_url, key_variable, sampling, api=api, timeout=timeout, token_budget=token_budget, retries=retries
     )
     if settings is None:
         raise typer.BadParameter("Give the model's endpoint, in --base-url or in OPENAI_BASE_URL.")

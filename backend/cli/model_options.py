@@ -16,7 +16,8 @@ Api = Annotated[
 ]
 Model = Annotated[str | None, typer.Option(help="The model that plays a specialist.")]
 KeyVariable = Annotated[
-    str | None, typer.Option("--api-key-env", help="The variable with its key. [default: OPENAI_API_KEY]")
+    str | None,
+    typer.Option("--api-key-env", help="The variable with its key. [default: the one paired with its URL]"),
 ]
 Sampling = Annotated[
     list[str] | None,
@@ -24,6 +25,9 @@ Sampling = Annotated[
 ]
 TokenBudget = Annotated[int | None, typer.Option(min=1, help="Stop after this many tokens.")]
 Retries = Annotated[int, typer.Option(min=0, help="Further tries after an unreadable reply.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="How long to wait for a reply. [default: 600]")
+]
 MaxWait = Annotated[
     float | None,
     typer.Option(
@@ -35,15 +39,7 @@ MaxWait = Annotated[
 def model_settings(
     base_url: str | None, key_variable: str | None, sampling: list[str] | None, **more: object
 ) -> "ModelSettings | None":
-    import os
-
-    from rollbook.backend.llm.settings import ModelSettings, command_line_key_variable
+    from rollbook.backend.llm.settings import configured_model
     from rollbook.backend.runs.plan import parse_pairs
 
-    if not (url := base_url or os.environ.get("OPENAI_BASE_URL")):
-        return None
-    given = {name: value for name, value in more.items() if value is not None}
-    variable = key_variable or command_line_key_variable(url)
-    return ModelSettings.model_validate(
-        {"base_url": url, "key_variable": variable, "sampling": parse_pairs(sampling or []), **given}
-    )
+    return configured_model(base_url, key_variable, sampling=parse_pairs(sampling or []), **more)

@@ -8,6 +8,7 @@ from rollbook.backend.cli import model_options
 from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
 from rollbook.backend.core.wording import plural
+from rollbook.backend.llm.advice import with_flags
 from rollbook.db.errors import RollbookError
 
 LISTED_EPISODES = 20
@@ -31,6 +32,7 @@ def repair(
     sampling: model_options.Sampling = None,
     token_budget: model_options.TokenBudget = None,
     retries: model_options.Retries = 2,
+    timeout: model_options.Timeout = None,
     max_wait: model_options.MaxWait = None,
     db: DbOption = None,
 ) -> None:
@@ -38,7 +40,14 @@ def repair(
     from rollbook.backend.play.repair import Repairing, RepairPlan
 
     settings = model_options.model_settings(
-        base_url, key_variable, sampling, api=api, model=model, token_budget=token_budget, retries=retries
+        base_url,
+        key_variable,
+        sampling,
+        api=api,
+        timeout=timeout,
+        model=model,
+        token_budget=token_budget,
+        retries=retries,
     )
     given: dict[str, Any] = {
         "tries": tries,
@@ -61,7 +70,7 @@ def repair(
         repaired = f" The repair is episode {diagnosis.repair}." if diagnosis.repair else ""
         say(f"Episode {episode_id}: {diagnosis.said}{repaired}")
     for episode_id, trouble in sorted(job.found.troubles.items())[:LISTED_EPISODES]:
-        say(f"Episode {episode_id}: {trouble}")
+        say(f"Episode {episode_id}: {with_flags(trouble)}")
     for reason, count in job.found.skipped.most_common():
         say(f"Left alone because {reason}: {plural(count, 'episode')}.")
     say(job.found.summary())

@@ -52,6 +52,9 @@ def run(
     grader_url: Annotated[
         str | None, typer.Option(help="An llm: grader's endpoint. [default: that of --base-url]")
     ] = None,
+    grader_key_variable: Annotated[
+        str | None, typer.Option("--grader-api-key-env", help="The variable with the key for --grader-url.")
+    ] = None,
     encoding: EncodingOption = None,
     skip_check: Annotated[
         bool, typer.Option("--skip-check", help="Do not try the graders on the references first.")
@@ -71,7 +74,7 @@ def run(
     seat: Annotated[str | None, typer.Option(help="In a two-player game. [default: the second]")] = None,
     opponent: Annotated[str | None, typer.Option(help="The policy in the other seat.")] = None,
     timeout: Annotated[
-        float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 120 for a model]")
+        float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 600 for a model]")
     ] = None,
     model: model_options.Model = None,
     base_url: model_options.BaseUrl = None,
@@ -91,6 +94,7 @@ def run(
 ) -> None:
     """Play episodes and store them."""
     from rollbook.backend.envs.profiles.library import find_profile
+    from rollbook.backend.runs.amendments import amend
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
@@ -112,11 +116,15 @@ def run(
     }
     given = {name: value for name, value in asked.items() if value is not None}
     about_tasks = any([tasks, field, tools, graders, rubric, rubric_file, grader_url, skip_check, encoding])
-    about_model = any([base_url, api, key_variable, sampling, token_budget])
-    if resume is not None and (env or given or reset or profile or about_model or about_tasks):
+    about_model = any([base_url, api, token_budget])
+    replans = env or given.keys() - {"timeout"} or reset or profile or about_model or about_tasks
+    if resume is not None and (replans or sampling):
         raise typer.BadParameter(
-            "--resume plays the run as it was planned, and takes only --retry-errors, --max-wait and --ray."
+            "--resume plays the run as it was planned, and takes only --retry-errors, --max-wait, --timeout, "
+            "--api-key-env, --grader-api-key-env and --ray."
         )
+    if resume is None and grader_key_variable and not grader_url:
+        raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
     if resume is None and (env is None or retry_errors):
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
     if max_wait is not None:
@@ -138,7 +146,9 @@ def run(
         grading = task_options.grading(graders, rubric, rubric_file)
         if any(map(calls_a_model, grading.graders)):
             # Another endpoint is not sent the player's key.
-            url, key, its_api = (grader_url, None, None) if grader_url else (base_url, key_variable, api)
+            url, key, its_api = base_url, key_variable, api
+            if grader_url:
+                url, key, its_api = grader_url, grader_key_variable, None
             limits = {"token_budget": token_budget, "retries": retries, "timeout": timeout}
             grading.model = model_options.model_settings(url, key, None, api=its_api, **limits)
         plan, source = read_and_check(
@@ -150,6 +160,8 @@ def run(
             check_spreadable(plan)
     with open_db(db) as database:
         run_id = resume or 0
+        if resume is not None:
+            amend(database, resume, key_variable, grader_key_variable, timeout)
         if plan:
             plan.profile = find_profile(database, profile) if profile else None
             game = Game(plan, db=database, tasks=source)

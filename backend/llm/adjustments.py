@@ -2,21 +2,29 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rollbook.backend.llm.chat_api import OPAQUE_KEYS, REASONING_KEYS
 from rollbook.backend.llm.codec import Api, without
 from rollbook.backend.llm.refusals import Refusal
+from rollbook.backend.llm.registry import CODECS
 from rollbook.db.records import Json
 
 _CONVERSATION = ("model", "messages", "input", "system", "instructions", "tools")
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-# A value that is only out of range matches none of these: that is the user's mistake, and is reported.
 _NOT_TAKEN = re.compile(
     r"unsupported|not support|n't support|unrecogni[sz]ed|extra_forbidden|not (permitted|allowed)|deprecated"
     r"|(unknown|unexpected) (name|field|param|arg|key)|only \S+ is allowed|may only be set",
     re.I,
 )
+_OF_THE_FIELD = re.compile(r"(support(ed)?|unknown|unrecogni[sz]ed) param|extra_forbidden|extra inputs", re.I)
+_CHOICES = re.compile(r"(supported|valid|allowed|possible|accepted) (values|options)\b|one of\b", re.I)
+_OUT_OF_RANGE = re.compile(
+    r"(must|should) be|invalid|out of range|too (large|small|high|low)|(less|greater) than|at (most|least)"
+    r"|maximum|minimum|unknown variant",
+    re.I,
+)
+_OF_THE_PROMPT = re.compile(r"(messages|input|contents)[.\[]\d|context|(input|prompt|inputs`) tokens", re.I)
 _NEEDED = re.compile(r"missing|must be passed back|required", re.I)
 _SENTENCE_END = re.compile(r"\.\s|\n")
 _ECHO = re.compile(r"""['"]input['"]: .*""")
@@ -79,25 +87,84 @@ def asked_for(refusal: Refusal, sent: Json, api: Api, made: Sequence[Adjustment]
     """What the refusal asks for, beyond the adjustments that were made to the request that it refused."""
     if refusal.status not in (400, 422):
         return []
-    sentences = [_ECHO.sub("", each) for text in refusal.complaints for each in _SENTENCE_END.split(text)]
+    sentences = [each for text in refusal.complaints for each in _sentences(text)]
     asked = [each for sentence in sentences for each in _in_sentence(sentence, sent, api, made)]
     return [each for each in dict.fromkeys(asked) if each not in made and adjusted(sent, [each]) != sent]
 
 
-def _in_sentence(sentence: str, sent: Json, api: Api, made: Sequence[Adjustment]) -> Iterator[Adjustment]:
+def wrong_value(refusal: Refusal, sent: Json, api: Api, sampling: Json) -> str | None:
+    """The user's setting whose value the refusal is about. The endpoint would take another value."""
+    if refusal.status not in (400, 422):
+        return None
+    for setting, value in sampling.items():
+        fields = [name for name in _sent_as(setting, value, api) if name in sent]
+        if any(_refuses_value(text, fields, value) for text in refusal.complaints):
+            return setting
+    return None
+
+
+def left_out(made: Sequence[Adjustment], api: Api, sampling: Json) -> list[str]:
+    """The fields that were not sent, each under the name that the user gave it."""
+    names = []
+    for field in (name for action, name in made if action == "leave out"):
+        settings = [setting for setting, value in sampling.items() if field in _sent_as(setting, value, api)]
+        names += settings or [field]
+    return names
+
+
+def _sent_as(setting: str, value: Any, api: Api) -> list[str]:
+    """The names under which a request may hold a setting."""
+    codec = CODECS[api]
+    written, always = codec.request_fields({setting: value}), codec.request_fields({})
+    changed = [name for name in written if written[name] != always.get(name)]
+    names = [setting] if setting in written else changed
+    return [*names, *(_OTHER_NAME[name] for name in names if name in _OTHER_NAME)]
+
+
+def _refuses_value(text: str, fields: Sequence[str], value: Any) -> bool:
+    if _OF_THE_PROMPT.search(text) or _IN_A_TOOL.search(text):
+        return False
+    for sentence in _sentences(text):
+        if not _named(sentence, fields) or _OF_THE_FIELD.search(sentence):
+            continue
+        if _CHOICES.search(text):
+            return True
+        # A number that is "not supported", with no other on offer, is of a setting that the model has fixed.
+        if _NOT_TAKEN.search(sentence):
+            if _named(sentence, list(_choices_in(value))):
+                return True
+        elif _OUT_OF_RANGE.search(sentence):
+            return True
+    return False
+
+
+def _choices_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from (item for item in value.values() if isinstance(item, str))
+
+
+def _sentences(text: str) -> list[str]:
+    return [_ECHO.sub("", each) for each in _SENTENCE_END.split(text)]
+
+
+def _named(sentence: str, names: Sequence[str]) -> list[str]:
     # Without underscores, since xAI names presence_penalty as presencePenalty.
     words = set(re.findall(r"\w+", sentence.lower().replace("_", "")))
+    return [name for name in names if name.lower().replace("_", "") in words]
 
-    def named(names: Sequence[str]) -> list[str]:
-        return [name for name in names if name.lower().replace("_", "") in words]
 
+def _in_sentence(sentence: str, sent: Json, api: Api, made: Sequence[Adjustment]) -> Iterator[Adjustment]:
     if _IN_A_TOOL.search(sentence):
         return
     if _NOT_TAKEN.search(sentence):
         may_rename = api == "chat" and all(each.action != "rename" for each in made)
-        for name in named(list(without(sent, *_CONVERSATION))):
+        for name in _named(sentence, list(without(sent, *_CONVERSATION))):
             yield Adjustment("rename" if may_rename and name in _OTHER_NAME else "leave out", name)
         if api == "chat":
-            yield from (Adjustment("keep back", name) for name in named([*REASONING_KEYS, *OPAQUE_KEYS]))
+            yield from (
+                Adjustment("keep back", name) for name in _named(sentence, [*REASONING_KEYS, *OPAQUE_KEYS])
+            )
     elif api == "chat" and _NEEDED.search(sentence):
-        yield from (Adjustment("fill in", name) for name in named(list(_STAND_INS)))
+        yield from (Adjustment("fill in", name) for name in _named(sentence, list(_STAND_INS)))

@@ -13,7 +13,7 @@ from socksio import SOCKSError
 from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.llm import messages_api
 from rollbook.backend.llm.direct import CONNECT_SECONDS, DirectClient, Response
-from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError
+from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.settings import ModelSettings, is_anthropic
 from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, tls_context
 from rollbook.backend.system.outbound import check_allowed
@@ -34,11 +34,10 @@ class Connection:
         # Anthropic's own clients take a base URL without its version.
         if settings.api == "messages" and not re.search(r"/v\d\w*$", self._root):
             self._root += "/v1"
-        self._key = os.environ.get(settings.key_variable or "", "").strip()
+        variable = settings.key_to_send()
+        self._key = os.environ.get(variable or "", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise CannotPlay(
-                f"{settings.key_variable} holds a character that no key has. Copy the key again."
-            )
+            raise CannotPlay(f"{variable} holds a character that no key has. Copy the key again.")
         self.reached = False
         """Before the server has been reached once, a failed connection means a wrong address, not an outage."""
         self._per_thread = threading.local()
@@ -55,7 +54,7 @@ class Connection:
             raise PolicyError(f"The endpoint's reply is over {MAX_REPLY_BYTES >> 20} MB.") from None
         except httpx.TimeoutException:
             self.reached = True
-            raise RetryableError(f"no answer within {self._settings.timeout:g} s") from None
+            raise TimedOut(self._settings.timeout) from None
         except httpx.HTTPError as error:
             detail = self._redact(str(error) or type(error).__name__)
             raise RetryableError("a broken connection", detail) from None

@@ -7,12 +7,12 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, without_nulls
 from rollbook.backend.core.policy import CannotPlay, PolicyError
-from rollbook.backend.jobs.waiting import current_waiter, notify
-from rollbook.backend.llm.adjustments import Adjustment, adjusted, asked_for
-from rollbook.backend.llm.codec import Reply, Request, without
+from rollbook.backend.jobs.waiting import Backoff, current_waiter, notify
+from rollbook.backend.llm.adjustments import Adjustment, adjusted, asked_for, left_out, wrong_value
+from rollbook.backend.llm.codec import Reply, Request, is_count, without
 from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
-from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError
+from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.db.packing import CHARACTERS_PER_TOKEN
@@ -21,6 +21,13 @@ from rollbook.db.records import Json, Message, Tool
 TRIES_BEFORE_A_PROBE = 5
 PROBE_TOKENS = 16
 """The least that the Responses API takes."""
+WORKED_SECONDS = 30
+"""A model has worked on a request that fails after this long, and its provider may charge for that."""
+SLOW_TRIES = 2
+LOST_REPLY_TOKENS = 4096
+"""What a reply that never came counts against the budget, where its request set no limit."""
+_GAVE_UP_WAITING = (None, 408, 504, 524)
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class CallBudget:
@@ -46,6 +53,9 @@ class ChatEndpoint:
         self.call_budget: CallBudget | None = None
         self._codec, self._connection = CODECS[settings.api], Connection(settings)
         self._learned: dict[str, list[Adjustment]] = {}
+        self._took_sampling: set[str] = set()
+        """The models that have answered a request with the user's settings."""
+        self._whom = f"the model at {settings.base_url}"
         self._lock = threading.Lock()
 
     def list_models(self) -> list[str]:
@@ -57,6 +67,11 @@ class ChatEndpoint:
         except RetryableError as failure:
             raise CannotPlay(self._unreachable(failure)) from None
         return sorted({str(model["id"]) for model in listed if isinstance(model, dict) and "id" in model})
+
+    def sampling_used(self, model: str) -> Json:
+        """The user's settings, without those that the model has refused so far."""
+        sampling = self.settings.sampling
+        return without(sampling, *left_out(self._learned.get(model, []), self.settings.api, sampling))
 
     def complete(
         self,
@@ -71,9 +86,7 @@ class ChatEndpoint:
 
         An outage is waited out for as long as this thread's job allows, or for at most `tries` tries.
         """
-        budget = self.settings.token_budget
-        if budget and self.tokens_used >= budget:
-            raise CannotPlay(f"The budget of {budget:,} tokens is spent. Resuming allows as many again.")
+        self._need_budget()
         if self.call_budget:
             self.call_budget.spend(1)
         if self.settings.api != "chat":
@@ -92,67 +105,110 @@ class ChatEndpoint:
         history = sendable(messages, self.settings.api, bool(tools))
         return Request(model, history, list(tools), without_nulls(self._codec.request_fields(fields)))
 
-    def _through_outages(self, request: Request, most_tries: int | None) -> Message:
-        waiter, whom = current_waiter(), f"the model at {self.settings.base_url}"
-        waiter.check_stop()
-        tries, answers_others = 0, False
-        with waiter.backoff(whom) as backoff:
-            while True:
-                tries += 1
-                try:
-                    with waiter.request(whom):
-                        return self._ask(request)
-                except RetryableError as failure:
-                    if isinstance(failure, NoConnection) and not self._connection.reached:
-                        raise  # A wrong address, and no outage.
-                    if tries == most_tries:
-                        raise
-                    waiter.check_stop()
-                    # One request that always fails must not hold up its job for ever.
-                    if failure.may_be_the_requests_fault:
-                        if answers_others:
-                            raise
-                        if tries == TRIES_BEFORE_A_PROBE and self._answers_a_probe(request.model):
-                            answers_others = True
-                            waiter.check_stop()
-                            continue
-                    answers_others = False
-                    backoff.pause(failure.cause, failure.detail, failure.retry_after)
-
-    def _answers_a_probe(self, model: str) -> bool:
-        limit = "max_completion_tokens" if "max_completion_tokens" in self.settings.sampling else "max_tokens"
-        try:
-            self._ask(
-                self._request(model, [Message(role="user", content="Say hello.")], [], {limit: PROBE_TOKENS})
+    def _need_budget(self, failure: RetryableError | None = None) -> None:
+        budget = self.settings.token_budget
+        if budget and self.tokens_used >= budget:
+            last = f" The last try gave no reply ({failure})." if failure else ""
+            raise CannotPlay(
+                f"The budget of {budget:,} tokens is spent. Resuming allows as many again.{last}"
             )
-        except (RetryableError, PolicyError):
-            return False
-        return True
 
-    def _ask(self, request: Request) -> Message:
+    def _through_outages(self, request: Request, most_tries: int | None) -> Message:
+        waiter = current_waiter()
+        waiter.check_stop()
+        tries, slow_tries, answers_others = 0, 0, False
+        with waiter.backoff(self._whom) as backoff:
+            while True:
+                tries, started = tries + 1, time.monotonic()
+                try:
+                    with waiter.request(self._whom):
+                        return self._ask(request)
+                except RetryableError as error:
+                    failure = error
+                if isinstance(failure, NoConnection) and not self._connection.reached:
+                    raise failure  # A wrong address, and no outage.
+                was_slow = _was_slow(failure, time.monotonic() - started)
+                if was_slow:
+                    slow_tries += 1
+                    self._count_lost_reply(request)
+                # Whoever limits the tries is waiting for the answer, and should not wait as long again.
+                if tries == most_tries or slow_tries == (1 if most_tries else SLOW_TRIES):
+                    raise failure
+                waiter.check_stop()
+                self._need_budget(failure)
+                if was_slow:
+                    self._wait_until_it_answers(request.model, backoff, failure)
+                    continue
+                # One request that always fails must not hold up its job for ever.
+                if failure.may_be_the_requests_fault:
+                    if answers_others:
+                        raise failure
+                    if tries == TRIES_BEFORE_A_PROBE and self._probe(request.model) is None:
+                        answers_others = True
+                        waiter.check_stop()
+                        continue
+                answers_others = False
+                backoff.pause(failure.cause, failure.detail, failure.retry_after)
+
+    def _wait_until_it_answers(self, model: str, backoff: Backoff, failure: RetryableError) -> None:
+        """Sends only probes, which cost next to nothing."""
+        while True:
+            backoff.pause(failure.cause, failure.detail)
+            if not isinstance(self._probe(model), RetryableError):
+                current_waiter().check_stop()
+                return
+
+    def _probe(self, model: str) -> Exception | None:
+        """Sends a tiny request, and returns why it got no reply."""
+        limit = "max_completion_tokens" if "max_completion_tokens" in self.settings.sampling else "max_tokens"
+        hello = [Message(role="user", content="Say hello.")]
+        try:
+            with current_waiter().request(self._whom):
+                self._ask(self._request(model, hello, [], {limit: PROBE_TOKENS}), is_probe=True)
+        except (RetryableError, PolicyError) as failure:
+            return failure
+        return None
+
+    def _ask(self, request: Request, *, is_probe: bool = False) -> Message:
         body, adjustments = self._codec.write_request(request), self._learned.get(request.model, [])
+        api, sampling = self.settings.api, {} if is_probe else self.settings.sampling
         while True:
             sent, started = adjusted(body, adjustments), time.perf_counter()
             try:
-                reply = self._codec.read_reply(self._connection.request(self._codec.PATH, sent))
+                answer = self._connection.request(self._codec.PATH, sent)
+                reply = self._codec.read_reply(answer)
                 break
             except Refusal as refusal:
                 if failed := refusal.failed_reply():
-                    reply = Reply(failed)
+                    answer, reply = {}, Reply(failed)
                     break
-                if not (more := asked_for(refusal, sent, self.settings.api, adjustments)):
+                if setting := wrong_value(refusal, sent, api, sampling):
+                    raise self._refused_value(request.model, setting, refusal) from None
+                if not (more := asked_for(refusal, sent, api, adjustments)):
                     raise refusal.failure(self.settings) from None
                 adjustments = [*adjustments, *more]
         # Only now, so that a refusal that was misread changes no later request.
         self._learn(request.model, adjustments)
+        if not is_probe:
+            self._took_sampling.add(request.model)
         message = reply.message
         self._count_tokens(request, message)
         if reply.fault:
             raise RetryableError("a reply that broke off", reply.fault[:500], status=200)
         message.meta["seconds"] = round(time.perf_counter() - started, 4)
-        if left_out := [name for action, name in adjustments if action == "leave out"]:
-            message.meta["left_out"] = left_out
+        if names := left_out(adjustments, api, sampling):
+            message.meta["left_out"] = names
         return message
+
+    def _refused_value(self, model: str, setting: str, refusal: Refusal) -> Exception:
+        failure = refusal.failure(self.settings)
+        # A value that was taken before is not wrong, so the fault lies in this one request.
+        if model in self._took_sampling or isinstance(failure, CannotPlay):
+            return failure
+        return CannotPlay(
+            f"{model} does not take this value of {setting} ({refusal.cause}). "
+            "Start again with another value, or without that setting."
+        )
 
     def _learn(self, model: str, adjustments: list[Adjustment]) -> None:
         with self._lock:
@@ -164,11 +220,25 @@ class ChatEndpoint:
 
     def _count_tokens(self, request: Request, reply: Message) -> None:
         tokens = reply.meta.get("prompt_tokens", 0) + reply.meta.get("completion_tokens", 0)
-        if not tokens:
-            characters = sum(len(said.content) + len(said.reasoning) for said in (*request.messages, reply))
-            tokens = characters // CHARACTERS_PER_TOKEN
         with self._lock:
-            self.tokens_used += tokens
+            self.tokens_used += tokens or _estimated_tokens([*request.messages, reply])
+
+    def _count_lost_reply(self, request: Request) -> None:
+        """Its length is unknown, so it counts as the longest that the request allowed."""
+        limits = [request.fields[name] for name in _TOKEN_LIMITS if is_count(request.fields.get(name))]
+        with self._lock:
+            self.tokens_used += _estimated_tokens(request.messages) + max(limits, default=LOST_REPLY_TOKENS)
 
     def _unreachable(self, failure: RetryableError) -> str:
         return f"Cannot reach {self.settings.base_url} ({failure}). Check the URL, and that the server is running."
+
+
+def _was_slow(failure: RetryableError, seconds: float) -> bool:
+    """Whether we, or a gateway, gave up waiting for a reply that the model was still writing."""
+    if isinstance(failure, NoConnection):
+        return False
+    return isinstance(failure, TimedOut) or (failure.status in _GAVE_UP_WAITING and seconds >= WORKED_SECONDS)
+
+
+def _estimated_tokens(messages: Sequence[Message]) -> int:
+    return sum(len(said.content) + len(said.reasoning) for said in messages) // CHARACTERS_PER_TOKEN

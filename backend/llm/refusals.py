@@ -1,5 +1,6 @@
 """What an endpoint's refusal means: to wait, to give up one episode, or to stop the run."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -8,8 +9,10 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.core.policy import CannotPlay, PolicyError
+from rollbook.backend.llm.advice import AFTER_PAIRING, RAISE_TIMEOUT
 from rollbook.backend.llm.codec import as_string
-from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.llm.settings import ModelSettings, normal_url, own_url
+from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json, Message
 
 _WRONG_MODEL = re.compile(
@@ -46,6 +49,11 @@ class NoConnection(RetryableError):
     may_be_the_requests_fault = False
 
 
+class TimedOut(RetryableError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"no answer within {seconds:g} s", f"{RAISE_TIMEOUT} if the model needs longer")
+
+
 class Flagged(PolicyError):
     """The provider's moderation refused one input. The key and the model are in order."""
 
@@ -62,13 +70,17 @@ class Refusal(Exception):
         self.complaints = list(_complaints(body, _DEEPEST))
         """Its texts, without what it repeats of the request."""
 
+    @property
+    def cause(self) -> str:
+        return f"HTTP {self.status}: {self._said}"
+
     def failed_reply(self) -> Message | None:
         """For a refusal that is about what the model wrote, and not about the request."""
         if self.status != 400:
             return None
         if self._error.get("code") in ("tool_use_failed", "output_parse_failed"):
             text = as_string(self._error.get("failed_generation"))
-            meta = {"finish_reason": "error", "unusable": "its tool call was malformed"}
+            meta = {"finish_reason": self._error["code"], "unusable": "its tool call was malformed"}
             return Message(role="assistant", content=text, meta=meta)
         if any("model output limit was reached" in text for text in self.complaints):
             return Message(role="assistant", meta={"finish_reason": "length"})
@@ -76,7 +88,7 @@ class Refusal(Exception):
 
     def failure(self, settings: ModelSettings) -> Exception:
         status, said = self.status, "\n".join(self.complaints)
-        cause = f"HTTP {status}: {self._said}"
+        cause = self.cause
         if status == 403 and (
             _FLAGGED.search(said) or "flagged_input" in as_object(self._error.get("metadata"))
         ):
@@ -133,9 +145,21 @@ def _complaints(value: Any, depth: int) -> Iterator[str]:
 
 
 def _key_advice(settings: ModelSettings) -> str:
-    if settings.key_variable:
-        return f"Check the key in {settings.key_variable}, and its account."
+    if variable := settings.key_to_send():
+        return f"Check the key in {variable}, and its account."
+    if settings.key_named:
+        return "No key was sent, since 'No key' was chosen. Choose one under 'Key'."
+    candidates = dict.fromkeys([settings.key_variable or "", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"])
+    elsewhere = "".join(_where_it_belongs(each) for each in candidates if os.environ.get(each))
     return (
-        f"No key was sent. Export it as MY_API_KEY, with MY_BASE_URL={settings.base_url}. "
-        "Then give the command again, or restart the dashboard."
+        f"No key was sent, since none is paired with this URL.{elsewhere} "
+        f"Export this endpoint's key as MY_API_KEY, with MY_BASE_URL={settings.base_url}. {AFTER_PAIRING}."
     )
+
+
+def _where_it_belongs(variable: str) -> str:
+    try:
+        # This refuses a URL that holds a password, which no message may repeat.
+        return f" {variable} belongs to {normal_url(own_url(variable) or '')}."
+    except RollbookError:
+        return ""

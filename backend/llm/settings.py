@@ -2,16 +2,19 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
+from rollbook.backend.system.urls import same_address
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+DEFAULT_TIMEOUT = 600
+"""Seconds to wait for a reply, as the providers' own clients do."""
 MOST_RETRIES = 20
 _OWN_URLS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
@@ -31,11 +34,13 @@ class ModelSettings(BaseModel):
     model: str | None = None
     """For a policy whose name does not say which model plays it."""
     key_variable: str | None = None
+    key_named: bool | None = None
+    """Whether the user chose `key_variable` for this endpoint, or chose no key. None where that is not known."""
     sampling: Json = Field(default_factory=dict)
     """Sent with every request, such as `temperature` and `max_tokens`. A null leaves a field out."""
     retries: int = Field(default=2, ge=0, le=MOST_RETRIES)
     """How often an unreadable reply is shown to the model."""
-    timeout: float = Field(default=120, gt=0, le=86_400)
+    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     token_budget: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="before")
@@ -50,15 +55,28 @@ class ModelSettings(BaseModel):
     def _normalise(cls, url: str) -> str:
         return normal_url(url)
 
-    @field_validator("key_variable")
-    @classmethod
-    def _not_a_key(cls, name: str | None) -> str | None:
-        # The message must not repeat the value, which may be a key that was pasted by mistake.
-        if name is not None and not os.environ.get(name):
+    @model_validator(mode="after")
+    def _need_key(self) -> Self:
+        # The message must not repeat the name, which may be a key that was pasted by mistake.
+        variable = self.key_to_send()
+        if variable is not None and not os.environ.get(variable):
             raise RollbookError(
                 "The variable for the model's key is not set. Export the key in a variable, and give its name."
             )
-        return name
+        return self
+
+    def key_to_send(self) -> str | None:
+        """The variable whose key this endpoint gets. A pair is looked up anew, since it may have changed."""
+        variable = self.key_variable
+        if self.key_named:
+            return variable
+        paired = paired_key_variables(self.base_url)
+        if variable in paired:
+            return variable
+        # Release 0.2.0 stored OpenAI's variable unasked, but no key that has no endpoint of its own.
+        if variable and self.key_named is None and own_url(variable) is None:
+            return variable
+        return next(iter(paired), None)
 
 
 def normal_url(url: str) -> str:
@@ -89,48 +107,46 @@ def default_api(url: str) -> Api:
 
 
 def is_anthropic(url: str) -> bool:
-    return _same_url(url, _OWN_URLS["ANTHROPIC_BASE_URL"])
+    return same_url(url, _OWN_URLS["ANTHROPIC_BASE_URL"])
+
+
+def own_url(variable: str) -> str | None:
+    """The endpoint that a NAME_API_KEY belongs to: NAME_BASE_URL, or else OpenAI's or Anthropic's own."""
+    if not variable.endswith("_API_KEY"):
+        return None
+    name = variable.removesuffix("_API_KEY") + "_BASE_URL"
+    return os.environ.get(name, "").strip() or _OWN_URLS.get(name)
 
 
 def paired_key_variables(base_url: str) -> list[str]:
-    """Each NAME_API_KEY whose NAME_BASE_URL is this endpoint. With no URL, OpenAI's and Anthropic's are theirs."""
-    variables = []
-    for name, url in (_OWN_URLS | dict(os.environ)).items():
-        variable = name.removesuffix("_BASE_URL") + "_API_KEY"
-        if name.endswith("_BASE_URL") and os.environ.get(variable) and _same_url(url, base_url):
-            variables.append(variable)
-    return variables
+    """The variables that hold a key which belongs to this endpoint, the providers' own first."""
+    names = [name for name in _OWN_URLS | dict(os.environ) if name.endswith("_BASE_URL")]
+    variables = [name.removesuffix("_BASE_URL") + "_API_KEY" for name in names]
+    return [each for each in variables if os.environ.get(each) and same_url(own_url(each) or "", base_url)]
 
 
 def paired_key_variable(base_url: str) -> str | None:
     return next(iter(paired_key_variables(base_url)), None)
 
 
-def belongs_elsewhere(variable: str, base_url: str) -> bool:
-    """Whether this NAME_API_KEY is paired with another endpoint than this one."""
-    if not variable.endswith("_API_KEY"):
-        return False
-    name = variable.removesuffix("_API_KEY") + "_BASE_URL"
-    own = os.environ.get(name) or _OWN_URLS.get(name)
-    return own is not None and not _same_url(own, base_url)
+def configured_model(
+    base_url: str | None, key_variable: str | None = None, **others: Any
+) -> ModelSettings | None:
+    """The settings that a command or a program asked for. One that is None keeps its default.
 
-
-def command_line_key_variable(base_url: str) -> str | None:
-    """Whoever types a command may use OpenAI's variable anywhere, unless it is paired with another URL."""
-    unpaired = os.environ.get(DEFAULT_KEY_VARIABLE) and not os.environ.get("OPENAI_BASE_URL")
-    return paired_key_variable(base_url) or (DEFAULT_KEY_VARIABLE if unpaired else None)
-
-
-def configured_model(base_url: str | None, model: str | None) -> ModelSettings | None:
-    """The settings that a program asked for. None when neither it nor OPENAI_BASE_URL names an endpoint."""
+    Returns None when neither the caller nor OPENAI_BASE_URL names an endpoint.
+    """
     url = base_url or os.environ.get("OPENAI_BASE_URL")
-    return (
-        ModelSettings(base_url=url, model=model, key_variable=command_line_key_variable(url)) if url else None
-    )
+    if not url:
+        return None
+    access = {"key_variable": key_variable or paired_key_variable(url), "key_named": bool(key_variable)}
+    return ModelSettings.model_validate({"base_url": url} | access | without_nulls(others))
 
 
-def _same_url(one: str, other: str) -> bool:
+def same_url(one: str, other: str) -> bool:
+    """Whether two base URLs are of one endpoint. Anthropic's clients leave out the /v1 that OpenAI's need."""
     try:
-        return normal_url(one).partition("?")[0] == normal_url(other).partition("?")[0]
+        roots = [normal_url(url).partition("?")[0].removesuffix("/v1") for url in (one, other)]
     except RollbookError:
         return False
+    return same_address(*roots)

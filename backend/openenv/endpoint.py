@@ -12,7 +12,7 @@ from rollbook.backend.core.environment import EnvError, Unreachable
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.openenv.frames import MAX_REPLY_BYTES
 from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, tls_context
-from rollbook.backend.system.outbound import check_allowed
+from rollbook.backend.system.outbound import check_allowed, how_to_pair_token
 from rollbook.backend.system.urls import base_url
 from rollbook.db.jsontext import decode, encode
 
@@ -51,7 +51,9 @@ class Endpoint:
         return self.redact(Unreachable(f"Cannot reach {self.url} ({cause}). {advice}"))
 
     def not_an_env_server(self, sign: str) -> EnvError:
-        advice = "Check the scheme, the port and the path. A private Space also needs a token."
+        advice = "Check the scheme, the port and the path."
+        if not self._token and self.host.endswith(".hf.space"):
+            advice += f" A private Space also needs a token, and none was sent. {how_to_pair_token(self.url)}"
         return self.redact(Unreachable(f"{self.url} is not an OpenEnv server: {sign}. {advice}"))
 
     def optional(self, path: str, body: Any = None) -> Any:
@@ -70,7 +72,9 @@ class Endpoint:
         except _NO_ANSWER as error:
             raise self.unreachable(str(error) or type(error).__name__) from None
         if reply.status in (401, 403):
-            advice = "Check the token." if self._token else "If it is private, pass a token."
+            advice = (
+                "Check the token." if self._token else f"No token was sent. {how_to_pair_token(self.url)}"
+            )
             raise Unreachable(f"{self.url} refused access (HTTP {reply.status}). {advice}")
         if reply.status in (429, 502, 503, 504):
             detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"

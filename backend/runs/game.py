@@ -30,7 +30,7 @@ from rollbook.db.facts import fail
 from rollbook.db.packing import Packed
 from rollbook.db.profile import Profile
 from rollbook.db.queries import find_episodes, run_results
-from rollbook.db.records import EnvSpec, Episode, Fault, PolicySpec
+from rollbook.db.records import EnvSpec, Episode, Fault, Json, PolicySpec
 
 NO_REPLAY: Fault = "replay"
 """The fault of a checkpoint that cannot go on. It is kept outside its run."""
@@ -241,6 +241,15 @@ def default_policy(spec: EnvSpec, seat: str) -> str:
     return suggested if suggested in policy_names(spec.name) else "random"
 
 
+def _as_stored(plan: Plan) -> Json:
+    """No client sends a URL's query, which may hold a token."""
+    stored = plan.model_dump()
+    for holder, key in ((stored, "env"), (stored["tasks"] or {}, "tools")):
+        if is_url(holder.get(key, "")):
+            holder[key] = holder[key].partition("?")[0]
+    return stored
+
+
 def submit(db: Database, game: Game) -> int:
     """Store a run for a worker to play."""
     from rollbook.db.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
@@ -254,6 +263,6 @@ def submit(db: Database, game: Game) -> int:
         env=game.spec.name,
         policy=policy,
         seat=game.seat,
-        plan=plan.model_dump(),
+        plan=_as_stored(plan),
         total=plan.total,
     )

@@ -9,7 +9,6 @@ from itertools import chain
 from rollbook.backend.core.wording import plural
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped, Waiter, notify
-from rollbook.backend.llm.settings import paired_key_variable
 from rollbook.backend.runs.duel import HistoryFiles
 from rollbook.backend.runs.game import NO_REPLAY, Game
 from rollbook.backend.runs.plan import Plan
@@ -130,12 +129,7 @@ class Playing(Job[int]):
 
     def _plan(self) -> Plan:
         waits = {} if self._max_wait is None else {"max_wait": self._max_wait}
-        plan = Plan.model_validate(self._run_lease.run.plan | waits)
-        # A run that failed for want of a key goes on with one that has been exported since.
-        for model in (plan.model, plan.tasks and plan.tasks.model):
-            if model and not model.key_variable:
-                model.key_variable = paired_key_variable(model.base_url)
-        return plan
+        return Plan.model_validate(self._run_lease.run.plan | waits)
 
     def _note_seeds(self, evidence: str) -> None:
         if evidence and not self._seeds_noted:

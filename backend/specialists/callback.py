@@ -14,7 +14,7 @@ else:
     BaseCallback = require("stable_baselines3.common.callbacks", "sb3").BaseCallback
 
 _ARGUMENTS = {"min_entries_to_improve": "min_entries", "improve_avg_reward_threshold": "improve_threshold"}
-_ARGUMENTS |= {name: name for name in ("model", "base_url", "tasks", "max_calls")}
+_ARGUMENTS |= {name: name for name in ("model", "base_url", "api_key_env", "timeout", "tasks", "max_calls")}
 
 
 class SpecialistImprovementCallback(BaseCallback):

@@ -6,12 +6,14 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.jobs.job import Job
+from rollbook.backend.llm.advice import for_python, with_arguments
 from rollbook.backend.llm.endpoint import CallBudget
 from rollbook.backend.llm.settings import ModelSettings, configured_model
 from rollbook.backend.policies.llm import LanguageModel
@@ -51,7 +53,7 @@ class Outcome:
 class SpecialistFinetuner:
     """`trial(name, prompt, seed)` returns a reward. By default, the specialist's last environment is played.
 
-    `model` and `base_url` name the proposer. The default trial is played by the specialist's own model.
+    `model`, `base_url` and `api_key_env` name the proposer. The specialist's own model plays the default trial.
     `max_calls` bounds one pass: each request to either model, and each call of `trial`, is one.
     """
 
@@ -62,6 +64,8 @@ class SpecialistFinetuner:
         *,
         model: str | None = None,
         base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float | None = None,
         trial: Trial | None = None,
         tasks: int = 30,
         max_calls: int = 1000,
@@ -73,18 +77,22 @@ class SpecialistFinetuner:
         """What the last pass did with each specialist, and why."""
         self._min_entries, self._threshold, self._trial = max(1, min_entries), improve_threshold, trial
         self._tasks, self._max_calls, self._chance = tasks, max_calls, random.Random(seed)
-        self._settings, self._model_name = configured_model(base_url, model), model
+        self._settings = configured_model(base_url, api_key_env, model=model, timeout=timeout)
+        self._model_name, self._key_variable, self._timeout = model, api_key_env, timeout
 
     def improve_all(self, registry: SpecialistRegistry, memory: SpecialistMemory) -> int:
         """Returns how many specialists got a new prompt. Warns of each that could not be tried."""
         settings = self._settings or registry._model
-        if settings and self._model_name:
-            settings = settings.model_copy(update={"model": self._model_name})
+        if settings:
+            own = without_nulls({"model": self._model_name, "timeout": self._timeout})
+            if self._key_variable:
+                own |= {"key_variable": self._key_variable, "key_named": True}
+            settings = ModelSettings.model_validate(settings.model_dump(exclude_unset=True) | own)
         job = Improving(self, registry, memory, settings)
-        self.outcomes = job.outcomes
         job.run()
+        self.outcomes = [replace(each, reason=with_arguments(each.reason)) for each in job.outcomes]
         if job.error:
-            raise job.error
+            raise for_python(job.error)
         for outcome in self.outcomes:
             logger.log(logging.WARNING if outcome.status == "failed" else logging.INFO, "%s", outcome)
         return sum(outcome.status == "promoted" for outcome in self.outcomes)
@@ -155,10 +163,8 @@ class Improving(Job[Specialist]):
                 f"a trial takes at least {1 + 2 * self._tasks} calls, more than the budget has left"
             )
         trial = self._trial or EnvTrial(self.db, entries, self._given)
-        models: Json = {"proposer": _described(self._proposer), "player": None}
         if isinstance(trial, EnvTrial):
             trial.player.endpoint.call_budget = self._budget
-            models["player"] = _described(trial.player)
         shown = examples(entries)
         prompt = propose(self.db, self._proposer, specialist, shown)
         version = specialists.add_proposal(self.db, specialist, prompt)
@@ -171,9 +177,11 @@ class Improving(Job[Specialist]):
             else:
                 rewards = [self._call(trial, specialist, prompt) for _ in range(self._tasks)]
         except Exception as error:
-            specialists.decide(self.db, specialist, version, "undecided", {"error": describe(error)} | models)
+            specialists.decide(
+                self.db, specialist, version, "undecided", {"error": describe(error)} | self._models(trial)
+            )
             raise RollbookError(f"version {version} is undecided: {describe(error)}") from error
-        evidence = weigh(rewards) | models
+        evidence = weigh(rewards) | self._models(trial)
         status = specialists.decide(
             self.db,
             specialist,
@@ -184,6 +192,10 @@ class Improving(Job[Specialist]):
         if status == "undecided":
             raise RollbookError(f"version {version} won, but the active prompt was changed during its trial")
         return status, f"version {version} {summary(evidence)}"
+
+    def _models(self, trial: Trial | EnvTrial) -> Json:
+        player = _described(trial.player) if isinstance(trial, EnvTrial) else None
+        return {"proposer": _described(self._proposer), "player": player}
 
     def _call(self, trial: Trial, specialist: Specialist, prompt: str) -> tuple[float, float]:
         self._begin_task()
@@ -212,8 +224,8 @@ class Improving(Job[Specialist]):
 
 
 def _described(model: LanguageModel) -> Json:
-    settings = model.endpoint.settings
-    return {"model": model.model, "base_url": settings.base_url, "sampling": settings.sampling}
+    sampling = model.endpoint.sampling_used(model.model)
+    return {"model": model.model, "base_url": model.endpoint.settings.base_url, "sampling": sampling}
 
 
 def _figure(mean: float) -> str:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 
 from rollbook.backend.llm.settings import (
-    DEFAULT_KEY_VARIABLE,
+    DEFAULT_TIMEOUT,
     ModelSettings,
-    belongs_elsewhere,
-    command_line_key_variable,
+    own_url,
     paired_key_variable,
+    same_url,
 )
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.db.errors import RollbookError
@@ -29,37 +29,26 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
     planned = plan.get("model") or {}
     if planned.get("base_url") != url:
         planned = {}
-    if "timeout" in planned:
-        fields["timeout"] = planned["timeout"]
-    variable = _key_variable(url, planned.get("key_variable"), given)
-    return LanguageModel(model, ModelSettings(**fields, sampling=sampling, key_variable=variable))
+    # What the caller says of this very endpoint is newer than what the run said.
+    here = [settings for settings in given if same_url(settings.base_url, url)]
+    timeouts = [settings.timeout for settings in given if "timeout" in settings.model_fields_set]
+    fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_TIMEOUT)
+    return LanguageModel(model, ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling))
 
 
-def _key_variable(url: str, planned: str | None, given: Sequence[ModelSettings]) -> str | None:
-    """Only a key that the run, the caller or the variables pair with this very endpoint."""
-    if planned and os.environ.get(planned) and _still_for(planned, url, given):
-        return planned
-    for settings in given:
-        if settings.base_url == url and settings.key_variable:
-            return settings.key_variable
-    if paired := paired_key_variable(url):
-        return paired
-    # A command records OpenAI's variable whenever it is set, also for an endpoint that needs no key.
-    if planned and planned != DEFAULT_KEY_VARIABLE:
-        trouble = "now belongs to another endpoint" if os.environ.get(planned) else "is not set"
-        raise RollbookError(
-            f"it played at {url} with the key in {planned}, which {trouble}. Export that endpoint's key there"
-        )
-    return None
-
-
-def _still_for(variable: str, url: str, given: Sequence[ModelSettings]) -> bool:
-    """The variable may have been given to another endpoint since the run."""
-    if not belongs_elsewhere(variable, url):
-        return True
-    # A command may send OpenAI's variable to other endpoints, and the dashboard may not. A caller that
-    # does so itself shows which this is.
-    return variable == command_line_key_variable(url) and any(
-        settings.key_variable == variable and belongs_elsewhere(variable, settings.base_url)
-        for settings in given
-    )
+def _key_fields(url: str, planned: Json, here: Sequence[ModelSettings]) -> Json:
+    """Only a key that the caller or the run named for this endpoint, or that is paired with it."""
+    for settings in here:
+        if settings.key_named:
+            return {"key_variable": settings.key_variable, "key_named": True}
+    variable, is_named = planned.get("key_variable"), planned.get("key_named")
+    if variable and not os.environ.get(variable):
+        # Release 0.2.0 stored OpenAI's variable also for an endpoint that needs no key.
+        was_needed = is_named is not None or own_url(variable) is None
+        if was_needed and not paired_key_variable(url):
+            raise RollbookError(
+                f"it played at {url} with the key in {variable}, which is not set. "
+                "Export that endpoint's key there"
+            )
+        return {}
+    return {"key_variable": variable, "key_named": is_named}

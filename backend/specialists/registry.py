@@ -17,6 +17,7 @@ class SpecialistRegistry:
     """Every call reads the database, so all processes see a new prompt at once. It can be pickled.
 
     `model` and `base_url` say who plays the specialists and, by default, who rewrites their prompts.
+    `api_key_env` names the variable with that endpoint's key.
     """
 
     def __init__(
@@ -25,9 +26,13 @@ class SpecialistRegistry:
         *,
         model: str | None = None,
         base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float | None = None,
     ) -> None:
         self._db = Database(db)
-        self._model: ModelSettings | None = configured_model(base_url, model)
+        self._model: ModelSettings | None = configured_model(
+            base_url, api_key_env, model=model, timeout=timeout
+        )
 
     def add(self, name: str, prompt: str, *, role: str = "", description: str = "") -> Specialist:
         """One that exists is left as it is, so a script that starts again keeps its improved prompts."""

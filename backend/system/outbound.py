@@ -9,11 +9,12 @@ from urllib.parse import unquote
 
 from rollbook.backend.core.environment import Unreachable
 from rollbook.backend.system import token
-from rollbook.backend.system.urls import base_url
+from rollbook.backend.system.urls import base_url, same_address
 from rollbook.db.errors import RollbookError
 
 ALLOWED = "ROLLBOOK_ALLOWED_URLS"
 ENV_TOKEN = "ROLLBOOK_ENV_TOKEN"
+ENV_URL = "ROLLBOOK_ENV_URL"
 _SHARED = "_ROLLBOOK_SHARED"
 _BUILT_IN = "_ROLLBOOK_BUILT_IN_URL"
 
@@ -42,14 +43,32 @@ def check_allowed(url: str) -> None:
 
 
 def env_token(url: str) -> str | None:
-    return os.environ.get(token.VARIABLE if _is_built_in(url) else ENV_TOKEN) or None
+    """The token that belongs to this env server, if any does."""
+    if _is_built_in(url):
+        return os.environ.get(token.VARIABLE) or None
+    given = os.environ.get(ENV_TOKEN)
+    if given and any(same_address(base_url(url), paired) for paired in _urls_in(ENV_URL)):
+        return given
+    return None
+
+
+def how_to_pair_token(url: str) -> str:
+    """Advice for a server that was sent no token."""
+    return (
+        f"Commands and pages send {ENV_TOKEN} only to the URL in {ENV_URL}. "
+        f"Export both, with {ENV_URL}={url}. In Python, pass a token to the client."
+    )
 
 
 def listed() -> list[str]:
+    return _urls_in(ALLOWED)
+
+
+def _urls_in(variable: str) -> list[str]:
     try:
-        return [base_url(entry) for entry in os.environ.get(ALLOWED, "").replace(",", " ").split()]
+        return [base_url(entry) for entry in os.environ.get(variable, "").replace(",", " ").split()]
     except Unreachable as error:
-        raise RollbookError(f"An entry of {ALLOWED} cannot be used. {error}") from None
+        raise RollbookError(f"An entry of {variable} cannot be used. {error}") from None
 
 
 def _is_built_in(url: str) -> bool:

@@ -6,6 +6,7 @@ from urllib.parse import SplitResult, urlsplit
 from rollbook.backend.core.environment import Unreachable
 
 _SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
+_PORTS = {"http": 80, "https": 443}
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _EXAMPLE = "Write it like http://localhost:8000 or https://huggingface.co/spaces/OWNER/NAME."
 
@@ -17,6 +18,15 @@ def base_url(url: str) -> str:
         return _space_url(parts.path)
     path = parts.path.rstrip("/").removesuffix("/ws").rstrip("/")
     return f"{_SCHEMES[parts.scheme]}://{parts.netloc.lower()}{path}"
+
+
+def same_address(one: str, other: str) -> bool:
+    """Whether two valid http or https URLs have the same scheme, host, port and path."""
+    first, second = (
+        (parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme], parts.path)
+        for parts in map(urlsplit, (one, other))
+    )
+    return first == second
 
 
 def _split(url: str) -> SplitResult:

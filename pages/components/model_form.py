@@ -59,7 +59,7 @@ def choose() -> ChosenModel | None:
     st.session_state["last-endpoint"] = {
         name: visit.values[name] for name in ("endpoint", "api", "key") if name in visit.values
     }
-    models, trouble = _models(settings.base_url, settings.api, settings.key_variable)
+    models, trouble = _models(settings.base_url, settings.api, settings.key_variable, settings.key_named)
     with second:
         name = inputs.optional_choice(
             "Model",
@@ -88,6 +88,8 @@ def _choose_access(settings: ModelSettings) -> None:
         variables = [*paired_key_variables(settings.base_url), _NO_KEY]
         variable = inputs.choice("Key", "key", variables, help=_KEY_HELP)
         settings.key_variable = None if variable == _NO_KEY else variable
+        # Only to turn a key down is a choice. A key that is taken is sent for as long as it stays paired.
+        settings.key_named = variable == _NO_KEY and len(variables) > 1
 
 
 def _choose_sampling() -> Json:
@@ -120,16 +122,18 @@ def _choose_limits(settings: ModelSettings) -> None:
         about = "Further tries after an unreadable reply."
         settings.retries = inputs.whole("Retries", "retries", settings.retries, 0, MOST_RETRIES, help=about)
     with third:
-        about = "A request with no answer by then is sent again."
+        about = "A request with no answer by then is sent once more. Each try may be charged for."
         settings.timeout = inputs.whole(
             "Timeout (s)", "timeout", int(settings.timeout), 1, 86_400, help=about
         )
 
 
 @st.cache_data(ttl=15, show_spinner="Listing the models", max_entries=20)
-def _models(url: str, api: Api, key_variable: str | None) -> tuple[list[str], str]:
+def _models(url: str, api: Api, key_variable: str | None, key_named: bool | None) -> tuple[list[str], str]:
     try:
-        settings = ModelSettings(base_url=url, api=api, key_variable=key_variable, timeout=15)
+        settings = ModelSettings(
+            base_url=url, api=api, key_variable=key_variable, key_named=key_named, timeout=15
+        )
         return ChatEndpoint(settings).list_models(), ""
     except RollbookError as error:
         return [], str(error)

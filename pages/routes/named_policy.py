@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from rollbook.backend.llm.settings import ModelSettings, paired_key_variable
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.registry import policy_names
 from rollbook.db.errors import RollbookError
 
@@ -22,5 +22,4 @@ class NamedPolicy(BaseModel):
             return self.policy, None
         if not self.model.strip() or not self.endpoint.strip():
             raise RollbookError("Give the model's endpoint and its name.")
-        settings = ModelSettings(base_url=self.endpoint, key_variable=paired_key_variable(self.endpoint))
-        return f"llm:{self.model.strip()}", settings
+        return f"llm:{self.model.strip()}", ModelSettings(base_url=self.endpoint)

@@ -98,6 +98,6 @@ class Proxy:
 
     def _is_ours(self, name: str, value: str) -> bool:
         """A browser sends the dashboard's cookie to every port."""
-        if name in _TOKEN_HEADERS and self._is_token(value):
+        if self._is_token(value):
             return True
         return name.startswith("x-rollbook-") or (name == "cookie" and "rollbook_" in value)

@@ -162,7 +162,9 @@ def test_the_budget_stops_a_run_and_a_resume_pays_for_no_step_twice(db):
 def test_a_key_is_sent_but_never_stored_or_printed_even_when_echoed(tmp_path):
     with scripted_model(f"{KEY} {STICK}", (401, {"error": f"bad key {KEY}"})) as model:
         arguments = ["run", "blackjack", "--policy", "llm:tiny", "--base-url", model.url]
-        done = rollbook(tmp_path, *arguments, env={"OPENAI_API_KEY": KEY}, code=1)
+        done = rollbook(
+            tmp_path, *arguments, env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": model.url}, code=1
+        )
     assert model.keys == [f"Bearer {KEY}"] * 2
     assert "Check the key in OPENAI_API_KEY" in done.stderr
     assert KEY not in done.stdout + done.stderr + rollbook(tmp_path, "show", 1, "--json").stdout

@@ -162,7 +162,7 @@ def test_the_specialists_own_model_plays_the_trial_and_the_evidence_names_both(d
     monkeypatch.setenv("OWN_KEY", "own-secret")
     monkeypatch.setenv("OPENAI_API_KEY", "other-secret")
     registry, memory = played_at(db, own, key_variable="OWN_KEY", sampling={"temperature": 0.3}, retries=1)
-    proposing(other).improve_all(registry, memory)
+    proposing(other, api_key_env="OPENAI_API_KEY").improve_all(registry, memory)
     assert ([request["model"] for request in other.requests], other.keys) == (
         ["vast"],
         ["Bearer other-secret"],

@@ -1,0 +1,52 @@
+"""What may change in a stored plan before a resume: how its models are reached, and not what is played."""
+
+from rollbook.backend.llm.settings import same_url
+from rollbook.backend.runs.plan import Plan
+from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
+from rollbook.db.records import Json
+from rollbook.db.runs import get_run, replace_plan
+
+
+def amend(
+    db: Database,
+    run_id: int,
+    key_variable: str | None,
+    grader_key_variable: str | None,
+    timeout: float | None,
+) -> None:
+    """Stores the changes that are given, so that they hold for later resumes and replays too."""
+    run = get_run(db, run_id)
+    if run.kind != "play" or not (key_variable or grader_key_variable or timeout is not None):
+        return
+    plan = run.plan
+    player, grader = _models(plan)
+    if key_variable:
+        own = player or grader
+        if not own:
+            raise RollbookError(f"Run {run_id} calls no model, so it takes no key.")
+        for model in filter(None, (player, grader)):
+            if same_url(model["base_url"], own["base_url"]):
+                model.update(key_variable=key_variable, key_named=True)
+    if grader_key_variable:
+        if not grader:
+            raise RollbookError(f"No model grades run {run_id}, so it takes no grader's key.")
+        grader.update(key_variable=grader_key_variable, key_named=True)
+    if timeout is not None:
+        for holder in filter(None, (plan, player, grader)):
+            holder["timeout"] = timeout
+    Plan.model_validate(plan)
+    replace_plan(db, run_id, plan)
+
+
+def is_about_a_separate_grader(message: str, plan: Json) -> bool:
+    """Whether a run's fault is that of a grader's endpoint, which is not also its player's."""
+    player, grader = _models(plan)
+    if not (player and grader) or same_url(player["base_url"], grader["base_url"]):
+        return False
+    return message.startswith(f"{grader['base_url']} ")
+
+
+def _models(plan: Json) -> tuple[Json | None, Json | None]:
+    """The settings of the model that plays, and of the one that grades."""
+    return plan.get("model"), (plan.get("tasks") or {}).get("model")
