@@ -1,5 +1,7 @@
 """`rollbook import`."""
 
+import glob
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +13,9 @@ from rollbook.db.errors import RollbookError
 
 
 def import_files(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or archives.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Files, folders, archives or patterns.")
+    ],
     format: Annotated[str | None, typer.Option(help="[default: detected from the content]")] = None,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Take the good records, and list the rest.")
@@ -37,7 +41,7 @@ def import_files(
 
     failed, fields = False, field_pairs(field or [])
     with open_db(db) as database:
-        for path in paths:
+        for path in _expanded(paths):
             try:
                 job = Importing(database, name)
                 scan = Scan(
@@ -67,3 +71,12 @@ def import_files(
             failed |= bool(summary.bad) and not (summary.run or summary.known)
     if failed:
         raise typer.Exit(1)
+
+
+def _expanded(paths: list[Path]) -> list[Path]:
+    """Expands `~` and patterns, which the shells of Windows leave to the program. A file's own name comes first."""
+    found = []
+    for path in paths:
+        matches = [] if os.path.exists(path) else glob.glob(os.path.expanduser(path), recursive=True)
+        found += sorted(map(Path, matches)) or [path]
+    return found

@@ -115,7 +115,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="rollbook")
+        # On Windows, Typer would put variables and file names into any argument, such as a key into a prompt.
+        app(prog_name="rollbook", windows_expand_args=False)
     except (RollbookError, ValidationError) as error:
         warn(f"Error: {describe(error)}")
         sys.exit(2 if isinstance(error, ValidationError) else 1)
