@@ -21,6 +21,7 @@ IsColumn = Callable[[str], bool]
 _SAMPLE_ROWS, _TITLE_ROWS = 100, 20
 _NO_DELIMITER = "\x1f"  # In a table of one column, commas are text.
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*[\r\n]', re.IGNORECASE)
+_QUOTE_AFTER_SPACE = re.compile(' +"')
 _NOT_A_NAME = re.compile(r"[\x00-\x08]|\w\w[.!]$|^# |[{}]|(?:\S+\s+){8}")
 
 
@@ -29,6 +30,8 @@ class Layout:
     delimiter: str
     header: list[str]
     lines_above_rows: int
+    spaced: list[bool]
+    """For each column, whether spaces come before its name. Only then are those before its cells skipped."""
 
 
 @dataclass(slots=True)
@@ -55,8 +58,24 @@ def find_layout(sample: str, is_column: IsColumn | None = None) -> Layout | None
         named = [(row, each) for each, rows in samples.items() if (row := _named(rows, is_column, fitted))]
         if named:
             row, delimiter = max(named, key=lambda found: len(found[0].cells))
-            return Layout(delimiter if len(row.cells) > 1 else _NO_DELIMITER, row.cells, row.last_line)
-    return Layout(best[1], best[0][1].cells, best[0][1].last_line) if best else None
+            return _layout(sample, delimiter if len(row.cells) > 1 else _NO_DELIMITER, row)
+    return _layout(sample, best[1], best[0][1]) if best else None
+
+
+def _layout(sample: str, delimiter: str, header: _Row) -> Layout:
+    lines = list(itertools.islice(io.StringIO(sample, newline=""), header.line - 1, header.last_line))
+    written = _as_written(lines, delimiter, header.cells)
+    if written is None:
+        spaced = [lines[0].startswith(" ")] + [True] * (len(header.cells) - 1)
+    else:
+        spaced = [whole != cell for whole, cell in zip(written, header.cells, strict=True)]
+    return Layout(delimiter, header.cells, header.last_line, spaced)
+
+
+def _as_written(lines: list[str], delimiter: str, cells: list[str]) -> list[str] | None:
+    """Reads a row again with its spaces. Returns None if a quote after a space makes it other cells."""
+    rows = list(csv.reader(lines, delimiter=delimiter))
+    return rows[0] if len(rows) == 1 and len(rows[0]) == len(cells) else None
 
 
 def _first_rows(rows: Iterator[_Row]) -> list[_Row]:
@@ -96,9 +115,8 @@ def table_records(head: str, rest: TextIO, layout: Layout, name: str) -> Iterato
     every = itertools.chain(io.StringIO(head + next_line(), newline=""), iter(next_line, ""))
     lines = itertools.islice(every, layout.lines_above_rows, None)
     names = _names(layout.header, f"{name}, line {layout.lines_above_rows}")
-    yield from _records(
-        _rows(lines, layout.delimiter, layout.lines_above_rows + 1), layout.header, names, "line"
-    )
+    rows = _rows(lines, layout.delimiter, layout.lines_above_rows + 1, layout.spaced)
+    yield from _records(rows, layout.header, names, "line")
 
 
 def sheet_records(
@@ -139,6 +157,8 @@ def _records(
             yield Broken(place, row.fault, row.unfinished)
         elif count != len(names):
             cause = f"the header has {len(names)} cells and this row has {count}."
+            if any(_QUOTE_AFTER_SPACE.match(cell) for cell in row.cells):
+                cause += " Remove the space before a cell's opening quote."
             yield Broken(place, cause, row.unfinished and count < len(names))
         elif UNDECODED.search("".join(row.cells)):
             yield Broken(place, NOT_UTF8_RECORD)
@@ -168,8 +188,14 @@ def _is_empty(row: _Row) -> bool:
     return not row.fault and not "".join(row.cells).strip()
 
 
-def _rows(lines: Iterator[str], delimiter: str, number: int) -> Iterator[_Row]:
-    """Rows with their lines. After a stray quote, the lines that it swallowed are read again, once."""
+def _rows(
+    lines: Iterator[str], delimiter: str, number: int, spaced: list[bool] | None = None
+) -> Iterator[_Row]:
+    """Rows with their lines. After a stray quote, the lines that it swallowed are read again, once.
+
+    Without `spaced`, the spaces before every cell are skipped, as they are while the header is looked for.
+    """
+    skips = spaced is None or any(spaced)
     again: deque[str] = deque()
     taken: list[str] = []
     size = 0
@@ -186,7 +212,9 @@ def _rows(lines: Iterator[str], delimiter: str, number: int) -> Iterator[_Row]:
     while True:
         is_retry = bool(again)
         with suppress(csv.Error):
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True):
+            for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=skips):
+                if spaced and skips and len(cells) == len(spaced):
+                    cells = _with_own_spaces(cells, taken, delimiter, spaced)
                 yield _Row(number, number + len(taken) - 1, cells, "", not taken[-1].endswith(("\n", "\r")))
                 number, size, is_retry = number + len(taken), 0, bool(again)
                 taken.clear()
@@ -206,3 +234,9 @@ def _rows(lines: Iterator[str], delimiter: str, number: int) -> Iterator[_Row]:
             yield _Row(number, number, [], fault, unfinished)
         number, size = number + len(taken), 0
         taken.clear()
+
+
+def _with_own_spaces(cells: list[str], lines: list[str], delimiter: str, spaced: list[bool]) -> list[str]:
+    """Gives the columns that are not `spaced` their spaces back, since Python skips them in all or in none."""
+    written = _as_written(lines, delimiter, cells) or cells
+    return [cell if skipped else whole for cell, whole, skipped in zip(cells, written, spaced, strict=True)]
