@@ -18,6 +18,7 @@ from rollbook.db.space import temporary_file
 from rollbook.db.sql import HIDDEN, LISTED, insert_rows
 
 IMPORTED = "import"
+_ASKED_AT_ONCE = 500
 _LINK = "UPDATE episode SET parent = ?, family = (SELECT family FROM episode WHERE id = ?) WHERE id = ?"
 
 
@@ -132,9 +133,13 @@ def _rooted(links: dict[int, Any]) -> Iterator[tuple[int, int, int]]:
 
 
 def already_imported(db: Database, fingerprints: Sequence[bytes]) -> set[bytes]:
-    sql = f"SELECT fingerprint FROM imported WHERE fingerprint IN ({', '.join('?' * len(fingerprints))})"
+    known: set[bytes] = set()
     with db.read() as connection:
-        return set(connection.exec_driver_sql(sql, tuple(fingerprints)).scalars())
+        for start in range(0, len(fingerprints), _ASKED_AT_ONCE):
+            some = tuple(fingerprints[start : start + _ASKED_AT_ONCE])
+            sql = f"SELECT fingerprint FROM imported WHERE fingerprint IN ({', '.join('?' * len(some))})"
+            known.update(connection.exec_driver_sql(sql, some).scalars())
+    return known
 
 
 def _queue_for_rating(connection: Connection, run_id: int) -> None:

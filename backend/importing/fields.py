@@ -22,13 +22,13 @@ class Fields:
 
     def __init__(self, given: Mapping[str, str] | None = None, policy_name: str | None = None) -> None:
         self.paths = {role.strip().lower(): path.strip() for role, path in (given or {}).items()}
-        self._policy_name = (policy_name or "").strip()
+        self.policy_name = (policy_name or "").strip()
         for role, path in self.paths.items():
             if role not in ROLES:
                 raise RollbookError(f"'{role}' is not a field's name. Use one of: {', '.join(ROLES)}.")
             if not path or (path == NONE and role in (*CONVERSATION, "system", "task")):
                 raise RollbookError(f"Name the column that holds the {role}, as in --field {role}=COLUMN.")
-        if self._policy_name and "policy" in self.paths:
+        if self.policy_name and "policy" in self.paths:
             raise RollbookError("Give either a policy's name or the field that holds it, and not both.")
         self.conversation = {role: path for role, path in self.paths.items() if role in CONVERSATION}
         self._others = {role: path for role, path in self.paths.items() if role not in CONVERSATION}
@@ -36,12 +36,9 @@ class Fields:
         """The paths that no record has had so far."""
 
     def apply(self, record: Json, found: ReadResult) -> None:
-        if self.conversation or self._policy_name:
-            # Another column's answers, or another policy's, are other episodes.
-            found.content = [found.content, self.conversation, self._policy_name]
         for at, episode in enumerate(found.episodes):
-            if self._policy_name:
-                episode.policy_spec = episode.policy_spec.model_copy(update={"name": self._policy_name[:200]})
+            if self.policy_name:
+                episode.policy_spec = episode.policy_spec.model_copy(update={"name": self.policy_name[:200]})
             for role, path in self._others.items():
                 if role in ("task", "policy") or not episode.branch:
                     self._set(role, path, self._value(record, episode, path), found, at)

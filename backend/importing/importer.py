@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import closing
-from typing import cast
+from typing import NamedTuple, cast
 
 from rollbook.backend.formats.reader import ReadResult
+from rollbook.backend.importing.namings import Alias
 from rollbook.backend.importing.scan import Scan
 from rollbook.backend.importing.summary import Summary
 from rollbook.backend.importing.writer import BatchWriter, NewRecord
@@ -115,30 +116,50 @@ def import_records(db: Database, scan: Scan, name: str | None = None) -> Summary
     return scan.summary
 
 
+class _Candidate(NamedTuple):
+    record: NewRecord
+    aliases: dict[bytes, Alias]
+    """By the fingerprint that the record would have under each."""
+
+
 def _new_records(db: Database, scan: Scan) -> Iterator[list[NewRecord]]:
     summary = scan.summary
     with closing(Scratch()) as seen:
         for batch in _batches(scan, seen):
-            known = already_imported(db, [record.fingerprint for record in batch])
-            new = [r for r in batch if r.fingerprint not in known and seen.remember(r.fingerprint) is None]
+            wanted = [each for record, aliases in batch for each in (record.fingerprint, *aliases)]
+            known = already_imported(db, wanted)
+            unknown = [candidate.record for candidate in batch if not _is_known(candidate, known)]
+            new = [record for record in unknown if seen.remember(record.fingerprint) is None]
             summary.known += len(batch) - len(new)
             for record in new:
                 summary.count(record.found, record.place)
             yield new
 
 
-def _batches(scan: Scan, seen: Scratch) -> Iterator[list[NewRecord]]:
+def _is_known(candidate: _Candidate, known: set[bytes]) -> bool:
+    if candidate.record.fingerprint in known:
+        return True
+    return any(alias.holds() for fingerprint, alias in candidate.aliases.items() if fingerprint in known)
+
+
+def _batches(scan: Scan, seen: Scratch) -> Iterator[list[_Candidate]]:
     batch, size = [], 0
     for number, records in enumerate(scan.files()):
-        for found, place in records:
+        for found, place, aliases in records:
             content = canonical(found.content)
-            key = hashlib.blake2b(content, digest_size=14).digest()
+            key = _key(content)
             # Repeats are counted within a file, so the overlap of two checkpoints counts once.
-            repeat = seen.count(b"%d:%s" % (number, key))
+            repeat = b"%x" % seen.count(b"%d:%s" % (number, key))
             found.content = None
-            batch.append(NewRecord(key + b"%x" % repeat, found, place))
-            if len(batch) >= BATCH_RECORDS or (size := size + len(content)) > BATCH_BYTES:
+            others = {_key(canonical(alias.content)) + repeat: alias for alias in aliases}
+            batch.append(_Candidate(NewRecord(key + repeat, found, place), others))
+            size += len(content)
+            if len(batch) >= BATCH_RECORDS or size > BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
     if batch:
         yield batch
+
+
+def _key(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=14).digest()

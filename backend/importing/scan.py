@@ -1,7 +1,7 @@
 """From paths to records: detects each file's format, and turns every fault into a message with its place."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
@@ -15,6 +15,7 @@ from rollbook.backend.formats.registry import FIRST_READERS, READERS
 from rollbook.backend.formats.shapes.images import load_images
 from rollbook.backend.formats.table import Table
 from rollbook.backend.importing.fields import Fields
+from rollbook.backend.importing.namings import Alias, Namings
 from rollbook.backend.importing.summary import LISTED, Summary
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.results import NOT_UTF8_RECORD, Broken, Document, UnknownContent
@@ -52,6 +53,7 @@ class Found(NamedTuple):
     result: ReadResult
     place: str
     """Its file and line."""
+    aliases: list[Alias]
 
 
 class Scan:
@@ -72,10 +74,9 @@ class Scan:
         self._target, self._given_name, self._skip_bad, self._on_bytes = target, name, skip_bad, on_bytes
         self._cut_off = False
         self._forced = _ALIASES.get(format, format) if format else None
-        self._readers: dict[str, Reader] = {
-            n: READERS.load(n)() for n in ([self._forced] if self._forced else READERS.names())
-        }
+        self._readers = {self._forced: READERS.load(self._forced)()} if self._forced else self._every_reader
         self._fields, self._encoding = Fields(fields, policy_name), checked_encoding(encoding)
+        self._namings = Namings(self._fields.conversation, self._fields.policy_name, self._detected_reader)
         if self._fields.conversation:
             if self._forced not in (None, "table"):
                 raise RollbookError("Name either a format, or the fields that hold the conversation.")
@@ -83,6 +84,10 @@ class Scan:
         self._images: set[str] = set()
         self.first_record: Json = {}
         """Once it has been read."""
+
+    @cached_property
+    def _every_reader(self) -> dict[str, Reader]:
+        return {name: READERS.load(name)() for name in READERS.names()}
 
     def files(self) -> Iterator[Iterator[Found]]:
         """The records of each file. Read one file's to the end before asking for the next."""
@@ -219,11 +224,12 @@ class Scan:
         return next(filter(None, map(self._format_of, values)), None)
 
     def _format_of(self, record: Json) -> str | None:
-        fitting = [name for name, reader in self._readers.items() if reader.fits(record)]
-        if len(fitting) > 1 and FIRST_READERS.isdisjoint(fitting):
-            # A plug-in keeps the files that it read before Rollbook could.
-            fitting.sort(key=lambda name: type(self._readers[name]).__module__.startswith("rollbook."))
-        return fitting[0] if fitting else None
+        return _first_fitting(self._readers, record)
+
+    def _detected_reader(self, record: Json) -> Reader | None:
+        """Returns the reader that a record would have if no format or field were named."""
+        name = _first_fitting(self._every_reader, record)
+        return self._every_reader[name] if name else None
 
     def _refuse(self, source: Source, first: list[Document | Broken]) -> None:
         if first and isinstance(first[0], Broken) and not self._only_repeats(source):
@@ -251,7 +257,9 @@ class Scan:
                 self.summary.passed_over[item.passed_over] += 1
             else:
                 self._note_bad_rewards(source, place, item.bad_rewards)
-                yield Found(item, _where(source, place))
+                aliases = self._namings.aliases(record, item, reader, source)
+                item.content = self._namings.content(item.content)
+                yield Found(item, _where(source, place), aliases)
 
     def _complete(self, reader: Reader, record: Json, source: Source, found: ReadResult) -> None:
         self._fields.apply(record, found)
@@ -279,6 +287,14 @@ class Scan:
         self._cut_off |= cut_off
         if len(self.summary.faults) < LISTED:
             self.summary.faults.append(fault)
+
+
+def _first_fitting(readers: dict[str, Reader], record: Json) -> str | None:
+    fitting = [name for name, reader in readers.items() if reader.fits(record)]
+    if len(fitting) > 1 and FIRST_READERS.isdisjoint(fitting):
+        # A plug-in keeps the files that it read before Rollbook could.
+        fitting.sort(key=lambda name: type(readers[name]).__module__.startswith("rollbook."))
+    return fitting[0] if fitting else None
 
 
 def _attempt(read: _Read, complete: Callable[[ReadResult], None]) -> Iterator[ReadResult | BadRecord]:

@@ -59,7 +59,7 @@ def _scanned(record):
     scan = Scan(io.BytesIO("".join(json.dumps(line) + "\n" for line in lines).encode()), "log.jsonl")
     results = [found for records in scan.files() for found in records]
     for found in results:
-        scan.summary.count(*found)
+        scan.summary.count(found.result, found.place)
     return scan.summary, [episode for found in results for episode in found.result.episodes]
 
 

@@ -207,7 +207,7 @@ def test_a_tag_in_a_code_fence_stays_text(db):
 def test_a_broken_tag_stays_text_and_is_named(db, text, is_broken):
     summary = take(db, {"messages": [user("How?"), said(text)]})
     assert ["its text stays in the answer" in what for what in summary.unread] == [True] * is_broken
-    assert rows_of(db)[0]["messages"][1] == said(text)
+    assert rows_of(db, allow_incomplete=is_broken)[0]["messages"][1] == said(text)
 
 
 def test_task_ids_keep_a_task_on_one_side_of_a_split(db, tmp_path):
