@@ -3,14 +3,24 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+MAX_NESTING = 200
+"""For whatever comes in: a file's record, an observation, or what a program adds. It is the parser's own limit."""
+_OWN_LEVELS = 40
+"""Room for the levels that an episode puts around such a value. The encoder gives up at 255 in all."""
 _spaced = json.JSONEncoder(ensure_ascii=False).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class TooDeep(ValueError):
+    def __str__(self) -> str:
+        return f"the JSON is nested more than {MAX_NESTING} levels deep"
 
 
 def scrub(text: str) -> str:
@@ -44,8 +54,22 @@ def encode(value: Any, *, strict: bool = False) -> bytes:
     try:
         return to_json(value, inf_nan_mode="null" if strict else "constants", fallback=_from_numpy)
     except (PydanticSerializationError, UnicodeEncodeError):
-        clean = map_strings(value, scrub)
-        return to_json(clean, inf_nan_mode="null" if strict else "constants", fallback=_from_numpy)
+        with _naming_depth():
+            clean = map_strings(value, scrub)
+            return to_json(clean, inf_nan_mode="null" if strict else "constants", fallback=_from_numpy)
+
+
+@contextmanager
+def _naming_depth() -> Iterator[None]:
+    """Raises `TooDeep` for each of the ways in which Python and pydantic say so."""
+    try:
+        yield
+    except RecursionError:
+        raise TooDeep from None
+    except (ValueError, PydanticSerializationError) as error:
+        if "recursion limit" in str(error) or "depth exceeded" in str(error):
+            raise TooDeep from None
+        raise
 
 
 def decode(data: str | bytes) -> Any:
@@ -53,10 +77,8 @@ def decode(data: str | bytes) -> Any:
     try:
         return from_json(data)
     except (ValueError, TypeError):
-        try:
+        with _naming_depth():
             return from_json(encode(json.loads(data)))
-        except (RecursionError, PydanticSerializationError):
-            raise ValueError("the JSON is nested too deeply") from None
 
 
 def decode_own(data: str | bytes) -> Any:
@@ -65,6 +87,21 @@ def decode_own(data: str | bytes) -> Any:
         return from_json(data)
     except ValueError:
         return json.loads(data)
+
+
+def decode_episode(data: str) -> Any:
+    """Parse an exported episode, whose values may each be as deep as `decode` takes. Raises ValueError."""
+    with suppress(TooDeep):
+        return decode(data)
+    with _naming_depth():
+        fields = json.loads(data)
+    level = [fields]
+    for _ in range(MAX_NESTING + _OWN_LEVELS):
+        holders = [each for each in level if isinstance(each, dict | list)]
+        level = [item for each in holders for item in (each.values() if isinstance(each, dict) else each)]
+    if level:
+        raise TooDeep
+    return fields
 
 
 def as_text(value: Any) -> str:
@@ -82,14 +119,14 @@ def json_line(value: Any) -> bytes:
 
 
 def snapshot(value: Any) -> Any:
-    """A copy in plain JSON types, safe from later changes to the original."""
-    return from_json(encode(value))
+    """A copy in plain JSON types, safe from later changes to the original. Raises `TooDeep`."""
+    return decode(encode(value))
 
 
 def sized_snapshot(value: Any) -> tuple[Any, int]:
     """The same, with its size in bytes as JSON."""
     data = encode(value)
-    return from_json(data), len(data)
+    return decode(data), len(data)
 
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode

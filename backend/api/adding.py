@@ -13,6 +13,7 @@ from rollbook.backend.formats.registry import READERS
 from rollbook.backend.formats.shapes.images import load_images
 from rollbook.backend.formats.trajectory import TrajectoryEpisode, as_episode
 from rollbook.db.errors import RollbookError, describe
+from rollbook.db.jsontext import TooDeep, decode, snapshot
 from rollbook.db.records import Episode
 
 _FORMATS = ("responses", "gemini", "api-calls", "sharegpt", "prompt-completion", "messages")
@@ -51,12 +52,16 @@ def _text_keys(item: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _episodes_of(item: object, place: str) -> list[Episode]:
-    if isinstance(item, Episode):
-        return [item]
-    if isinstance(item, TrajectoryEpisode):
-        return [as_episode(item)]
     try:
+        if isinstance(item, Episode | TrajectoryEpisode):
+            episode = item if isinstance(item, Episode) else as_episode(item)
+            snapshot(episode)  # Holds it to the limit of a record.
+            return [episode]
         return _read(_plain(item)).episodes
+    except TooDeep as fault:
+        raise RollbookError(
+            f"Cannot add {place or 'this: '}{fault}. Flatten it. Nothing was stored."
+        ) from None
     except (BadRecord, ValidationError) as fault:
         cause = describe(fault) if isinstance(fault, ValidationError) else str(fault)
         raise RollbookError(f"Cannot add {place or 'this: '}{cause.rstrip('.')}. {_WANTED}") from None
@@ -64,9 +69,12 @@ def _episodes_of(item: object, place: str) -> list[Episode]:
 
 def _plain(item: object) -> Any:
     try:
-        return json.loads(json.dumps(item, default=_dumped))
-    except (TypeError, ValueError, RecursionError) as error:
+        text = json.dumps(item, default=_dumped)
+    except RecursionError:
+        raise TooDeep from None
+    except (TypeError, ValueError) as error:
         raise BadRecord(f"it cannot be written as JSON ({error})") from None
+    return decode(text)
 
 
 def _dumped(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """`rollbook`: whole episodes, with everything that reviewers said about them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,7 +12,7 @@ from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, need,
 from rollbook.backend.formats.shapes.values import parsed
 from rollbook.db.errors import describe
 from rollbook.db.facts import FACTS, facts_in_meta
-from rollbook.db.jsontext import decode_own, encode
+from rollbook.db.jsontext import decode_episode, decode_own, encode
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, PolicySpec
 
 VERSIONS = (1, 2)
@@ -109,7 +110,7 @@ class ArchiveReader(Reader):
             raise BadRecord(
                 f"it is of version {shown(document.get('rollbook'))}. Upgrade Rollbook to read it"
             )
-        given = parsed(need(document, "episode", str, "JSON in a string"), "episode")
+        given = _episode_fields(need(document, "episode", str, "JSON in a string"))
         said = parsed(document.get("judgements"), "judgements") or []
         if not isinstance(said, list):
             raise BadRecord("'judgements' must be a list")
@@ -133,3 +134,10 @@ class ArchiveReader(Reader):
         # Labels and scores may have changed since an earlier export, and it is still the same episode.
         identity = {name: value for name, value in given.items() if name != "scores"}
         return [ReadResult(identity | {"label": None, "marks": None}, [episode], judgements=judgements)]
+
+
+def _episode_fields(text: str) -> Any:
+    try:
+        return decode_episode(text)
+    except ValueError as error:
+        raise BadRecord(f"'episode' cannot be read ({error})") from None

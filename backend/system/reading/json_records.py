@@ -14,6 +14,7 @@ from rollbook.db import jsontext
 Extent = Literal["whole", "broken", "cut off"]
 
 _CUT_OFF = "the file ends in the middle of this record."
+_OWN_ROW = b'{"rollbook":'
 _LOOK_AHEAD = 2**19
 # It only finds where a value ends, so it keeps none of the objects.
 _MEASURER = json.JSONDecoder(object_pairs_hook=len)
@@ -57,7 +58,7 @@ def _sequence(window: Window) -> Iterator[Document | Broken]:
     tried = 0  # A line that holds many records is parsed whole only once.
     while window.skip_blank():
         if window.line != tried:
-            tried, size = window.line, window.line_size()
+            tried, size = window.line, window.line_size(_size_limit(window))
             if isinstance(record := _parse(window, size), Document):
                 window.drop(min(size + 1, window.size))
                 yield record
@@ -152,7 +153,7 @@ def _skip_block(window: Window, size: int, extent: Extent) -> Broken:
 def _parse(window: Window, size: int) -> Document | Broken:
     """The next `size` bytes as a record, or why they are not one."""
     place = f"line {window.line}"
-    if size > limits.RECORD:
+    if size > _size_limit(window):
         return Broken(place, limits.TOO_LARGE)
     try:
         return Document(place, jsontext.decode(window.peek(size)))
@@ -163,6 +164,12 @@ def _parse(window: Window, size: int) -> Document | Broken:
         if error.lineno > 1:
             where = f"line {window.line + error.lineno - 1}, column {error.colno}"
         return Broken(place, f"it is not valid JSON ({error.msg.removesuffix(' at')} at {where}).")
-    except ValueError as error:
-        too_deep = "recursion" in str(error) or "nested" in str(error)
-        return Broken(place, limits.TOO_DEEP if too_deep else "it holds a number with too many digits.")
+    except jsontext.TooDeep:
+        return Broken(place, limits.TOO_DEEP)
+    except ValueError:
+        return Broken(place, "it holds a number with too many digits.")
+
+
+def _size_limit(window: Window) -> int:
+    """Returns that of the next record. Rollbook's own row may be as large as any episode that it stores."""
+    return limits.OWN_RECORD if window.peek(len(_OWN_ROW)) == _OWN_ROW else limits.RECORD

@@ -1,16 +1,18 @@
 """How large an input may be."""
 
+from rollbook.db.bodies import MAX_EPISODE_BYTES
 from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import MAX_NESTING
 
 RECORD = 64 * 2**20  # Bytes of UTF-8, after unpacking.
-NESTING = 200  # The JSON parser's own limit.
+OWN_RECORD = 2 * MAX_EPISODE_BYTES + RECORD  # A `rollbook` row escapes its episode, and adds the metadata.
 ARCHIVE_DEPTH = 2  # A zipped folder of Inspect logs is zips in a zip.
 UNPACKED = 64 * 2**30
 RATIO = 500  # Gzip packs one record, repeated, about 300 times, and a run of one byte 1,000 times.
 ANY_RATIO = 64 * 2**20
 
 TOO_LARGE = f"the record is over the limit of {RECORD >> 20} MiB. Split it into smaller records."
-TOO_DEEP = f"the record is nested more than {NESTING} levels deep. Flatten it."
+TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep. Flatten it."
 
 
 def size_in_words(limit: int) -> str:
