@@ -3,8 +3,11 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
+
+from rollbook.db.packing import CHARACTERS_PER_TOKEN
 
 _PLAIN_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _AGENT_MODEL = "Qwen/Qwen3-0.6B"
@@ -35,6 +38,37 @@ _LLAMA_FACTORY_TEMPLATES = {
 }
 _THINKS = ("deepseekr1", "qwen3", "qwen3_vl", "qwen3_5", "qwen3_6")
 """Those of models whose own template keeps the reasoning of the latest turns only."""
+_TRL_IMPORTS = "import torch\nfrom datasets import load_dataset"
+# Loaded together, a validation file may hold no field that the training file lacks.
+_TRL_LOADER = """def load(file):
+    return load_dataset("json", data_files=file, split="train")"""
+_OPENAI_IMPORTS = """import json
+from contextlib import suppress
+
+import torch
+from datasets import Dataset, Features, Json, List, Value"""
+_OPENAI_LOADER = """def examples(row):
+    # Each answer of weight 1 is an example, with the turns before it as its prompt.
+    messages, tools, images = row["messages"], row.get("tools"), []
+    for at, message in enumerate(messages):
+        message.setdefault("content", "")
+        for call in message.get("tool_calls", []):
+            with suppress(ValueError):
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+        for part in message["content"] if isinstance(message["content"], list) else []:
+            if part["type"] == "image_url":
+                images.append(part.pop("image_url")["url"])
+                part["type"] = "image"
+        if message.pop("weight", 0):
+            yield {"prompt": messages[:at], "completion": [message], "tools": tools, "images": images[:]}
+
+
+def load(file):
+    with open(file, encoding="utf-8") as lines:
+        rows = [example for line in lines for example in examples(json.loads(line))]
+    columns = dict.fromkeys(("prompt", "completion", "tools"), List(Json()))
+    data = Dataset.from_list(rows, Features(columns | {"images": List(Value("string"))}))
+    return data if any(data["images"]) else data.remove_columns("images")"""
 _VERL_LOADER = """Save this as `loader.py`. It undoes what Parquet does to tools: null keys, and objects kept as JSON text.
 
 ```python
@@ -100,25 +134,30 @@ class Dataset(NamedTuple):
 
     @property
     def max_length(self) -> int:
-        """It cuts no row. Trainers add a little, an estimate may be low, and an image takes many tokens."""
-        needed = self.longest * (1.1 if self.named_model else 2) + 256 + (8192 if self.has_images else 0)
+        """It cuts no row. Trainers add a little, and an image takes many tokens.
+
+        An estimate leaves room for a token a byte, which is what digits and some scripts take.
+        """
+        factor = 1.1 if self.named_model else CHARACTERS_PER_TOKEN
+        needed = self.longest * factor + 256 + (8192 if self.has_images else 0)
         return int(-(-needed // 256) * 256)
 
 
 def trl(dataset: Dataset, kind: str, *settings: str) -> str:
     """`kind` starts the names of the trainer and of its config, as in SFT."""
+    return _trl_script(dataset, kind, settings, _TRL_IMPORTS, _TRL_LOADER)
+
+
+def _trl_script(dataset: Dataset, kind: str, settings: Sequence[str], imports: str, loader: str) -> str:
     options = ", ".join(['"trained"', "max_length=None", "bf16=torch.cuda.is_available()", *settings])
     training = f"train_dataset=load({json.dumps(dataset.train)})"
     evaluation = f", eval_dataset=load({json.dumps(dataset.validation)})" if dataset.validation else ""
-    # Loaded together, a validation file may hold no field that the training file lacks.
     return f"""```python
-import torch
-from datasets import load_dataset
+{imports}
 from trl import {kind}Config, {kind}Trainer
 
 
-def load(file):
-    return load_dataset("json", data_files=file, split="train")
+{loader}
 
 
 config = {kind}Config({options})
@@ -182,7 +221,7 @@ output_dir: trained
 
 def verl(dataset: Dataset) -> str:
     if dataset.model == _AGENT_MODEL and not dataset.named_model:
-        dataset = dataset._replace(named_model=_VERL_MODEL, longest=2 * dataset.longest)
+        dataset = dataset._replace(named_model=_VERL_MODEL, longest=CHARACTERS_PER_TOKEN * dataset.longest)
     thinks = dataset.family in _THINKS
     joins_results = dataset.has_parallel_calls and (dataset.family or "").startswith("qwen")
     settings = [
@@ -217,17 +256,9 @@ def verl(dataset: Dataset) -> str:
 
 
 def openai(dataset: Dataset) -> str:
-    evaluation = f", validation_file=upload({json.dumps(dataset.validation)})" if dataset.validation else ""
-    return f"""```python
-from openai import OpenAI
-
-client = OpenAI()
-
-
-def upload(name):
-    with open(name, "rb") as file:
-        return client.files.create(file=file, purpose="fine-tune").id
-
-
-client.fine_tuning.jobs.create(model="gpt-4.1-2025-04-14", training_file=upload({json.dumps(dataset.train)}){evaluation})
-```"""
+    """OpenAI's own fine-tuning is closed to most accounts, so this trains an open model on the same files."""
+    code = _trl_script(dataset, "SFT", [], _OPENAI_IMPORTS, _OPENAI_LOADER)
+    return (
+        "OpenAI ended self-serve fine-tuning on 15 December 2026. This trains an open model with TRL instead, and "
+        f"uploads nothing. A service that takes OpenAI's format needs only the files.\n\n{code}"
+    )
