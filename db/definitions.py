@@ -11,8 +11,11 @@ from rollbook.db.records import Json
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
 
-def save(db: Database, kind: str, name: str, body: Json) -> int:
-    """Returns its version, which is the latest one if nothing has changed since."""
+def save(db: Database, kind: str, name: str, body: Json, *, new: bool = False) -> int:
+    """Returns its version, which is the latest one if nothing has changed since.
+
+    One that is meant to be `new` is refused if its name is in use for something else.
+    """
     if not _NAME.fullmatch(name):
         raise RollbookError(f"'{name[:80]}' cannot name a {kind}. Use up to 64 letters, digits, - and _.")
     text = encode(body).decode()
@@ -21,6 +24,11 @@ def save(db: Database, kind: str, name: str, body: Json) -> int:
         latest = connection.exec_driver_sql(sql, (kind, name)).first()
         if latest and latest.body == text:
             return int(latest.version)
+        if latest and new:
+            raise RollbookError(
+                f"There is already a {kind} named '{name}'. Give this one another name, "
+                "or choose that one and edit it to make its next version."
+            )
         version: int = latest.version + 1 if latest else 1
         connection.exec_driver_sql(
             "INSERT INTO definition (kind, name, version, body, created_at) VALUES (?, ?, ?, ?, ?)",

@@ -155,10 +155,14 @@ def versions_of(db: Database, name: str) -> list[Rubric]:
     return [find_rubric(db, title) for title in rubric_titles(db) if title.partition("@")[0] == name]
 
 
-def save_rubric(db: Database, rubric: Rubric) -> Rubric:
-    """A change makes a new version. A question that was asked in the same words before keeps its answers."""
+def save_rubric(db: Database, rubric: Rubric, *, new: bool = False) -> Rubric:
+    """A change makes a new version, unless the rubric is meant to be `new`, which refuses a name in use.
+
+    A question that was asked in the same words before keeps its answers.
+    """
     earlier = versions_of(db, rubric.name)
-    version = definitions.save(db, _KIND, rubric.name, rubric.model_dump(exclude={"name", "version"}))
+    body = rubric.model_dump(exclude={"name", "version"})
+    version = definitions.save(db, _KIND, rubric.name, body, new=new)
     saved = rubric.model_copy(update={"version": version})
     if earlier and earlier[0].version != version:
         for question in saved.questions:

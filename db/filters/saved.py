@@ -1,6 +1,7 @@
 """Filters kept under a name, for everybody who uses the database."""
 
 from rollbook.db.database import Database
+from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 
 
@@ -10,10 +11,15 @@ def saved_filters(db: Database) -> list[tuple[str, str]]:
         return [(name, where) for name, where in connection.exec_driver_sql(sql)]
 
 
-def save_filter(db: Database, name: str, where: str | None) -> None:
-    """Without a filter, the name is forgotten."""
+def save_filter(db: Database, name: str, where: str | None, *, replace: bool = False) -> None:
+    """Without a filter, the name is forgotten. Another filter under this name is kept, unless told to `replace` it."""
     compile_filter(where or "")
     with db.write() as connection:
+        old = connection.exec_driver_sql(
+            "SELECT value FROM setting WHERE key = ?", (f"filter:{name}",)
+        ).scalar()
+        if where is not None and old not in (None, where) and not replace:
+            raise RollbookError(f"There is already a filter named '{name}'. Give this one another name.")
         connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"filter:{name}",))
         if where is not None:
             connection.exec_driver_sql(

@@ -86,6 +86,7 @@ class Unlabelling(Act):
 class Saving(BaseModel):
     name: str = Field(min_length=1, max_length=80)
     where: str | None = None
+    replace: bool = False
 
 
 class Deleting(BaseModel):
@@ -201,7 +202,7 @@ def _replays(asked: Wanted) -> list[Json]:
 
 @router.post("/filters")
 def _save_filter(asked: Saving) -> None:
-    save_filter(db(), asked.name, asked.where)
+    save_filter(db(), asked.name, asked.where, replace=asked.replace)
 
 
 @router.post("/delete")

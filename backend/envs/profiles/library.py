@@ -39,8 +39,11 @@ def saved_profiles(db: Database) -> list[str]:
     return definitions.titles(db, _KIND)
 
 
-def save_profile(db: Database, name: str, profile: Profile) -> Profile:
-    version = definitions.save(db, _KIND, name, profile.model_dump(exclude={"name", "version"}))
+def save_profile(db: Database, name: str, profile: Profile, *, new: bool = False) -> Profile:
+    """A change makes a new version, unless the profile is meant to be `new`, which refuses a name in use."""
+    if new and name in SHIPPED.values():
+        raise ProfileError(f"'{name}' is a profile that comes with Rollbook. Give this one another name.")
+    version = definitions.save(db, _KIND, name, profile.model_dump(exclude={"name", "version"}), new=new)
     return profile.model_copy(update={"name": name, "version": version})
 
 

@@ -1,5 +1,6 @@
 // Narrowing the list: sorting, a sample, the return histogram, facets and saved filters. All of it edits the filter.
 import { get, post } from "./api.js";
+import { confirmLoss } from "./confirm.js";
 import { button, count, el, fill } from "./dom.js";
 import { quote } from "./own_work.js";
 import { plot } from "./plot.js";
@@ -34,8 +35,12 @@ export async function drawRefine(node, review) {
   const { facets, returns, saved } = await get("facets", { where });
   if (where !== review.queue.where) return;
   async function keep(name, filter) {
+    const old = saved.find(([title]) => title === name)?.[1];
+    const replace = old !== undefined && old !== filter;
+    const verb = filter === null ? "Forget" : "Replace";
+    if (replace && !(await confirmLoss(review.root, `${verb} the filter ${name}?`, `It is saved for everybody, as: ${old || "(no filter)"}`, `${verb} it`))) return;
     try {
-      await post("filters", { name, where: filter });
+      await post("filters", { name, where: filter, replace });
       if (filter !== null) node.querySelector("form").reset();
       review.say(`${filter === null ? "Forgot" : "Saved"} the filter ${name}.`);
       await drawRefine(node, review);
