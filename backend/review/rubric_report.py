@@ -3,19 +3,31 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
-from rollbook.backend.analysis.correction import SMALLEST_SAMPLE, corrected_mean, corrected_rate
+from rollbook.backend.analysis.correction import (
+    SMALLEST_SAMPLE,
+    Stratum,
+    is_sufficient,
+    stratified_mean,
+    stratified_rate,
+)
 from rollbook.backend.analysis.intervals import Estimate
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.review.rubrics import Question, Rubric
-from rollbook.backend.review.samples import Sample, current_sample
+from rollbook.backend.review.samples import Sample, current_sample, goes_by_answers
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
-from rollbook.db.filters.syntax import parse
 from rollbook.db.judgements.answers import answers_to
 from rollbook.db.records import Json
 
-_KEYS_OF_ANSWERS = ("answer", "answered-by", "drawn")
+
+class Judged(NamedTuple):
+    """The episodes of one stratum that the judge has answered."""
+
+    checked: list[int]
+    """Those of the random sample that a person has answered too."""
+    rest: list[int]
 
 
 @dataclass
@@ -24,10 +36,18 @@ class QuestionReport:
     people: dict[int, str]
     """By episode. Where several people answered, the latest answer."""
     judge: dict[int, str]
-    checked: list[int]
-    """The episodes of the random sample that both have answered."""
-    rest: list[int]
-    """The judge's other episodes among those that the sample was drawn from."""
+    strata: list[Judged]
+
+    @property
+    def checked(self) -> list[int]:
+        """The episodes of the random sample that both have answered."""
+        return [episode for stratum in self.strata for episode in stratum.checked]
+
+    @property
+    def covered(self) -> list[Judged]:
+        """The strata that the corrected figures are about."""
+        enough = [each for each in self.strata if is_sufficient(len(each.checked), len(each.rest))]
+        return enough if sum(len(each.checked) for each in enough) >= SMALLEST_SAMPLE else []
 
     @property
     def both(self) -> list[int]:
@@ -52,19 +72,19 @@ class QuestionReport:
 
     def corrected(self, option: str | None = None) -> Estimate | None:
         """An option's rate, or without one a number's mean."""
-        if len(self.checked) < SMALLEST_SAMPLE:
+
+        def numbers(answers: dict[int, str], episodes: list[int]) -> list[float]:
+            if option is None:
+                return [float(answers[episode]) for episode in episodes]
+            return [float(answers[episode] == option) for episode in episodes]
+
+        strata = [
+            Stratum(numbers(self.people, checked), numbers(self.judge, checked), numbers(self.judge, rest))
+            for checked, rest in self.covered
+        ]
+        if not strata:
             return None
-        people, judge, rest = (
-            [answers[episode] for episode in episodes]
-            for answers, episodes in (
-                (self.people, self.checked),
-                (self.judge, self.checked),
-                (self.judge, self.rest),
-            )
-        )
-        if option is None:
-            return corrected_mean(*([float(said) for said in each] for each in (people, judge, rest)))
-        return corrected_rate(*([said == option for said in each] for each in (people, judge, rest)))
+        return stratified_mean(strata) if option is None else stratified_rate(strata)
 
     def as_json(self) -> Json:
         counts = {"people": len(self.people), "judge": len(self.judge), "checked": len(self.checked)}
@@ -119,26 +139,24 @@ def rubric_report(db: Database, rubric: Rubric, where: str = "", judge: str | No
             people[answer.question][answer.episode] = answer.value
         elif answer.reviewer == judge:
             model[answer.question][answer.episode] = answer.value
-    is_biased = _goes_by_answers(where)
+    is_biased = goes_by_answers(where)
     sample = None if is_biased else current_sample(db, rubric)
     questions = [_of_question(each, people[each.name], model[each.name], sample) for each in rubric.questions]
     caveat = _caveat(questions, sample, is_biased) if judge else ""
     return RubricReport(rubric, judges, judge, questions, caveat)
 
 
-def _goes_by_answers(where: str) -> bool:
-    keys = [(term.key or "").lower().partition(".")[0] for clause in parse(where) for term in clause]
-    return any(key in _KEYS_OF_ANSWERS for key in keys)
-
-
 def _of_question(
     question: Question, people: dict[int, str], judge: dict[int, str], sample: Sample | None
 ) -> QuestionReport:
     if sample is None:
-        return QuestionReport(question, people, judge, [], [])
-    checked = [episode for episode in sample.drawn if episode in people and episode in judge]
-    rest = sorted((judge.keys() & sample.population) - set(checked))
-    return QuestionReport(question, people, judge, checked, rest)
+        return QuestionReport(question, people, judge, [])
+    both = [episode for episode in sample.drawn if episode in people and episode in judge]
+    strata = []
+    for stratum in sample.strata:
+        checked = [episode for episode in both if episode in stratum]
+        strata.append(Judged(checked, sorted((judge.keys() & stratum) - set(checked))))
+    return QuestionReport(question, people, judge, strata)
 
 
 def _caveat(questions: list[QuestionReport], sample: Sample | None, is_biased: bool) -> str:
@@ -151,9 +169,24 @@ def _caveat(questions: list[QuestionReport], sample: Sample | None, is_biased: b
             f"A corrected figure needs {SMALLEST_SAMPLE} episodes of the sample that both a person and the judge "
             f"have answered. So far there are {fewest}."
         )
-    if outside := max(len(each.judge.keys() - sample.population) for each in questions):
-        return (
+    remarks, population = [], sample.population
+    if thin := max(_in_thin_strata(each) for each in questions):
+        remarks.append(
+            f"The corrected figures leave out {thin:,} judged episodes. They were drawn from apart from the others, "
+            f"and need {SMALLEST_SAMPLE} answers of their own. Answer the sample, or draw more."
+        )
+    if outside := max(len(each.judge.keys() - population) for each in questions):
+        remarks.append(
             f"The corrected figures leave out {outside:,} judged episodes that the sample was not drawn from. "
             "Draw again to cover them."
         )
-    return ""
+    return " ".join(remarks)
+
+
+def _in_thin_strata(report: QuestionReport) -> int:
+    """How many judged episodes the sample was drawn from, but does not cover yet."""
+    drawn_from, covered = (
+        sum(len(each.checked) + len(each.rest) for each in strata)
+        for strata in (report.strata, report.covered)
+    )
+    return drawn_from - covered
