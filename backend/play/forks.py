@@ -12,6 +12,7 @@ from rollbook.backend.play.origins import is_observed, whole_match
 from rollbook.backend.play.players import SeatedPlayer, as_action
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.play.verify import need_reproduced, seats_of
+from rollbook.backend.play.words import Words, add_words, need_same_meaning, words_of
 from rollbook.backend.policies.registry import policy_names
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -27,12 +28,26 @@ class Fork(LiveGame):
         super().__init__(db, rollout)
         self.parent, self.shared_steps = parent, self.episode.fork_step or 0
         self._stand_in: SeatedPlayer | None = None
+        self.words = words_of(parent, self.shared_steps) if self.episode.messages else None
+        """What is said with the corrected action: at first, what was said with the one that it replaces."""
 
-    def act(self, action: Json) -> None:
-        if not self.has_moved and as_action(action) == self.parent.steps[self.shared_steps].action:
-            raise Refused("That is the action that was taken. Choose another.")
+    def act(self, action: Json, words: Words | None = None) -> None:
+        """`words` are said with the first new action, in place of the parent's."""
+        if not self.has_moved:
+            if as_action(action) == self.parent.steps[self.shared_steps].action:
+                raise Refused("That is the action that was taken. Choose another.")
+            if self.words and words:
+                self.words = words
+            if self.words:
+                # Before the environment takes the action, since that cannot be taken back.
+                need_same_meaning(self.episode, as_action(action), self.words)
         self._dismiss_stand_in()
         super().act(action)
+
+    def _record(self, asked: bool) -> None:
+        super()._record(asked)
+        if asked and self.words:
+            add_words(self.episode, self.words)
 
     def let_move(self, policy: Policy) -> None:
         """One step by `policy`. If it gives no action, the game stays as it was."""

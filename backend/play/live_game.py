@@ -65,7 +65,7 @@ class LiveGame:
         with self.rollout.faults_recorded():
             self.rollout.act(Turn(as_action(action)))
         if len(self.episode.steps) > steps:
-            record_last_step(self.episode, asked=asked)
+            self._record(asked)
         self.await_turn()
 
     def await_turn(self) -> None:
@@ -87,6 +87,9 @@ class LiveGame:
     def close(self) -> None:
         """Free the server's slot. The checkpoint stays."""
         close_env(self.env)
+
+    def _record(self, asked: bool) -> None:
+        record_last_step(self.episode, asked=asked)
 
     def _need_turn(self) -> None:
         if self.over:

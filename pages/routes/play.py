@@ -17,6 +17,7 @@ from rollbook.backend.play.open_games import OpenGames
 from rollbook.backend.play.origins import open_env, open_first, origins
 from rollbook.backend.play.transcript import conversation_so_far
 from rollbook.backend.play.unfinished import discard_game, resume_game, unfinished_games
+from rollbook.backend.play.words import Words, takes_text
 from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.episodes import get_episode
 from rollbook.backend.review.replay import drawn_grid, shown_message
@@ -75,6 +76,8 @@ class Edit(Place):
 
 class Act(Open):
     action: Json
+    words: Words | None = None
+    """What a fork's first action is said with."""
 
 
 class HandOver(Open, NamedPolicy):
@@ -103,6 +106,8 @@ def _view(game: LiveGame) -> Json:
     if isinstance(game, Fork):
         view["fork"] = {
             "was": game.parent.steps[game.shared_steps].action,
+            "words": game.words.model_dump() if game.words else None,
+            "takes_text": takes_text(episode.env_spec),
             "return": game.parent.total_reward,
             "pairs": gives_a_pair(game.parent) and episode.status != "error",
             "policies": policy_names(game.env.spec.name),
@@ -155,7 +160,10 @@ def _fork(asked: Forking) -> Json:
 @router.post("/play/act")
 def _act(asked: Act) -> Json:
     with _games.playing(asked.game) as game:
-        game.act(asked.action)
+        if isinstance(game, Fork):
+            game.act(asked.action, asked.words)
+        else:
+            game.act(asked.action)
         return _view(game)
 
 

@@ -72,6 +72,7 @@ def test_a_refusal_is_shown_and_a_closed_tab_asks_frees_the_slot_and_loses_no_mo
         press(page, "Go on with episode 1")
         expect(page.locator(".rb-stage")).to_contain_text("at 3")
         page.locator(".rb").get_by_role("button", name="Discard", exact=True).click()
+        press(page, "Discard the game")
         expect(page.get_by_role("button", name="Start game")).to_be_visible()
     assert count_episodes(db) == 0
 

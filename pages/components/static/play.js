@@ -1,6 +1,7 @@
 // A game played by hand: a new one, or a fork of a stored episode.
 import { newKey, post } from "./api.js";
 import { chat } from "./chat.js";
+import { confirmLoss } from "./confirm.js";
 import { button, clip, el, fill, fold, longText, signed } from "./dom.js";
 import { parse, stringify } from "./exact_json.js";
 import { forgetGame, holdsWork, keepGame, keptGame, tell } from "./kept_game.js";
@@ -11,6 +12,7 @@ import { actionControls } from "./play_form.js";
 import { handOver } from "./play_policy.js";
 import { storedNote } from "./play_stored.js";
 import { drawUnfinished } from "./play_unfinished.js";
+import { wordsForm } from "./play_words.js";
 import { reviewerName } from "./reviewer.js";
 import { brief } from "./view_fields.js";
 import { drawObservation } from "./views.js";
@@ -25,6 +27,7 @@ class Game {
   key = null;
   view = null;
   busy = false;
+  starting = false;
   heardAt = 0;
 
   constructor(root, settings, signal) {
@@ -72,6 +75,7 @@ class Game {
 
   askAbout(kept) {
     const discard = async () => {
+      if (!(await this.mayDiscard())) return;
       await this.leave(true);
       this.begin();
     };
@@ -92,6 +96,12 @@ class Game {
   }
 
   async start(checkpoint = null) {
+    if (this.starting) return;
+    this.starting = true;
+    await this.#start(checkpoint).finally(() => (this.starting = false));
+  }
+
+  async #start(checkpoint) {
     const { fork, start, editable, title } = this.settings;
     const unfinished = keptGame()?.settings === this.identity ? keptGame() : null;
     await this.leave();
@@ -197,15 +207,26 @@ class Game {
   moves() {
     const { controls, fork, moved } = this.view;
     const was = fork && !moved ? fork.was : null;
+    const words = was && fork.words ? wordsForm(fork.words, fork.takes_text, this.draft("words")) : null;
+    const act = async (action, draft) => (await this.send("act", { action, words: words?.read() }, draft)) && this.draft("words").clear();
     return [
       was && el(".was", "It took ", el("b", clip(brief(was), 120)), ` and ended with return ${signed(fork.return)}. Choose another action.`),
-      actionControls(controls, was, (action, draft) => this.send("act", { action }, draft), (text) => this.complain(text), (name) => this.draft(name)),
+      words?.node,
+      actionControls(controls, was, act, (text) => this.complain(text), (name) => this.draft(name)),
       fork && moved && this.helper.draw(fork.policies),
       el(".row", button("End and save", () => this.send("finish"), null, { disabled: !moved }), button("Discard", () => this.discard())),
     ];
   }
 
+  /** Asks first if the game holds a move, or something typed. */
+  async mayDiscard() {
+    const kept = keptGame();
+    const loss = kept?.checkpoint ? `Its moves are stored as episode ${kept.checkpoint}, which will be deleted.` : "What you typed in it will be lost.";
+    return !holdsWork(kept) || confirmLoss(this.root, "Discard this game?", `${loss} This cannot be undone.`, "Discard the game");
+  }
+
   async discard() {
+    if (!(await this.mayDiscard())) return;
     this.complain("");
     await this.leave(true);
     this.invite();

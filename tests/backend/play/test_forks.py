@@ -186,3 +186,57 @@ def test_an_edited_chat_ends_at_the_edit_and_pairs(db):
     )
     row = pair_of(db, parent.id, copy.id)
     assert (len(row["prompt"]), row["chosen"][0]["content"], row["rejected"][0]["content"]) == (3, "6", "7")
+
+
+def move(x):
+    return {"type": "call_tool", "tool_name": "move", "arguments": {"x": x}}
+
+
+def fork_of_a_models_game(db, env, reply, step=0):
+    with scripted_model(reply) as server:
+        target = f"{env.__module__}:{env.__name__}"
+        play(db, target, episodes=1, policy="llm:tiny", model={"base_url": server.url})
+    return forks.fork(db, env(), get_episode(db, 1), step)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_a_corrected_call_keeps_what_the_assistant_said_with_it(db, step):
+    calls = [("move", {"x": 2}), ("move", {"x": 9})]
+    reply = completion("I will move on.", calls=calls, reasoning_content="Ten is the goal.")
+    fork = fork_of_a_models_game(db, Line, reply, step)
+    fork.act(move(10))
+    row = pair_of(db, 1, fork.stored)
+    [chosen], [rejected] = row["chosen"], row["rejected"]
+    assert chosen["tool_calls"][step]["function"]["arguments"] == {"x": 10}
+    assert chosen | {"tool_calls": []} == rejected | {"tool_calls": []}
+    assert chosen["content"] == "I will move on." and "Ten is the goal." in chosen.values()
+
+
+@pytest.mark.parametrize(
+    ("reply", "corrected"),
+    [
+        ("Let me see. <answer>left</answer> Done.", "Let me see. <answer>right</answer> Done."),
+        ("With \\boxed{2} to go: \\boxed{left}", "With \\boxed{2} to go: <answer>right</answer>"),
+        ('I choose {"move": "left"}', "I choose <answer>right</answer>"),
+        ("left", "<answer>right</answer>"),
+    ],
+)
+def test_a_corrected_answer_takes_the_old_ones_place_in_the_text(db, reply, corrected):
+    fork = fork_of_a_models_game(db, Walk, reply)
+    fork.act(RIGHT)
+    fork.finish()
+    assert pair_of(db, 1, fork.stored)["chosen"][0]["content"] == corrected
+
+
+def test_the_words_of_a_correction_can_be_changed_but_not_to_another_answer(db):
+    fork = fork_of_a_models_game(db, Walk, "Left looks best. <answer>left</answer>")
+    with pytest.raises(Refused, match="would not be read as your action"):
+        fork.act(RIGHT, forks.Words(text="Not <answer>left</answer>"))
+    assert not fork.has_moved
+    fork.act(RIGHT, forks.Words(text="Right looks best."))
+    fork.act(LEFT)
+    fork.finish()
+    assert said(get_episode(db, fork.stored)) == [
+        "Right looks best.\n<answer>right</answer>",
+        "<answer>left</answer>",
+    ]
