@@ -46,7 +46,7 @@ export class Answering {
   get bindings() {
     return [
       { keys: DIGITS, does: "Answer the rubric's question, and go on", action: (/** @type {string} */ key) => this.#onDigit(key) },
-      { keys: ["q"], does: "Next question of the rubric", action: () => this.#turnTo(this.#at + 1) },
+      { keys: ["q"], does: "Next question of the rubric", action: () => this.#turnTo(this.#isDone ? 0 : this.#at + 1) },
     ];
   }
 
@@ -60,11 +60,22 @@ export class Answering {
     }
     this.picker.value = this.rubric?.title ?? "";
     this.#at = 0;
+    this.#reopen();
+  }
+
+  /** Whether the last question about the last episode has just been answered. */
+  get #isDone() {
+    return this.review.hasRunOut("answer");
+  }
+
+  #reopen() {
+    if (this.#isDone) this.review.ranOut = null;
   }
 
   /** @param {number} at */
   #turnTo(at) {
     if (!this.rubric) return;
+    this.#reopen();
     this.#at = at % this.rubric.questions.length;
     this.number.value = "";
     this.draw();
@@ -73,6 +84,10 @@ export class Answering {
   /** @param {string} key */
   #onDigit(key) {
     if (!this.rubric) return;
+    if (this.#isDone) {
+      this.review.say("Nothing was changed: that was the last episode. To change an answer, choose its question.", true);
+      return;
+    }
     const question = this.rubric.questions[this.#at];
     const choices = choicesOf(question);
     const choice = choices.find(([, its]) => its === key);
@@ -99,7 +114,7 @@ export class Answering {
     const isLast = this.#at === questions.length - 1;
     if (value === "none") return;
     this.#turnTo(this.#at + 1);
-    if (isLast) this.review.go(this.review.queue.at + 1);
+    if (isLast) this.review.goOn("answer");
   }
 
   /** @param {string | undefined} name The question to go back to, after an undo. */
@@ -118,8 +133,13 @@ export class Answering {
     const answers = standingAnswers(item.replay?.judgements ?? []).filter((said) => said.rubric === title && isOwn(said));
     /** @param {Question} question */
     const own = (question) => answers.find((said) => said.question === question.name)?.value;
-    const tabs = questions.map((each, at) => button(`${each.name}: ${clip(own(each) ?? "?", 20)}`, () => this.#turnTo(at), null, { "aria-pressed": at === this.#at }));
+    const tabs = questions.map((each, at) => button(`${each.name}: ${clip(own(each) ?? "?", 20)}`, () => this.#turnTo(at), null, { "aria-pressed": at === this.#at && !this.#isDone }));
     fill(this.tabs, tabs, questions.length > 1 && el("kbd", "q"), el("span.grow.dim", { title: instructions }, instructions));
+    if (this.#isDone) {
+      const report = el("a", { href: `/rubrics?${new URLSearchParams({ rubric: title })}` }, "See the answers");
+      fill(this.asked, el("b", { role: "status" }, "✓ That was the last question about the last episode."), report);
+      return;
+    }
     const question = questions[this.#at];
     const choices = choicesOf(question).map(([value, key]) => button(value, () => this.#answer(value), key === value ? null : key, { "aria-pressed": own(question) === value }));
     const withdraw = own(question) && button("✕", () => this.#answer("none"), null, { "aria-label": "Withdraw your answer" });

@@ -34,11 +34,13 @@ export class Judging {
     const { review, reviewer } = this;
     const item = this.#current();
     if (!item) return;
+    if (label !== "none" && review.hasRunOut("label")) return review.say(`#${item.id} is the last episode, and keeps your label. To change it, press x or z first.`, true);
     const last = review.queue.complete && item === review.queue.items.at(-1) ? " That was the last episode." : "";
     this.#send(item, "judge", { value: label }, (answer) => labelReport(item.id, label, reviewer, answer) + last);
     item.ownLabel = label === "none" ? undefined : label;
     if (label !== "none") review.relabel(item, label);
-    review.go(review.queue.at + (label === "none" ? 0 : 1));
+    if (label === "none") review.go(review.queue.at);
+    else review.goOn("label");
   }
 
   /** Whether there was an episode to answer about. */

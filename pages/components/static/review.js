@@ -25,6 +25,7 @@ const EXAMPLE = 'Filter, such as: policy:optimal return>=1 label:none "usable ac
 
 class Review {
   queue = null;
+  ranOut = null;
   judging = new Judging(this);
   #refining = false;
   #onScreen;
@@ -191,10 +192,21 @@ class Review {
     this.draw();
   }
 
-  go(at) {
+  go(at, ranOut = null) {
+    this.ranOut = ranOut && { act: ranOut, item: this.queue.current };
     this.queue.move(at);
     this.draw();
     this.writeUrl();
+  }
+
+  /** After a label or a last answer. With no next episode, one key too many must not replace what was just given. */
+  goOn(act) {
+    const { at, items } = this.queue;
+    this.go(at + 1, at + 1 >= items.length ? act : null);
+  }
+
+  hasRunOut(act) {
+    return this.ranOut?.act === act && this.ranOut.item === this.queue.current;
   }
 
   relabel(item, label) {
