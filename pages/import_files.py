@@ -12,6 +12,7 @@ from rollbook.backend.importing.summary import Summary
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobState
 from rollbook.pages.components import (
+    clicks,
     context,
     frame,
     import_cards,
@@ -95,24 +96,43 @@ def _choose(uploads: list[Upload]) -> None:
 
 
 def _start(chosen: list[Upload], skip_bad: bool, name: str | None) -> None:
-    # Any use of Streamlit may end this run, so there is none until the choice has been acted on.
-    job, uploads = Importing(context.db(), name), []
-    for upload in chosen:
-        if not upload.place and not upload.done:
-            with suppress(RollbookError):  # The file's card says what is wrong with its choices.
-                job.add(upload.scan(skip_bad, job.note_bytes), upload.file.size)
-                uploads.append(upload)
-    chosen.clear()
-    if not uploads:
+    waiting = [upload for upload in chosen if not upload.place and not upload.done]
+    last = job_status.latest(Importing.kind)
+    files = [(upload.file.file_id, upload.choices) for upload in waiting]
+    request = ("import", files, skip_bad, name, last.id if last else None)
+    if not waiting:
+        chosen.clear()
         return
+
+    def start() -> int | None:
+        # Not sooner, since until now any use of Streamlit may end this run and leave the choice to the next.
+        chosen.clear()
+        return _import(waiting, skip_bad, name)
+
+    def follow(job_id: int | None) -> str:
+        chosen.clear()
+        st.session_state["import-job"] = job_id
+        return ""
+
     try:
-        job.start()
+        clicks.once(request, start, follow, "Starting")
     except RollbookError as error:
         show_error(error)
-        return
+
+
+def _import(waiting: list[Upload], skip_bad: bool, name: str | None) -> int | None:
+    """Start a job for the files that can be read, and give its id."""
+    job, uploads = Importing(context.db(), name), []
+    for upload in waiting:
+        with suppress(RollbookError):  # The file's card says what is wrong with its choices.
+            job.add(upload.scan(skip_bad, job.note_bytes), upload.file.size)
+            uploads.append(upload)
+    if not uploads:
+        return None
+    job.start()
     for at, upload in enumerate(uploads):
         upload.place, upload.outcome = (job.lease.job_id, at), {}
-    st.session_state["import-job"] = job.lease.job_id
+    return job.lease.job_id
 
 
 def _unfinished(job: JobState) -> None:

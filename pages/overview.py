@@ -13,7 +13,7 @@ from rollbook.db import tallies
 from rollbook.db.filters.syntax import quote
 from rollbook.db.runs import Run, recent_runs
 from rollbook.db.tallies import Tally
-from rollbook.pages.components import charts, context, frame, run_status, strategy_chart
+from rollbook.pages.components import charts, clicks, context, frame, run_status, strategy_chart
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.task_form import A_FILE
 from rollbook.pages.components.text import plain
@@ -51,27 +51,28 @@ def _welcome() -> None:
         plays_hands = st.button("Play a first batch", type="primary", icon=":material/play_arrow:")
         plays_tasks = st.button("Play an agent batch", icon=":material/build:")
     if plays_tasks:
-        _play_agent_batch()
+        clicks.once("agent batch", _play_agent_batch, busy="Starting the agents")
     if plays_hands:
-        with st.spinner("Starting the environment server"):
-            plans = [Plan(env="blackjack", policy=policy, episodes=FIRST_BATCH_STARTS) for policy in policies]
-            context.supervisor().start(*plans)
-        st.rerun()
+        clicks.once("first batch", _play_first_batch, busy="Starting the environment server")
     frame.link("run", "Or run a model on your own tasks", env=A_FILE)
     frame.link("run", "Or run against your own server")
     frame.link("record", "Or record your own agent")
     frame.link("import", "Or import the episodes that you have")
 
 
+def _play_first_batch() -> None:
+    policies = policy_names("blackjack")
+    plans = [Plan(env="blackjack", policy=policy, episodes=FIRST_BATCH_STARTS) for policy in policies]
+    context.supervisor().start(*plans)
+
+
 def _play_agent_batch() -> None:
-    with st.spinner("Starting the agents"):
-        source, tasks = shop_tasks()
-        scripts = [policy for policy in policy_names(SHOP) if policy.startswith("scripted-")]
-        plans = [
-            plan_for(tasks, AGENT_BATCH_TASKS, policy=each, attempts=AGENT_BATCH_ATTEMPTS) for each in scripts
-        ]
-        context.supervisor().start(*plans, tasks=source)
-    st.rerun()
+    source, tasks = shop_tasks()
+    scripts = [policy for policy in policy_names(SHOP) if policy.startswith("scripted-")]
+    plans = [
+        plan_for(tasks, AGENT_BATCH_TASKS, policy=each, attempts=AGENT_BATCH_ATTEMPTS) for each in scripts
+    ]
+    context.supervisor().start(*plans, tasks=source)
 
 
 def _stored(was_live: bool) -> None:

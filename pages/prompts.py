@@ -1,6 +1,7 @@
 """Is each specialist's prompt getting better?"""
 
 import difflib
+from functools import partial
 from itertools import pairwise
 
 import plotly.graph_objects as go
@@ -15,7 +16,7 @@ from rollbook.db.jobs import JobState
 from rollbook.db.jsontext import digest
 from rollbook.db.specialists import PromptVersion, Specialist
 from rollbook.db.tallies import Tally
-from rollbook.pages.components import charts, context, frame, inputs, job_status, model_form, visits
+from rollbook.pages.components import charts, clicks, context, frame, inputs, job_status, model_form, visits
 from rollbook.pages.components.text import announce, plain, show_error
 
 _COLOURS = {"written": "gray", "undecided": "orange", "promoted": "green", "rejected": "red"}
@@ -75,16 +76,21 @@ def _create() -> None:
     typed = _fields("new", "", "", "")
     if not st.button("Create", type="primary"):
         return
-    try:
+
+    def create() -> Specialist:
         if name in (known.name for known in specialists.all_specialists(context.db())):
-            raise RollbookError(f"'{name}' exists. Choose it above to edit it.")
-        registry.save(context.db(), name, *typed, replace=False)
+            raise RollbookError(f"'{name}' exists. Give this one another name, or choose that one above.")
+        return registry.save(context.db(), name, *typed, replace=False)
+
+    def show(created: Specialist) -> str:
+        _forget("new")
+        visits.current().change("specialist", created.name)
+        return f"Created {created.name}."
+
+    try:
+        clicks.once(("create specialist", name, typed), create, show)
     except RollbookError as error:
         show_error(error)
-        return
-    _forget("new")
-    visits.current().change("specialist", name)
-    announce(f"Created {name}.")
 
 
 def _edit(now: Specialist) -> None:
@@ -94,17 +100,20 @@ def _edit(now: Specialist) -> None:
         clicked = st.button("Save")
         if typed != (now.prompt, now.role, now.description):
             st.caption("Not saved yet.", width="content")
-            st.button("Discard the changes", type="tertiary", on_click=_forget, args=(draft,))
+            clicks.discard_button(now.name, partial(_forget, draft))
     if not clicked:
         return
+
+    def show(saved: Specialist) -> str:
+        _forget(draft)
+        changed = "is the new active prompt" if saved.version != now.version else "is still the active prompt"
+        return f"Saved {saved.name}. v{saved.version} {changed}."
+
+    save = partial(registry.save, context.db(), now.name, *typed, replace=True)
     try:
-        saved = registry.save(context.db(), now.name, *typed, replace=True)
+        clicks.once(("save specialist", now, typed), save, show)
     except RollbookError as error:
         show_error(error)
-        return
-    _forget(draft)
-    changed = "is the new active prompt" if saved.version != now.version else "is still the active prompt"
-    announce(f"Saved {saved.name}. v{saved.version} {changed}.")
 
 
 def _improve(specialist: Specialist, busy: bool) -> None:
@@ -127,11 +136,9 @@ def _improve(specialist: Specialist, busy: bool) -> None:
         inputs.check()
         settings = model.settings.model_copy(update={"model": model.name})
         tuner = finetuner.SpecialistFinetuner(improve_threshold=threshold, max_calls=calls)
-        finetuner.improvement(context.db(), settings, tuner, [specialist.name], max_wait).start()
+        job_status.start(finetuner.improvement(context.db(), settings, tuner, [specialist.name], max_wait))
     except RollbookError as error:
         show_error(error)
-        return
-    st.rerun()
 
 
 def _last_pass(job: JobState, specialist: Specialist) -> None:

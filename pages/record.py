@@ -19,7 +19,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.recorded import PROXY
 from rollbook.db.recorded.endings import waiting_scores
 from rollbook.db.runs import Run, get_run, recent_runs
-from rollbook.pages.components import context, frame, inputs, job_status, run_status
+from rollbook.pages.components import clicks, context, frame, inputs, job_status, run_status
 from rollbook.pages.components.text import plain, show_error
 
 RUNS_LOOKED_AT = 20
@@ -87,12 +87,9 @@ def _form(is_first: bool) -> None:
         settings = RecordingSettings(
             upstream=upstream, host=host, port=port, name=name.strip() or DEFAULT_NAME, quiet=quiet
         )
-        with st.spinner("Starting"):
-            process.start(context.db(), settings)
+        clicks.once(("record", settings), lambda: process.start(context.db(), settings), busy="Starting")
     except (RollbookError, ValidationError) as error:
         show_error(error)
-        return
-    st.rerun()
 
 
 def _card(run_id: int, was_active: bool) -> None:

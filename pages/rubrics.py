@@ -10,13 +10,14 @@ from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.review.judge import Answering
 from rollbook.backend.review.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
 from rollbook.backend.review.rubrics import Rubric, find_rubric, rubric_titles
-from rollbook.backend.review.samples import MAX_DRAWN, Sample, current_sample, draw_sample
+from rollbook.backend.review.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
 from rollbook.db import definitions
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.pages.components import (
     analysis,
     charts,
+    clicks,
     context,
     frame,
     inputs,
@@ -26,7 +27,7 @@ from rollbook.pages.components import (
     visits,
 )
 from rollbook.pages.components.linked_table import Cell, Entry, interval, joined, percent, review_url
-from rollbook.pages.components.text import announce, chart_text, plain, show_error
+from rollbook.pages.components.text import chart_text, plain, show_error
 
 SAMPLE_SIZE = 100
 _TERMS = (
@@ -45,13 +46,13 @@ def render() -> None:
         )
         rubric_form.show(None)
         if titles:
-            st.button("Cancel", on_click=_edit, args=(None,))
+            st.button("Close", on_click=_edit, args=(None,))
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rubric = find_rubric(context.db(), inputs.choice("Rubric", "rubric", titles, width=220))
         sample = current_sample(context.db(), rubric)
         where = analysis.choose_filter(sample.where if sample else None)
-        st.button("Cancel" if editing else "Edit", on_click=_edit, args=(None if editing else "this",))
+        st.button("Close" if editing else "Edit", on_click=_edit, args=(None if editing else "this",))
         st.button("New rubric", on_click=_edit, args=("new",))
     if editing:
         rubric_form.show(rubric)
@@ -71,7 +72,6 @@ def render() -> None:
 
 
 def _edit(what: str | None) -> None:
-    rubric_form.forget_draft()
     visits.current().change("edit", what)
 
 
@@ -89,11 +89,11 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
     asking = {"rubric": rubric.title, "blind": "true"}
     if sample:
         # In random order, so that those which are answered first are a random sample too.
-        drawn = f"drawn:{quote(rubric.name)} sort:random"
+        drawn = joined("" if goes_by_answers(where) else where, f"drawn:{quote(rubric.name)} sort:random")
         left = count_episodes(context.db(), f"{drawn} -answered-by.{rubric.title}:people")
         st.caption(
             f"The sample holds {len(sample.drawn):,} of {plural(len(sample.population), 'episode')}. "
-            f"Not yet answered: {left:,}."
+            f"Not yet answered{' in this filter' if where else ''}: {left:,}."
         )
         to_do = f"-answered-by.{rubric.title}:people" if left else ""
         frame.main_link(
@@ -102,17 +102,20 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=110):
             size = inputs.whole("Episodes", "sample", SAMPLE_SIZE, 1, MAX_DRAWN)
-        about = "From the same episodes, this adds to the sample. From others, it starts a new one."
+        about = "Adds this many of the filter's episodes to the sample. Those that it holds stay in it."
         clicked = st.button("Draw at random", type="secondary" if sample else "primary", help=about)
         frame.link("review", "Answer any", None, q=where, **asking)
     if clicked:
         try:
             inputs.check()
-            drawn_now = draw_sample(context.db(), rubric, where, size)
+            clicks.once(
+                ("draw", rubric.name, where, size),
+                lambda: draw_sample(context.db(), rubric, where, size),
+                lambda drawn: f"The sample holds {plural(len(drawn.drawn), 'episode')}.",
+                "Drawing",
+            )
         except RollbookError as error:
             show_error(error)
-            return
-        announce(f"The sample holds {plural(len(drawn_now.drawn), 'episode')}.")
 
 
 def _answers(report: RubricReport, where: str) -> None:

@@ -12,6 +12,7 @@ from rollbook.backend.review.episodes import count_episodes, is_agent_run
 from rollbook.backend.runs.plan import Plan, parse_pairs
 from rollbook.backend.runs.repeats import repeated_run
 from rollbook.backend.runs.server_info import ServerInfo
+from rollbook.backend.runs.supervisor import runs_under_way
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP
 from rollbook.db.errors import RollbookError
@@ -87,13 +88,13 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> _Form | None:
     editor, preview = below.columns(2, gap="large")
     try:
         with st.container(gap="xxsmall"):
-            choice = profile_form.choose(chosen.target)
+            choice = profile_form.choose(chosen.target, spec.name)
         if choice.start:
             with editor:
                 st.subheader("Profile", anchor=False)
                 profile = profile_form.edit(choice.start, choice.fields)
                 spec = with_profile(spec, profile)
-                profile_form.offer_saving(profile)
+                profile_form.offer_saving(profile, choice.start)
     except RollbookError as error:
         fault = error
         with preview:
@@ -110,8 +111,7 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> _Form | None:
             raise RollbookError("The run cannot start until the profile below is corrected.")
         inputs.check()
         plan = _plan(chosen.target, fields, model)
-        if clicked:
-            run_form.start(plan, model)
+        run_form.start(clicked, plan, model)
         if run := repeated_run(context.db(), plan):
             unused = run.plan["seed"] + run.plan["episodes"]
             st.caption(f"Run {run.id} had this policy and seed. For other starts, set the seed to {unused}.")
@@ -206,6 +206,17 @@ def _other_runs(shown: int) -> None:
         visits.current().change("run", str(st.session_state["other-run"]))
         st.session_state["other-run"] = None
 
+    with st.container(gap="xxsmall"):
+        for run in runs_under_way(context.db()):
+            if run.id != shown:
+                st.button(
+                    plain(f"Also under way: run {run.id} · {run.name} · {run.policy}"),
+                    key=f"show-run-{run.id}",
+                    icon=":material/visibility:",
+                    type="tertiary",
+                    on_click=visits.current().change,
+                    args=("run", str(run.id)),
+                )
     titles = {
         run.id: f"Run {run.id} · {run.name} · {run.policy} · {run.status}"
         for run in recent_runs(context.db(), RUNS_LISTED)

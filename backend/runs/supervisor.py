@@ -16,9 +16,10 @@ from rollbook.backend.tasks.grading import is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.runs import get_run, requeue
+from rollbook.db.runs import Run, get_run, recent_runs, requeue
 
 MAX_WORKERS = 32
+RUNS_SEARCHED = 50
 
 
 class Supervisor:
@@ -66,6 +67,20 @@ class Supervisor:
             processes.dismiss(*(ended for ended in self._processes if ended.poll() is not None))
             self._processes = [process for process in self._processes if process.returncode is None]
             self._processes.append(processes.spawn("rollbook.backend.runs.worker_process", order))
+
+
+def runs_under_way(db: Database) -> list[Run]:
+    """The recent runs that are being played, latest first."""
+    return [run for run in recent_runs(db, RUNS_SEARCHED, "play") if run.active]
+
+
+def run_playing(db: Database, plan: Plan) -> Run | None:
+    """The latest run that is playing this very plan."""
+    asked = plan.model_dump(exclude={"seeds_ignored"})
+    for run in runs_under_way(db):
+        if all(run.plan.get(name) == value for name, value in asked.items()):
+            return run
+    return None
 
 
 def refuse_code(plan: Plan) -> None:

@@ -23,7 +23,9 @@ _trusted: set[str] = set()
 
 
 def given(name: str) -> str | None:
-    return visits.current().values.get(name)
+    visit = visits.current()
+    visit.asked.add(name)
+    return visit.values.get(name)
 
 
 def arrived_with(*names: str) -> bool:

@@ -1,12 +1,14 @@
 """A job's progress, what it waits for and its Stop button. They come from its row, so every tab shows them."""
 
 from collections.abc import Callable
+from typing import Any, NoReturn
 
 import streamlit as st
 
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
+from rollbook.backend.jobs.job import Job
 from rollbook.db.jobs import JobState, get_job, latest_jobs, request_stop
-from rollbook.pages.components import context, inputs
+from rollbook.pages.components import clicks, context, inputs
 from rollbook.pages.components.text import duration, plain
 
 MEGABYTES = "MB"
@@ -22,6 +24,14 @@ def latest(kind: str, subject: str | None = None) -> JobState | None:
     """One that is under way comes before a later one that has ended."""
     jobs = [job for job in latest_jobs(context.db(), kind) if subject in (None, job.subject)]
     return next((job for job in jobs if job.active), next(iter(jobs), None))
+
+
+def start(job: Job[Any]) -> NoReturn:
+    """Start a job for a click. If one of its kind and subject is under way, the page shows that one instead."""
+    last = latest(job.kind, job.subject)
+    if last and last.active:
+        st.rerun()
+    clicks.once((job.kind, job.subject, last.id if last else None), job.start, busy="Starting")
 
 
 def bar(job: JobState, unit: str, before: str = "", after: str = "") -> None:

@@ -69,8 +69,7 @@ def _offer(job: Judging | Answering) -> None:
     elif clicked and job.total > agreed:
         st.warning(f"That is now {job.total:,} episodes, and not {agreed:,}. Click again to judge them.")
     elif clicked:
-        job.start()
-        st.rerun()
+        job_status.start(job)
 
 
 def _remarks(job: JobState) -> None:

@@ -5,7 +5,7 @@ import uuid
 import streamlit as st
 
 from rollbook.backend.system import token
-from rollbook.pages.components import frame, visits
+from rollbook.pages.components import clicks, frame, visits
 from rollbook.pages.components.text import show_announcement
 
 ENTRIES = {
@@ -35,6 +35,7 @@ def show_page() -> None:
     )
     show_announcement()
     page.run()
+    clicks.report_unheard()
 
 
 def _bar(current: str) -> None:

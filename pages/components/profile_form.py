@@ -1,7 +1,7 @@
 """Choosing, editing and saving a profile."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import streamlit as st
 
@@ -9,11 +9,12 @@ from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_to
 from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, save_profile, saved_profiles
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import Offer, offer
+from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import ProfileError, RollbookError
 from rollbook.db.profile import Answer, Profile
 from rollbook.db.records import Json
-from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.text import announce, plain, show_error
+from rollbook.pages.components import clicks, context, inputs, visits
+from rollbook.pages.components.text import plain, show_error
 
 NONE, DRAFT = "None", "A new profile"
 _OPTION = "profile."
@@ -40,18 +41,38 @@ class Choice:
     fields: list[str]
 
 
-def choose(target: str) -> Choice:
-    """A profile that Rollbook has for the server is chosen from the start."""
+class _Last(NamedTuple):
+    """What was chosen when the form was last drawn for an environment."""
+
+    target: str
+    title: str
+    chosen_for: str
+    """The name of the server for which the profile was chosen."""
+
+
+def choose(target: str, name: str) -> Choice:
+    """A profile that Rollbook has for the server is chosen from the start. `name` is the server's own."""
     offered = _offer(target, context.supervisor().address(target))
     visit = visits.current()
-    # Another server's profile would not fit this one.
-    if visit.has_changed("profile-for", target):
-        visit.change("profile", None)
+    # All URLs count as one environment, since another URL is most often the same server.
+    environment = "a server" if is_url(target) else target
+    memory: dict[str, _Last] = st.session_state.setdefault(visit.scoped("last-profiles"), {})
+    last = memory.get(environment)
+    if visit.has_changed("profile-for", environment):
+        visit.change("profile", last.title if last else None)
+    elif last and last.target != target and visit.starting_with(_OPTION):
+        visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
     names = [NONE, DRAFT, *saved_profiles(context.db()), *SHIPPED.values()]
     about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
     title = inputs.choice("Profile", "profile", names, offered.shipped, help=about)
-    _forget_edits_of_another(f"{target} {title}")
-    if offered.shipped:
+    chosen_for = last.chosen_for if last and last.title == title else name
+    memory[environment] = _Last(target, title, chosen_for)
+    visit.keep_apart(_OPTION, f"{environment} {title}")
+    if chosen_for != name and title != NONE:
+        st.caption(
+            plain(f"This profile was chosen for {chosen_for}, and this server is {name}. Check that it fits.")
+        )
+    elif offered.shipped:
         st.caption(f"This server has the profile {plain(offered.shipped)}. Edit it below.")
     if title in (NONE, DRAFT):
         return Choice(offered.draft if title == DRAFT else None, offered.fields)
@@ -63,14 +84,6 @@ def choose(target: str) -> Choice:
 )
 def _offer(target: str, address: str) -> Offer:
     return offer(Plan(env=target, timeout=15), address)
-
-
-def _forget_edits_of_another(chosen: str) -> None:
-    visit = visits.current()
-    if visit.has_changed("profile", chosen):
-        for name in {*visit.values, *visit.keys}:
-            if name.startswith(_OPTION):
-                visit.change(name, None)
 
 
 def edit(start: Profile, fields: list[str]) -> Profile:
@@ -175,16 +188,29 @@ def _read_pairs(text: str) -> dict[str, str]:
     return pairs
 
 
-def offer_saving(profile: Profile) -> None:
+def offer_saving(profile: Profile, start: Profile) -> None:
+    """Under the name of the profile that was edited, it makes the next version. Any other name must be free."""
+    visit = visits.current()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = inputs.text("Save as", f"{_OPTION}name", profile.name).strip()
         clicked = st.button("Save profile", icon=":material/save:")
+    with st.container():
+        if profile != start:
+            clicks.discard_button("this profile", lambda: visit.forget(_OPTION))
     if not clicked:
         return
+
+    def show(saved: Profile) -> str:
+        visit.forget(_OPTION)
+        visit.change("profile", saved.title)
+        return f"Saved as {saved.title}."
+
+    is_new = name != start.name or not (start.version or name in SHIPPED.values())
     try:
-        saved = save_profile(context.db(), name, profile)
+        clicks.once(
+            ("save profile", name, profile),
+            lambda: save_profile(context.db(), name, profile, new=is_new),
+            show,
+        )
     except RollbookError as error:
         show_error(error)
-        return
-    visits.current().change("profile", saved.title)
-    announce(f"Saved as {saved.title}. The command takes it as --profile {saved.title}.")

@@ -4,15 +4,16 @@ import streamlit as st
 
 from rollbook.backend.core.environment import ServerFull
 from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
+from rollbook.backend.llm.trial import try_call
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import first_request
+from rollbook.backend.runs.supervisor import run_playing
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.records import Json
 from rollbook.db.specialists import all_specialists
-from rollbook.pages.components import context, inputs, visits
+from rollbook.pages.components import clicks, context, inputs, visits
 from rollbook.pages.components.model_form import ChosenModel
-from rollbook.pages.components.text import announce
 
 A_MODEL = "A language model"
 
@@ -50,13 +51,32 @@ def start_button(lacks_model: bool) -> bool:
     return clicked and not lacks_model
 
 
-def start(plan: Plan, model: ChosenModel | None, tasks: TaskSource | None = None) -> None:
-    answer = _try_first_request(plan, model, tasks) if model else ""
-    [run_id] = context.supervisor().start(plan, tasks=tasks)
-    visits.current().change("run", str(run_id))
-    if tasks is not None:
-        visits.current().change("tasks", tasks.task_set.key)  # A reload loses a dropped file.
-    announce(f"Started run {run_id}. {answer}".strip())
+def start(clicked: bool, plan: Plan, model: ChosenModel | None, tasks: TaskSource | None = None) -> None:
+    """Start the run if its button was clicked. While an equal run is under way, that takes another button."""
+    button, place = "start run", st.container()
+    if twin := run_playing(context.db(), plan):
+        if clicked:
+            st.toast(f"Run {twin.id} is already playing this, so no other was started.")
+        with place, st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f"Run {twin.id} is playing with these settings.", width="content")
+            button, clicked = "start another", st.button("Start another like it")
+    if not clicked:
+        return
+
+    def try_and_start() -> tuple[int, str]:
+        answer = _try_first_request(plan, model, tasks) if model else ""
+        [run_id] = context.supervisor().start(plan, tasks=tasks)
+        return run_id, answer
+
+    def show(started: tuple[int, str]) -> str:
+        run_id, answer = started
+        visits.current().change("run", str(run_id))
+        if tasks is not None:
+            visits.current().change("tasks", tasks.task_set.key)  # A reload loses a dropped file.
+        return f"Started run {run_id}. {answer}".strip()
+
+    with place:
+        clicks.once((button, plan), try_and_start, show, "Trying one call" if model else "Starting")
 
 
 def _try_first_request(plan: Plan, model: ChosenModel, tasks: TaskSource | None) -> str:
@@ -64,6 +84,6 @@ def _try_first_request(plan: Plan, model: ChosenModel, tasks: TaskSource | None)
         request = first_request(plan, context.supervisor().address(plan.env), context.db(), tasks)
     except ServerFull:
         return "It waits for a slot on the server, so there was no trial call."
-    reply = model.try_call(request.messages, request.tools, seed=request.seed)
+    reply = try_call(model.settings, model.name, request.messages, request.tools, seed=request.seed)
     said = reply.content or ", ".join(f"a call of {call.name}" for call in reply.tool_calls)
     return f"The model answered its trial call: {said[:80]}"

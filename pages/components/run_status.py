@@ -1,5 +1,7 @@
 """A run's progress, and the buttons that stop and resume it."""
 
+from functools import partial
+
 import streamlit as st
 
 from rollbook.backend.core.wording import plural
@@ -14,8 +16,8 @@ from rollbook.db.profile import Profile
 from rollbook.db.recorded import PROXY, count_calls
 from rollbook.db.runs import Run
 from rollbook.db.training import RECORDED
-from rollbook.pages.components import context, frame, job_status, visits
-from rollbook.pages.components.text import announce, plain, show_error
+from rollbook.pages.components import clicks, context, frame, job_status, visits
+from rollbook.pages.components.text import plain, show_error
 
 SETTINGS_SHOWN = 600
 _BADGES = {
@@ -155,13 +157,16 @@ def controls(run: Run) -> None:
             job_status.stop_button(run.job)
         elif run.status != "finished":
             if st.button("Resume", key=f"resume-{run.id}", icon=":material/play_arrow:"):
-                context.supervisor().resume(run.id)
-                st.rerun()
+                _resume(run, retry_errors=False)
         elif run.tally.errors and st.button("Retry errors", key=f"retry-{run.id}", icon=":material/replay:"):
-            context.supervisor().resume(run.id, retry_errors=True)
-            st.rerun()
+            _resume(run, retry_errors=True)
     except RollbookError as error:
         show_error(error)
+
+
+def _resume(run: Run, retry_errors: bool) -> None:
+    resume = partial(context.supervisor().resume, run.id, retry_errors=retry_errors)
+    clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
 
 
 @st.dialog("Delete this run?")
@@ -170,12 +175,14 @@ def confirm_delete(run: Run) -> None:
     st.markdown(title(run))
     st.write("This cannot be undone. Its labels and matches go too. Frozen datasets stay whole.")
     st.write("`rollbook compact` takes the last of its text out of the file.")
-    if st.button(f"Delete {plural(count, 'episode')}", type="primary"):
-        try:
-            with st.spinner("Deleting"):
-                deleted = delete_run(context.db(), run.id, count)
-        except RollbookError as error:
-            show_error(error)
-            return
+    if not st.button(f"Delete {plural(count, 'episode')}", type="primary"):
+        return
+
+    def show(deleted: int) -> str:
         visits.current().change("run", None)
-        announce(f"Deleted run {run.id}, with {plural(deleted, 'episode')}.")
+        return f"Deleted run {run.id}, with {plural(deleted, 'episode')}."
+
+    try:
+        clicks.once(("delete run", run.id), lambda: delete_run(context.db(), run.id, count), show, "Deleting")
+    except RollbookError as error:
+        show_error(error)

@@ -67,8 +67,7 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
             _show_check(check, plan)
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
-        if clicked:
-            run_form.start(plan, model if run_form.needs_model(fields["policy"]) else None, source)
+        run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
     except (RollbookError, ValidationError) as error:
         show_error(error)
         return

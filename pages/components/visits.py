@@ -5,7 +5,11 @@ page. So the URL is read here once, on arrival, and `static/page_url.js` writes 
 """
 
 import uuid
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 import streamlit as st
 
@@ -15,6 +19,15 @@ from rollbook.db.link_texts import find_text
 from rollbook.pages.components import context
 
 _LONG_TEXT = ".key"
+
+
+class Click(NamedTuple):
+    """The work that a button has started. `clicks.once` says what the parts are."""
+
+    outcome: Future[Any]
+    then: Callable[[Any], str]
+    busy: str
+    is_repeat: bool
 
 
 @dataclass
@@ -30,13 +43,18 @@ class Visit:
     """The key of each option's widget."""
     changes: dict[str, int] = field(default_factory=dict)
     """How often the page itself has set each option."""
+    asked: set[str] = field(default_factory=set)
+    """The names that the page has read without a widget. Those that have none say what one link opens."""
     faults: list[str] = field(default_factory=list)
     """What cannot be read among the options that this run has drawn."""
+    click: Click | None = None
+    """The click whose outcome the page has yet to report."""
 
     def register(self, name: str, default: str, *identity: object) -> str:
         """The key for an option's widget. A new key is what makes Streamlit show a new value."""
         mark = digest([self.page, self.initial, default, self.changes.get(name), *identity], size=4)
-        self.defaults[name], self.keys[name] = default, f"option-{mark}-{name}"
+        # The browser reads the name out of a CSS class, which cannot hold a dot.
+        self.defaults[name], self.keys[name] = default, f"option-{mark}-{name.replace('.', '--')}"
         return self.keys[name]
 
     def store(self, name: str, value: object) -> None:
@@ -53,6 +71,32 @@ class Visit:
         if value is not None:
             self.values[name] = value
 
+    def starting_with(self, prefix: str) -> dict[str, str]:
+        """The options of this prefix that are not at their default."""
+        return {name: text for name, text in self.values.items() if name.startswith(prefix)}
+
+    def forget(self, prefix: str) -> None:
+        """Put every option of this prefix back to its default."""
+        for name in {*self.values, *self.keys}:
+            if name.startswith(prefix):
+                self.change(name, None)
+
+    def keep_apart(self, prefix: str, subject: str) -> None:
+        """Give each subject its own options of this prefix. Those of the others wait in the URL for their return."""
+        key = self.scoped(f"subject-of-{prefix}")
+        before = st.session_state.get(key, subject)
+        st.session_state[key] = subject
+        if before == subject:
+            return
+        leaving = self.starting_with(prefix)
+        self.forget(prefix)
+        if leaving:
+            self.values[_aside(prefix, before)] = urlencode(leaving)
+        returning = dict(parse_qsl(self.values.pop(_aside(prefix, subject), ""), keep_blank_values=True))
+        self.values.update({name: text for name, text in returning.items() if name.startswith(prefix)})
+        if leaving or returning:
+            st.rerun()  # The URL is written at the start of a run.
+
     def has_changed(self, name: str, value: str) -> bool:
         """Whether `value` differs from the one last given under this name. The first of a visit does not."""
         key = self.scoped(name)
@@ -62,6 +106,10 @@ class Visit:
     def scoped(self, name: str) -> str:
         """A key for `st.session_state` whose value is not seen after this visit."""
         return f"{name}-{self.id}"
+
+
+def _aside(prefix: str, subject: str) -> str:
+    return f"aside-{digest([prefix, subject], size=4)}"
 
 
 def as_parameter(value: object) -> str:
@@ -86,7 +134,9 @@ def enter(page: str) -> Visit:
             if key in st.session_state:
                 visit.store(name, st.session_state[key])
         last_options[visit.page] = {
-            name: text for name, text in visit.values.items() if name in visit.defaults
+            name: text
+            for name, text in visit.values.items()
+            if name in visit.defaults or name not in visit.asked
         }
     query = st.query_params.to_dict()
     if not visit or visit.page != page or (visit.had_query and not query):

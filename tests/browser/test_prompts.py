@@ -75,6 +75,7 @@ def test_an_unsaved_prompt_survives_another_specialist_another_page_and_a_reload
     reload(page)
     expect(box(page, "Prompt")).to_have_value("half a prompt")
     press(page, "Discard the changes")
+    press(page, "Discard them")
     expect(box(page, "Prompt")).to_have_value("reckless")
 
 
@@ -101,6 +102,25 @@ def test_a_promotion_is_reported_only_for_its_specialist_and_while_it_holds(regi
     press(page, "Roll back to this")
     expect(box(page, "Prompt")).to_have_value("reckless")
     expect(page.get_by_text("promoted")).to_have_count(0)
+
+
+def test_a_promotion_takes_nothing_from_a_prompt_that_is_being_typed(registry, page, db):
+    release, answer = threading.Event(), player_and_proposer("careful")
+    release.set()
+    with scripted_model(lambda request: release.wait(60) and answer(request)) as model:
+        let_it_play(db, model)
+        release.clear()
+        improve(page, model)
+        expect(page.get_by_text("Improving cards")).to_be_visible()
+        type_in(page, "Prompt", "My own")
+        release.set()
+        expect(page.get_by_text("cards: promoted")).to_be_visible()
+    settled(page)
+    page.keyboard.type(" words")
+    expect(box(page, "Prompt")).to_have_value("My own words")
+    press(page, "Save")
+    expect(page.get_by_text("Saved cards. v3")).to_be_visible()
+    assert specialists.get_specialist(db, "cards").prompt == "My own words"
 
 
 def test_stop_does_not_show_the_pass_before(registry, page, db):

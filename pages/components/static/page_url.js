@@ -4,6 +4,8 @@ import { newKey, post } from "./api.js";
 
 const LONGEST_IN_URL = 1500;
 const OPTION = /\bst-key-option-[0-9a-f]+-([\w-]+)/;
+/** How `visits.py` spells a dot in a widget's key, of which Streamlit would make a dash. */
+const DOT_IN_KEY = "--";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement} Box */
 /** @typedef {{path: string, values: Record<string, string>, defaults: Record<string, string>}} Known */
@@ -16,6 +18,12 @@ const typedIn = new Map();
 const longTexts = new Map();
 /** @type {Promise<unknown>} */
 let storing = Promise.resolve();
+
+/**
+ * The name of the option that a box holds.
+ * @param {Element} box
+ */
+export const optionOf = (box) => box.closest("[class*=st-key-option-]")?.className.match(OPTION)?.[1].replaceAll(DOT_IN_KEY, ".");
 
 /** @returns {[string, string][]} */
 const typed = () => [...typedIn].filter(([, box]) => box.isConnected).map(([name, box]) => [name, box.value]);
@@ -64,11 +72,17 @@ export function showOptions(latest) {
 export function watchTyping() {
   addEventListener("input", ({ target }) => {
     const box = /** @type {Box} */ (target);
-    const name = box.closest("[class*=st-key-option-]")?.className.match(OPTION)?.[1];
+    const name = optionOf(box);
     if (!name || !box.matches("textarea, input[type=text]:not([role=combobox])")) return;
     typedIn.set(name, box);
     write();
   });
+  // A box that the page has replaced, as when its text is saved or discarded, no longer speaks for its option.
+  new MutationObserver(() => {
+    const gone = [...typedIn].filter(([, box]) => !box.isConnected);
+    for (const [name] of gone) typedIn.delete(name);
+    if (gone.length) write();
+  }).observe(document.body, { childList: true, subtree: true });
   addEventListener("focusout", () => longTexts.forEach((entry) => (entry.open = false)));
   // Streamlit keeps its widgets when Back stays on one page, and they would then contradict the URL.
   addEventListener("popstate", () => location.pathname === known.path && location.reload());

@@ -42,7 +42,6 @@ export async function openRepair(review) {
   }
   /** It goes on when the dialog is closed, so that the page still gets the answer. */
   async function follow() {
-    setBusy(true);
     let job;
     while ((job = await get("repair/progress", { id: item.id })).active && !review.signal.aborted) {
       fill(status, `Branches played: ${count(job.branches)}. ${job.said}`);
@@ -57,6 +56,7 @@ export async function openRepair(review) {
   }
   /** @param {() => Promise<unknown>} first */
   async function run(first) {
+    setBusy(true);
     try {
       await first();
       await follow();

@@ -42,8 +42,8 @@ export class Replay {
     const transport = el(
       ".row",
       this.playButton,
-      button("←", () => this.seek(this.frame - 1), null, { "aria-label": "Previous step" }),
-      button("→", () => this.seek(this.frame + 1), null, { "aria-label": "Next step" }),
+      button("←", () => this.seek(this.frame - 1), null, { "aria-label": "Previous step", "data-repeats": "" }),
+      button("→", () => this.seek(this.frame + 1), null, { "aria-label": "Next step", "data-repeats": "" }),
       this.scrubber,
       this.position,
       this.jumps,

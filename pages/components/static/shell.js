@@ -1,8 +1,10 @@
 // @ts-check
 // What every page needs from the browser. It draws nothing.
 import { sleep } from "./api.js";
+import { dropSecondClicks } from "./double_click.js";
 import { watchOverGame } from "./kept_game.js";
 import { isTypedAhead, showOptions, watchTyping } from "./page_url.js";
+import { keepTypingOn } from "./typing_on.js";
 
 const OVERTAKING = "[data-testid=stPageLink] a, [data-testid=stFormSubmitButton] button";
 const PATIENCE_MILLISECONDS = 3000;
@@ -54,9 +56,11 @@ function letTypingGoFirst() {
   addEventListener("click", hold, true);
 }
 
+dropSecondClicks();
 enterTypedChoices();
 letTypingGoFirst();
 watchTyping();
+keepTypingOn();
 watchOverGame();
 
 /**
