@@ -49,7 +49,7 @@ def write(episode: Episode) -> tuple[bytes, images.Images]:
             "Play fewer steps."
         )
     text, shown = images.take_out(text)
-    return _compress(text), shown
+    return compress(text), shown
 
 
 def read(data: bytes, connection: Connection) -> Json:
@@ -87,7 +87,7 @@ def decompress(data: bytes) -> bytes:
         raise Damaged from None
 
 
-def _compress(text: bytes) -> bytes:
+def compress(text: bytes) -> bytes:
     """The window spans the whole body, so a result that is both an observation and a message is stored once."""
     if len(text) <= _ZLIB_WINDOW:
         # Zstandard takes longer to start than zlib takes to read such a body. So would zlib, with its usual tables.

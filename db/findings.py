@@ -17,7 +17,19 @@ KINDS = {
 REPEATS = 3
 """A loop is this many rounds in a row, with the same actions and the same results."""
 LONGEST_ROUND = 3
-_TOKEN_LIMITS = ("length", "max_tokens", "max_output_tokens", "model_length", "MAX_TOKENS")
+TOKEN_LIMITS = frozenset(
+    ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
+)
+BREAKS = frozenset(("error", "network_error", "insufficient_system_resource", "abort", "aborted"))
+FILTERS = frozenset(
+    (
+        *("content_filter", "content_filtered", "guardrail_intervened", "refusal", "sensitive"),
+        *("safety", "image_safety", "recitation", "blocklist", "prohibited_content", "spii"),
+    )
+)
+CUT_OFF_REASONS = TOKEN_LIMITS | BREAKS | FILTERS | {"repetition", "pause_turn"}
+"""Why a reply may end before the model has ended it, as any provider says that."""
+_REASON_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
 # With these an agent says that it is done.
 _LAST_WORDS = (
     "submit",
@@ -57,7 +69,7 @@ def findings_of(episode: Episode, calls: list[Call]) -> list[Finding]:
     found = [Finding("failed-call", call.step, call.tool) for call in calls if call.failed]
     tools = {call.step: call.tool for call in calls}
     found += [Finding("loop", steps[0], tools.get(steps[0], "")) for steps in loops(episode, calls)]
-    found += [Finding("cut-off", step, "") for step in _cut_off_steps(episode)]
+    found += [Finding("cut-off", step, "") for step in cut_off_steps(episode)]
     # An error ended it from outside, so what it had yet to do is no fault of its own.
     if episode.status != "error":
         last = len(episode.steps) - 1
@@ -117,7 +129,7 @@ def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
     return moves
 
 
-def _cut_off_steps(episode: Episode) -> list[int]:
+def cut_off_steps(episode: Episode) -> list[int]:
     """A cut reply that gave no step belongs to the step that was tried again."""
     cut = [at for at, said in enumerate(episode.messages) if said.meta and was_cut_off(said)]
     if not cut:
@@ -131,11 +143,20 @@ def _cut_off_steps(episode: Episode) -> list[int]:
 
 
 def was_cut_off(message: Message) -> bool:
-    return says_cut_off(message.meta)
+    return cut_off_reason(message.meta) is not None
 
 
-def says_cut_off(fields: Json) -> bool:
-    return fields.get("finish_reason") in _TOKEN_LIMITS or fields.get("stop_reason") in _TOKEN_LIMITS
+def cut_off_reason(fields: Json) -> str | None:
+    """The reason, if a message, a choice or a whole reply says that it was cut off."""
+    given = [fields.get(key) for key in _REASON_KEYS]
+    if isinstance(fields.get("incomplete_details"), dict):
+        given.append(fields["incomplete_details"].get("reason"))
+    for reason in filter(None, given):
+        # SDKs also write it as FinishReason.MAX_TOKENS or content-filter.
+        plain = str(reason).rpartition(".")[2].lower().replace("-", "_")
+        if plain in CUT_OFF_REASONS:
+            return plain
+    return None
 
 
 def _lacks_answer(episode: Episode, last_calls: list[Call]) -> bool:

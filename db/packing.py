@@ -1,6 +1,7 @@
 """Between an Episode and its rows."""
 
 import math
+from collections.abc import Container
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -8,6 +9,7 @@ from sqlalchemy import Connection, Row
 
 from rollbook.db import bodies
 from rollbook.db.calls import calls_of
+from rollbook.db.credentials import Remover, without_credentials
 from rollbook.db.errors import StorageError
 from rollbook.db.facts import FACTS
 from rollbook.db.findings import Finding, findings_of
@@ -21,6 +23,8 @@ from rollbook.db.success import RULE
 
 CHARACTERS_PER_TOKEN = 4
 LONGEST_CAUSE = 500
+LEFT_OUT = "left_out"
+"""In the metadata of a reply and of its episode: the settings that the endpoint did not take."""
 
 COLUMNS = (
     *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
@@ -87,6 +91,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         # Only an assignment gets this past the model's own check.
         meta_with_note = {"bad_reward": _NO_RETURN} | episode.meta
         episode = episode.model_copy(update={"total_reward": None, "meta": meta_with_note})
+    episode = Remover().episode(_with_settings_as_played(episode))
     body, images = bodies.write(episode)
     text = searchable_text(episode)
     length = sum(map(len, _spoken(episode))) if episode.messages else len(text)
@@ -103,7 +108,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
     calls = calls_of(episode) if has_ended else []
     return Packed(
         episode.env_spec,
-        _policy_as_played(episode),
+        episode.policy_spec,
         (episode.run_index, episode.seat),
         episode.status,
         episode.error,
@@ -124,17 +129,23 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
     )
 
 
-def _policy_as_played(episode: Episode) -> PolicySpec:
+def _with_settings_as_played(episode: Episode) -> Episode:
     """Without the settings that the model's endpoint refused. Its last reply names them all."""
-    spec = episode.policy_spec
-    if not spec.settings:
-        return spec
+    settings = episode.policy_spec.settings
+    if not settings:
+        return episode
     replies = (said for said in reversed(episode.messages) if said.role == "assistant")
-    left_out = next((said.meta.get("left_out") for said in replies), None)
-    if not isinstance(left_out, list) or not any(name in left_out for name in spec.settings):
-        return spec
-    used = {name: value for name, value in spec.settings.items() if name not in left_out}
-    return spec.model_copy(update={"settings": used})
+    refused = next((said.meta.get(LEFT_OUT) for said in replies), None)
+    names = [name for name in settings if isinstance(refused, list) and name in refused]
+    if not names:
+        return episode
+    policy = without_settings(episode.policy_spec, names)
+    return episode.model_copy(update={"policy_spec": policy, "meta": episode.meta | {LEFT_OUT: names}})
+
+
+def without_settings(policy: PolicySpec, names: Container[str]) -> PolicySpec:
+    kept = {name: value for name, value in policy.settings.items() if name not in names}
+    return policy.model_copy(update={"settings": kept})
 
 
 def _success_rule(episode: Episode) -> str:
@@ -228,14 +239,21 @@ def _without_bad_rewards(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def spec_digest(spec: EnvSpec | PolicySpec) -> str:
-    return digest(snapshot(spec), size=16)
+    return digest(_as_stored(spec), size=16)
+
+
+def _as_stored(spec: EnvSpec | PolicySpec) -> Json:
+    fields: Json = snapshot(spec)
+    if isinstance(spec, PolicySpec):
+        fields["settings"] = without_credentials(fields["settings"])
+    return fields
 
 
 def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
     key = spec_digest(spec)
     if known := connection.exec_driver_sql("SELECT id FROM spec WHERE digest = ?", (key,)).scalar():
         return int(known)
-    body = encode(snapshot(spec)).decode()
+    body = encode(_as_stored(spec)).decode()
     return connection.exec_driver_sql("INSERT INTO spec (digest, body) VALUES (?, ?)", (key, body)).lastrowid
 
 

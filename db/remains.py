@@ -3,6 +3,14 @@
 from sqlalchemy import Connection
 
 QUERY = "SELECT value FROM setting WHERE key = 'deleted'"
+CREDENTIALS = "credentials"
+"""The mark when nothing remains but credentials that an upgrade has removed."""
+
+
+def note_credentials(connection: Connection) -> None:
+    connection.exec_driver_sql(
+        "INSERT OR IGNORE INTO setting (key, value) VALUES ('deleted', ?)", (CREDENTIALS,)
+    )
 
 
 def note(connection: Connection) -> None:

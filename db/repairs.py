@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.packing import spec_digest
+from rollbook.db.jsontext import decode
+from rollbook.db.packing import LEFT_OUT, spec_digest, without_settings
 from rollbook.db.records import PolicySpec
 from rollbook.db.sql import LISTED, REPAIRING, listed
 
@@ -31,17 +32,24 @@ def played_from(
     """The branches of each episode that has any, oldest first. With a `policy`, only its own."""
     sql = f"""
         SELECT parent, id, policy, policy_spec, fork_step, json_extract(meta, '$.{SEARCH}.departs'),
-            iif(status = 'error', NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries')
+            iif(status = 'error', NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries'),
+            (SELECT digest FROM spec WHERE spec.id = policy_spec),
+            iif(json_type(meta, '$.{LEFT_OUT}') = 'array', json_extract(meta, '$.{LEFT_OUT}'), '[]')
         FROM episode JOIN episode_body USING (id)
         WHERE parent IN {LISTED} AND branch IN {REPAIRING} AND fork_step IS NOT NULL
             AND json_type(meta, '$.{SEARCH}.departs') = 'integer' AND json_type(meta, '$.{SEARCH}.tries') = 'integer'
-            AND (?2 IS NULL OR policy_spec = (SELECT id FROM spec WHERE digest = ?2))
         ORDER BY id"""
     found: dict[int, list[StoredBranch]] = {}
     with db.read() as connection:
-        for parent, *fields in connection.exec_driver_sql(sql, (listed(ids), policy and spec_digest(policy))):
-            found.setdefault(parent, []).append(StoredBranch._make(fields))
+        for parent, *fields, played_by, left_out in connection.exec_driver_sql(sql, (listed(ids),)):
+            if policy is None or _is_same_policy(policy, played_by, decode(left_out)):
+                found.setdefault(parent, []).append(StoredBranch._make(fields))
     return found
+
+
+def _is_same_policy(policy: PolicySpec, digest: str, left_out: list[str]) -> bool:
+    """A branch is stored without the settings that its endpoint did not take."""
+    return digest in (spec_digest(policy), spec_digest(without_settings(policy, left_out)))
 
 
 def choose_repair(db: Database, parent: int, repair: int | None, among: Sequence[int]) -> None:

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import OperationalError
 
+from rollbook.db import remains
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
 
@@ -41,8 +43,25 @@ def migrate(connection: Connection, revision: str = "head") -> None:
 
 
 def upgrade(connection: Connection, stored: str) -> None:
-    """As `migrate`, saying how far it is."""
+    """As `migrate`, saying how far it is. It may commit."""
     later = REVISIONS[REVISIONS.index(stored) + 1 :]
     for number, revision in enumerate(later, 1):
         progress.say(f"Upgrading: step {number} of {len(later)}.")
         migrate(connection, revision)
+    if remains.latest(connection) is not None:
+        _drop_old_pages(connection)
+
+
+def _drop_old_pages(connection: Connection) -> None:
+    """Earlier releases left what they replaced or deleted in the file's pages, and that may be a credential."""
+    connection.commit()
+    progress.say("Upgrading: writing the file anew, without its old pages.")
+    try:
+        connection.exec_driver_sql("VACUUM")
+        is_done = not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+    except OperationalError:
+        is_done = False
+    if is_done:
+        remains.clear(connection, remains.CREDENTIALS)
+    else:
+        progress.say("The upgrade is done, but the old pages are still there. Run `rollbook compact`.")

@@ -53,7 +53,8 @@ def duel(
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
     )
     with open_db(db) as database:
-        run = play_in_foreground(database, submit(database, Game(plan, db=database)))
+        run_id = submit(database, Game(plan, db=database))
+        run = play_in_foreground(database, run_id, sampling=plan.model.sampling if plan.model else None)
         outcomes = Counter(row["outcome"] for row in history_rows(database, run.id))
     report(run)
     say(

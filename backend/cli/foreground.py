@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rollbook.backend.jobs.job import Job
     from rollbook.db.database import Database
     from rollbook.db.jobs import JobState
+    from rollbook.db.records import Json
     from rollbook.db.runs import Run
 
 REPEAT_SECONDS = 10
@@ -74,6 +75,7 @@ def play_in_foreground(
     retry_errors: bool = False,
     ray: str | None = None,
     max_wait: float | None = None,
+    sampling: "Json | None" = None,
 ) -> "Run":
     from rollbook.backend.runs.worker import play_run
     from rollbook.db.runs import get_run
@@ -94,6 +96,7 @@ def play_in_foreground(
             retry_errors=retry_errors,
             ray=ray,
             max_wait=max_wait,
+            sampling=sampling,
             stop=stop,
             on_progress=on_progress,
         )

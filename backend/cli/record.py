@@ -30,6 +30,7 @@ def record(
     from rollbook.backend.recording.proxy.job import Recording
     from rollbook.backend.recording.proxy.settings import RecordingSettings
     from rollbook.backend.system import token
+    from rollbook.db.cut_prompts import WAY_OUT
     from rollbook.db.runs import get_run
 
     settings = RecordingSettings(upstream=upstream, host=host, port=port, name=name, quiet=quiet)
@@ -37,6 +38,9 @@ def record(
 
     def tell_news(_: "JobState") -> None:
         counts = recording.counts
+        if counts.cut_prompts and WAY_OUT not in told:
+            told.add(WAY_OUT)
+            warn(f"The server cut a prompt short, so its reply will not be trained on. {WAY_OUT}")
         for what, cause in (("was not recorded", counts.last_loss), ("got no reply", counts.last_failure)):
             if cause and cause not in told and len(told) < 100:
                 told.add(cause)

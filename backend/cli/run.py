@@ -94,7 +94,7 @@ def run(
 ) -> None:
     """Play episodes and store them."""
     from rollbook.backend.envs.profiles.library import find_profile
-    from rollbook.backend.runs.amendments import amend
+    from rollbook.backend.runs.amendments import amend, need_same_sampling
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
@@ -118,7 +118,7 @@ def run(
     about_tasks = any([tasks, field, tools, graders, rubric, rubric_file, grader_url, skip_check, encoding])
     about_model = any([base_url, api, token_budget])
     replans = env or given.keys() - {"timeout"} or reset or profile or about_model or about_tasks
-    if resume is not None and (replans or sampling):
+    if resume is not None and replans:
         raise typer.BadParameter(
             "--resume plays the run as it was planned, and takes only --retry-errors, --max-wait, --timeout, "
             "--api-key-env, --grader-api-key-env and --ray."
@@ -133,7 +133,7 @@ def run(
         if any(":" in name and not name.startswith("python:") for name in (policy, opponent) if name):
             limits = {"token_budget": token_budget, "retries": retries, "model": model, "timeout": timeout}
             given["model"] = model_options.model_settings(base_url, key_variable, sampling, api=api, **limits)
-        given["reset"] = parse_pairs(reset or [])
+        given["reset"], sent = parse_pairs(reset or []), parse_pairs(sampling or [])
         has_tasks = env is not None and (about_tasks or _names_tasks(env))
         plan = Plan(env=env, **given) if env is not None and not has_tasks else None
     except RollbookError as error:
@@ -161,6 +161,7 @@ def run(
     with open_db(db) as database:
         run_id = resume or 0
         if resume is not None:
+            need_same_sampling(database, resume, sent)
             amend(database, resume, key_variable, grader_key_variable, timeout)
         if plan:
             plan.profile = find_profile(database, profile) if profile else None
@@ -171,7 +172,7 @@ def run(
                 )
             _check_prompt(game, database)
             run_id = submit(database, game)
-        report(played := play_in_foreground(database, run_id, retry_errors, ray, max_wait))
+        report(played := play_in_foreground(database, run_id, retry_errors, ray, max_wait, sent))
         if played.plan.get("tasks") and played.tally.scored:
             from rollbook.backend.cli.run_tasks import say_what_was_solved
 

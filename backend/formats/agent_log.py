@@ -66,7 +66,7 @@ def log_result(content: Any, conversations: list[Conversation], env: str, **fiel
         elif parent:
             result.parents[at] = parent
         episode.branch = conversation.branch if parent else None
-        result.episodes.append(episode)
+        result.add(episode)
     return result
 
 

@@ -33,6 +33,7 @@ from rollbook.backend.formats.reader import (
 )
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
+from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.llm.chat_api import wire_tool
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.jsontext import json_line
@@ -177,7 +178,7 @@ def _add_episodes(found: ReadResult, trajectory: Json, env: str, rewards: Reward
         raise BadRecord(f"'schema_version' must be ATIF-v1.x, not {shown(version)}")
     main = _episode(trajectory, env, rewards)
     at = len(found.episodes)
-    found.episodes.append(main)
+    found.add(main)
     for number, embedded in enumerate(objects_at(trajectory, "subagent_trajectories"), 1):
         with inside(f"subagent trajectory {number}"):
             found.parents[len(found.episodes)] = at
@@ -254,6 +255,7 @@ def _said(step: Json) -> list[Message]:
     common = {"role": role, "content": _content(content), "tool_calls": [rest_of(c, "extra") for c in calls]}
     others = rest_of(step, "step_id", "source", "message", "observation", "metrics")
     said = read_message(others | common, _OF_A_STEP)
+    note_cut_off(said[-1], as_object(step.get("extra")))
     metrics = object_at(step, "metrics")
     said[-1].meta |= {key: metrics[key] for key in _COUNTS if isinstance(metrics.get(key), int)}
     beside = {

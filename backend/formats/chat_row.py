@@ -16,9 +16,8 @@ from rollbook.backend.formats.shapes.images import image_url, place_column, unfi
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.tags import read_tags
-from rollbook.backend.formats.shapes.unread import named, note_change
+from rollbook.backend.formats.shapes.unread import named, note_change, note_cut_off
 from rollbook.backend.formats.shapes.values import is_blank, literal, parsed
-from rollbook.db.findings import says_cut_off
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import MAX_INTEGER, Episode, Json, Judgement, Message, Score, Unread
 
@@ -159,14 +158,16 @@ class ChatRow:
                 message.masked = message.masked or (message.role == "assistant" and not trained)
 
     def _read_ending(self, messages: list[Message]) -> None:
-        """A column, or a field around a named response, may say that the token limit cut the last reply."""
+        """A column, or a field around a named response, may say that the last reply was cut off."""
         holders = [self._columns]
         for path in (path for path, role in self.roles.items() if role == "response"):
             above = accumulate(path.split(".")[:-1], lambda outer, inner: f"{outer}.{inner}")
             holders += [as_object(value_at(self._columns, each)) for each in above]
-        is_cut = flag_of(self._columns.get("truncated")) or any(map(says_cut_off, holders))
-        if is_cut and messages and messages[-1].role == "assistant":
-            messages[-1].meta.setdefault("finish_reason", "length")
+        if flag_of(self._columns.get("truncated")):
+            holders.append({"finish_reason": "length"})
+        if messages and not messages[-1].meta.get("finish_reason"):
+            for holder in holders:
+                note_cut_off(messages[-1], holder)
 
     def _facts(self) -> Json:
         inner = as_object(self._columns.get("meta"))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rollbook.backend.core.json_values import as_object
+from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.inspect_fingerprint import stored_turns
 from rollbook.backend.formats.log_fields import (
@@ -24,9 +24,10 @@ from rollbook.backend.formats.log_fields import (
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
-from rollbook.backend.formats.shapes.unread import texts_of, unknown_part, without_repeats
+from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, unknown_part, without_repeats
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.sources import Source
+from rollbook.db.findings import cut_off_reason
 from rollbook.db.jsontext import map_strings
 from rollbook.db.records import Json, Message, Score, Tool, Usage
 
@@ -110,10 +111,10 @@ def _found(given: Any, run: Json) -> ReadResult:
         **problem(name_at(sample, "id")),
         **ending(
             sample.get("error"),
-            cut_short=bool(sample.get("limit"))
-            or any(stop in ("max_tokens", "model_length") for stop in stops),
+            cut_short=bool(sample.get("limit")) or any(map(cut_off_reason, objects_at(output, "choices"))),
         ),
     )
+    _note_cut_replies(episode.messages, output, as_list(given.get("events")))
     seen = texts_of(episode.messages)
     without_repeats([tool.model_dump() for tool in episode.tools], seen)
     answers = without_repeats({key: output.get(key) for key in ("choices", "completion")}, seen) or {}
@@ -124,6 +125,18 @@ def _found(given: Any, run: Json) -> ReadResult:
     turns = stored_turns(sample)
     names = [name_at(spec, "run_id"), episode.env, episode.policy, episode.instance, episode.attempt]
     return ReadResult([names, turns, values, episode.error], [episode], bad_rewards=rewards.bad)
+
+
+def _note_cut_replies(messages: list[Message], last: Json, events: list[Any]) -> None:
+    """Only a call's output says how its reply ended. That of an earlier call names its message by id."""
+    answers = [said for said in messages if said.role == "assistant"]
+    by_id = {as_string(said.meta["id"]): said for said in answers if "id" in said.meta}
+    for event in events:
+        for choice in map(as_object, as_list(as_object(as_object(event).get("output")).get("choices"))):
+            if said := by_id.get(as_string(as_object(choice.get("message")).get("id"))):
+                note_cut_off(said, choice)
+    if answers:
+        note_cut_off(answers[-1], last)
 
 
 def _usage(sample: Json, model: str) -> Usage | None:

@@ -7,8 +7,10 @@ from rollbook.backend.formats.openhands_agent import Agent, end_in_error, has_fa
 from rollbook.backend.formats.openhands_sdk import abandoned_ids, read_sdk_event
 from rollbook.backend.formats.reader import need, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
+from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.results import Document
+from rollbook.db.cut_prompts import mark_cut_prompt, was_logged_prompt_cut
 from rollbook.db.records import Json
 
 _NO_TURNS = ("null", "change_agent_state", "recall", "condensation_request")
@@ -92,11 +94,14 @@ class Events:
             reply = agent.say(
                 event, {"role": "assistant"} | (object_at(choice, "message") or {"tool_calls": [call]})
             )
+            note_cut_off(reply, choice)
             agent.waiting = {call.id: "" for call in reply.tool_calls}
             agent.conversation.model = agent.conversation.model or name_at(response, "model")
             if usage := object_at(response, "usage"):
                 counts = count_at(usage, "prompt_tokens"), count_at(usage, "completion_tokens")
                 agent.conversation.count_tokens(*counts)
+                if was_logged_prompt_cut(agent.conversation.messages[:-1], counts[0], response):
+                    mark_cut_prompt(reply)
         if call_id in agent.waiting:
             agent.waiting[call_id] = name_at(event, "id")
 

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.backend.system.reading.results import Document
+from rollbook.db.credentials import Remover
+from rollbook.db.cut_prompts import mark_cut_prompts
 from rollbook.db.errors import RollbookError
 from rollbook.db.matches import Match
 from rollbook.db.records import Episode, Json, Judgement
@@ -43,6 +46,25 @@ class ReadResult:
     parent that is in another record or file."""
     roles: dict[str, str] = field(default_factory=dict)
     """Where a format leaves it open: what each field was read as, such as `{"qid": "task"}`, for the summary."""
+
+    def __post_init__(self) -> None:
+        for episode in self.episodes:
+            _check(episode)
+
+    def add(self, episode: Episode) -> None:
+        """Adds an episode that is complete."""
+        _check(episode)
+        self.episodes.append(episode)
+
+
+def _check(episode: Episode) -> None:
+    """Does what holds for every format, so that an import's summary can count it."""
+    mark_cut_prompts(episode)
+    remover = Remover()
+    cleaned = remover.episode(episode)
+    if remover.names:
+        vars(episode).update(vars(cleaned), meta=dict(cleaned.meta))
+        note_change(episode, remover.note())
 
 
 class Reader:

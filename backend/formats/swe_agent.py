@@ -20,7 +20,7 @@ from rollbook.backend.formats.log_fields import (
 from rollbook.backend.formats.reader import Reader, ReadResult, need, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
-from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
+from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import parsed
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Episode, Json, Message
@@ -153,6 +153,7 @@ def _mini_messages(entry: Json) -> list[Message]:
         )
     else:
         messages = read_messages([said], "output", _OF_A_MESSAGE)
+    note_cut_off(messages[-1], as_object(object_at(entry, "extra").get("response")) or entry)
     if extra := _trimmed(object_at(entry, "extra"), ("response", "raw_output"), texts_of(messages)):
         messages[-1].meta["extra"] = extra
     return messages

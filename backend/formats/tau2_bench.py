@@ -22,7 +22,7 @@ from rollbook.backend.formats.log_fields import (
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
-from rollbook.backend.formats.shapes.unread import note_change, texts_of, without_repeats
+from rollbook.backend.formats.shapes.unread import note_change, note_cut_off, texts_of, without_repeats
 from rollbook.backend.formats.tau_bench import expected
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Json, Message, Tool, Unread
@@ -186,6 +186,7 @@ def _read(given: Json) -> list[Message]:
     ):
         common.setdefault("reasoning_content", thought)
     messages = read_message(common, _OF_A_MESSAGE)
+    note_cut_off(messages[-1], choice)
     if new := without_repeats(raw, texts_of(messages)):
         messages[-1].meta["raw_data"] = new
     if given.get("is_audio") is True:

@@ -24,9 +24,10 @@ from rollbook.backend.formats.log_fields import (
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of, shown
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
-from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
+from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import is_blank, parsed
 from rollbook.backend.system.reading.sources import Source
+from rollbook.db.findings import cut_off_reason
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, Message, Score
 
@@ -81,6 +82,9 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
     if "oai_tools" in info:
         meta["info"] = rest_of(info, "oai_tools")
     messages, tokens = prompt + _turns(row, "completion", "assistant"), as_object(row.get("token_usage"))
+    answers = [said for said in messages[len(prompt) :] if said.role == "assistant"]
+    if answers and row.get("is_truncated"):
+        note_cut_off(answers[-1], {"finish_reason": "length"})
     if row.get("trajectory") and (new := without_repeats(row["trajectory"], texts_of(messages))):
         meta["trajectory"] = new
     return chat_episode(
@@ -158,9 +162,9 @@ def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
     if "step" in (work := object_at(record, "run", "work")):
         fields["train_step"] = count_at(work, "step")
     meta = rest_of(record, "traces") | {"trace": rest_of(trace, "nodes", "tools")}
-    episodes = []
+    episodes, call_of = [], _calls_by_node(nodes, trace)
     for path in _paths(nodes):
-        messages = [message for at in path for message in _node_messages(nodes[at], at)]
+        messages = [message for at in path for message in _node_messages(nodes[at], at, call_of.get(at, {}))]
         offered = read_tools(trace.get("tools"))
         offered += [tool for at in path for tool in read_tools(nodes[at].get("tools"))]
         episodes.append(
@@ -177,6 +181,13 @@ def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
         summed(counts, "prompt_tokens", "cached_input_tokens"), summed(counts, "completion_tokens")
     )
     return episodes
+
+
+def _calls_by_node(nodes: list[Json], trace: Json) -> dict[int, Json]:
+    """Each call that was answered made one sampled node. They are paired from the end."""
+    sampled = [at for at, node in enumerate(nodes) if node.get("sampled")]
+    answered = [call for call in objects_at(trace, "calls") if not call.get("error")]
+    return dict(zip(reversed(sampled), reversed(answered), strict=False))
 
 
 def _paths(nodes: list[Json]) -> list[list[int]]:
@@ -201,10 +212,11 @@ def _paths(nodes: list[Json]) -> list[list[int]]:
     return paths or [[]]
 
 
-def _node_messages(node: Json, at: int) -> list[Message]:
+def _node_messages(node: Json, at: int, call: Json) -> list[Message]:
     with inside(f"node {at}"):
         messages = read_message(need(node, "message", dict, "an object"), _OF_A_MESSAGE)
     messages[-1].meta |= rest_of(node, "parent", "message", "sampled", "tools", *_PER_TOKEN)
+    note_cut_off(messages[-1], call)
     return messages if node.get("sampled") else as_context(messages)
 
 
@@ -240,6 +252,6 @@ def _trace_ending(trace: Json, record: Json) -> Json:
     failed = [each for each in (record, trace) if not each.get("ok", not each.get("errors"))]
     errors = [error for each in failed for error in objects_at(each, "errors")]
     answered = [call for call in objects_at(trace, "calls") if not call.get("error")]
-    too_long = bool(answered) and answered[-1].get("finish_reason") == "length"
+    too_long = bool(answered) and cut_off_reason(answered[-1]) is not None
     error = errors[-1] if errors else "the rollout failed, and gave no cause" if failed else None
     return ending(error, cut_short=too_long or trace.get("stop_condition") in _LIMITS)

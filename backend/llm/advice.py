@@ -2,7 +2,7 @@
 
 AFTER_PAIRING = "Then try again, or restart the dashboard"
 RAISE_TIMEOUT = "Raise the timeout"
-GIVE_SAMPLING = "Give that setting again"
+GIVE_SAMPLING = "Only a command can give it again"
 
 
 def with_flags(message: str) -> str:
@@ -10,7 +10,7 @@ def with_flags(message: str) -> str:
     return (
         message.replace(AFTER_PAIRING, "Or name the key's variable with --api-key-env")
         .replace(RAISE_TIMEOUT, "Raise --timeout")
-        .replace(GIVE_SAMPLING, f"{GIVE_SAMPLING} with --sampling")
+        .replace(GIVE_SAMPLING, "Give it again with --sampling")
     )
 
 

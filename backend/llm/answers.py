@@ -13,6 +13,7 @@ from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_ac
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.template import Template
 from rollbook.backend.llm.choices import as_legal, as_listed, with_listed_choices
+from rollbook.db.findings import was_cut_off
 from rollbook.db.jsontext import as_text, decode, decode_own, encode, snapshot
 from rollbook.db.records import Json, Message, ToolCall
 
@@ -32,10 +33,10 @@ class Unreadable(Exception):
 
 def read_actions(template: Template, reply: Message, observation: Json) -> list[Json]:
     """One action, or in a tool-style environment one for each call."""
-    if reply.meta.get("finish_reason") == "length":
-        raise Unreadable("Your reply was cut off. Be shorter.")
     if why := reply.meta.get("unusable"):
         raise Unreadable(f"Your reply could not be used: {why}.")
+    if was_cut_off(reply):
+        raise Unreadable("Your reply was cut off. Be shorter.")
     if _is_final_answer(template, reply):
         return [{FINAL_ANSWER: reply.content.strip()}]
     if template.form == "text":

@@ -23,6 +23,7 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, read_parts, split_reasoning, write_content
+from rollbook.db.findings import BREAKS, FILTERS, TOKEN_LIMITS, cut_off_reason
 from rollbook.db.records import Image, Json, Message, Tool, ToolCall
 
 PATH = "/chat/completions"
@@ -47,8 +48,6 @@ _TURN_KEYS = (
     *REASONING_KEYS,
     *OPAQUE_KEYS,
 )
-_TOKEN_LIMITS = ("length", "model_length", "max_tokens")
-_FAULTS = ("error", "network_error", "insufficient_system_resource", "abort", "aborted")
 _FILTERS = re.compile("filter|safety|recitation|sensitive|refusal", re.I)
 
 
@@ -229,16 +228,17 @@ def read_reply(body: Json) -> Reply:
     choices = as_list(body.get("choices"))
     choice = as_object(choices[0]) if choices else {}
     reason, fault = choice.get("finish_reason"), as_string(choice.get("error") or body.get("error") or None)
-    if not fault and reason in _FAULTS:
+    cut_by = cut_off_reason({"finish_reason": reason})
+    if not fault and cut_by in BREAKS:
         fault = f"the reply ended with {reason}"
-    filtered = bool(_FILTERS.search(as_string(reason)))
+    filtered = cut_by in FILTERS or bool(_FILTERS.search(as_string(reason)))
     if not (isinstance(choice.get("message"), dict) or fault or filtered):
         raise not_a_reply("chat completion", body)
     unread = Unread({f"choices.{index}": other for index, other in enumerate(choices) if index})
     message = _read_turn(as_object(choice.get("message")), "choices.0.message", unread)
     usage = as_object(body.get("usage"))
     message.meta |= token_counts(*map(usage.get, ("prompt_tokens", "completion_tokens", "total_tokens")))
-    message.meta["finish_reason"] = "length" if reason in _TOKEN_LIMITS else reason
+    message.meta["finish_reason"] = "length" if cut_by in TOKEN_LIMITS else reason
     if fault or filtered:
         message.meta["unusable"] = BROKEN_OFF if fault else FILTERED
     return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread)

@@ -56,8 +56,8 @@ class Reply:
     message: Message
     """Its `meta` has `prompt_tokens`, `completion_tokens` and `finish_reason`, as the chat API names them.
 
-    One that the token limit cut has the reason "length". Any other that must not be played or trained on says
-    why in `unusable`.
+    One that the token limit cut has the reason "length", and a loop that the server stopped "repetition". Any
+    other that must not be played or trained on says why in `unusable`.
     """
     id: str = ""
     model: str = ""

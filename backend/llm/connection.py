@@ -17,6 +17,7 @@ from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError,
 from rollbook.backend.llm.settings import ModelSettings, is_anthropic
 from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, tls_context
 from rollbook.backend.system.outbound import check_allowed
+from rollbook.db.credentials import Remover
 from rollbook.db.jsontext import decode, encode, map_strings
 from rollbook.db.records import Json
 
@@ -38,6 +39,8 @@ class Connection:
         self._key = os.environ.get(variable or "", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise CannotPlay(f"{variable} holds a character that no key has. Copy the key again.")
+        self._in_sampling = Remover()
+        self._in_sampling.clean(settings.sampling)
         self.reached = False
         """Before the server has been reached once, a failed connection means a wrong address, not an outage."""
         self._per_thread = threading.local()
@@ -63,7 +66,7 @@ class Connection:
             answer = decode(content)
         except ValueError:
             answer = content.decode(errors="replace")
-        if self._key:
+        if self._key or self._in_sampling.count:
             answer = map_strings(answer, self._redact)
         if status == 200 and isinstance(answer, dict) and not answer.get("error"):
             return answer
@@ -118,4 +121,5 @@ class Connection:
         return headers
 
     def _redact(self, text: str) -> str:
+        text = self._in_sampling.without_echo(text)
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text

@@ -9,13 +9,16 @@ from rollbook.backend.core.json_values import as_list, without_nulls
 from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.jobs.waiting import Backoff, current_waiter, notify
 from rollbook.backend.llm.adjustments import Adjustment, adjusted, asked_for, left_out, wrong_value
+from rollbook.backend.llm.advice import GIVE_SAMPLING
 from rollbook.backend.llm.codec import Reply, Request, is_count, without
 from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.packing import CHARACTERS_PER_TOKEN
+from rollbook.db.credentials import were_removed, without_credentials
+from rollbook.db.cut_prompts import WAY_OUT, fewest_tokens, was_prompt_cut
+from rollbook.db.packing import CHARACTERS_PER_TOKEN, LEFT_OUT
 from rollbook.db.records import Json, Message, Tool
 
 TRIES_BEFORE_A_PROBE = 5
@@ -26,6 +29,8 @@ WORKED_SECONDS = 30
 SLOW_TRIES = 2
 LOST_REPLY_TOKENS = 4096
 """What a reply that never came counts against the budget, where its request set no limit."""
+_SHORTENING = ("truncation", "truncate_prompt_tokens", "context_management", "transforms")
+"""With one of these, the user has asked the server to shorten a prompt."""
 _GAVE_UP_WAITING = (None, 408, 504, 524)
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
@@ -48,6 +53,11 @@ class ChatEndpoint:
     """Safe to share between threads. Raises `CannotPlay` for what no later call could do better."""
 
     def __init__(self, settings: ModelSettings) -> None:
+        for name, value in settings.sampling.items():
+            if were_removed(value):
+                raise CannotPlay(
+                    f"The setting {name} held a credential, which is never stored. {GIVE_SAMPLING}."
+                )
         self.settings = settings
         self.tokens_used = 0
         self.call_budget: CallBudget | None = None
@@ -69,8 +79,8 @@ class ChatEndpoint:
         return sorted({str(model["id"]) for model in listed if isinstance(model, dict) and "id" in model})
 
     def sampling_used(self, model: str) -> Json:
-        """The user's settings, without those that the model has refused so far."""
-        sampling = self.settings.sampling
+        """The user's settings, as they may be stored, and without those that the model has refused so far."""
+        sampling = without_credentials(self.settings.sampling)
         return without(sampling, *left_out(self._learned.get(model, []), self.settings.api, sampling))
 
     def complete(
@@ -195,10 +205,21 @@ class ChatEndpoint:
         self._count_tokens(request, message)
         if reply.fault:
             raise RetryableError("a reply that broke off", reply.fault[:500], status=200)
+        self._need_prompt_read(request, message, answer)
         message.meta["seconds"] = round(time.perf_counter() - started, 4)
         if names := left_out(adjustments, api, sampling):
-            message.meta["left_out"] = names
+            message.meta[LEFT_OUT] = names
         return message
+
+    def _need_prompt_read(self, request: Request, reply: Message, answer: Json) -> None:
+        if any(request.fields.get(name) not in (None, "disabled", []) for name in _SHORTENING):
+            return
+        counted = reply.meta.get("prompt_tokens")
+        if was_prompt_cut(request.messages, counted, answer):
+            raise PolicyError(
+                f"The server read only {counted:,} tokens of a prompt of over "
+                f"{fewest_tokens(request.messages):,}, so its reply is not used. {WAY_OUT}"
+            )
 
     def _refused_value(self, model: str, setting: str, refusal: Refusal) -> Exception:
         failure = refusal.failure(self.settings)

@@ -23,6 +23,7 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, read_parts, write_content
+from rollbook.db.findings import TOKEN_LIMITS
 from rollbook.db.records import Json, Message, Tool, ToolCall
 
 PATH = "/messages"
@@ -37,8 +38,7 @@ _FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
+    **dict.fromkeys(TOKEN_LIMITS, "length"),
 }
 _UNUSABLE = {"refusal": REFUSED, "pause_turn": BROKEN_OFF, "schema_enforcement_failed": BROKEN_OFF}
 

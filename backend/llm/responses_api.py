@@ -24,6 +24,7 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, write_content
+from rollbook.db.findings import TOKEN_LIMITS
 from rollbook.db.records import Json, Message, Tool, ToolCall
 
 PATH = "/responses"
@@ -183,8 +184,10 @@ def read_reply(body: Json) -> Reply:
         meta |= {"finish_reason": "error", "unusable": BROKEN_OFF}
     elif status != "incomplete":
         meta["finish_reason"] = "tool_calls" if message.tool_calls else "stop"
-    elif reason == "max_output_tokens":
+    elif as_string(reason) in TOKEN_LIMITS:
         meta["finish_reason"] = "length"
+    elif reason == "repetition":
+        meta["finish_reason"] = reason
     else:
         meta |= {"finish_reason": reason, "unusable": FILTERED if reason == "content_filter" else BROKEN_OFF}
     return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.system.urls import same_address
+from rollbook.db.credentials import without_credentials
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 
@@ -108,6 +109,16 @@ def default_api(url: str) -> Api:
 
 def is_anthropic(url: str) -> bool:
     return same_url(url, _OWN_URLS["ANTHROPIC_BASE_URL"])
+
+
+def with_credentials(stored: Json, given: Json) -> Json:
+    """Stored sampling, in which each setting that held a credential is as it is given again."""
+    again = {
+        name: value
+        for name, value in given.items()
+        if name in stored and without_credentials({name: value})[name] == stored[name]
+    }
+    return stored | again
 
 
 def own_url(variable: str) -> str | None:

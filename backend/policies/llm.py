@@ -8,6 +8,7 @@ from rollbook.backend.core.template import Template
 from rollbook.backend.llm.conversation import Conversation
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
+from rollbook.db.credentials import without_credentials
 from rollbook.db.records import EnvSpec, Message, PolicySpec
 
 
@@ -18,7 +19,11 @@ class LanguageModel:
                 "Name a model and its endpoint, as in --policy llm:MODEL --base-url http://localhost:8000/v1."
             )
         self.model, self.endpoint = model, ChatEndpoint(settings)
-        stored = {"base_url": settings.base_url, "retries": settings.retries, **settings.sampling}
+        stored = {
+            "base_url": settings.base_url,
+            "retries": settings.retries,
+            **without_credentials(settings.sampling),
+        }
         if settings.api != "chat":
             stored["api"] = settings.api
         self.spec = PolicySpec(name=f"llm:{model}", settings=stored)

@@ -2,6 +2,7 @@
 
 from rollbook.backend.llm.settings import same_url
 from rollbook.backend.runs.plan import Plan
+from rollbook.db.credentials import without_credentials
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -37,6 +38,18 @@ def amend(
             holder["timeout"] = timeout
     Plan.model_validate(plan)
     replace_plan(db, run_id, plan)
+
+
+def need_same_sampling(db: Database, run_id: int, sampling: Json) -> None:
+    """A resume may be given a setting again for the sake of its credential, which was not stored."""
+    player, _ = _models(get_run(db, run_id).plan)
+    planned = player["sampling"] if player else {}
+    for name, value in without_credentials(sampling).items():
+        if name not in planned or planned[name] != value:
+            raise RollbookError(
+                f"Run {run_id} was not planned with this {name}. A resume takes a setting only to be given "
+                "its credential again. To change the sampling, start a new run."
+            )
 
 
 def is_about_a_separate_grader(message: str, plan: Json) -> bool:

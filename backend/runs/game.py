@@ -24,6 +24,7 @@ from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, StoredTasks, TaskSource
 from rollbook.db import tasks as stored_tasks
+from rollbook.db.credentials import without_credentials
 from rollbook.db.database import Database
 from rollbook.db.errors import ProfileError, RollbookError, suggest
 from rollbook.db.facts import fail
@@ -242,8 +243,10 @@ def default_policy(spec: EnvSpec, seat: str) -> str:
 
 
 def _as_stored(plan: Plan) -> Json:
-    """No client sends a URL's query, which may hold a token."""
     stored = plan.model_dump()
+    if plan.model:
+        stored["model"]["sampling"] = without_credentials(plan.model.sampling)
+    # No client sends a URL's query, which may hold a token.
     for holder, key in ((stored, "env"), (stored["tasks"] or {}, "tools")):
         if is_url(holder.get(key, "")):
             holder[key] = holder[key].partition("?")[0]

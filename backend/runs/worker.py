@@ -9,6 +9,7 @@ from itertools import chain
 from rollbook.backend.core.wording import plural
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped, Waiter, notify
+from rollbook.backend.llm.settings import with_credentials
 from rollbook.backend.runs.duel import HistoryFiles
 from rollbook.backend.runs.game import NO_REPLAY, Game
 from rollbook.backend.runs.plan import Plan
@@ -24,6 +25,7 @@ from rollbook.db.jobs import JobLease, JobStatus
 from rollbook.db.leases import Lease
 from rollbook.db.matches import catch_up
 from rollbook.db.packing import Packed
+from rollbook.db.records import Json
 from rollbook.db.runs import Run, get_run
 from rollbook.db.success import missing_field
 
@@ -45,11 +47,16 @@ def play_run(
     retry_errors: bool = False,
     ray: str | None = None,
     max_wait: float | None = None,
+    sampling: Json | None = None,
     stop: threading.Event | None = None,
     on_progress: Callable[[Run], object] | None = None,
 ) -> Run:
-    """Play what the run still lacks. How it went is in the result's status and message."""
+    """Play what the run still lacks. How it went is in the result's status and message.
+
+    `sampling` gives again the settings that hold a credential, since the stored plan has none.
+    """
     job = Playing(db, run_id, server, retry_errors, ray, max_wait, on_progress)
+    job.sampling = sampling or {}
     job.waiter = Waiter(stop=stop)
     job.run()
     # After the lease, which a long backlog would outlast. Whoever reads ratings also catches up.
@@ -78,6 +85,7 @@ class Playing(Job[int]):
             raise RollbookError(f"Run {run_id} was imported or recorded, so there is nothing to resume.")
         self._run_id, self._server, self._retry_errors, self._ray = run_id, server, retry_errors, ray
         self._max_wait, self._on_stored = max_wait, on_stored
+        self.sampling: Json = {}
         self._history: HistoryFiles | None = None
         self._kept_outside = 0
         self._seeds_noted = False
@@ -129,7 +137,10 @@ class Playing(Job[int]):
 
     def _plan(self) -> Plan:
         waits = {} if self._max_wait is None else {"max_wait": self._max_wait}
-        return Plan.model_validate(self._run_lease.run.plan | waits)
+        plan = Plan.model_validate(self._run_lease.run.plan | waits)
+        if plan.model:
+            plan.model.sampling = with_credentials(plan.model.sampling, self.sampling)
+        return plan
 
     def _note_seeds(self, evidence: str) -> None:
         if evidence and not self._seeds_noted:

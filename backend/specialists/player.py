@@ -9,6 +9,7 @@ from rollbook.backend.llm.settings import (
     own_url,
     paired_key_variable,
     same_url,
+    with_credentials,
 )
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.db.errors import RollbookError
@@ -31,6 +32,8 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
         planned = {}
     # What the caller says of this very endpoint is newer than what the run said.
     here = [settings for settings in given if same_url(settings.base_url, url)]
+    for settings in here:
+        sampling = with_credentials(sampling, settings.sampling)
     timeouts = [settings.timeout for settings in given if "timeout" in settings.model_fields_set]
     fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_TIMEOUT)
     return LanguageModel(model, ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling))

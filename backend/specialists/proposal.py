@@ -8,6 +8,7 @@ from rollbook.backend.specialists.memory import MemoryEntry
 from rollbook.backend.specialists.registry import MAX_PROMPT_LENGTH
 from rollbook.db import judgements, specialists
 from rollbook.db.database import Database
+from rollbook.db.findings import was_cut_off
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Message
 from rollbook.db.specialists import Specialist
@@ -57,10 +58,10 @@ def propose(db: Database, model: LanguageModel, specialist: Specialist, shown: l
 
 def _read_prompt(reply: Message) -> str:
     """Only what stands between the tags, since any other text may be a refusal."""
-    if reply.meta.get("finish_reason") == "length":
-        raise BadAnswer("the proposal was cut off. Allow the model more tokens")
     if why := reply.meta.get("unusable"):
         raise BadAnswer(f"the proposal cannot be used: {why}. Try again, or ask another model")
+    if was_cut_off(reply):
+        raise BadAnswer("the proposal was cut off. Allow the model more tokens")
     # A reply may repeat the brief's "between <prompt> and </prompt>".
     tagged: list[str] = [
         text.strip() for text in _TAGGED.findall(reply.content) if text.strip() not in ("", "and")

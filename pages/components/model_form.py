@@ -12,6 +12,7 @@ from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import MOST_RETRIES, ModelSettings, paired_key_variables
 from rollbook.backend.llm.trial import try_call
 from rollbook.backend.runs.plan import parse_pairs
+from rollbook.db.credentials import without_credentials
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json, Message, Tool
 from rollbook.pages.components import inputs, visits
@@ -107,6 +108,11 @@ def _choose_sampling() -> Json:
             others = parse_pairs(line for line in typed.splitlines() if line.strip())
             if twice := sampling.keys() & others.keys():
                 raise RollbookError(f"{min(twice)} is also set in its own box. Clear one of the two.")
+            if without_credentials(others) != others:
+                raise RollbookError(
+                    "a setting holds a credential, which a page would keep in its link. "
+                    "Take it out, or start this with a command."
+                )
             sampling |= others
         except RollbookError as error:
             visits.current().faults.append(f"In 'Other sampling', {error}")

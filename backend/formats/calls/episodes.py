@@ -10,9 +10,11 @@ from rollbook.backend.formats.calls.requests import Prompt, link_by_name, read_c
 from rollbook.backend.formats.chat_row import SYSTEM, ChatRow, is_turns
 from rollbook.backend.formats.log_fields import as_context, ending
 from rollbook.backend.formats.reader import BadRecord, ReadResult
-from rollbook.backend.formats.shapes.unread import note_change
+from rollbook.backend.formats.shapes.unread import name_missing_end, note_change
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
+from rollbook.db.cut_prompts import mark_cut_prompt, was_prompt_cut
+from rollbook.db.findings import cut_off_reason
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, Message, Unread, Usage
 
@@ -150,10 +152,10 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
     turns = [message for message in said if message.role == "assistant"]
     if turns:
         turns[-1].meta |= answer.facts
-        if answer.facts.get("finish_reason") == "length":
-            turns[-1].unread.append(
-                Unread(what="the end of a reply that the token limit cut off", needed=True)
-            )
+        name_missing_end(turns[-1])
+        counted = answer.facts.get("prompt_tokens")
+        if len(turns) == 1 and call.reply and was_prompt_cut(asked, counted, call.reply.fields):
+            mark_cut_prompt(turns[-1])
     elif answer.facts:
         fields = fields | {"meta": fields["meta"] | {"empty_answer": answer.facts}}
     if said and said[0].role != "assistant" and _begins_with(said, asked):
@@ -173,7 +175,7 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
             said[0].content, is_continued = asked.pop().content + said[0].content, True
     if call.api == "gemini":
         link_by_name(asked + said)
-    cut_short = answer.facts.get("finish_reason") == "length" or record.get("truncated") is True
+    cut_short = cut_off_reason(answer.facts) is not None or record.get("truncated") is True
     episode = row.episode(asked + said, **fields, **ending(answer.error, cut_short=cut_short))
     episode.unread += prompt.unread
     if isinstance(answer.error, dict):

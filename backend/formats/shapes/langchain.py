@@ -5,6 +5,7 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
+from rollbook.db.findings import TOKEN_LIMITS, cut_off_reason
 from rollbook.db.records import Json
 
 _TYPES = ("human", "ai", "tool", "system", "function", "chat")
@@ -12,7 +13,6 @@ _TYPES = ("human", "ai", "tool", "system", "function", "chat")
 _BOOKKEEPING = ("response_metadata", "artifact", "example", "chunk_position", "metadata", "parsed")
 _BLOCK_BOOKKEEPING = ("id", "extras", "encrypted_content", "status", "phase")
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "tool_call_chunk", "invalid_tool_call")
-_TOKEN_LIMITS = ("length", "max_tokens", "max_output_tokens")
 
 
 def common_message(given: Json) -> Json | None:
@@ -33,8 +33,8 @@ def common_message(given: Json) -> Json | None:
             fields[key] = value.get("summary")
         else:
             fields[key if is_blank(fields.get(key)) else f"additional_kwargs.{key}"] = value
-    if _is_cut_off(as_object(kept.get("response_metadata"))):
-        fields["finish_reason"] = "length"
+    if reason := cut_off_reason(as_object(kept.get("response_metadata"))):
+        fields["finish_reason"] = "length" if reason in TOKEN_LIMITS else reason
     if "usage_metadata" in fields:
         fields["usage"] = fields.pop("usage_metadata")
     return {"role": kind} | fields | {"metadata": kept}
@@ -89,9 +89,3 @@ def _common_blocks(blocks: list[Any], calls: list[Any], kept: Json) -> list[Any]
         else:
             common.append(block)
     return common
-
-
-def _is_cut_off(reply: Json) -> bool:
-    reasons = [reply.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")]
-    reasons.append(as_object(reply.get("incomplete_details")).get("reason"))
-    return any(as_string(reason).lower() in _TOKEN_LIMITS for reason in reasons)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any
 
-from rollbook.backend.formats.shapes.values import is_blank
+from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.db.findings import TOKEN_LIMITS, cut_off_reason, was_cut_off
 from rollbook.db.records import Episode, Json, Message, Unread
 
 CHANGES = "changed_on_import"
@@ -37,7 +38,7 @@ def other_keys(given: Json, holder: str, known: Container[str]) -> list[Unread]:
     return [
         Unread(what=f"the key {named(key)} on {holder}", value=value, needed=may_be_mask(key, value))
         for key, value in given.items()
-        if key not in known and key not in _CACHE_HINTS and not is_blank(value)
+        if key not in known and key not in _CACHE_HINTS and value not in (None, "", [], {})
     ]
 
 
@@ -62,6 +63,23 @@ def from_codec(unread: Mapping[str, Any]) -> list[Unread]:
         else:
             found.append(Unread(what=f"the key {named(last)} on a part", value=value))
     return found
+
+
+def name_missing_end(reply: Message) -> None:
+    """For a reply that a limit of the server's cut off. One that is unusable for another cause says so itself."""
+    reason = cut_off_reason(reply.meta)
+    if reason in TOKEN_LIMITS:
+        reply.unread.append(Unread(what="the end of a reply that the token limit cut off", needed=True))
+    elif reason and "unusable" not in reply.meta:
+        reply.unread.append(Unread(what=f"the end of a reply that was cut off ({reason})", needed=True))
+
+
+def note_cut_off(message: Message, reply: Json) -> None:
+    """Marks a message as cut off if the logged reply that it came from says so, itself or in its first choice."""
+    choices = as_list(reply.get("choices")) or as_list(reply.get("candidates")) or [None]
+    reason = cut_off_reason(reply) or cut_off_reason(as_object(choices[0]))
+    if reason and message.role == "assistant" and not was_cut_off(message):
+        message.meta["finish_reason"] = "length" if reason in TOKEN_LIMITS else reason
 
 
 def note_change(episode: Episode, change: str) -> None:

@@ -63,7 +63,7 @@ class _Group:
             episode.meta["spans"] = _kept(owned[conversation], episode)
             if unrecorded.intersection(owned[conversation]):
                 episode.unread.append(Unread(what="the answer of a model call whose input was not recorded"))
-            found.episodes.append(episode)
+            found.add(episode)
         rewards = Rewards()
         replies = {span.response_id: span for span in self._span_of.values() if span.response_id}
         for span in self._spans:

@@ -8,9 +8,11 @@ from rollbook.backend.formats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import ROLES, read_messages
+from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import first_value, is_blank, literal
 from rollbook.backend.formats.stitching import ModelCall
 from rollbook.backend.llm.codec import as_string
+from rollbook.db.credentials import RAW_INPUT
 from rollbook.db.records import Json, Message, Unread
 
 _HISTORY = ("messages", "contents", "input", "prompt")
@@ -41,7 +43,7 @@ def read_calls(
             request[:0] = _read([{"role": "system", "content": as_object(system).get("parts", system)}])
     except BadRecord:
         request = [Message(role="user", content=as_string(given))]
-        unread.append(Unread(what="a model call's input, which has no known shape", needed=True))
+        unread.append(Unread(what=RAW_INPUT, needed=True))
     try:
         replies = _replies(output, choices)
     except BadRecord:
@@ -179,11 +181,20 @@ def _replies(output: Any, choices: int) -> list[Message]:
     listed = as_list(first_value(fields, "choices", "candidates")) or (as_list(batches[0]) if batches else [])
     said = [first_value(as_object(choice), "message", "content", "text") for choice in listed]
     if said and all(said):
-        return [reply for choice in said for reply in _replies(choice, 1)]
+        replies = []
+        for choice, content in zip(map(as_object, listed), said, strict=True):
+            for reply in _replies(content, 1):
+                note_cut_off(reply, choice | as_object(choice.get("generation_info")))
+                replies.append(reply)
+        return replies
     read = _read(_reply_items(body) or [{"role": "assistant", "content": as_string(output)}])
     if any(message.role != "assistant" for message in read):
         raise BadRecord("it holds more than the model's turn")
-    return read if choices > 1 else _joined(read)
+    replies = read if choices > 1 else _joined(read)
+    if replies:
+        note_cut_off(replies[-1], fields)
+        note_cut_off(replies[-1], as_object(fields.get("response_metadata")))
+    return replies
 
 
 def _reply_items(body: Any) -> list[Any]:

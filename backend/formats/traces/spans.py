@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.reader import BadRecord, shown
+from rollbook.backend.formats.shapes.unread import note_cut_off
+from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.stitching import ModelCall
+from rollbook.db.cut_prompts import mark_cut_prompt, was_logged_prompt_cut
+from rollbook.db.findings import cut_off_reason, was_cut_off
 from rollbook.db.records import MAX_INTEGER, Json, Unread, Usage
 
 Kind = Literal["model", "tool", "agent", "other"]
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 _LAST_SECOND = 10**10
 _CALLED = re.compile(r"tool.(?:call|use)", re.I)
-_CUT_SHORT = re.compile(r"length|max_(?:output_)?tokens", re.I)
 
 
 class Evaluation(NamedTuple):
@@ -48,15 +52,23 @@ class Span:
 
     def set_calls(self, calls: list[ModelCall], model: Any, tokens: tuple[Any, Any], finish: Any) -> None:
         self.calls = calls
-        for call in calls:
+        reasons = as_list(literal(finish)) or [finish]
+        prompt_tokens, reply_tokens = map(count_of, tokens)
+        attributes = as_object(self.record.get("attributes"))
+        for number, call in enumerate(calls):
             call.model, call.error = text_of(model), self.error
             call.usage = Usage(started_at=self.started_at, ended_at=self.ended_at)
             reason = (call.reply and call.reply.meta.get("finish_reason")) or finish
-            call.cut_short = bool(_CUT_SHORT.search(str(reason)))
+            ending = {"finish_reason": reasons[min(number, len(reasons) - 1)]}
+            if call.reply and not call.reply.meta.get("finish_reason"):
+                note_cut_off(call.reply, ending)
+            call.cut_short = was_cut_off(call.reply) if call.reply else cut_off_reason(ending) is not None
+            if call.reply and was_logged_prompt_cut(call.request, prompt_tokens, attributes):
+                mark_cut_prompt(call.reply)
             if len(calls) == 1 and call.reply and not call.reply.tool_calls and _CALLED.search(str(reason)):
                 call.reply.unread.append(Unread(what="tool calls that the trace does not hold", needed=True))
         if calls:
-            calls[0].usage.prompt_tokens, calls[0].usage.completion_tokens = map(count_of, tokens)
+            calls[0].usage.prompt_tokens, calls[0].usage.completion_tokens = prompt_tokens, reply_tokens
 
 
 def nearest_above(spans: list[Span], is_wanted: Callable[[Span], bool]) -> dict[Span, Span | None]:

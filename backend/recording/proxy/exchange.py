@@ -13,7 +13,7 @@ from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.calls.requests import only_adds_tools
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.responses import split_tools
-from rollbook.backend.formats.shapes.unread import from_codec
+from rollbook.backend.formats.shapes.unread import from_codec, name_missing_end
 from rollbook.backend.formats.stitching import BILLING_HEADER
 from rollbook.backend.llm.codec import REFUSED, Api, Reply
 from rollbook.backend.llm.registry import CODECS
@@ -21,6 +21,8 @@ from rollbook.backend.llm.streams import Events, whole_reply
 from rollbook.backend.recording.proxy.history import History
 from rollbook.backend.recording.proxy.routes import Route, is_subagent, session_of
 from rollbook.db.bodies import zstd
+from rollbook.db.credentials import Remover
+from rollbook.db.cut_prompts import mark_cut_prompt, was_prompt_cut
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, map_strings
 from rollbook.db.recorded.endings import NOTES
@@ -135,6 +137,10 @@ class Exchange:
             if self.api == "responses"
             else request.fields
         )
+        remover = Remover()
+        fields, unread = remover.clean(fields), remover.unread(unread)
+        if remover.names:
+            notes.append(remover.note())
         return Prompt(
             History(messages, session), tools, request.model, fields, session, unread, prefill, notes
         )
@@ -157,6 +163,9 @@ class Exchange:
         for other in bodies[1:]:
             other["usage"] = other["id"] = None  # They are those of all the choices together.
         replies = [self._finished(CODECS[self.api].read_reply(each), notes) for each in bodies]
+        if was_prompt_cut(self.prompt.history.messages, replies[0].message.meta.get("prompt_tokens"), body):
+            for reply in replies:
+                mark_cut_prompt(reply.message)
         return [reply for reply in replies if not reply.fault or _says_anything(reply.message)]
 
     def _finished(self, reply: Reply, notes: list[str]) -> Reply:
@@ -164,8 +173,7 @@ class Exchange:
         message.content = self.prompt.prefill + message.content
         message.masked = message.meta.get("unusable", REFUSED) != REFUSED
         message.unread = from_codec(reply.unread)
-        if message.meta.get("finish_reason") == "length":
-            message.unread.append(Unread(what="the end of a reply that the token limit cut off", needed=True))
+        name_missing_end(message)
         facts = {"response_id": reply.id, "cut_off": reply.fault, NOTES: list(notes)}
         message.meta |= {key: value for key, value in facts.items() if value}
         message.meta["seconds"] = round(time.time() - self.started_at, 3)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.stitcher import Stitching, last_call_in, with_stored_history
+from rollbook.db.cut_prompts import WAY_OUT, has_cut_prompt
 from rollbook.db.database import Database
 from rollbook.db.errors import describe
 from rollbook.db.recorded import Ledger
@@ -23,6 +24,8 @@ class Counts:
     """Those that are stored."""
     cut_off: int = 0
     """Of those, the ones whose reply broke off."""
+    cut_prompts: int = 0
+    """And the ones whose prompt the server did not read whole."""
     failed: int = 0
     """Those that got an error, or no reply."""
     lost: int = 0
@@ -37,6 +40,8 @@ class Counts:
             f"Calls that were answered but not recorded: {self.lost:,}. The last: {self.last_loss}": self.lost,
             f"Calls that got no reply: {self.failed:,}. The last: {self.last_failure}": self.failed,
             f"Replies that broke off, and are not trained on: {self.cut_off:,}": self.cut_off,
+            f"Replies to a prompt that the server cut short, which are not trained on: {self.cut_prompts:,}. "
+            f"{WAY_OUT}": self.cut_prompts,
         }
         return [f"{line.rstrip('.')}." for line, count in lines.items() if count]
 
@@ -97,6 +102,7 @@ class Writer:
         self._follow_failure(exchange)
         self.counts.calls += 1
         self.counts.cut_off += any(reply.fault for reply in replies)
+        self.counts.cut_prompts += has_cut_prompt(replies[0].message)
         return True
 
     def _count_failure(self, exchange: Exchange, failure: str) -> None:

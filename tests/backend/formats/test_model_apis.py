@@ -58,7 +58,7 @@ def scanned(record):
     scan = Scan(io.BytesIO(data), "log.json")
     found = [each for records in scan.files() for each in records]
     for each in found:
-        scan.summary.count(*each)
+        scan.summary.count(each.result, each.place)
     return [episode for each in found for episode in each.result.episodes], scan.summary
 
 

@@ -8,7 +8,7 @@ from rollbook.db.records import Message, ToolCall
 from support.model_bodies import responses_body, text_item
 from support.models import scripted_model
 from support.providers import error
-from support.tools import play
+from support.tools import play, rollbook
 
 HELLO = [Message(role="user", content="Hello")]
 SAMPLING = {"temperature": 0.2, "presence_penalty": 1, "max_tokens": 99, "seed": 1}
@@ -177,3 +177,27 @@ def test_no_episode_records_a_setting_that_was_left_out(db, api, sent_as):
     for episode in (first, second):
         assert episode.policy_spec.settings.keys() & {"reasoning_effort", "top_p"} == {"top_p"}
         assert episode.messages[-1].meta["left_out"] == ["reasoning_effort"]
+
+
+def test_a_repair_whose_setting_was_left_out_is_not_paid_for_again(db, tmp_path):
+    play(db, policy="random", episodes=4)
+
+    def answer(request):
+        return error(400, "Unsupported parameter: top_p") if "top_p" in request else "<answer>Stick</answer>"
+
+    with scripted_model(answer) as model:
+        repair = [
+            "repair",
+            "run:1",
+            "--policy",
+            "llm:tiny",
+            "--base-url",
+            model.url,
+            "--sampling",
+            "top_p=0.5",
+        ]
+        rollbook(tmp_path, *repair)
+        asked = len(model.requests)
+        rollbook(tmp_path, *repair)
+    assert len(model.requests) == asked > 0
+    assert not any("top_p" in branch.policy_spec.settings for branch in find_episodes(db, "-branch:none"))

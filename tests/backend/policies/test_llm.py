@@ -189,3 +189,10 @@ def test_an_action_that_the_environment_refuses_is_a_failed_try(db):
         play_model(db, model.url, "code-review")
     episode = get_episode(db, 1)
     assert (episode.status, len(episode.steps), episode.messages[2].masked) == ("finished", 1, True)
+
+
+def test_a_reply_that_the_server_stopped_for_looping_is_a_failed_try(db):
+    with scripted_model(completion("<answer>Hit</answer> " * 9, "repetition"), STICK) as model:
+        play_model(db, model.url)
+    assert [step.action for step in get_episode(db, 1).steps] == [{"action": "Stick"}]
+    assert count_episodes(db, "finding:cut-off") == 1

@@ -1,0 +1,216 @@
+"""Removes the credential fields that were stored, and notes the replies that are now known to be bad."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+import sqlalchemy as sa
+from alembic import op
+
+from rollbook.db import bodies, remains
+from rollbook.db.credentials import Remover, may_hold_credentials
+from rollbook.db.cut_prompts import mark_cut_prompts
+from rollbook.db.findings import cut_off_steps
+from rollbook.db.jsontext import decode_own, digest, encode, json_line, scrub
+from rollbook.db.migrations.progress import Reading, say
+from rollbook.db.openings import opening_of
+from rollbook.db.records import Episode, Json
+from rollbook.db.search import searchable_text
+
+revision = "0019"
+down_revision = "0018"
+
+_CHANGING = ("messages", "tools", "unread", "error")
+_UNCHANGING = ("final_observation", "usage")
+_LONGEST_CAUSE = 500
+
+
+def upgrade() -> None:
+    connection, remover = op.get_bind(), Remover()
+    episodes = _clean_episodes(connection, remover)
+    _clean_policies(connection, remover)
+    _clean_runs(connection, remover)
+    _clean_evidence(connection, remover)
+    _clean_datasets(connection, remover)
+    if remover.names:
+        remains.note_credentials(connection)
+        say(
+            f"  Credential fields were removed: {', '.join(sorted(remover.names))}. "
+            f"Episodes that held one: {episodes:,}. The copy from before this upgrade, and older backups "
+            "and exports, still hold them: delete those, or replace the credentials."
+        )
+
+
+def _clean_episodes(connection: sa.Connection, remover: Remover) -> int:
+    """Returns how many held a credential. `doctor` names the damaged ones."""
+    sql = (
+        "SELECT e.id, status, b.meta, b.body, spec.body FROM episode e JOIN episode_body b USING (id) "
+        "JOIN spec ON spec.id = e.env_spec WHERE e.id > ? ORDER BY e.id LIMIT 50"
+    )
+    last, count, reading, is_reindexed = 0, 0, Reading(connection), False
+    while rows := connection.exec_driver_sql(sql, (last,)).all():
+        last = rows[-1][0]
+        reading.reached(last)
+        for episode_id, status, meta, data, spec in rows:
+            before = remover.count
+            with suppress(bodies.Damaged, ValueError):
+                is_reindexed |= _clean_episode(connection, remover, episode_id, status, meta, data, spec)
+                if status == "running":
+                    _clean_tails(connection, remover, episode_id, spec)
+            count += remover.count > before
+    if is_reindexed:
+        # A deleted entry is only marked, until the index is merged.
+        connection.exec_driver_sql("INSERT INTO episode_text (episode_text) VALUES ('optimize')")
+    return count
+
+
+def _clean_episode(
+    connection: sa.Connection,
+    remover: Remover,
+    episode_id: int,
+    status: str,
+    meta: str | None,
+    data: bytes,
+    spec: str,
+) -> bool:
+    """Returns whether its entry in the search index has changed."""
+    text = bodies.decompress(data)
+    if not (b'"messages":[{' in text or b'"unread":' in text or may_hold_credentials((meta or "").encode())):
+        return False
+    body = decode_own(text)
+    stored = _episode_of(body, spec, decode_own(meta) if meta else {})
+    episode = remover.episode(stored)
+    if status != "running" and episode.steps:
+        for step in cut_off_steps(episode):
+            sql = "INSERT OR IGNORE INTO finding VALUES (?, 'cut-off', ?, '')"
+            connection.exec_driver_sql(sql, (episode_id, step))
+    if not mark_cut_prompts(episode) and episode is stored:
+        return False
+    connection.exec_driver_sql(
+        "UPDATE episode_body SET meta = ?, body = ? WHERE id = ?",
+        (meta and encode(episode.meta, strict=True).decode(), _body_of(episode, body), episode_id),
+    )
+    old_text, new_text = (searchable_text(each, body.get("v", 1)) for each in (stored, episode))
+    if status == "running" or old_text == new_text:
+        return False
+    cause = episode.error and scrub(episode.error[:_LONGEST_CAUSE])
+    for sql, value in (
+        ("UPDATE episode SET cause = ?2 WHERE id = ?1", cause),
+        ("UPDATE episode_body SET opening = ?2 WHERE id = ?1", opening_of(episode)),
+        ("INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)", old_text),
+        ("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", new_text),
+    ):
+        connection.exec_driver_sql(sql, (episode_id, value))
+    return True
+
+
+def _clean_tails(connection: sa.Connection, remover: Remover, episode_id: int, spec: str) -> None:
+    sql = "SELECT id, body FROM episode_tail WHERE episode = ?"
+    for tail_id, data in connection.exec_driver_sql(sql, (episode_id,)).all():
+        body = decode_own(bodies.decompress(data))
+        stored = _episode_of(body, spec, {})
+        episode = remover.episode(stored)
+        if episode is not stored:
+            sql = "UPDATE episode_tail SET body = ? WHERE id = ?"
+            connection.exec_driver_sql(sql, (_body_of(episode, body), tail_id))
+
+
+def _episode_of(body: Json, spec: str, meta: Json) -> Episode:
+    """Its images stay the hashes that a body holds."""
+    steps = [{"observation": s[0], "action": s[1], "message": s[4]} for s in body["steps"]]
+    kept = {name: body[name] for name in (*_CHANGING, *_UNCHANGING) if name in body}
+    named = {"env_spec": decode_own(spec), "policy_spec": {"name": "any"}}
+    return Episode.model_validate({"steps": steps, "meta": meta, **kept, **named})
+
+
+def _body_of(episode: Episode, body: Json) -> bytes:
+    changed = {name: getattr(episode, name) for name in _CHANGING if name in body}
+    return bodies.compress(encode(body | changed))
+
+
+def _clean_policies(connection: sa.Connection, remover: Remover) -> None:
+    sql = "SELECT id, body FROM spec WHERE json_valid(body) = 0 OR json_extract(body, '$.settings') != '{}'"
+    for spec_id, text in connection.exec_driver_sql(sql).all():
+        spec = decode_own(text)
+        settings = remover.clean(spec.get("settings"))
+        if settings is spec.get("settings"):
+            continue
+        spec["settings"] = settings
+        key = digest(spec, size=16)
+        # Two policies may have differed in their credentials alone.
+        if connection.exec_driver_sql("SELECT 1 FROM spec WHERE digest = ?", (key,)).first():
+            key = f"{key} {spec_id}"
+        sql = "UPDATE spec SET digest = ?, body = ? WHERE id = ?"
+        connection.exec_driver_sql(sql, (key, encode(spec).decode(), spec_id))
+
+
+def _clean_runs(connection: sa.Connection, remover: Remover) -> None:
+    for run_id, text in connection.exec_driver_sql("SELECT id, plan FROM run WHERE kind = 'play'").all():
+        plan, before = decode_own(text), remover.count
+        tasks = plan.get("tasks") or {}
+        for model in filter(None, (plan.get("model"), tasks.get("model"))):
+            model["sampling"] = remover.clean(model.get("sampling", {}))
+        for holder, key in ((plan, "env"), (tasks, "tools")):
+            # No client sent a URL's query, so the run goes on without it.
+            start, mark, query = str(holder.get(key)).partition("?")
+            asked = {"url": f"http://host{mark}{query}"}
+            if remover.clean(asked) is not asked:
+                holder[key] = start
+        if remover.count > before:
+            connection.exec_driver_sql(
+                "UPDATE run SET plan = ? WHERE id = ?", (encode(plan).decode(), run_id)
+            )
+
+
+def _clean_evidence(connection: sa.Connection, remover: Remover) -> None:
+    for row_id, text in connection.exec_driver_sql("SELECT rowid, evidence FROM prompt").all():
+        cleaned = remover.clean(text)
+        if cleaned is not text:
+            connection.exec_driver_sql("UPDATE prompt SET evidence = ? WHERE rowid = ?", (cleaned, row_id))
+
+
+def _clean_datasets(connection: sa.Connection, remover: Remover) -> None:
+    """Only the `rollbook` format holds more than the conversation."""
+    sql = (
+        "SELECT DISTINCT dataset, file FROM dataset_piece JOIN dataset ON id = dataset "
+        "WHERE format = 'rollbook' AND file IN ('train.jsonl', 'validation.jsonl')"
+    )
+    for dataset_id, file in connection.exec_driver_sql(sql).all():
+        old_hash, new_hash, rest = hashlib.sha256(), hashlib.sha256(), b""
+        for number, piece in _pieces(connection, dataset_id, file):
+            *lines, rest = (rest + piece).split(b"\n")
+            cleaned = b"".join(_clean_row(line + b"\n", remover) for line in lines)
+            old_hash.update(piece)
+            new_hash.update(cleaned)
+            if cleaned != piece:
+                _replace_piece(connection, dataset_id, file, number, cleaned)
+        old, new = old_hash.hexdigest().encode(), new_hash.hexdigest().encode()
+        for number, card in _pieces(connection, dataset_id, "README.md") if old != new else ():
+            _replace_piece(connection, dataset_id, "README.md", number, card.replace(old, new))
+
+
+def _clean_row(line: bytes, remover: Remover) -> bytes:
+    if not may_hold_credentials(line):
+        return line
+    row, before = decode_own(line), remover.count
+    try:
+        episode = remover.episode(Episode.model_validate(decode_own(row["episode"])))
+    except ValueError:
+        return line
+    policy = episode.policy_spec
+    episode.policy_spec = policy.model_copy(update={"settings": remover.clean(policy.settings)})
+    return json_line(row | {"episode": encode(episode).decode()}) if remover.count > before else line
+
+
+def _pieces(connection: sa.Connection, dataset_id: int, file: str) -> Iterator[tuple[int, bytes]]:
+    sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
+    number = 0
+    while data := connection.exec_driver_sql(sql, (dataset_id, file, number)).scalar():
+        yield number, zlib.decompress(data)
+        number += 1
+
+
+def _replace_piece(connection: sa.Connection, dataset_id: int, file: str, number: int, piece: bytes) -> None:
+    sql = "UPDATE dataset_piece SET data = ? WHERE dataset = ? AND file = ? AND number = ?"
+    connection.exec_driver_sql(sql, (zlib.compress(piece, 3), dataset_id, file, number))
