@@ -1,0 +1,1 @@
+"""Finds credentials and personal data in text, and puts stand-ins in their place."""
