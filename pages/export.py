@@ -1,5 +1,6 @@
 """Turn a filter into a training file that the trainer accepts."""
 
+from functools import partial
 from itertools import islice
 
 import streamlit as st
@@ -7,12 +8,23 @@ import streamlit as st
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
+from rollbook.backend.exporting.report import Report
+from rollbook.backend.exporting.unsearched import is_unsearched, unasked_credential
 from rollbook.backend.formats.messages import message_row
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import count_episodes
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import context, export_check, export_form, frame, inputs, recipe_form, visits
+from rollbook.pages.components import (
+    clicks,
+    context,
+    export_check,
+    export_form,
+    frame,
+    inputs,
+    recipe_form,
+    visits,
+)
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.text import announce, plain, show_error
 
@@ -96,16 +108,18 @@ def _freeze(options: ExportOptions) -> None:
             answer.success(plain(said))
         if not clicked:
             return
-        try:
-            inputs.check()
-            with answer, st.spinner("Freezing"):
-                report = frozen.freeze(context.db(), name, options, share / 100)
-        except RollbookError as error:
-            with answer:
+
+        def remember(report: Report) -> str:
+            st.session_state[visit.scoped("frozen")] = f"Froze {report.rows:,} rows as {name}."
+            return ""
+
+        with answer:
+            try:
+                inputs.check()
+                freeze = partial(frozen.freeze, context.db(), name, options, share / 100)
+                clicks.once(("freeze", name, options, share), freeze, remember, "Freezing")
+            except RollbookError as error:
                 show_error(error)
-            return
-    st.session_state[visit.scoped("frozen")] = f"Froze {report.rows:,} rows as {name}."
-    st.rerun()
 
 
 def _frozen_datasets() -> None:
@@ -115,9 +129,25 @@ def _frozen_datasets() -> None:
         with frame.buttons_beside(plain(f"{dataset.name} · {dataset.format} · {dataset.rows:,} rows")):
             if st.button("Card", key=f"card-{dataset.id}"):
                 _card(dataset.name)
-            st.link_button("Zip", f"/api/dataset?name={dataset.name}", icon=":material/download:")
+            if not is_unsearched(context.db(), dataset.name):
+                st.link_button("Zip", f"/api/dataset?name={dataset.name}", icon=":material/download:")
+            elif st.button("Zip", key=f"zip-{dataset.id}", icon=":material/download:"):
+                _search_first(dataset.name)
             if st.button("Delete", key=f"delete-{dataset.id}", icon=":material/delete:", type="tertiary"):
                 _confirm_delete(dataset.name, dataset.rows)
+
+
+@st.dialog("Download this dataset")
+def _search_first(name: str) -> None:
+    with st.spinner("Looking for credentials"):
+        place = unasked_credential(context.db(), name)
+    if place:
+        advice = "Freeze its episodes again under a new name, which replaces it."
+        st.warning(plain(f"{name} holds a credential, in {place}. {advice}"), icon=":material/warning:")
+    else:
+        st.write(plain(f"No credential was found in {name}."))
+    label = "Download it with the credential" if place else "Download"
+    st.link_button(label, f"/api/dataset?name={name}&keep_secrets=true", icon=":material/download:")
 
 
 @st.dialog("Delete this dataset?")

@@ -10,15 +10,17 @@ from typing import Any
 from rollbook.backend.core.environment import StepResult
 from rollbook.backend.core.policy import Turn
 from rollbook.backend.core.rewards import BAD_REWARD
+from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import local_env_factory
 from rollbook.backend.formats.trajectory import TrajectoryEpisode, as_trajectory
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.players import as_action
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.function import as_policy, readable
+from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 from rollbook.backend.system.files import replacing
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import json_line
+from rollbook.db.jsontext import decode_own, json_line
 from rollbook.db.records import EnvSpec, Episode, Json
 
 
@@ -48,15 +50,32 @@ def collect_episode(
     return as_trajectory(episode)
 
 
-def write_jsonl(episodes: Iterable[TrajectoryEpisode | Episode], output_path: str | os.PathLike[str]) -> Path:
-    """Write one record a line. The file is replaced whole or not at all."""
+def write_jsonl(
+    episodes: Iterable[TrajectoryEpisode | Episode],
+    output_path: str | os.PathLike[str],
+    *,
+    keep_secrets: bool = False,
+) -> Path:
+    """Write one record a line, with stand-ins for credentials. The file is replaced whole or not at all."""
+    redacted = 0
     with replacing(Path(output_path)) as file:
         for episode in episodes:
             trajectory = as_trajectory(episode) if isinstance(episode, Episode) else episode
             record, whole = asdict(trajectory), getattr(trajectory, "_whole", None)
             if whole is not None and BAD_REWARD in whole.meta:
                 record[BAD_REWARD] = whole.meta[BAD_REWARD]
-            file.write(json_line(record))
+            line = json_line(record)
+            # An observation may hold arrays and models, so it is searched as the file would hold it.
+            written = None if keep_secrets else decode_own(line)
+            if holds_credentials(written):
+                line = json_line(Redactor(written).of(written))
+                redacted += 1
+            file.write(line)
+    if redacted:
+        warnings.warn(
+            f"Credentials were replaced in {plural(redacted, 'episode')}. keep_secrets=True keeps them.",
+            stacklevel=2,
+        )
     return Path(output_path)
 
 

@@ -25,6 +25,9 @@ def convert(
         Path | None,
         typer.Option(metavar="DIR", help="Holds envs.yaml and base.yaml. [default: ./config, if it exists]"),
     ] = None,
+    keep_secrets: Annotated[
+        bool, typer.Option("--keep-secrets", help="Leave keys and passwords in the rows.")
+    ] = False,
     db: Annotated[
         str | None, typer.Option("--db", metavar="PATH", help="Ignored: no database is used.")
     ] = None,
@@ -36,11 +39,13 @@ def convert(
 
     configured = read_config(config, _warning)
     settings = RagenSettings(**configured, max_actions=max_actions, include_failed=include_failed)
-    done = convert_run(run_dir, settings, step=step, warn=_warning)
+    done = convert_run(run_dir, settings, step=step, keep_secrets=keep_secrets, warn=_warning)
     records = done.rows + done.skipped.total()
     say(f"Wrote {plural(done.rows, 'row')} from {plural(records, 'record')} to {done.output}.")
     for reason, count in done.skipped.most_common():
         say(f"Skipped {plural(count, 'record')}: {reason}.")
+    if done.redacted:
+        say(f"Replaced credentials in {plural(done.redacted, 'row')}. --keep-secrets keeps them.")
     if configured:
         say(f"Took {', '.join(configured)} from {config or './config'}.")
 

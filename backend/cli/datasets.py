@@ -16,6 +16,9 @@ def datasets(
     ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete it for good. Its episodes stay.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="With --delete: do not ask.")] = False,
+    keep_secrets: Annotated[
+        bool, typer.Option("--keep-secrets", help="With -o: save it even if it holds a credential.")
+    ] = False,
     db: DbOption = None,
 ) -> None:
     """List the frozen datasets, or get or delete one."""
@@ -38,7 +41,7 @@ def datasets(
             frozen.delete(database, name)
             say(f"Deleted the dataset {name}, of {rows}.")
         elif name and output:
-            frozen.save(database, name, output)
+            frozen.save(database, name, output, keep_secrets=keep_secrets)
             say(f"Wrote {output}.")
         elif name:
             say(frozen.card(database, name))

@@ -50,14 +50,15 @@ def export(
     validation: Annotated[float, typer.Option(help="With --freeze: the share of families to hold back.")] = 0,
     db: DbOption = None,
     allow_incomplete: Annotated[
-        bool, typer.Option("--allow-incomplete", help="Keep episodes that lost a part on import.")
+        bool, typer.Option("--allow-incomplete", help="Keep episodes that lack a part, or were cut off.")
     ] = False,
     mask: Annotated[
         str | None, typer.Option(metavar="failed-calls,loops", help="Keep such steps as context only.")
     ] = None,
-    redact: Annotated[
-        bool, typer.Option("--redact/--no-redact", help="Replace keys and personal data.")
+    keep_secrets: Annotated[
+        bool, typer.Option("--keep-secrets/--no-keep-secrets", help="Leave keys and passwords in the rows.")
     ] = False,
+    redact: Annotated[bool, typer.Option("--redact/--no-redact", help="Replace personal data too.")] = False,
     dedupe_near: Annotated[
         bool, typer.Option("--dedupe-near/--no-dedupe-near", help="Drop episodes that nearly repeat.")
     ] = False,

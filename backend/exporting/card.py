@@ -5,12 +5,20 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
 from rollbook.backend.exporting.recipes import recipe_text
-from rollbook.backend.exporting.redaction import Redactor
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection, Unit
 from rollbook.backend.formats.snippets import Dataset
 from rollbook.backend.llm.tokenizer import load_tokenizer
+from rollbook.db import datasets
+from rollbook.db.database import Database
 from rollbook.db.jsontext import scrub
+
+CARD_FILE = "README.md"
+CREDENTIALS_LINE = "- Credentials: "
+
+
+def stored_card(db: Database, name: str) -> str:
+    return b"".join(datasets.files(db, name)[CARD_FILE]).decode()
 
 
 def contents_of(unit: Unit) -> set[str]:
@@ -29,9 +37,9 @@ def contents_of(unit: Unit) -> set[str]:
 def write_card(
     name: str, selection: Selection, rows: dict[str, int], hashes: dict[str, str], holds: set[str]
 ) -> str:
-    options = selection.options.model_copy(update={"where": selection.where})
-    if options.redact:  # The card is published with the rows.
-        options = Redactor(options).of(options)
+    # The card is published with the rows.
+    options = selection.redaction.of(selection.options.model_copy(update={"where": selection.where}))
+    credentials = "replaced" if selection.redaction.replaces_credentials else "kept"
     report, writer = selection.report, selection.writer
     lines = [
         *("---", "configs:", "- config_name: default", "  data_files:"),
@@ -41,6 +49,7 @@ def write_card(
         "",
         f"- Filter: {_code(options.where) if options.where and options.where.strip() else 'everything'}",
         f"- Episodes: {report.matched:,} matched, and {report.written:,} gave {report.rows:,} rows",
+        f"{CREDENTIALS_LINE}{credentials}",
         f"- Duplicates: {report.duplicates:,}, {_fate_of_duplicates(report, options.dedupe)}",
         *(f"- Left out {count:,}: {reason}" for reason, count in report.left_out.items()),
         *(f"- Rows dropped, {count:,} in all: {reason}" for reason, count in report.dropped_rows.items()),
@@ -48,7 +57,7 @@ def write_card(
         *(f"- Warning: {_code(warning)}" for warning in report.warnings),
         *("", "## Sources", ""),
         *(
-            f"- {_code(env)} by {_code(policy)}: {count:,}"
+            selection.redaction.of(f"- {_code(env)} by {_code(policy)}: {count:,}")
             for (env, policy), count in report.sources.most_common()
         ),
         *("", "## Files", "", "| File | Rows | SHA-256 |", "|---|---|---|"),

@@ -3,11 +3,11 @@
 from rollbook.backend.analysis.quality.verdicts import Verdicts
 from rollbook.backend.analysis.repairs import may_be_hindsight
 from rollbook.backend.core.template import Templates, readable_conversation
-from rollbook.backend.exporting import masks, redaction
+from rollbook.backend.exporting import masks
 from rollbook.backend.exporting.attachments import tools_in
+from rollbook.backend.exporting.imported import broken_answers
 from rollbook.backend.exporting.masks import masked_steps
 from rollbook.backend.exporting.pairs import at_divergence
-from rollbook.backend.exporting.redaction import Redactor
 from rollbook.backend.formats.base import Chat, Pair, SkipEpisode, Writer, with_system_prompt
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import judgements
@@ -46,8 +46,15 @@ class Chats:
         for mask, steps in masked_steps(episode, self._options.mask).items() if self._options.mask else ():
             skipped |= steps
             cleaned.add(masks.NOTES[mask])
-        if skipped:
-            masked = {answers[step] for step in skipped}
+        broken = {} if self._lossless else self._broken(episode, messages, answers, skipped)
+        notes = set()
+        if self._options.allow_incomplete:
+            notes = {f"it trains on {what}" for what in broken.values()}
+        elif broken:
+            cleaned |= {f"{what} is masked" for what in broken.values()}
+            skipped |= {step for step, at in enumerate(answers) if at in broken}
+        masked = {answers[step] for step in skipped} | (set() if notes else broken.keys())
+        if masked:
             messages = [
                 m.model_copy(update={"masked": True}) if at in masked else m for at, m in enumerate(messages)
             ]
@@ -64,6 +71,7 @@ class Chats:
             tools,
             skipped,
             lambda: self._judgements_of(episode_id),
+            notes=notes,
             history=template.profile.history,
             cleaned=cleaned,
         )
@@ -74,9 +82,23 @@ class Chats:
             )
         if self._writes_tools:
             self._define_tools(chat)
-        if self._options.redact:
-            _redact(chat)
         return chat
+
+    def _broken(
+        self, episode: Episode, messages: list[Message], answers: list[int | None], skipped: set[int]
+    ) -> dict[int, str]:
+        """Returns the broken answers that no mark or mask has decided, and refuses an episode with no other."""
+        broken = broken_answers(messages)
+        if not broken:
+            return {}
+        unmasked = {at for at, said in enumerate(messages) if said.role == "assistant" and not said.masked}
+        trained = unmasked - {answers[step] for step in skipped}
+        kept = {answers[step] for step, mark in episode.marks.items() if mark == "keep"}
+        broken = {at: what for at, what in broken.items() if at in trained - kept}
+        # As the worse side of a pair, it is not trained on.
+        if broken and broken.keys() == trained and not (self._paired or self._options.allow_incomplete):
+            raise SkipEpisode(f"all that it teaches is {broken[min(broken)]}; --allow-incomplete keeps it")
+        return broken
 
     def _as_a_repair_allows(self, episode: Episode) -> Episode:
         if episode.branch not in REPAIR_BRANCHES:
@@ -140,14 +162,3 @@ class Chats:
             self._ahead = range(episode_id, episode_id + max(count, 1))
             self._history = judgements.history(self._db, list(self._ahead))
         return self._history[episode_id]
-
-
-def _redact(chat: Chat) -> None:
-    """The messages come first, so that their stand-ins are numbered in reading order."""
-    redactor, said = Redactor(*chat.messages, chat.episode), chat.judgements
-    chat.messages = [redactor.of(message) for message in chat.messages]
-    chat.tools = [redactor.of(tool) for tool in chat.tools]
-    chat.merged_system = redactor.of(Message(role="system", content=chat.merged_system)).content
-    chat.episode = redactor.of(chat.episode)
-    chat.judgements = lambda: [redactor.of(judgement) for judgement in said()]
-    chat.cleaned.update(redaction.NOTES[kind] for kind in redactor.counts)

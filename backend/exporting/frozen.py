@@ -7,11 +7,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rollbook.backend.exporting.attachments import with_stored_files
-from rollbook.backend.exporting.card import contents_of, write_card
+from rollbook.backend.exporting.card import CARD_FILE, contents_of, stored_card, write_card
 from rollbook.backend.exporting.export import INDEX_FILE, as_index
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection, Unit
 from rollbook.backend.exporting.spool import Spool
+from rollbook.backend.exporting.unsearched import unasked_credential
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.system.files import replacing, zipped
 from rollbook.db import datasets
@@ -19,8 +20,6 @@ from rollbook.db.database import Database
 from rollbook.db.datasets import Draft
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode
-
-CARD_FILE = "README.md"
 
 
 def freeze(
@@ -75,20 +74,26 @@ def delete(db: Database, name: str) -> None:
 
 
 def card(db: Database, name: str) -> str:
-    return b"".join(datasets.files(db, name)[CARD_FILE]).decode()
+    return stored_card(db, name)
 
 
-def download(db: Database, name: str) -> Iterator[bytes]:
-    return zipped(datasets.files(db, name))
+def download(db: Database, name: str, *, keep_secrets: bool = False) -> Iterator[bytes]:
+    return zipped(_files(db, name, keep_secrets))
 
 
-def save(db: Database, name: str, path: Path) -> None:
+def _files(db: Database, name: str, keep_secrets: bool) -> dict[str, Iterator[bytes]]:
+    if not keep_secrets and (place := unasked_credential(db, name)):
+        raise RollbookError(
+            f"The dataset {name} holds a credential, in {place}. Freeze its episodes again, "
+            "which replaces it, or take it as it is with --keep-secrets."
+        )
+    return datasets.files(db, name)
+
+
+def save(db: Database, name: str, path: Path, *, keep_secrets: bool = False) -> None:
     """As one zip if the path ends in .zip, and else into that folder."""
-    outputs = (
-        {path: download(db, name)}
-        if path.suffix == ".zip"
-        else {path / f: c for f, c in datasets.files(db, name).items()}
-    )
+    files = _files(db, name, keep_secrets)
+    outputs = {path: zipped(files)} if path.suffix == ".zip" else {path / f: c for f, c in files.items()}
     if path.suffix != ".zip" and (taken := [out.name for out in outputs if out.exists()]):
         raise RollbookError(f"{path} already holds {', '.join(taken)}. Name an empty folder, or a .zip file.")
     # Images are named by their content and may be thousands, so each is finished at once.

@@ -2,6 +2,7 @@
 
 from rollbook.backend.formats.base import Chat, SkipEpisode, Writer
 from rollbook.backend.formats.preference import SIDE
+from rollbook.backend.formats.shapes.tags import _UNREAD_CALL as BROKEN_CALL
 from rollbook.db.findings import was_cut_off
 from rollbook.db.records import Message, Unread
 
@@ -15,15 +16,26 @@ def check_imported(chat: Chat, writer: Writer) -> None:
     trained = [at for at, said in enumerate(episode.messages) if said.role == "assistant" and not said.masked]
     # What comes after the last answer is in no row anyway.
     written = episode.messages[: trained[-1] + 1] if trained else episode.messages
-    if any(was_cut_off(episode.messages[at]) for at in trained):
-        chat.notes.add("a reply was cut off by the token limit")
     for part in [*episode.unread, *(part for said in written for part in _unread_of(said))]:
+        if part == BROKEN_CALL:
+            continue  # Its answer is masked.
         if not part.needed:
             chat.notes.add(f"{part.what} was not understood on import, and is not in the row")
         elif writer.options.allow_incomplete:
             chat.notes.add(f"incomplete without {part.what}")
         else:
             raise SkipEpisode(f"it is incomplete without {part.what}; --allow-incomplete keeps it")
+
+
+def broken_answers(messages: list[Message]) -> dict[int, str]:
+    """Returns what is wrong with each answer that would teach a model to stop short or to garble a call."""
+    broken = {}
+    for at, said in enumerate(messages):
+        if said.meta and was_cut_off(said):
+            broken[at] = "a reply that was cut off"
+        elif BROKEN_CALL in said.unread:
+            broken[at] = "a reply with a broken <tool_call> tag"
+    return broken
 
 
 def _unread_of(message: Message) -> list[Unread]:

@@ -1,8 +1,9 @@
 """The steps that `--mask` keeps out of training."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from rollbook.backend.formats.base import Chat
 from rollbook.backend.formats.options import Mask
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.calls import Call, calls_of
@@ -10,6 +11,10 @@ from rollbook.db.findings import loops
 from rollbook.db.records import Episode
 
 NOTES: dict[Mask, str] = {"failed-calls": "failed calls masked", "loops": "the repeats of a loop masked"}
+UNMASKED: dict[Mask, str] = {
+    "failed-calls": "it trains on a failed call; --mask failed-calls keeps that as context only",
+    "loops": "it trains on the repeats of a loop; --mask loops keeps them as context only",
+}
 _COMMANDS = ("command", "cmd", "keystrokes", "code")
 _TEST_TOOL = re.compile(r"(?:^|[_-])(?:run|exec(?:ute)?)[_-]?tests?(?:$|[_-])|^(?:py|unit)?tests?$", re.I)
 _RUNS_TESTS = re.compile(
@@ -52,6 +57,13 @@ def masked_steps(episode: Episode, masks: Sequence[Mask]) -> dict[Mask, set[int]
         found["loops"] = {step for repeats in loops(episode, calls) for step in repeats}
     kept = {step for step, mark in episode.marks.items() if mark == "keep"}
     return {mask: steps - kept for mask, steps in found.items() if steps - kept}
+
+
+def note_unmasked(chat: Chat, masks: Sequence[Mask], trained: Container[int]) -> None:
+    """Notes what these masks, which are off, would have kept out of the messages that are trained on."""
+    for mask, steps in masked_steps(chat.episode, masks).items():
+        if any(chat.answers[step] in trained for step in steps):
+            chat.notes.add(UNMASKED[mask])
 
 
 def _has_failed(call: Call) -> bool:

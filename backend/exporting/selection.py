@@ -2,27 +2,29 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain, groupby, islice
 from pathlib import PurePath
 from typing import NamedTuple
 
 from rollbook.backend.analysis.quality.freshness import analyse_stale, refresh_for
 from rollbook.backend.core.wording import plural
-from rollbook.backend.exporting import balance
+from rollbook.backend.exporting import balance, masks
 from rollbook.backend.exporting.attachments import prompts_in
 from rollbook.backend.exporting.chats import Chats
 from rollbook.backend.exporting.imported import check_imported
 from rollbook.backend.exporting.lengths import Lengths
-from rollbook.backend.exporting.likeness import Evaluation, NearCopies, Signature
+from rollbook.backend.exporting.near_copies import NearCopies
+from rollbook.backend.exporting.overlaps import Evaluation
 from rollbook.backend.exporting.pairs import find_pairs
+from rollbook.backend.exporting.redaction import Redaction
 from rollbook.backend.exporting.report import Report
-from rollbook.backend.exporting.secrets import holds_a_secret
-from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
+from rollbook.backend.exporting.trigrams import SharedText
+from rollbook.backend.formats.base import Chat, Pair, Row, SkipEpisode, Writer
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.ragen.writer import Ragen
 from rollbook.backend.formats.registry import WRITERS
-from rollbook.backend.review.episodes import deletion_notice, find_episodes
+from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
 from rollbook.db import datasets
 from rollbook.db.branches import continued_elsewhere
 from rollbook.db.database import Database
@@ -33,7 +35,8 @@ from rollbook.db.records import Episode, Message
 from rollbook.db.scratch import Scratch
 
 PAIRED_AT_ONCE = 1000
-LOOKS_SECRET = "some text looks like a key or a token; --redact replaces it"
+SAMPLED = 2000
+"""The most episodes that are read to learn which text is a template's."""
 
 
 class Unit(NamedTuple):
@@ -65,7 +68,11 @@ class Selection:
         kind: type[Writer] = WRITERS.load(options.format)
         self.options = options = _honoured(options, kind, self.report)
         """The options that are applied."""
-        self.writer = kind(options)
+        self.redaction = Redaction(options, kind)
+        texts = {name: self.redaction.of(getattr(options, name)) for name in ("system_prompt", "ragen")}
+        self.writer = kind(options.model_copy(update=texts))
+        can_mask = "mask" not in kind.cannot_honour
+        self._masks_off = [mask for mask in masks.NOTES if can_mask and mask not in options.mask]
         self.where = self.writer.default_filter if options.where is None else options.where
         self._db, self._validation, self._on_progress = db, validation, on_progress
         self._chats, self.lengths = Chats(db, options, self.writer), Lengths(options.tokenizer, self.writer)
@@ -80,8 +87,9 @@ class Selection:
         refresh_for(self._db, self.where)
         self._continued = continued_elsewhere(self._db, self.where)
         self._caps = balance.caps(self._db, self.where) if self.options.balance else {}
+        self._shared = SharedText(self._sample() if self.options.dedupe_near or self._evaluations else ())
         with closing(Scratch()) as self._seen:
-            self._near_copies = NearCopies(self._seen)
+            self._near_copies = NearCopies(self._seen, self._shared)
             for _, group in groupby(self._usable(grouped), key=lambda chat: _instance(chat.episode)):
                 self._kept = 0
                 yield from (self._pairs if across_episodes else self._singles)(group)
@@ -98,6 +106,13 @@ class Selection:
         if not self.report.rows:
             raise RollbookError(self._why_empty())
 
+    def _sample(self) -> Iterator[list[Message]]:
+        stride = count_episodes(self._db, self.where) // SAMPLED + 1
+        for summary in islice(summaries(self._db, self.where), 0, None, stride):
+            for episode in find_episodes(self._db, f"id:{summary['id']}"):
+                with suppress(SkipEpisode):
+                    yield self._chats.of(episode).messages
+
     def _usable(self, best_first: bool) -> Iterator[Chat]:
         for episode in find_episodes(self._db, self.where, best_first=best_first):
             self.report.matched += 1
@@ -113,7 +128,7 @@ class Selection:
                     if not self.writer.lossless:
                         check_imported(chat, self.writer)
                     for name, evaluation in self._evaluations:
-                        if evaluation.overlaps(chat.messages):
+                        if evaluation.overlaps(chat.messages, self._shared):
                             raise SkipEpisode(f"its task overlaps one in {PurePath(name).name}")
                     holds_images = self.writer.lossless or self.writer.writes_images
                     if not holds_images and any(message.images for message in chat.messages):
@@ -130,14 +145,24 @@ class Selection:
             except SkipEpisode as reason:
                 self.report.excluded.add(str(reason), chat.episode.id)
             else:
+                if not self.writer.paired and not (
+                    self.writer.learns_from_bad and chat.episode.label == "bad"
+                ):
+                    masks.note_unmasked(chat, self._masks_off, chat.trained())
                 self._count_in(chat)
             self.report.lost_steps += chat.cut.good_steps
 
-    def _rows(self, chat: Chat) -> Iterator[Row]:
+    def _rows(self, chat: Chat) -> Iterator[tuple[Chat, Row]]:
+        """Yields each row with the chat that its format was given, which may be a redacted copy."""
         if self.writer.paired:
-            yield from map(self.writer.pair_row, self._chats.mistake_pairs(chat))
+            yield from map(self._pair_row, self._chats.mistake_pairs(chat))
         else:
-            yield from self.writer.rows(chat)
+            given = self.redaction.of_chat(chat)
+            yield from ((given, row) for row in self.writer.rows(given))
+
+    def _pair_row(self, pair: Pair) -> tuple[Chat, Row]:
+        given = self.redaction.of_pair(pair)
+        return given.chosen, self.writer.pair_row(given)
 
     def _pairs(self, group: Iterator[Chat]) -> Iterator[Unit]:
         while chats := list(islice(group, PAIRED_AT_ONCE)):
@@ -146,42 +171,46 @@ class Selection:
             for pair in find_pairs(chats, picked):
                 both = [pair.chosen, pair.rejected]
                 try:
-                    rows = iter([self.writer.pair_row(pair)])
+                    rows = iter([self._pair_row(pair)])
                     yield from self._admit(both, rows, [*pair.prompt, pair.better, pair.worse])
                 except SkipEpisode as reason:
                     reasons |= {chat.episode.id: str(reason) for chat in both if chat.episode.id in reasons}
                     continue
+                better = [at for at, said in enumerate(pair.chosen.messages) if said is pair.better]
+                masks.note_unmasked(pair.chosen, self._masks_off, better)
                 for chat in both:
                     if reasons.pop(chat.episode.id, None):
                         self._count_in(chat)
             for episode_id, why in reasons.items():
                 self.report.excluded.add(why, episode_id)
 
-    def _admit(self, chats: Sequence[Chat], rows: Iterator[Row], said: list[Message]) -> Iterator[Unit]:
+    def _admit(
+        self, chats: Sequence[Chat], rows: Iterator[tuple[Chat, Row]], said: list[Message]
+    ) -> Iterator[Unit]:
         """Applies the options that leave things out, a row at a time. Raises `SkipEpisode` if no row is left."""
         chat = chats[0]
         if (first := next(rows, None)) is None:
             raise SkipEpisode("the format gives no row for it")
-        family = self._family(chats, first)
+        family = self._family(chats, first[1])
         self._need_room(chat, family)
         outcome = [chat.episode.label, chat.episode.success]
-        signature = Signature(said, outcome) if self.options.dedupe_near else None
+        signature = self._near_copies.signature(said, outcome) if self.options.dedupe_near else None
         if signature and self._near_copies.holds(signature):
             raise SkipEpisode("a near-copy of an earlier episode")
         held_back = self._validation and int.from_bytes(_hash(family.encode())[:4]) < self._validation * 2**32
         split = "validation" if held_back else "train"
         written, dropped = 0, []
         try:
-            for row in chain([first], rows):
+            for given, row in chain([first], rows):
                 line = json_line(row.data)
-                tokens = self.lengths.of(chat, row, line)
-                if reason := self._why_dropped(chat, row, line, tokens, split):
+                tokens = self.lengths.of(given, row, line)
+                if reason := self._why_dropped(given, row, line, tokens, split):
                     self.report.dropped_rows[reason] += 1
                     dropped.append(reason)
                 else:
                     written += 1
-                    self._count_row(chat, row, line, tokens)
-                    yield Unit(chats, family, split, row, line)
+                    self._count_row(chat, tokens)
+                    yield Unit([given, *chats[1:]], family, split, row, line)
         except SkipEpisode as fault:
             chat.notes.add(f"later steps left out: {fault}")
         if not written:
@@ -202,14 +231,11 @@ class Selection:
             chat.cut.good_steps = 0
             raise SkipEpisode(f"balancing keeps the best {cap:,} of each task")
 
-    def _count_row(self, chat: Chat, row: Row, line: bytes, tokens: int) -> None:
+    def _count_row(self, chat: Chat, tokens: int) -> None:
         self.report.rows += 1
         self.report.lengths[tokens] += 1
         if (default := self.writer.trainer_length) and tokens > default:
             chat.notes.add(f"the trainer's default length of {default:,} tokens cuts off the answer")
-        # Token ids hide the text.
-        if holds_a_secret(encode(row.messages) if row.tokens else line):
-            chat.notes.add(LOOKS_SECRET)
 
     def _family(self, chats: Sequence[Chat], first: Row) -> str:
         episode = chats[0].episode

@@ -83,6 +83,13 @@ class Chat:
             raise SkipEpisode("every answer is masked" if answered else "no assistant turn")
         return found
 
+    def trained(self) -> set[int]:
+        """The indexes of the messages that its rows train on, once a format has made them."""
+        unmasked = [
+            at for at, said in enumerate(self.messages) if said.role == "assistant" and not said.masked
+        ]
+        return set(unmasked[: len(unmasked) - self.cut.good_steps])
+
     def without_greeting(self) -> "Chat":
         """A scripted opening line would otherwise cost the whole row, in a format that cannot mask it."""
         at = next((at for at, said in enumerate(self.messages) if said.role != "system"), None)
@@ -266,10 +273,15 @@ def with_think_tags(message: Message) -> str:
 
 def with_image_tags(message: Message) -> Message:
     """For a trainer that finds each image's place by a tag in the text."""
-    if IMAGE_TAG in message.content:
-        raise SkipEpisode(f"it has images, and its text has {IMAGE_TAG} where none is")
     parts = content_parts(message.content, message.images, "text", lambda _: {"text": IMAGE_TAG})
     return message.model_copy(update={"content": "".join(part["text"] for part in parts)})
+
+
+def need_no_media_tags(messages: Sequence[Message], *tags: str) -> None:
+    """Refuses text that the trainer would take for the place of an image, a video or a sound."""
+    for tag in tags:
+        if any(tag in message.content or tag in message.reasoning for message in messages):
+            raise SkipEpisode(f"its text has {tag}, which the trainer takes for a file; tokens keeps it")
 
 
 def image_urls(chat: Chat, messages: Sequence[Message]) -> list[str]:

@@ -29,12 +29,15 @@ class ExportOptions(BaseModel):
     tokenizer: str | None = None
     max_tokens: int | None = Field(default=None, ge=1)
     allow_incomplete: bool = False
-    """Write episodes that lost something on import, such as an image, with a warning."""
+    """Write episodes that lost something on import, such as an image or the end of a reply, with a warning."""
     mask: list[Mask] = Field(default_factory=list)
     """Steps that are kept as context, and not trained on."""
     hindsight: bool = False
     """Use repairs also where chance may be hidden."""
+    keep_secrets: bool = False
+    """Leave credentials in the rows. By default each is replaced."""
     redact: bool = False
+    """Replace personal data too."""
     dedupe_near: bool = False
     unlike: list[str] = Field(default_factory=list)
     """Task files, such as an evaluation's. Episodes that overlap one of their tasks are left out."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rollbook.backend.formats import snippets
-from rollbook.backend.formats.base import Chat, Row, with_image_tags, with_think_tags
+from rollbook.backend.formats.base import Chat, Row, need_no_media_tags, with_image_tags, with_think_tags
 from rollbook.backend.formats.messages import MessagesWriter
 from rollbook.db.jsontext import as_text, decode
 from rollbook.db.records import Json
@@ -29,6 +29,8 @@ class Parquet(MessagesWriter):
     def rows(self, chat: Chat) -> list[Row]:
         rows = super().rows(chat)
         for row in rows:
+            # verl looks for these in every row of a file in which any row has an image.
+            need_no_media_tags(row.messages, "<image>", "<video>")
             if urls := row.data.get("images"):
                 row.data["images"] = [{"image": url} for url in urls]
             for written, message in zip(row.data["messages"], row.messages, strict=True):

@@ -14,6 +14,7 @@ from rollbook.backend.formats.base import (
     SkipEpisode,
     Writer,
     need_answers,
+    need_no_media_tags,
     need_object_arguments,
     starts_with_user,
     with_image_tags,
@@ -28,6 +29,7 @@ from rollbook.backend.formats.shapes.values import parsed
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message
 
+_MEDIA_TAGS = ("<image>", "<video>", "<audio>")
 _DATA_URL = re.compile(r"data:image/([a-z]{1,10})[\w.+-]*;base64,")
 
 
@@ -51,6 +53,7 @@ class ShareGptWriter(Writer):
         return [self._row(chat, part) for part in chat.stretches(messages)]
 
     def _row(self, chat: Chat, messages: list[Message]) -> Row:
+        need_no_media_tags(messages, *_MEDIA_TAGS)
         files = [_image_file(image.url) for message in messages for image in message.images]
         if files:
             messages = [with_image_tags(message) for message in messages]
@@ -115,10 +118,22 @@ def _answer(chat: Chat, messages: list[Message]) -> Json:
     if message.content:
         chat.notes.add("text beside a tool call written as its reasoning")
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
-    said = Message(
-        role="assistant", reasoning=thought, content=as_text(calls if len(calls) > 1 else calls[0])
-    )
+    written = as_text(calls if len(calls) > 1 else calls[0])
+    _need_readable_call(thought, written)
+    said = Message(role="assistant", reasoning=thought, content=written)
     return {"from": "function_call", "value": with_think_tags(said)}
+
+
+def _need_readable_call(thought: str, calls: str) -> None:
+    """LLaMA-Factory finds the thought and the calls of a turn by their tags, wherever those stand."""
+    advice = "which LLaMA-Factory misreads; tokens keeps it"
+    for tag in _MEDIA_TAGS:
+        if tag in calls:
+            raise SkipEpisode(f"a call's arguments have {tag}, {advice}")
+    if "</tool_call>" in (thought + calls).partition("<tool_call>")[2]:
+        raise SkipEpisode(f"a call's arguments, or the text beside it, have <tool_call> tags, {advice}")
+    if "</think>" in thought or "</think>" in calls.partition("<think>")[2]:
+        raise SkipEpisode(f"a call's arguments, or the text beside it, have <think> tags, {advice}")
 
 
 class ShareGptReader(Reader):

@@ -12,6 +12,7 @@ from rollbook.backend.formats.templated import Templated
 from rollbook.backend.llm.chat_template import TemplateRefusal
 from rollbook.backend.llm.codec import Role
 from rollbook.backend.llm.tokenizer import ModelTokenizer
+from rollbook.db.jsontext import as_text
 from rollbook.db.records import Image, Message, Tool, ToolCall
 
 _NOTES = {
@@ -24,6 +25,17 @@ _NOTES = {
     "user": "the model's template drops a user's turn",
     "definition": "the model's template drops the tools' definitions",
 }
+_STOP_IN_TEXT = "its text holds the model's stop token, which would end the turn there"
+_OTHER_MODEL = "; name a model whose template keeps them"
+RUINOUS = {
+    _NOTES["call"]: _OTHER_MODEL,
+    _NOTES["tool"]: _OTHER_MODEL,
+    _NOTES["user"]: "; name another model",
+    _NOTES["assistant"]: "; name another model",
+    _NOTES["system"]: "",
+    _STOP_IN_TEXT: "; take it out of the text, or name another model",
+}
+"""The losses after which a row teaches something false, each with the words that give its way out."""
 
 
 class _Shape(NamedTuple):
@@ -52,9 +64,18 @@ def losses(
         for at, said in enumerate(messages)
     )
     found = set(_losses_of(model, shapes, bool(tools)))
-    if any(model.control_tokens.search(said.content) for said in messages):
+    controls = {token for said in messages for token in model.control_tokens.findall(_text_of(said))}
+    if any(model.stop_ids.intersection(model.ids(token)) for token in controls):
+        found.add(_STOP_IN_TEXT)
+    elif controls:
         found.add("its text holds one of the model's control tokens, which is then read as one")
     return found
+
+
+def _text_of(message: Message) -> str:
+    return "\n".join(
+        [message.content, message.reasoning, *(as_text(call.arguments) for call in message.tool_calls)]
+    )
 
 
 @lru_cache(256)

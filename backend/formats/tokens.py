@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rollbook.backend.formats import snippets
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_answers, need_object_arguments
+from rollbook.backend.formats.template_losses import RUINOUS, losses
 from rollbook.backend.formats.templated import Templated, refusal_note
 from rollbook.backend.llm.chat_template import TemplateRefusal
 from rollbook.backend.llm.tokenizer import ModelTokenizer, load_tokenizer
@@ -48,11 +49,11 @@ def _rows(model: ModelTokenizer, chat: Chat, messages: list[Message], targets: l
     for number, sample in enumerate(conversation.samples(targets)):
         if number:
             chat.notes.add("split into several rows, since the model's template rewrites earlier turns")
+        said = messages[: sample.turns[-1] + 1]
+        ruinous = losses(model, said, chat.tools, sample.turns) & RUINOUS.keys()
+        for loss, way_out in RUINOUS.items():
+            if loss in ruinous:
+                raise SkipEpisode(loss + way_out)
         chat.notes |= conversation.notes
         ids, labels = conversation.tokens(sample)
-        yield Row(
-            {"input_ids": ids, "labels": labels},
-            messages[: sample.turns[-1] + 1],
-            trained=sample.turns,
-            tokens=len(ids),
-        )
+        yield Row({"input_ids": ids, "labels": labels}, said, trained=sample.turns, tokens=len(ids))

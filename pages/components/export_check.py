@@ -4,16 +4,23 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.exporting import masks, redaction
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.report import LINKED_IDS, Findings, Report
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import last_change
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import charts, context, frame
+from rollbook.pages.components import charts, context, frame, visits
 from rollbook.pages.components.export_form import for_the_page
 from rollbook.pages.components.text import plain
 
 CHECKED_AT_ONCE = 20_000
+_SWITCHES = {
+    masks.UNMASKED["failed-calls"]: ("Mask failed calls", "mask-failed-calls"),
+    masks.UNMASKED["loops"]: ("Mask the repeats", "mask-loops"),
+    redaction.COPIED: ("Redact", "redact"),
+}
+"""For a finding that is a matter of taste: the words on its button, and the switch that the button turns on."""
 
 
 def show(options: ExportOptions, matching: int) -> None:
@@ -70,8 +77,15 @@ def _findings(findings: Findings, heading: str, icon: str) -> None:
                 f"{icon} {heading} {plural(count, 'episode')}: {plain(for_the_page(reason))}",
                 width="stretch",
             )
+            if reason in _SWITCHES:
+                label, switch = _SWITCHES[reason]
+                st.button(label, key=f"turn-on-{switch}", on_click=_turn_on, args=(switch,))
             frame.link(
                 "review",
                 "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}",
                 q=findings.filter(reason),
             )
+
+
+def _turn_on(switch: str) -> None:
+    visits.current().change(switch, "true")

@@ -29,11 +29,23 @@ _MORE = (
     "hindsight",
     "exclude",
 )
-_CLEANING = ("mask-failed-calls", "mask-loops", "redact", "dedupe-near", "balance", "unlike", "tools")
+_CLEANING = (
+    "mask-failed-calls",
+    "mask-loops",
+    "keep-secrets",
+    "redact",
+    "dedupe-near",
+    "balance",
+    "unlike",
+    "tools",
+)
 _FLAGS = {
     "--allow-incomplete": "the Export page's option Keep incomplete episodes",
     "--hindsight": "the Export page's option Use lucky repairs",
     "--redact": "Redact, under Cleaning,",
+    "--keep-secrets": "the switch Keep credentials",
+    "--mask failed-calls": "a mask",
+    "--mask loops": "a mask",
     "--tools": "Tools' definitions, under Cleaning,",
     "--merge-system": "a switch under More options",
     "with --tokenizer": "in the box Model",
@@ -117,8 +129,13 @@ def _cleaning(reasons: Mapping[str, str]) -> Json:
     for name, label, about in (
         (
             "redact",
-            "Redact keys and personal data",
-            "E-mail addresses, card and identity numbers, and home paths too.",
+            "Redact personal data",
+            "E-mail addresses, card and identity numbers, and home paths are replaced, as credentials are.",
+        ),
+        (
+            "keep_secrets",
+            "Keep credentials",
+            "Keys, tokens and passwords are replaced by stand-ins, unless this is on.",
         ),
         (
             "dedupe_near",
@@ -196,7 +213,7 @@ def _more(reasons: Mapping[str, str]) -> Json:
         "Keep incomplete episodes",
         "allow-incomplete",
         disabled=reasons["allow_incomplete"],
-        help="Those that lost a part on import, such as a sound or a missing image.",
+        help="Those that lost a part on import, such as a sound or a missing image, and replies that were cut off.",
     )
     fields["hindsight"] = inputs.switch(
         "Use lucky repairs",

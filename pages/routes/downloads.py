@@ -39,6 +39,7 @@ class Download(BaseModel):
 
 class Named(BaseModel):
     name: str
+    keep_secrets: bool = False
 
 
 class Judgements(BaseModel):
@@ -85,6 +86,7 @@ def _download(asked: InQuery[Download]) -> StreamingResponse:
         receipt.update(
             rows=export.report.rows,
             left_out=left_out,
+            cleaned=dict(export.report.cleaned.counts),
             warnings=list(map(for_the_page, export.report.warnings)),
         )
 
@@ -98,7 +100,7 @@ def _download_judgements(asked: InQuery[Judgements]) -> StreamingResponse:
 
 @router.get("/dataset")
 def _download_dataset(asked: InQuery[Named]) -> StreamingResponse:
-    return attachment(frozen.download(db(), asked.name), f"{asked.name}.zip")
+    return attachment(frozen.download(db(), asked.name, keep_secrets=asked.keep_secrets), f"{asked.name}.zip")
 
 
 @router.get("/export/receipt")

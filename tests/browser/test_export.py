@@ -123,6 +123,7 @@ def test_freeze_takes_a_typed_filter_and_its_answer_is_not_left_beside_a_later_r
     type_in(page, "Filter", "seed<4")
     press(page, "Freeze")
     expect(answer := page.get_by_text("Froze 4 rows")).to_be_visible()
+    type_in(page, "Filter", "seed<5")
     press(page, "Freeze")
     expect(page.get_by_text("A dataset named 'cards' exists")).to_be_visible()
     expect(answer).to_have_count(0)

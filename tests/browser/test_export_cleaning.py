@@ -2,10 +2,12 @@
 
 import json
 import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
+from rollbook.db import datasets
 from rollbook.db.episodes import add_episodes
 from support.agents import agent, calls
 from support.dashboard import running_dashboard
@@ -13,6 +15,8 @@ from support.hands import box, choose, settled, type_in
 from support.review_page import download
 from support.templates import model_folder
 from support.tools import read_jsonl
+
+PASSWORD = "Zq9xW2mTr7Kd"
 
 
 @pytest.fixture
@@ -46,7 +50,9 @@ def test_a_named_model_shows_the_tokens_that_are_trained_on_and_what_its_templat
         page.get_by_text(f"{len(row['labels'])} tokens, of which {trained} are trained on")
     ).to_be_visible()
     type_in(page, "Model", "own/smollm2\n")
-    expect(page.get_by_text("drops tool calls")).to_be_visible()
+    expect(page.get_by_text("Left out 1 episode: the model's template drops tool calls")).to_be_visible()
+    choose(page, "Format", "prompt-completion")
+    expect(page.get_by_text("Warning for 1 episode: the model's template drops tool calls")).to_be_visible()
     expect(page.locator(".rb-tokens .rb-trained").first).to_have_text("<|im_end|>")
     type_in(page, "Model", "own/none\n")
     expect(page.get_by_text("Cannot load the tokenizer")).to_be_visible()
@@ -58,7 +64,7 @@ def test_cleaners_are_counted_and_saved_as_a_recipe_that_loads_again(page, store
     )
     page.goto("/export?where=env:desk")
     page.get_by_text("Cleaning", exact=True).click()
-    page.get_by_text("Redact keys and personal data").click()
+    page.get_by_text("Redact personal data").click()
     expect(page.get_by_text("Cleaned 1 episode: e-mail addresses redacted")).to_be_visible()
     settled(page)
     page.locator("input[type=file]").first.set_input_files(held)
@@ -77,3 +83,42 @@ def test_cleaners_are_counted_and_saved_as_a_recipe_that_loads_again(page, store
     expect(box(page, "Filter")).to_have_value("env:desk")
     expect(page.get_by_text("Left out 1 episode: its task overlaps")).to_be_visible()
     assert download(page).read_text() == first
+
+
+def test_a_failed_call_is_masked_in_one_click_and_a_credential_is_kept_only_by_a_switch(page, db):
+    add_episodes(db, [agent(calls("pay", "Declined", failed=True), prompt=f"Use DB_PASS={PASSWORD}")])
+    page.goto("/export?where=env:desk&format=openai")
+    expect(page.get_by_text("Warning for 1 episode: it trains on a failed call")).to_be_visible()
+    page.get_by_role("button", name="Mask failed calls").dblclick()
+    expect(page.get_by_text("Cleaned 1 episode: failed calls masked")).to_be_visible()
+    [row] = read_jsonl(download(page))
+    assert (row["messages"][0]["content"], row["messages"][1]["weight"]) == ("Use DB_PASS=[KEY_1]", 0)
+    expect(page.get_by_text("Cleaned 1: credentials replaced.")).to_be_visible()
+    page.get_by_text("Cleaning", exact=True).click()
+    page.get_by_text("Keep credentials", exact=True).click()
+    expect(page.get_by_text("Warning for 1 episode: it holds a credential")).to_be_visible()
+    assert PASSWORD in download(page).read_text()
+
+
+def test_a_dataset_from_before_credentials_were_replaced_is_searched_before_its_download(page, db):
+    with datasets.Draft(db, "early") as draft:
+        draft.add_file("README.md", [b"# early"])
+        draft.add_file("train.jsonl", [json.dumps({"text": f"DB_PASS={PASSWORD}"}).encode()])
+        draft.publish("messages", "", 1)
+    page.goto("/export")
+    assert page.request.get("/api/dataset?name=early").status == 400
+    page.get_by_role("button", name="Zip").click()
+    expect(page.get_by_text("early holds a credential, in row 1 of train.jsonl")).to_be_visible()
+    with page.expect_download() as saved:
+        page.get_by_role("link", name="Download it with the credential").click()
+    assert PASSWORD.encode() in zipfile.ZipFile(saved.value.path()).read("train.jsonl")
+
+
+def test_a_second_click_on_freeze_gives_one_dataset_and_no_error(page, stored, db):
+    page.goto("/export?where=env:desk&dataset=first")
+    settled(page)
+    page.get_by_role("button", name="Freeze", exact=False).last.dblclick(delay=150)
+    expect(page.get_by_text("first · messages · 2 rows")).to_be_visible()
+    settled(page)
+    expect(page.get_by_text("exists, and never changes")).to_have_count(0)
+    assert [dataset.name for dataset in datasets.all_datasets(db)] == ["first"]

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from rollbook.backend.formats.ragen.folders import find_step
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 from rollbook.backend.formats.ragen.records import Skipped, Trajectory, read_trajectories
 from rollbook.backend.formats.ragen.rows import RowEncoder
+from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 from rollbook.backend.system.files import replacing
 from rollbook.db.errors import RollbookError
 
@@ -21,15 +23,26 @@ class Conversion:
     output: Path
     rows: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    redacted: int = 0
+    """The rows in which credentials were replaced."""
 
 
 def convert_run(
-    run_dir: Path, settings: RagenSettings, *, step: str | None = None, warn: Callable[[str], object]
+    run_dir: Path,
+    settings: RagenSettings,
+    *,
+    step: str | None = None,
+    keep_secrets: bool = False,
+    warn: Callable[[str], object],
 ) -> Conversion:
     """Write RUN_DIR/sft/step_N_sft.jsonl. On any error, an earlier file of that name stays as it was."""
     folder = find_step(run_dir, step)
     done = Conversion(folder.records_file(), run_dir / "sft" / f"{folder.name}_sft.jsonl")
-    encoder = RowEncoder(settings, folder.global_step(warn))
+    settings_hold_one = not keep_secrets and holds_credentials(settings)
+    written = Redactor(settings).of(settings) if settings_hold_one else settings
+    encoder = RowEncoder(written, folder.global_step(warn))
+    # A game's states recur, so most are searched only once.
+    holds_one = lru_cache(4096)(holds_credentials)
     with replacing(done.output) as file:
         for record in read_trajectories(done.source):
             if isinstance(record, Skipped):
@@ -37,6 +50,9 @@ def convert_run(
             elif reason := _reason_to_skip(record, settings):
                 done.skipped[reason] += 1
             else:
+                if settings_hold_one or (not keep_secrets and any(map(holds_one, record.states))):
+                    record = record._replace(states=Redactor(record.states).of(record.states))
+                    done.redacted += 1
                 file.write(encoder.encode(record))
                 done.rows += 1
         if not done.rows:

@@ -21,7 +21,8 @@ export async function download(options, say, signal) {
       if (receipt.error) throw new Error(receipt.error);
       if (!receipt.rows) continue;
       const leftOut = Object.entries(receipt.left_out).map(([reason, n]) => ` Left out ${count(n)}: ${reason}.`);
-      return say(`Downloaded ${plural(receipt.rows, "row")}.${leftOut.join("")}${receipt.warnings.map((warning) => ` Warning: ${warning.replace(/\.$/, "")}.`).join("")}`);
+      const cleaned = Object.entries(receipt.cleaned).map(([change, n]) => ` Cleaned ${count(n)}: ${change}.`);
+      return say(`Downloaded ${plural(receipt.rows, "row")}.${cleaned.join("")}${leftOut.join("")}${receipt.warnings.map((warning) => ` Warning: ${warning.replace(/\.$/, "")}.`).join("")}`);
     }
   } catch (error) {
     say(error.message, true);

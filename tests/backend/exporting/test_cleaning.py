@@ -1,19 +1,12 @@
 """What an export changes or leaves out when it is asked to clean."""
 
 import json
-import random
-import string
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rollbook import Book
-from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.masks import masked_steps
-from rollbook.backend.exporting.redaction import Redactor
-from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
@@ -23,36 +16,10 @@ from rollbook.db.queries import find_episodes
 from rollbook.db.records import Judgement
 from support.agents import agent, calls
 from support.chats import MOVE, answer, chat, result, user
-from support.templates import needs, readable
+from support.exports import store_with_rivals, words, written
+from support.templates import needs
 
-KEY = "sk-" + "a1B2" * 10
-CARD = "4242 " * 3 + "4242"
 EVERY_FORMAT = pytest.mark.parametrize("name", WRITERS.names())
-
-
-def words(seed, count=80):
-    chance = random.Random(seed)
-    return " ".join("".join(chance.choices(string.ascii_lowercase, k=5)) for _ in range(count))
-
-
-def store_with_rivals(db, *tries):
-    """Each is a task, a prompt and an answer. A worse answer beside it lets every format write a row."""
-    for task, prompt, said in tries:
-        both = [(said, 1), (words(said[:20]), -1)]
-        add_episodes(
-            db,
-            [
-                chat(user(prompt), answer(text), seen={"text": prompt}, instance=task, total_reward=reward)
-                for text, reward in both
-            ],
-        )
-    label_episodes(db, "good", where="return>0")
-    label_episodes(db, "bad", where="return<0")
-
-
-def written(db, name="openai", where="", **options):
-    job = Export(db, where, name, **needs(name), **options)
-    return "\n".join(map(readable, job.rows())), job.report
 
 
 def weights(db, **options):
@@ -60,19 +27,6 @@ def weights(db, **options):
     return [
         [said.get("weight", 1) for said in row["messages"] if said["role"] == "assistant"] for row in rows
     ]
-
-
-@EVERY_FORMAT
-def test_every_format_is_redacted_and_the_stored_episode_is_not(db, name):
-    store_with_rivals(db, ("a", f"Use {KEY} in /home/someone/app", f"Mailed who@corp.test, paid with {CARD}"))
-    before = list(find_episodes(db))
-    secrets = (KEY, "someone", "who@corp.test", CARD)
-    assert all(secret in written(db, name)[0] for secret in secrets)
-    text, report = written(db, name, redact=True)
-    assert [secret for secret in secrets if secret in text] == []
-    assert report.cleaned.ids["card numbers redacted"] == [1]
-    assert not any("--redact" in note for note in report.noted.counts)
-    assert list(find_episodes(db)) == before
 
 
 @EVERY_FORMAT
@@ -128,61 +82,6 @@ def test_an_empty_result_does_not_cost_the_row(db):
         assert "Done." in written(db, name)[0]
 
 
-def test_one_value_has_one_stand_in_and_two_have_two():
-    said = answer(
-        f"{KEY} for a@x.test, b@x.test and a@x.test", ("pay", {"card": int(CARD.replace(" ", "")), "k": KEY})
-    )
-    new = Redactor(said).of(said)
-    assert new.content == "[KEY_1] for person1@example.com, person2@example.com and person1@example.com"
-    assert new.tool_calls[0].arguments == {"card": 9000000000000001, "k": "[KEY_1]"}
-
-
-_PIECES = [
-    KEY,
-    CARD,
-    "a@x.test",
-    "/home/someone/",
-    "C:\\Users\\someone\\",
-    "password=",
-    "hunter2x9",
-    *'"\\\n :é',
-]
-_TEXTS = st.lists(st.sampled_from(_PIECES), max_size=6).map("".join)
-_VALUES = st.recursive(
-    _TEXTS | st.sampled_from([4242424242424242, 123456789, None]),
-    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["password", "ssn", "x"]), inner),
-    max_leaves=6,
-)
-
-
-@given(_VALUES, st.integers(1, 2))
-def test_json_stays_valid_also_inside_json(value, depth):
-    for _ in range(depth):
-        value = json.dumps(value)
-    text = Redactor(result(value)).of(result(value)).content
-    for _ in range(depth):
-        text = json.loads(text)
-
-
-def test_the_airline_sample_keeps_valid_calls_after_redaction(db, samples):
-    with Book(db.path) as book:
-        book.import_file(samples / "agents/tau-bench-gpt-4o-airline.json.gz")
-
-    def made(**options):
-        rows = list(Export(db, "", "openai", **options).rows())
-        each = [
-            call["function"]
-            for row in rows
-            for said in row["messages"]
-            for call in said.get("tool_calls", [])
-        ]
-        return json.dumps(rows), [(call["name"], json.loads(call["arguments"])) for call in each]
-
-    (plain, before), (redacted, after) = made(), made(redact=True)
-    assert after == before != []
-    assert "person1@example.com" in redacted and "person1@example.com" not in plain
-
-
 @pytest.mark.parametrize(
     ("option", "content", "message"),
     [
@@ -224,39 +123,78 @@ def test_tasks_that_differ_in_a_number_are_no_near_copies_but_those_that_differ_
     assert written(db, dedupe_near=True)[1].excluded.ids == {"a near-copy of an earlier episode": [3, 4]}
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        "**Password:** {}",
-        "<password>{}</password>",
-        '{{"name": "DB_PASSWORD", "value": "{}"}}',
-        "curl -u root:{} localhost",
-        "mysql -u root -p{} shop",
-        "Cookie: sessionid={}; path=/",
-        "My API key is {}.",
-        "~/.agent/projects/-home-{}-app/",
-    ],
-)
-def test_a_secret_is_found_by_what_stands_before_it(form):
-    said = answer(form.format("Zq9xW2mTr7"))
-    assert Redactor(said).of(said).content in (form.format("[KEY_1]"), form.format("user1"))
-
-
-@pytest.mark.parametrize(
-    "code", ["token = tokens[0]", "password = get_password2()", "api_key = settings.key_v2", "token=$TOKEN_2"]
-)
-def test_code_is_not_redacted(code):
-    assert Redactor(said := answer(code)).of(said) is said
-
-
-def test_a_redacted_datasets_card_holds_no_key_of_its_options(db):
-    add_episodes(db, [chat(user("Hi"), answer("Hello."))])
-    frozen.freeze(db, "a", ExportOptions(where="", redact=True, system_prompt=f"Use {KEY}"))
-    assert 'system_prompt = "Use [KEY_1]"' in frozen.card(db, "a")
-
-
 def test_a_good_episode_is_no_near_copy_of_a_bad_one(db):
     add_episodes(db, [chat(user(words(1)), answer(f"{words(2)} {ending}")) for ending in ("no", "yes")])
     for label, episode_id in (("bad", 1), ("good", 2)):
         label_episodes(db, label, ids=[episode_id])
     assert written(db, "kto", dedupe_near=True)[1].written == 2
+
+
+INSTRUCTION = words("instruction", 60)
+
+
+def asked_and_answered(*tries):
+    return [chat(user(prompt), answer(said)) for prompt, said in tries]
+
+
+@pytest.mark.parametrize("said", ["positive", words("the same long answer")])
+@pytest.mark.parametrize("length", [1, 5])
+def test_an_instruction_that_most_rows_share_makes_no_near_copy(db, length, said):
+    add_episodes(db, asked_and_answered(*((f"{INSTRUCTION} {words(n, length)}", said) for n in range(6))))
+    assert written(db, dedupe_near=True)[1].written == 6
+
+
+def test_two_tasks_of_one_template_with_the_same_label_are_no_near_copies(db):
+    add_episodes(db, asked_and_answered(*((f"{INSTRUCTION} {words(n, 4)}", "positive") for n in range(2))))
+    assert written(db, dedupe_near=True)[1].written == 2
+
+
+def test_a_copy_is_found_among_the_tasks_of_a_long_template(db):
+    tasks = [(f"{INSTRUCTION} {words(n, 8)}", "positive") for n in range(30)]
+    add_episodes(db, asked_and_answered(*tasks, (f"{tasks[20][0]} please", "positive"), tasks[25]))
+    assert written(db, dedupe_near=True)[1].excluded.ids == {"a near-copy of an earlier episode": [31, 32]}
+
+
+def test_rows_that_are_all_copies_of_one_are_no_template(db):
+    typos = [INSTRUCTION.replace(word, word[:-1] + "é!", 1) for word in INSTRUCTION.split()[:50:10]]
+    add_episodes(db, asked_and_answered(*((prompt, words(2)) for prompt in typos)))
+    assert written(db, dedupe_near=True)[1].written == 1
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Która łódź płynie najszybciej wzdłuż Wisły?", "Ktora lodz plynie najszybciej wzdluz Wisly?"),
+        ("Où êtes-vous allés cet été, après Noël?", "Ou etes-vous alles cet ete, apres Noel?"),
+        ("Đường nào dài nhất ở Việt Nam?", "Duong nao dai nhat o Viet Nam?"),
+    ],
+)
+def test_accents_hide_no_overlap_and_no_copy(db, tmp_path, one, other):
+    add_episodes(db, asked_and_answered((one, "That one."), (other, "That one."), (words(1), "No.")))
+    for question in (one, other):
+        (tmp_path / "eval.jsonl").write_text(json.dumps({"question": question}))
+        assert written(db, unlike=[tmp_path / "eval.jsonl"])[1].left_out == {
+            "its task overlaps one in eval.jsonl": 2
+        }
+    assert written(db, dedupe_near=True)[1].written == 2
+
+
+def test_an_instruction_that_most_rows_share_is_no_overlap_with_a_small_evaluation(db, tmp_path):
+    prompts = [f"{INSTRUCTION} {words(n, 6)}" for n in range(6)]
+    add_episodes(db, asked_and_answered(*((prompt, "positive") for prompt in prompts)))
+    (tmp_path / "eval.jsonl").write_text(json.dumps({"question": prompts[3]}))
+    assert list(written(db, unlike=[tmp_path / "eval.jsonl"])[1].excluded.ids.values()) == [[4]]
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "rows"),
+    [
+        ("near-template", {"dedupe_near": True}, 6),
+        ("unlike-accents", {"unlike": "unlike-accents.eval.jsonl"}, 1),
+    ],
+)
+def test_the_reported_files_keep_the_right_rows(db, samples, monkeypatch, file, options, rows):
+    monkeypatch.chdir(samples / "reports")
+    with Book(db.path) as book:
+        book.import_file(f"{file}.jsonl")
+    assert written(db, **options)[1].rows == rows

@@ -83,15 +83,14 @@ def test_the_system_prompt_is_replaced_or_removed(db):
     assert next(Export(db, "", system_prompt="").rows())["messages"][0]["role"] == "user"
 
 
-def test_a_long_prompt_and_a_key_are_warned_of(db):
+def test_a_long_prompt_is_warned_of_and_a_key_is_replaced(db):
     add_episodes(
         db, [chat(user("word " * 2000), answer("yes")), chat(user("risk-" + "a" * 30), answer("no"))]
     )
     add_episodes(db, [chat(user("key:\nsk-" + "a1" * 20), answer("hm"))])
-    assert answers(db)[1].noted.ids == {
-        "the trainer's default length of 1,024 tokens cuts off the answer": [1],
-        "some text looks like a key or a token; --redact replaces it": [3],
-    }
+    report = answers(db)[1]
+    assert report.noted.ids == {"the trainer's default length of 1,024 tokens cuts off the answer": [1]}
+    assert report.cleaned.ids == {"credentials replaced": [3]}
     assert answers(db, max_tokens=1024)[1].left_out == {"longer than 1,024 tokens": 1}
 
 

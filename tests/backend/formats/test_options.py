@@ -97,8 +97,8 @@ CASES = {
 }
 
 
-# test_cleaning.py and test_repair.py hold these against every format.
-CLEANERS = {"mask", "redact", "dedupe_near", "unlike", "balance", "tools", "hindsight"}
+# test_cleaning.py, test_redaction.py and test_repair.py hold these against every format.
+CLEANERS = {"mask", "keep_secrets", "redact", "dedupe_near", "unlike", "balance", "tools", "hindsight"}
 
 
 @pytest.mark.parametrize("option", sorted(ExportOptions.model_fields.keys() - {"format"} - CLEANERS))

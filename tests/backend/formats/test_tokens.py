@@ -133,7 +133,7 @@ def test_reasoning_that_a_template_deletes_from_earlier_turns_is_trained_on_in_a
     assert "drops the reasoning" not in notes(db, model("qwen3"), "tokens")
 
 
-@pytest.mark.parametrize("format", ["messages", "prompt-completion", "tokens", "axolotl"])
+@pytest.mark.parametrize("format", ["messages", "prompt-completion", "axolotl"])
 def test_a_template_that_drops_calls_is_warned_of(db, format):
     add_episodes(db, [chat(*WITH_CALLS, tools=[MOVE])])
     assert "drops tool calls, so no step teaches to make one" in notes(db, model("smollm2"), format)
