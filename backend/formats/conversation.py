@@ -59,4 +59,4 @@ def named_env(name: str) -> EnvSpec:
 
 @lru_cache(1024)
 def named_policy(name: str) -> PolicySpec:
-    return PolicySpec(name=name[:200])
+    return PolicySpec(name=name.strip()[:200] or "imported")

@@ -180,9 +180,9 @@ class RowReader:
             return None
         if not isinstance(value, str):
             return value if isinstance(value, list | dict) else _text(value, "reference")
-        if row.from_table and _WHOLE.fullmatch(value):
+        if row.from_table and _WHOLE.fullmatch(value.strip()):
             self.changes["A reference such as 18.0 was read as 18"] += 1
-            return value[:-2]
+            return value.strip()[:-2]
         # Only lists of texts: [1, 2] may well be an interval.
         return literal(value) if row.from_table and _TEXTS.match(value) else value
 
@@ -268,9 +268,10 @@ def _whole(value: Any) -> Any:
 
 def _typed(cell: str) -> Any:
     """A cell as the number, list or object that JSON would hold. Text such as 007 or 1.10 stays text."""
-    if cell in ("true", "false") or cell.startswith(("[", "{")) or _NUMBER.fullmatch(cell):
+    text = cell.lstrip(" ")
+    if text in ("true", "false") or text.startswith(("[", "{")) or _NUMBER.fullmatch(text):
         with suppress(ValueError):
-            return decode(cell)
+            return decode(text)
     return cell
 
 

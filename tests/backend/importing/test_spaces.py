@@ -14,6 +14,7 @@ from rollbook.backend.importing.scan import Scan
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.sources import sources
 from rollbook.backend.tasks.file import TaskFile
+from rollbook.db.queries import get_episode
 
 CODE = [["prompt", "completion"], ["  def f(x):", "    return x + 1"], ["def g(x):", "\treturn x "]]
 
@@ -83,3 +84,11 @@ def test_a_quote_after_a_space_that_the_header_lacks_is_refused_with_the_way_out
 def test_what_pythons_csv_writes_is_read_back(rows):
     rows = [[str(number), *row] for number, row in enumerate(rows)]
     assert cells(as_csv([["id", "a", "b"], *rows])) == rows
+
+
+def test_a_stray_space_changes_no_name_or_number(db):
+    typed = b"question,answer,model,level\nHalve 36., 18.0, tiny, 5\n"
+    import_records(db, Scan(io.BytesIO(typed), "typed"))
+    with TaskFile(io.BytesIO(typed)) as tasks:
+        [task] = tasks
+    assert (get_episode(db, 1).policy, task.reference, task.columns["level"]) == ("tiny", "18", 5)
