@@ -43,7 +43,7 @@ _MESSAGES = re.compile(r"""\s*\[\s*\{\s*["']""")
 
 
 class ChatRow:
-    """Columns are taken by any of their names, in any letter case. What is never taken becomes metadata."""
+    """Columns are taken by any of their names, as `column_name` spells them. What is never taken becomes metadata."""
 
     def __init__(self, document: Json, columns: Json | None = None) -> None:
         """`columns` are those to read, where they are not the whole record."""
@@ -51,7 +51,8 @@ class ChatRow:
         self.roles: dict[str, str] = {}
         self._document = document
         self._columns = document if columns is None else columns
-        self._keys = {key.strip().lower(): key for key in reversed(self._columns)}
+        self._keys = {column_name(key): key for key in reversed(self._columns)}
+        self._keys |= {key.strip().lower(): key for key in reversed(self._columns)}
         self._rest = {key: value for key, value in self._columns.items() if value is not None}
 
     def name_of(self, *names: str) -> str:
@@ -74,7 +75,8 @@ class ChatRow:
     def take_path(self, path: str, role: str) -> Any:
         self.roles[path] = role
         self._rest = without_path(self._rest, path)
-        self._keys.pop(path.lower(), None)
+        taken = key_of(self._columns, path)
+        self._keys = {name: key for name, key in self._keys.items() if key != taken}
         return value_at(self._columns, path)
 
     def read_as(self, role: str, *names: str) -> Any:
@@ -163,6 +165,8 @@ class ChatRow:
         for path in (path for path, role in self.roles.items() if role == "response"):
             above = accumulate(path.split(".")[:-1], lambda outer, inner: f"{outer}.{inner}")
             holders += [as_object(value_at(self._columns, each)) for each in above]
+        if key := self.name_of("finish_reason", "stop_reason"):
+            holders.append({"finish_reason": str(self._columns[key]).strip()})
         if flag_of(self._columns.get("truncated")):
             holders.append({"finish_reason": "length"})
         if messages and not messages[-1].meta.get("finish_reason"):
@@ -218,7 +222,7 @@ class ChatRow:
             if key.lower() in answered_in:
                 continue
             kind = next(
-                (kind for kind, names in _LOOKS_LIKE.items() if names.fullmatch(key.strip().lower())), ""
+                (kind for kind, names in _LOOKS_LIKE.items() if names.fullmatch(column_name(key))), ""
             )
             if kind and key not in self.roles and not is_blank(value) and not _is_said(value, messages):
                 needed = _is_needed(kind, value, messages)
@@ -246,6 +250,11 @@ def _is_needed(kind: str, value: Any, messages: list[Message]) -> bool:
     if kind == "a prompt":
         return not any(message.role == "user" for message in messages)
     return kind in ("media", "background to the prompt")
+
+
+def column_name(key: str) -> str:
+    """Spells a column's name as the usual ones are, so that `Task ID` is `task_id`."""
+    return key.strip().lower().replace(" ", "_").replace("-", "_")
 
 
 def column(key: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rollbook.backend.formats.chat_row import REFERENCE, ChatRow, is_messages, turns
+from rollbook.backend.formats.chat_row import REFERENCE, ChatRow, column_name, is_messages, turns
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.paths import paths_of
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, shown
@@ -41,7 +41,7 @@ class Table(Reader):
         if self._fields:
             return True
         # An object there holds more than the text, and the user must say which part is meant.
-        texts = {key.strip().lower() for key, value in document.items() if _may_be_said(value)}
+        texts = {column_name(key) for key, value in document.items() if _may_be_said(value)}
         return bool(texts.intersection(PROMPTS) and texts.intersection(RESPONSES))
 
     def read(self, document: Json, source: object) -> list[ReadResult]:

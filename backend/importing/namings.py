@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from rollbook.backend.formats.chat_row import column_name
 from rollbook.backend.formats.paths import value_at
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult
 from rollbook.backend.formats.table import PROMPTS, RESPONSES, Table
@@ -66,7 +67,7 @@ class Namings:
 
     def _other_namings(self, taken: tuple[str, ...]) -> list[Naming]:
         """Returns the other ways to name the columns that a conversation was taken from."""
-        spelled = {key.strip().lower(): key for key in taken}
+        spelled = {column_name(key): key for key in taken}
         choices = []
         for role, names in _USUAL_COLUMNS.items():
             columns = [spelled[name] for name in names if name in spelled]

@@ -15,6 +15,7 @@ from support.chats import turns
 
 SUMS = {"question": "1+1?", "answer": "2"}
 ALIKE = [
+    ({"question": "1+1?", "Model Response": "2"}, [{}, {"response": "Model Response"}]),
     (
         SUMS,
         [{}, {"prompt": "question"}, {"response": "Answer"}, {"prompt": "QUESTION", "response": "answer"}],

@@ -14,6 +14,7 @@ from rollbook.backend.importing.scan import Scan
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.sources import sources
 from rollbook.backend.tasks.file import TaskFile
+from rollbook.db.findings import was_cut_off
 from rollbook.db.queries import get_episode
 
 CODE = [["prompt", "completion"], ["  def f(x):", "    return x + 1"], ["def g(x):", "\treturn x "]]
@@ -92,3 +93,18 @@ def test_a_stray_space_changes_no_name_or_number(db):
     with TaskFile(io.BytesIO(typed)) as tasks:
         [task] = tasks
     assert (get_episode(db, 1).policy, task.reference, task.columns["level"]) == ("tiny", "18", 5)
+
+
+@pytest.mark.parametrize("spell", [str.title, lambda name: name.replace(" ", "-")])
+def test_a_columns_name_may_be_written_in_words(db, spell):
+    names = ["task id", "system prompt", "user message", "model response", "model name", "is correct"]
+    import_records(db, Scan(as_csv([map(spell, names), ["7", "Be brief.", "1+1?", "2", "tiny", "yes"]]), "a"))
+    episode = get_episode(db, 1)
+    assert [message.content for message in episode.messages] == ["Be brief.", "1+1?", "2"]
+    assert (episode.task, episode.policy, episode.success) == ("7", "tiny", True)
+
+
+@pytest.mark.parametrize(("name", "reason"), [("Finish Reason", "length"), ("finish_reason", " length")])
+def test_a_cut_reply_is_known_however_its_column_is_typed(db, name, reason):
+    import_records(db, Scan(as_csv([["prompt", "response", name], ["Count.", "1, 2,", reason]]), "a"))
+    assert was_cut_off(get_episode(db, 1).messages[-1])
