@@ -4,6 +4,7 @@ It goes by a field's name and place, and reads no free text. What a model saw or
 """
 
 import re
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -45,8 +46,10 @@ def without_credentials(value: Json) -> Json:
     return cleaned
 
 
-def were_removed(value: Any) -> bool:
-    return REMOVED.encode() in encode(value)
+def were_removed(settings: Json) -> bool:
+    """Whether a credential is missing from stored settings. Elsewhere, the mark is a user's own text."""
+    filled = map_strings(settings, lambda text: text.replace(REMOVED, "a1" * 10))
+    return bool(filled != settings and without_credentials(filled) != filled)
 
 
 def may_hold_credentials(text: bytes) -> bool:
@@ -143,12 +146,14 @@ class Remover:
         return value if self.count == before else cleaned
 
     def _field(self, key: str, value: Any, holder: str, in_server: bool, depth: int) -> Any:
+        if not isinstance(value, str | list | dict):
+            return value
         # A tracer flattens its fields, as in http.request.header.authorization.
         *above, name = [_plain(part) for part in key.split(".")]
         holder = above[-1] if above else holder
         in_server = in_server or "mcpservers" in (*above, name)
         if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
-            return [self._field(key, item, holder, in_server, depth - 1) for item in value]
+            return [self._field(key, item, holder, in_server, depth) for item in value]
         if isinstance(value, str) and _is_credential(name, value, holder, in_server):
             return self._remove(key, value)
         if isinstance(value, str) and _URL.search(_plain(key)) and "://" in value[:20]:
@@ -190,6 +195,7 @@ class Remover:
         return _PATH_PART.sub(in_path, start) + _QUERY_ITEM.sub(in_query, mark + query)
 
 
+@lru_cache(4096)
 def _plain(name: str) -> str:
     return re.sub("[^a-z]", "", name.lower())
 

@@ -1,6 +1,6 @@
 """Advice about a model's settings. It is stored and shown on pages, so it names no flag until a command adds one."""
 
-AFTER_PAIRING = "Then try again, or restart the dashboard"
+AFTER_PAIRING = "Then restart the dashboard, or your program"
 RAISE_TIMEOUT = "Raise the timeout"
 GIVE_SAMPLING = "Only a command can give it again"
 

@@ -54,7 +54,7 @@ class ChatEndpoint:
 
     def __init__(self, settings: ModelSettings) -> None:
         for name, value in settings.sampling.items():
-            if were_removed(value):
+            if were_removed({name: value}):
                 raise CannotPlay(
                     f"The setting {name} held a credential, which is never stored. {GIVE_SAMPLING}."
                 )

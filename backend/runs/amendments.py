@@ -57,7 +57,7 @@ def is_about_a_separate_grader(message: str, plan: Json) -> bool:
     player, grader = _models(plan)
     if not (player and grader) or same_url(player["base_url"], grader["base_url"]):
         return False
-    return message.startswith(f"{grader['base_url']} ")
+    return f"{grader['base_url']} refused access" in message
 
 
 def _models(plan: Json) -> tuple[Json | None, Json | None]:

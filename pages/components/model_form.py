@@ -14,6 +14,7 @@ from rollbook.backend.llm.trial import try_call
 from rollbook.backend.runs.plan import parse_pairs
 from rollbook.db.credentials import without_credentials
 from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import encode
 from rollbook.db.records import Json, Message, Tool
 from rollbook.pages.components import inputs, visits
 from rollbook.pages.components.text import plain, show_error
@@ -108,11 +109,13 @@ def _choose_sampling() -> Json:
             others = parse_pairs(line for line in typed.splitlines() if line.strip())
             if twice := sampling.keys() & others.keys():
                 raise RollbookError(f"{min(twice)} is also set in its own box. Clear one of the two.")
-            if without_credentials(others) != others:
-                raise RollbookError(
-                    "a setting holds a credential, which a page would keep in its link. "
-                    "Take it out, or start this with a command."
-                )
+            storable = without_credentials(others)
+            for name in others:
+                if encode(storable[name]) != encode(others[name]):
+                    raise RollbookError(
+                        f"'{name}' holds a credential, which a page cannot keep safe. "
+                        "Take it out, or start this with a command."
+                    )
             sampling |= others
         except RollbookError as error:
             visits.current().faults.append(f"In 'Other sampling', {error}")

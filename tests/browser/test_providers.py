@@ -63,3 +63,21 @@ def test_the_form_gives_a_run_every_setting_and_refuses_bad_sampling(page, db):
             "temperature": 0.5,
             "top_p": 0.9,
         }
+
+
+def test_the_form_waits_ten_minutes_sends_no_foreign_key_and_takes_no_credential(page, db):
+    with scripted_model((401, {"error": "Who are you?"})) as model:
+        page.goto("/run?episodes=1")
+        choose(page, "Policy", "A language model")
+        type_in(page, "Endpoint", f"{model.url}\n")
+        advice = page.get_by_text("No key was sent")
+        page.get_by_text("Sampling and budget").click()
+        expect(box(page, "Timeout (s)")).to_have_value("600")
+        press(page, "Start run")
+        expect(advice).to_contain_text("OPENAI_API_KEY belongs to https://api.openai.com/v1")
+        expect(advice).not_to_contain_text("--")
+        type_in(page, "Other sampling", "api_key=tok3n9f8e7d6c5b4a")
+        press(page, "Start run")
+        expect(page.get_by_text("In 'Other sampling', 'api_key' holds a credential")).to_be_visible()
+        settled(page)
+    assert (recent_runs(db), len(model.requests), set(model.keys)) == ([], 1, {None})

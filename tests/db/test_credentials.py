@@ -145,6 +145,12 @@ def test_a_credential_in_the_sampling_is_sent_and_must_be_given_again_to_resume(
     assert not holds(db.path, TOKEN)
 
 
+def test_the_mark_may_be_a_users_own_text(db):
+    with scripted_model(STICK) as model:
+        run = play(db, policy="llm:tiny", model={"base_url": model.url, "sampling": {"stop": ["[removed]"]}})
+    assert run.status == "finished"
+
+
 def test_a_refusal_that_repeats_it_is_stored_without_it(db, tmp_path):
     with scripted_model((400, {"error": f"The server did not take {TOKEN}"})) as model:
         run = ["run", "blackjack", "--episodes", 1, "--policy", "llm:tiny", "--base-url", model.url]

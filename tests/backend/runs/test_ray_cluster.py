@@ -84,6 +84,18 @@ def test_what_the_workers_learn_of_an_endpoint_is_told_once(tmp_path, watched):
     assert done.stderr.count("tiny does not take seed") == 1
 
 
+def test_a_worker_sends_a_key_only_once_it_is_named(tmp_path, watched):
+    variables = watched | {"OPENAI_API_KEY": "sk-test-0123456789"}
+    with scripted_model(lambda _: "<answer>Stick</answer>" if endpoint.keys[-1] else (401, {})) as endpoint:
+        model = ["--episodes", 1, "--policy", "llm:tiny", "--base-url", endpoint.url]
+        done = rollbook(tmp_path, "run", "blackjack", *model, "--ray", "local", env=variables, code=1)
+        assert "No key was sent" in done.stderr
+        rollbook(
+            tmp_path, "run", "--resume", 1, "--api-key-env", "OPENAI_API_KEY", "--ray", "local", env=variables
+        )
+    assert endpoint.keys == [None, "Bearer sk-test-0123456789"]
+
+
 def test_what_cannot_be_spread_is_refused_before_a_run_is_made(db, tmp_path):
     arguments = ["--policy", "specialist:a", "--ray", "local"]
     assert "Leave --ray out" in rollbook(tmp_path, "run", "blackjack", *arguments, code=1).stderr
