@@ -5,6 +5,7 @@ Every finding in the source counts as a false alarm, also a made-up key in a pac
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -15,13 +16,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
-from benchmarks.planted_credentials import Planted, leaks, planted
+from benchmarks import blind_credentials
+from benchmarks.planted_credentials import ROUNDS, Planted, leaks, planted
 from rollbook.backend.redaction.credentials import find_credentials
 from rollbook.backend.redaction.redactor import Redactor
 
 SUFFIXES = (".py", ".pyi", ".js", ".mjs", ".cjs", ".ts")
+TEST_FILE = re.compile(r"/(?:tests?|__tests__)/")
+"""A package's tests are where it keeps made-up passwords."""
 LARGEST_FILE = 500_000
-"""A larger file is a bundle or a table, and would outweigh hundreds of others."""
+"""A larger file of source is a bundle or a table, and would outweigh hundreds of others."""
 
 Findings = dict[Path, list[str]]
 """The values that a scanner found in each file."""
@@ -80,14 +84,16 @@ def sources(root: Path, suffixes: tuple[str, ...], megabytes: float, rng: Random
     rng.shuffle(paths)
     left = megabytes * 1e6
     for path in paths:
-        if left > 0 and path.stat().st_size <= LARGEST_FILE:
+        if left > 0 and (path.suffix not in SUFFIXES or path.stat().st_size <= LARGEST_FILE):
             left -= path.stat().st_size
             yield path
 
 
 def false_alarms(paths: list[Path], scanners: list[str], show: bool) -> None:
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
-    print(f"{len(paths):,} files, {megabytes:.1f} MB")
+    outside_tests = {path for path in paths if not TEST_FILE.search(path.as_posix())}
+    other_megabytes = sum(path.stat().st_size for path in outside_tests) / 1e6
+    print(f"{len(paths):,} files, {megabytes:.1f} MB, of which {other_megabytes:.1f} MB are no tests")
     with tempfile.TemporaryDirectory() as folder:
         originals = {Path(folder, f"{number}{path.suffix}"): path for number, path in enumerate(paths)}
         for copy, path in originals.items():
@@ -97,7 +103,11 @@ def false_alarms(paths: list[Path], scanners: list[str], show: bool) -> None:
             findings = SCANNERS[name](Path(folder))
             rate = megabytes / (time.perf_counter() - started)
             count = sum(map(len, findings.values()))
-            print(f"  {name:16}{count:7,} findings{count / megabytes:9.2f} a MB{rate:9.1f} MB/s")
+            others = sum(len(values) for copy, values in findings.items() if originals[copy] in outside_tests)
+            print(
+                f"  {name:16}{count:7,} findings,{count / megabytes:7.2f} a MB. Outside tests"
+                f"{others:7,},{others / other_megabytes:7.2f} a MB.{rate:7.1f} MB/s"
+            )
             if show and name == "Rollbook":
                 for copy, values in findings.items():
                     for value in values:
@@ -134,6 +144,19 @@ def recall(cases: list[Planted], scanners: list[str], show: bool) -> None:
                     print(f"    {case.text[:100]!r}")
 
 
+def blind_set(rng: Random) -> Iterator[Planted]:
+    """Yields the cases that were written without sight of the rules."""
+    for _ in range(ROUNDS):
+        for kind, text, secret in blind_credentials.credentials(rng):
+            yield Planted("Blind", kind, text, secret)
+
+
+def changed_look_alikes(rng: Random) -> None:
+    texts = [text for _ in range(ROUNDS) for _, text in blind_credentials.look_alikes(rng)]
+    changed = sum(Redactor(text).of(text) != text for text in texts)
+    print(f"  Of that set's {len(texts):,} look-alikes, Rollbook changes {changed:,}.")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="*", help="of source; by default, the installed packages")
@@ -145,6 +168,8 @@ if __name__ == "__main__":
     asked = parser.parse_args()
     chosen = asked.scanner or list(SCANNERS)
     recall(list(planted(Random(asked.seed))), chosen, asked.show)
+    recall(list(blind_set(Random(asked.seed))), chosen, asked.show)
+    changed_look_alikes(Random(asked.seed))
     for root in asked.folders or [Path(sysconfig.get_path("purelib"))]:
         print(f"{root}: ", end="")
         false_alarms(

@@ -158,14 +158,44 @@ _BY_SYNTAX = (
         rf"echo (?:-n )?{_ARGUMENT}{_QUOTE}? ?\| ?(?:sudo -S|[^\n|]{{0,200}}--(?:password-stdin|with-token))",
         _is_password,
     ),
+    _rule(
+        "echo ", rf"echo {_QUOTE}?[\w.-]{{1,40}}:{_ARGUMENT}{_QUOTE}? ?\| ?(?:sudo )?chpasswd", _is_password
+    ),
+    _rule(
+        "echo $|printenv ",
+        rf"(?:echo \$|printenv )\w{{0,60}}(?:KEY|TOKEN|SECRET|PASSWORD)\n{_ARGUMENT}",
+        is_random,
+    ),
+    _rule("-SecureString ", rf"-SecureString (?:-String )?(?={_QUOTE}){_ARGUMENT}", _is_password),
+    _rule("login", rf"(?:(?<=wandb )login |login\({_QUOTE})(?P<value>[\w.-]{{32,}}+)", is_random),
+    # People tell a user and a password as a pair, and Google shows an app's password in groups.
+    _rule(
+        "log in|login|sign in|credentials",
+        r"(?i:log ?in|sign in|credentials)[\w :]{0,60} [\w.@-]{1,64} / (?P<value>[^\s\"'`\\]{7,99}[^\s\"'`\\.,])",
+        _is_strong_password,
+    ),
+    _rule(
+        "pass",
+        rf"(?i:pass(?:word)?){_QUOTE}? ?[:=] ?{_QUOTE}?(?P<value>(?:[a-z]{{4}} ){{3}}[a-z]{{4}})\b",
+        lambda groups: is_random(groups.replace(" ", "-")),
+    ),
+    # Files and drivers that know a password by its place.
+    _rule(":5432:", rf":5432:[\w*-]{{1,64}}:[\w.*-]{{1,64}}:{_ARGUMENT}", _is_password),  # .pgpass
     _rule("login ", rf"login \S{{1,100}}\s{{1,9}}password {_ARGUMENT}", _is_strong_password),  # .netrc
     # SQL, and libraries that take a user and a password as a pair.
     _rule("identified ", rf"(?i:identified (?:with \w{{1,40}} )?by) (?={_QUOTE}){_ARGUMENT}", _is_password),
     _rule(
-        "auth|login(",
-        rf"""(?i:auth ?= ?|auth|login)\( ?[^\s,()]{{1,100}}, ?(?={_QUOTE}){_ARGUMENT}{_QUOTE} ?\)""",
+        "auth|login(|NetworkCredential(|getConnection(",
+        rf"(?i:auth ?= ?|auth|login|NetworkCredential|getConnection)\( ?(?:[^\s,()]{{1,200}}, ?){{1,2}}"
+        rf"(?={_QUOTE}){_ARGUMENT}{_QUOTE} ?\)",
         _is_strong_password,
     ),
+    _rule(
+        "jwt.",
+        rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}\n]{{0,200}}\}}|\w{{1,40}}), ?(?={_QUOTE}){_ARGUMENT}",
+        _is_strong_password,
+    ),
+    _rule("mysql", r"""mysql\\*", ?\\*"\w{1,64}:(?P<value>[^\s"\\]{6,300})@(?:tcp|unix)\(""", _is_password),
 )
 _FINDERS: list[tuple[str, Finder]] = [
     *((word, rule.find) for rule in (*_BY_FORM, *_BY_SYNTAX) for word in rule.words),
@@ -173,14 +203,18 @@ _FINDERS: list[tuple[str, Finder]] = [
 ]
 # One pass finds every word. A pass of each pattern over the whole text would take many times as long.
 _WORDS = BytesAhoCorasick([word.encode() for word, _ in _FINDERS], implementation=Implementation.DFA)
+_WORDS_OUTSIDE_ASCII = [
+    (number, spelling)
+    for number, (word, _) in enumerate(_FINDERS)
+    if not word.isascii()
+    for spelling in {word, word.title()}
+]
 
 
 def find_credentials(text: str) -> Iterator[Span]:
     """Yields the span of each credential. Spans come in no order, and may overlap."""
     read_until: dict[int, int] = {}
-    # Each character becomes one byte, so that positions stay the same.
-    lowered = text.encode("ascii", "replace").lower()
-    for number, word_start, word_end in _WORDS.find_matches_as_indexes(lowered, overlapping=True):
+    for number, word_start, word_end in _words_in(text):
         if word_start < read_until.get(number, 0):
             continue
         found = _FINDERS[number][1](text, word_start, word_end)
@@ -189,3 +223,13 @@ def find_credentials(text: str) -> Iterator[Span]:
             read_until[number] = end - _READ_AGAIN
             if is_credential:
                 yield start, end
+
+
+def _words_in(text: str) -> list[tuple[int, int, int]]:
+    """Returns the number and the span of each word at which a finder starts."""
+    # Each character becomes one byte, so that positions stay the same.
+    found = _WORDS.find_matches_as_indexes(text.encode("ascii", "replace").lower(), overlapping=True)
+    if not text.isascii():
+        others = [(number, word) for number, word in _WORDS_OUTSIDE_ASCII if word in text]
+        found += sorted((number, *each.span()) for number, word in others for each in re.finditer(word, text))
+    return found

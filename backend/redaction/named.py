@@ -5,7 +5,18 @@ from enum import Enum, auto
 
 from rollbook.backend.redaction.values import is_chosen, is_random, speaks_of_code, words_of
 
-NAME_WORDS = ("key", "token", "secret", "pass", "pw", "auth", "cred", "jwt")
+_PASSWORD_ABROAD = (
+    "passwort",
+    "kennwort",
+    "mot de passe",
+    "contraseña",
+    "senha",
+    "пароль",
+    "密码",
+    "パスワード",
+    "비밀번호",
+)
+NAME_WORDS = ("key", "token", "secret", "pass", "pw", "auth", "cred", "jwt", *_PASSWORD_ABROAD)
 """Every name of a credential has one of these in it."""
 
 
@@ -42,10 +53,10 @@ _NAMES = {
     _Name.VAGUE: re.compile(r"(?:token|_key|(?:^|_)(?:auth|authorization|credentials?|creds?|jwt))$"),
 }
 _NO_SECRETS_NAME = re.compile(
-    r"(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|resume|client|request|public|pub"
+    r"(?:^|_)(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|resume|client|request|public|pub"
     r"|publishable|site|cache|idempotency|idempotent|partition|sort|row|primary|foreign|object|lookup|dedup|hash"
-    r"|host|gpg|pgp|storage|ssh|blob|file|item|entity|project|issue|thread|task|cancellation|lock|trace"
-    r"|change|update|action|key|routing|correlation|message|tag|idx|index)"
+    r"|host|gpg|pgp|ssh|blob|file|item|entity|project|issue|thread|task|cancellation|lock|trace"
+    r"|change|update|action|key|routing|correlation|message|tag|idx|index|from|with|for|by|of)"
     r"_(?:token|key)$(?<!client_key)"
 )
 # One service may have several keys, such as API_KEY_2 and API_KEY_PROD.
@@ -58,16 +69,22 @@ _NAMES_START = re.compile(r"(?:[A-Za-z]{1,20} )?[\w.-]{0,60}\Z", re.A)
 # JSON inside a text has its quotes and line breaks escaped, once for each level.
 _QUOTE = r"""(?:\\{0,15}["'`])"""
 _BREAK = r"(?:\s|\\{1,15}[nrt])"
+_LINE_NUMBER = r"(?:(?:\d{1,6}(?:[→:|\t]|\\+t)|[+-])[ \t]{0,40}+)"
 _ESCAPE = r"\\{1,15}(?:/|u[\da-fA-F]{4})"
 _AFTER_THE_WORD = re.compile(
     rf"""
     (?P<rest>[\w-]{{0,40}}+) (?P<closed>{_QUOTE})? \]? \*{{0,2}}
-    (?: ,?{_BREAK}{{0,40}}+ {_QUOTE}? (?i:value) {_QUOTE}? \ ?[:=]\ ?  # The next field of a pair.
+    (?: ,?{_BREAK}{{0,40}}+ {_LINE_NUMBER}? {_QUOTE}? (?i:value) {_QUOTE}? \ ?[:=]\ ?  # The next field of a pair.
+      | \ \{{ [^{{}}]{{0,200}}? \ default \ +=\ +  # Terraform's variables.
+      | (?P<shell> :[-=?] ) (?=[^}}\n]{{1,300}}\}})
       | (?::\ [\w.|\[\]\ ]{{1,30}}(?=\ =))?  # A type.
         (?P<sign> [ \t]{{0,40}}+ (?::=|=>|=(?!=)|:|\uff1a) \*{{0,2}} [ \t]{{0,40}}+ )
+        (?:(?:\[\]byte|SecretStr|Buffer\.from|String::from)\()?
       | (?P<tag> > (?=[^<\n]{{6,8000}}+</) )
-      | (?P<told> (?:\ for(?:\ [\w.@-]{{1,40}}){{1,3}}?)? \ (?:is|was|to)(?:\ now)?:?\ \*{{0,2}} )
-      | (?P<nearby> \)?\ (?:or|\|\|?|\?\?|===?)\ + | [ \t]{{1,40}}+ | (?(closed),\ ?|\() )
+      | (?P<told> (?:\ for(?:\ [\w.@-]{{1,40}}){{1,3}}?)? \ (?:is|was|to|ist|est|es|é)(?:\ now)?:?\ \*{{0,2}}
+                | [是为は는][:\uff1a]?\ ? )
+      | (?P<nearby> \)?\ (?:or|\|\|?|\?\?|===?|--body|--value)\ + | [ \t]{{1,40}}+ | (?(closed),\ ?|\() )
+      | (?P<announced> (?:\ [\w.@'-]{{1,40}}+){{0,6}}+ (?::|(?=\n\n)) {_BREAK}{{1,9}}+ (?:```\w*{_BREAK})? )
     )
     (?: [bru]?\\{{0,15}}" (?P<double>(?:[^"\\\n]|{_ESCAPE}){{6,8000}}+) (?=["\\])
       | [bru]?\\{{0,15}}' (?P<single>(?:[^"'\\\n]|{_ESCAPE}){{6,8000}}+) (?=['\\])
@@ -77,7 +94,8 @@ _AFTER_THE_WORD = re.compile(
 )
 # A password may hold any sign, so only the start of the next field or tag ends it for certain.
 _END_OF_A_BARE_VALUE = re.compile(r"[&;,](?:amp;)?[A-Za-z][\w.-]{0,40}[=:]|</|&&|[.,;:)\]}>|*&]{1,9}$")
-_DEFINES = re.compile(r"""(?i:define|env|environ\.get|setdefault)\(\\*["']\w*\Z""")
+_DEFINES = re.compile(r"""(?i:define|env|environ\.get|setdefault|fill)\(\\*["']#?\w*\Z""")
+_ENDS_IN_A_NUMBER = re.compile(r"[A-Za-z][\w-]*(?<!\d)(?!(?:16|32|64|128|256|384|509|512)$)\d{2,}")
 _NO_EXPRESSION = re.compile(r"[\w!@#$%^&*+/=?~-]+|[\w.+/=~|:-]{24,}", re.A)
 
 
@@ -102,13 +120,15 @@ def named_value(text: str, word_start: int, word_end: int) -> tuple[int, int, bo
         kind = _Name.VAGUE
     # Such a name is a part of a longer one, as in AWS::KMS::ReplicaKey and arn:…:secret:NAME.
     is_in_an_arn = sign_before == ":" and text[found.end("rest")] == ":"
-    if kind is None or is_in_an_arn or text.endswith("::", 0, name_start):
+    if kind is None or is_in_an_arn or found["shell"] == ":?" or text.endswith("::", 0, name_start):
         return start, start + len(value), False
     place = _place_of(name, sign_before, found)
     return start, start + len(value), _is_credential(value, kind, place, name)
 
 
 def _kind_of(name: str) -> _Name | None:
+    if name.lower().endswith(_PASSWORD_ABROAD):
+        return _Name.PASSWORD
     words = _WHICH_ONE.sub("", words_of(name))
     if _NO_SECRETS_NAME.search(words):
         return None
@@ -117,16 +137,16 @@ def _kind_of(name: str) -> _Name | None:
 
 def _place_of(name: str, sign_before: str, found: re.Match[str]) -> _Place:
     is_quoted = found["bare"] is None
+    if found["announced"]:
+        return _Place.NEARBY
+    if found["shell"]:
+        return _Place.SETTING
     if found["tag"]:
         return _Place.SETTING if sign_before == "<" else _Place.NEARBY
     if found["nearby"]:
         is_flag_or_sql = found["nearby"] == " " and (name.startswith("--") or name == "PASSWORD")
-        # As in define("DB_PASSWORD", "…"), and a variable's default.
-        is_defined = (
-            is_quoted
-            and name.isupper()
-            and _DEFINES.search(found.string, max(0, found.start() - 80), found.start())
-        )
+        # As in define("DB_PASSWORD", "…"), a variable's default, and a form that a script fills.
+        is_defined = is_quoted and _DEFINES.search(found.string, max(0, found.start() - 80), found.start())
         if not (is_flag_or_sql or is_defined):
             return _Place.NEARBY
     if found["told"] and name.lower() == "pass":
@@ -149,10 +169,18 @@ def _is_credential(value: str, kind: _Name, place: _Place, name: str) -> bool:
     if place is _Place.SETTING:
         return is_chosen(value.replace(" ", "-"), plain_words=kind is _Name.PASSWORD)
     if place is _Place.STRING:
-        # A compiler and a renderer have passes too.
-        return is_chosen(value, plain_words=kind is _Name.PASSWORD and not name.lower().endswith("pass"))
-    is_a_name = re.fullmatch(r"[\w.]+", value) and (re.search(r"[_.]|^\d", value) or speaks_of_code(value))
-    return kind is _Name.PASSWORD and not is_a_name and is_chosen(value, plain_words=False)
+        # A compiler and a renderer have passes too, and a word with a capital is a label's translation.
+        may_be_words = not name.lower().endswith("pass") and not value.istitle()
+        return is_chosen(value, plain_words=kind is _Name.PASSWORD and may_be_words)
+    return kind is _Name.PASSWORD and _is_bare_password(value.rstrip("!?"))
+
+
+def _is_bare_password(value: str) -> bool:
+    """Tells `Summer2024` and `walnut-guitar-orbit-tide` from `sha256Hash`, `args.pw2` and `8-characters`."""
+    may_be_a_name = re.fullmatch(r"[\w.-]+", value) and not _ENDS_IN_A_NUMBER.fullmatch(value)
+    if may_be_a_name and (re.search(r"\.|^\d|_.*\D$|^\w{,9}_\d$", value) or speaks_of_code(value)):
+        return False
+    return is_chosen(value, plain_words=value.count("-") >= 3)
 
 
 def _least_length(value: str, kind: _Name, place: _Place) -> int:

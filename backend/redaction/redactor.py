@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from rollbook.backend.redaction import personal
 from rollbook.backend.redaction.credentials import find_credentials
 from rollbook.backend.redaction.texts import is_image, joined_texts
+from rollbook.db.jsontext import scrub
 
 Value = TypeVar("Value")
 Kind = Literal["key"] | personal.Kind
@@ -34,7 +35,7 @@ class Redactor:
         self._numbers: dict[tuple[Kind, str], int] = {}
         self._done: dict[str, str] = {}
         # These are found first, since a password may be named in one place and stand alone in an earlier one.
-        self._known = self._find_values(joined_texts(everything))
+        self._known = self._find_values(scrub(joined_texts(everything)))
         telling = [value for value in self._known if _is_telling(value, self._known[value])]
         self._search = AhoCorasick(telling, MatchKind.LeftmostLongest) if telling else None
 
@@ -55,7 +56,7 @@ class Redactor:
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):
-            new = self._text(value)
+            new = self._text(scrub(value))
             return value if new == value else new
         if isinstance(value, BaseModel):
             fields = {name: self._value(old) for name, old in value}

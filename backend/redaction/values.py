@@ -45,12 +45,13 @@ _FILLED_IN_LATER = re.compile(
     r"|^[$%@:]+(?:[A-Z_\d]+|[a-z_]+\d?)%?$|^\$env:|^%[sdr]|^\{.*\}$|\(\)|^0x[\da-fA-F]{1,8}$"
 )
 _MADE_UP_WORD = re.compile(
-    r"your|my_?(?:pass|secret|token|api|key)[a-z_]*$|example|sample|dummy|fake|mock|placeholder|change_?(?:me|it|this)|replace|insert|redacted|invalid|wrong"
+    r"your|my_?(?:pass|secret|token|api|key)[a-z_]*$|example|sample|dummy|fake|mock|placeholder"
+    r"|change_?(?:me|it|this)|replace|insert|redacted|invalid|wrong"
     r"|(?:^|_)(?:here|foo|bar|baz|foobar|test|testing|some|todo|abc|xyz)(?:_|$)"
 )
 _WORD_OF_CODE = re.compile(
-    r"pass|pwd|secret|token|key|auth|cred|hash|crypt|user|login|required|optional|default|unknown|undefined"
-    r"|(?:^|_)(?:true|false|null|none|empty|hidden|str|string|text|type|value|field|input|name|error|env|config"
+    r"pass|pwd|secret|token|auth|hash|crypt|user|login|required|optional|default|unknown|undefined"
+    r"|(?:^|_)(?:pw|key|keys|cred|creds|credentials?|true|false|null|none|empty|hidden|str|string|text|type|value|field|input|name|error|env|config"
     r"|data|id|arg|args|param|params|u?int|float|base|sha|utf|md|bytes|buffer|array|boolean|number|object)(?:_|$)"
 )
 _FACTORY_PASSWORD = re.compile(
@@ -77,7 +78,7 @@ def is_random(value: str) -> bool:
         return False
     in_words = sum(len(piece) for piece in pieces if _is_word(piece))
     # A long value holds an unlucky stretch, such as "xxxx", by mere chance.
-    is_unfilled = len(value) < 100 and _FILLED_IN_LATER.search(value)
+    is_unfilled = len(value) < 40 and _FILLED_IN_LATER.search(value)
     return in_words < letters / 2 and len(set(value)) > 3 and not is_unfilled
 
 

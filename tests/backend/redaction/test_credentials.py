@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import planted_credentials
+from benchmarks.credentials import blind_set
 from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 
 DRAWN = "Zq9xW2mTr7Kd"
@@ -36,6 +37,14 @@ def redacted(value):
         "curl -u root:{} localhost",
         "mysql -u root -p{} shop",
         "My API key is {}.",
+        "Mein Passwort ist {}.",
+        "我的密码是{}。",
+        "İİİ ACCESS_KEY={}",
+        "DB_PASSWORD: ${{DB_PASSWORD:-{}}}",
+        'variable "db_password" {{\n  type = string\n  default = "{}"\n}}',
+        "  21→  - name: API_SECRET\n  22→    value: {}",
+        "echo 'app:{}' | chpasswd",
+        "A temporary password was made for root@localhost: {}",
         "https://maps.test/find?api_key={}&page=2",
     ],
 )
@@ -69,6 +78,11 @@ def test_a_secret_is_found_by_what_stands_around_it(form):
         f"arn:aws:secretsmanager:eu-west-1:1:secret:{LONG}",
         '{"session_id": "0b1f6c52-8a3e-4d7b-9c11-5e2a7f90d3b4"}',
         "PWD=/srv/app2",
+        "The password is incorrect!",
+        "The password is base64-encoded.",
+        '{"password": "Contraseña"}',
+        "POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?unset123}",
+        f"Cache restored from key: {LONG}",
         "docker run -u 1000:100000 -p 8080:80 shop",
     ],
 )
@@ -76,8 +90,9 @@ def test_code_identifiers_and_urls_are_left_alone(code):
     assert not holds_credentials(code)
 
 
-def test_at_least_98_in_100_planted_credentials_are_replaced():
-    cases = list(planted_credentials.planted(random.Random(1)))
+@pytest.mark.parametrize("plant", [planted_credentials.planted, blind_set])
+def test_at_least_98_in_100_planted_credentials_are_replaced(plant):
+    cases = list(plant(random.Random(1)))
     missed = [case for case in cases if planted_credentials.leaks(case.secret, redacted(case.text))]
     assert len(missed) <= 0.02 * len(cases)
 
