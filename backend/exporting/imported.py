@@ -2,7 +2,7 @@
 
 from rollbook.backend.formats.base import Chat, SkipEpisode, Writer
 from rollbook.backend.formats.preference import SIDE
-from rollbook.backend.formats.shapes.tags import _UNREAD_CALL as BROKEN_CALL
+from rollbook.backend.formats.shapes.tags import BROKEN_CALL
 from rollbook.db.findings import was_cut_off
 from rollbook.db.records import Message, Unread
 

@@ -39,7 +39,9 @@ class Lengths:
         if self._writer.uses_chat_template:
             chat.notes.difference_update(TEMPLATE_TRAPS.values())
             chat.notes.update(found)
-        return tokens
+            return tokens
+        # The trainer's own template writes what the model's may drop, such as calls and reasoning.
+        return max(tokens, self._without_template(row.messages, tools))
 
     def _without_template(self, messages: Sequence[Message], tools: Sequence[Tool]) -> int:
         count = self._count

@@ -18,13 +18,16 @@ from rollbook.db.records import Json
 _KIND = "recipe"
 
 
-def save_recipe(db: Database, name: str, options: ExportOptions) -> str:
-    """Returns its title, as NAME@VERSION. It keeps a copy of the files that it names."""
+def save_recipe(db: Database, name: str, options: ExportOptions, *, new: bool = False) -> str:
+    """Returns its title, as NAME@VERSION. It keeps a copy of the files that it names.
+
+    One that is meant to be `new` is refused if another recipe has its name.
+    """
     WRITERS.load(options.format)
     compile_filter(options.where or "")
     if options.tokenizer and Path(options.tokenizer).exists():
         options = options.model_copy(update={"tokenizer": str(Path(options.tokenizer).resolve())})
-    version = definitions.save(db, _KIND, name, {"options": _chosen(with_stored_files(db, options))})
+    version = definitions.save(db, _KIND, name, {"options": _chosen(with_stored_files(db, options))}, new=new)
     return f"{name}@{version}"
 
 

@@ -7,6 +7,7 @@ from rollbook.backend.formats.base import (
     SkipEpisode,
     Writer,
     need_answers,
+    need_object_arguments,
     with_think_tags,
 )
 from rollbook.backend.llm.chat_api import wire_image, wire_message, wire_tool
@@ -28,6 +29,7 @@ class OpenAi(Writer):
     def rows(self, chat: Chat) -> list[Row]:
         messages = chat.messages[: chat.targets()[-1] + 1]
         need_answers(messages)
+        need_object_arguments([message for message in messages if not message.masked])
         _need_matching_results(messages)
         parts = chat.stretches(messages)
         return [

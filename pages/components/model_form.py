@@ -1,8 +1,6 @@
 """Setting up a model: its endpoint, its name, its sampling, and one trial call."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import streamlit as st
 
@@ -10,12 +8,11 @@ from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import MOST_RETRIES, ModelSettings, paired_key_variables
-from rollbook.backend.llm.trial import try_call
 from rollbook.backend.runs.plan import parse_pairs
 from rollbook.db.credentials import without_credentials
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode
-from rollbook.db.records import Json, Message, Tool
+from rollbook.db.records import Json
 from rollbook.pages.components import inputs, visits
 from rollbook.pages.components.text import plain, show_error
 
@@ -35,10 +32,6 @@ _FOLDED = ("temperature", "reply-tokens", "sampling", "token-budget", "retries",
 class ChosenModel:
     name: str
     settings: ModelSettings
-
-    def try_call(self, messages: Sequence[Message], tools: Sequence[Tool] = (), **fields: Any) -> Message:
-        with st.spinner("Trying one call"):
-            return try_call(self.settings, self.name, messages, tools, **fields)
 
 
 def choose() -> ChosenModel | None:

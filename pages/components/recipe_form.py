@@ -1,12 +1,16 @@
 """Loads a recipe into the Export page's options, and saves them as one."""
 
+from functools import partial
+
 import streamlit as st
 
 from rollbook.backend.exporting.recipes import recipe_titles, save_recipe, saved_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.text import announce, show_error
+from rollbook.pages.components import clicks, context, inputs, visits
+from rollbook.pages.components.text import plain, show_error
+
+_LONG_TEXTS = ("system-prompt", "instruction")
 
 
 def offer_saved() -> None:
@@ -18,10 +22,13 @@ def offer_saved() -> None:
                 titles,
                 None,
                 key="recipe",
-                on_change=_load,
+                on_change=_choose,
                 placeholder=label,
                 label_visibility="collapsed",
             )
+    title = st.session_state.pop(visits.current().scoped("recipe-to-load"), None)
+    if title:
+        _ask_before_loading(title)
 
 
 def offer_saving(options: ExportOptions) -> None:
@@ -30,21 +37,67 @@ def offer_saving(options: ExportOptions) -> None:
         name = inputs.text("Recipe's name", "recipe-name", placeholder="wins").strip()
         if not st.form_submit_button("Save the recipe"):
             return
+        is_new = name != (_current_title() or "").partition("@")[0]
+        save = partial(save_recipe, context.db(), name, options, new=is_new)
         try:
-            title = save_recipe(context.db(), name, options)
+            clicks.once(("save recipe", name, options), save, _remember_saved)
         except RollbookError as error:
             show_error(error)
-            return
-    announce(f"Saved the recipe {title}.")
 
 
-def _load() -> None:
+def _current_title() -> str | None:
+    """Returns the recipe that was last loaded or saved in this tab."""
+    title: str | None = st.session_state.get("current-recipe")
+    return title
+
+
+def _remember_saved(title: str) -> str:
+    st.session_state["current-recipe"] = title
+    return f"Saved the recipe {title}."
+
+
+def _choose() -> None:
     title, st.session_state["recipe"] = st.session_state["recipe"], None
-    if title:
-        defaults = _as_page_options(ExportOptions())
-        for name, value in _as_page_options(saved_recipe(context.db(), title)).items():
-            visits.current().change(name, None if value == defaults[name] else visits.as_parameter(value))
-        visits.current().change("recipe-name", title.partition("@")[0])
+    if not title:
+        return
+    if _would_lose_text(title):
+        st.session_state[visits.current().scoped("recipe-to-load")] = title
+    else:
+        _load(title)
+
+
+def _would_lose_text(title: str) -> bool:
+    """Whether a prompt on the page is in neither this recipe nor the one that the page shows."""
+    recipes = [
+        _as_page_options(saved_recipe(context.db(), each)) for each in (title, _current_title()) if each
+    ]
+    visit = visits.current()
+    for name in visit.keys.keys() & _LONG_TEXTS:
+        # A callback runs before the page has read its boxes.
+        typed = st.session_state.get(visit.keys[name])
+        is_default = typed == visit.defaults[name]
+        if typed and not is_default and all(recipe[name] != typed for recipe in recipes):
+            return True
+    return False
+
+
+@st.dialog("Replace what you typed?")
+def _ask_before_loading(title: str) -> None:
+    st.write(plain(f"The prompt that you typed is in no recipe, and loading {title} replaces it."))
+    with st.container(horizontal=True):
+        if st.button("Keep it"):
+            st.rerun()
+        if st.button("Replace it", type="primary"):
+            _load(title)
+            st.rerun()
+
+
+def _load(title: str) -> None:
+    defaults = _as_page_options(ExportOptions())
+    for name, value in _as_page_options(saved_recipe(context.db(), title)).items():
+        visits.current().change(name, None if value == defaults[name] else visits.as_parameter(value))
+    visits.current().change("recipe-name", title.partition("@")[0])
+    st.session_state["current-recipe"] = title
 
 
 def _as_page_options(options: ExportOptions) -> dict[str, object]:

@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from rollbook.backend.exporting.recipes import recipe_titles, save_recipe
+from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import datasets
 from rollbook.db.episodes import add_episodes
 from support.agents import agent, calls
@@ -122,3 +124,19 @@ def test_a_second_click_on_freeze_gives_one_dataset_and_no_error(page, stored, d
     settled(page)
     expect(page.get_by_text("exists, and never changes")).to_have_count(0)
     assert [dataset.name for dataset in datasets.all_datasets(db)] == ["first"]
+
+
+def test_a_recipe_takes_neither_anothers_name_nor_a_typed_prompt_without_a_word(page, stored, db):
+    save_recipe(db, "wins", ExportOptions(where="env:desk", dedupe=True))
+    page.goto("/export?where=env:desk&replace-system=true")
+    type_in(page, "System prompt", "Be brief.")
+    choose(page, "Load a recipe", "wins@1")
+    page.get_by_role("button", name="Keep it").click()
+    expect(box(page, "System prompt")).to_have_value("Be brief.")
+    page.get_by_text("Save as a recipe").click()
+    type_in(page, "Recipe's name", "wins\n")
+    expect(page.get_by_text("There is already a recipe named 'wins'")).to_be_visible()
+    choose(page, "Load a recipe", "wins@1")
+    page.get_by_role("button", name="Replace it").click()
+    expect(page).to_have_url(re.compile("dedupe=true"))
+    assert recipe_titles(db) == ["wins@1"]

@@ -15,7 +15,7 @@ _PARAMETER = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>", re.S)
 _QWENS_SECTION = re.compile(
     r"\s{0,2}# Tools\s+You may call one or more functions.{0,600}</tool_call>\Z", re.S
 )
-_UNREAD_CALL = Unread(what="the call in a broken <tool_call> tag (its text stays in the answer)")
+BROKEN_CALL = Unread(what="the call in a broken <tool_call> tag (its text stays in the answer)")
 
 
 class Tagged(NamedTuple):
@@ -83,10 +83,10 @@ def _take_calls(message: Message, tools: list[Tool]) -> bool:
         for span in spans:
             add_call(trial, _in_xml(span.body, tools) or literal(span.body))
     except BadRecord:
-        message.unread.append(_UNREAD_CALL)
+        message.unread.append(BROKEN_CALL)
         return False
     if _ends_in_an_open_call(message.content):
-        message.unread.append(_UNREAD_CALL)
+        message.unread.append(BROKEN_CALL)
     if spans:
         message.content, message.tool_calls = _without(message.content, spans), trial.tool_calls
         message.unread += trial.unread

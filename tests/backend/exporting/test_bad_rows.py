@@ -126,3 +126,10 @@ def test_a_failed_call_that_a_cut_leaves_out_is_not_counted(db):
     judgements.append(db, Judgement(kind="mark", value="skip", step=1, reviewer="r"), ids=[1])
     assert UNMASKED["failed-calls"] in written(db, "openai")[1].noted.counts
     assert UNMASKED["failed-calls"] not in written(db, "messages")[1].noted.counts
+
+
+def test_openai_trains_on_no_call_whose_arguments_are_broken(db):
+    broken = [user("Go."), answer("", ("move", '{"x": ')), result("Bad JSON"), answer("Sorry.")]
+    masked = [broken[0], broken[1].model_copy(update={"masked": True}), *broken[2:]]
+    add_episodes(db, [chat(*broken), chat(*masked)])
+    assert written(db)[1].excluded.ids == {"a tool call's arguments are not a JSON object": [1]}

@@ -121,3 +121,8 @@ def test_so_does_verls(snippet, tools):
         [chat(user("1234567890" * 1000), answer("yes"), tools=tools, success=True)], format="parquet"
     )
     assert int(re.search(r"data\.max_length=(\d+)", command)[1]) > 10_000
+
+
+def test_llama_factory_has_room_for_a_call_that_the_models_own_template_drops(model, snippet):
+    used = chat(user("go"), answer("", ("say", {"text": "word " * 3000})), tools=[SAY], success=True)
+    assert yaml.safe_load(snippet([used], format="sharegpt", tokenizer=model))["cutoff_len"] > 3000
