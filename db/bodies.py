@@ -9,9 +9,8 @@ from sqlalchemy import Connection
 from rollbook.db import images
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode_own, encode
-from rollbook.db.records import Episode, Json
+from rollbook.db.records import MAX_EPISODE_BYTES, Episode, Json
 
-MAX_EPISODE_BYTES = 256 * 2**20
 VERSION = 2
 """Steps are stored by position, so any change to a body's shape raises this, and `read` takes each version.
 

@@ -18,6 +18,7 @@ Branch = Literal["subagent", "compaction", "continuation", "side", "probe", "rep
 REPAIR_BRANCHES = ("probe", "repair")
 """The branches that a repair plays. They share their parent's luck, so they are no sample of anything."""
 MAX_INTEGER = 2**63 - 1
+MAX_EPISODE_BYTES = 256 * 2**20
 
 
 def _is_none(value: object) -> bool:

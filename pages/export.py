@@ -5,6 +5,7 @@ from itertools import islice
 
 import streamlit as st
 
+from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
@@ -110,7 +111,7 @@ def _freeze(options: ExportOptions) -> None:
             return
 
         def remember(report: Report) -> str:
-            st.session_state[visit.scoped("frozen")] = f"Froze {report.rows:,} rows as {name}."
+            st.session_state[visit.scoped("frozen")] = f"Froze {plural(report.rows, 'row')} as {name}."
             return ""
 
         with answer:
@@ -126,7 +127,9 @@ def _frozen_datasets() -> None:
     if stored := all_datasets(context.db()):
         st.markdown("**Frozen datasets**")
     for dataset in stored:
-        with frame.buttons_beside(plain(f"{dataset.name} · {dataset.format} · {dataset.rows:,} rows")):
+        with frame.buttons_beside(
+            plain(f"{dataset.name} · {dataset.format} · {plural(dataset.rows, 'row')}")
+        ):
             if st.button("Card", key=f"card-{dataset.id}"):
                 _card(dataset.name)
             if not is_unsearched(context.db(), dataset.name):
@@ -152,7 +155,9 @@ def _search_first(name: str) -> None:
 
 @st.dialog("Delete this dataset?")
 def _confirm_delete(name: str, rows: int) -> None:
-    st.write(plain(f"{name} has {rows:,} rows. This cannot be undone. Its episodes and their labels stay."))
+    st.write(
+        plain(f"{name} has {plural(rows, 'row')}. This cannot be undone. Its episodes and their labels stay.")
+    )
     if st.button(plain(f"Delete {name}"), type="primary"):
         try:
             frozen.delete(context.db(), name)

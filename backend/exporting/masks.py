@@ -12,8 +12,8 @@ from rollbook.db.records import Episode
 
 NOTES: dict[Mask, str] = {"failed-calls": "failed calls masked", "loops": "the repeats of a loop masked"}
 UNMASKED: dict[Mask, str] = {
-    "failed-calls": "it trains on a failed call; --mask failed-calls keeps that as context only",
-    "loops": "it trains on the repeats of a loop; --mask loops keeps them as context only",
+    "failed-calls": "it trains on a failed call; --mask failed-calls prevents that",
+    "loops": "it trains on the repeats of a loop; --mask loops prevents that",
 }
 _COMMANDS = ("command", "cmd", "keystrokes", "code")
 _TEST_TOOL = re.compile(r"(?:^|[_-])(?:run|exec(?:ute)?)[_-]?tests?(?:$|[_-])|^(?:py|unit)?tests?$", re.I)

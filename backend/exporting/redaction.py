@@ -1,5 +1,6 @@
 """Keeps credentials out of an export's rows, and with `--redact` personal data too."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -31,11 +32,13 @@ class Redaction:
         self.replaces_credentials = not options.keep_secrets and (options.redact or not writer.lossless)
         # These settings reach a row without passing through its chat.
         self._settings_hold_one = holds_credentials(options.ragen)
+        # A filter may search for a password, which only an episode shows to be one.
+        self._searched_for: set[str] = set()
         self._specs: dict[int, tuple[Record, bool]] = {}
 
     def of(self, value: Value) -> Value:
         """Redacts something that stands by itself, such as the options."""
-        return self._redactor(value).of(value)
+        return self._redactor(value, known=self._searched_for).of(value)
 
     def of_chat(self, chat: Chat) -> Chat:
         redactor = self._redactor_for([chat])
@@ -50,9 +53,12 @@ class Redaction:
         chosen, rejected = self._redacted(pair.chosen, redactor), self._redacted(pair.rejected, redactor)
         return Pair(chosen, rejected, prompt, better, worse)
 
-    def _redactor(self, *everything: object) -> Redactor:
+    def _redactor(self, *everything: object, known: Iterable[str] = ()) -> Redactor:
         return Redactor(
-            *everything, credentials=self.replaces_credentials, personal_data=self._options.redact
+            *everything,
+            credentials=self.replaces_credentials,
+            personal_data=self._options.redact,
+            known=known,
         )
 
     def _redactor_for(self, chats: list[Chat]) -> Redactor | None:
@@ -62,7 +68,9 @@ class Redaction:
             for chat in holding:
                 chat.notes.add(KEPT if self._options.keep_secrets else COPIED)
         if self._options.redact or (holding and self.replaces_credentials):
-            return self._redactor([(chat.messages, chat.tools, chat.episode) for chat in chats])
+            redactor = self._redactor([(chat.messages, chat.tools, chat.episode) for chat in chats])
+            self._searched_for.update(redactor.credentials_in(self._options.where or ""))
+            return redactor
         return None
 
     def _holds_credentials(self, chat: Chat) -> bool:

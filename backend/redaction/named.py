@@ -35,9 +35,9 @@ class _Place(Enum):
     STRING = auto()
     """Assigned in quotes."""
     BARE = auto()
-    """Assigned with no quotes, or told in a sentence. It may be a name in a program."""
+    """Assigned with no quotes, or told in a sentence or a table. It may be a name in a program."""
     NEARBY = auto()
-    """Merely beside the name, as the next argument or the next cell."""
+    """Merely beside the name, as the next argument or the next line."""
 
 
 _KEY_OWNERS = (
@@ -147,7 +147,8 @@ def _place_of(name: str, sign_before: str, found: re.Match[str]) -> _Place:
         is_flag_or_sql = found["nearby"] == " " and (name.startswith("--") or name == "PASSWORD")
         # As in define("DB_PASSWORD", "…"), a variable's default, and a form that a script fills.
         is_defined = is_quoted and _DEFINES.search(found.string, max(0, found.start() - 80), found.start())
-        if not (is_flag_or_sql or is_defined):
+        is_next_cell = found["nearby"] == " | " and not is_quoted
+        if not (is_flag_or_sql or is_defined or is_next_cell):
             return _Place.NEARBY
     if found["told"] and name.lower() == "pass":
         return _Place.NEARBY

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
 
@@ -28,7 +29,14 @@ def holds_credentials(*everything: object) -> bool:
 class Redactor:
     """Redacts what belongs in one row. A stand-in has no quote, and a number's is a number, so JSON stays valid."""
 
-    def __init__(self, *everything: object, credentials: bool = True, personal_data: bool = False) -> None:
+    def __init__(
+        self,
+        *everything: object,
+        credentials: bool = True,
+        personal_data: bool = False,
+        known: Iterable[str] = (),
+    ) -> None:
+        """`known` are credentials that were found elsewhere."""
         self.counts: Counter[Kind] = Counter()
         """How many values of each kind were replaced."""
         self._replaces_credentials, self._replaces_personal_data = credentials, personal_data
@@ -36,6 +44,7 @@ class Redactor:
         self._done: dict[str, str] = {}
         # These are found first, since a password may be named in one place and stand alone in an earlier one.
         self._known = self._find_values(scrub(joined_texts(everything)))
+        self._known.update(dict.fromkeys(known, "key"))
         telling = [value for value in self._known if _is_telling(value, self._known[value])]
         self._search = AhoCorasick(telling, MatchKind.LeftmostLongest) if telling else None
 
@@ -43,6 +52,10 @@ class Redactor:
         """Returns a redacted copy, or the same object if nothing in it is to be replaced."""
         redacted: Value = self._value(value)
         return redacted
+
+    def credentials_in(self, text: str) -> list[str]:
+        """Returns those of its credentials that this other text holds too."""
+        return [value for value, kind in self._known.items() if kind == "key" and value in text]
 
     def _find_values(self, text: str) -> dict[str, Kind]:
         known: dict[str, Kind] = {}

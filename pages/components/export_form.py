@@ -46,7 +46,7 @@ _FLAGS = {
     "--keep-secrets": "the switch Keep credentials",
     "--mask failed-calls": "a mask",
     "--mask loops": "a mask",
-    "--tools": "Tools' definitions, under Cleaning,",
+    "--tools": "a file of tools' definitions, under Cleaning,",
     "--merge-system": "a switch under More options",
     "with --tokenizer": "in the box Model",
 }
@@ -61,10 +61,11 @@ def choose() -> tuple[Json, DeltaGenerator]:
         reasons["allow_incomplete"] = "This format keeps every part."
     st.caption(writer.description)
     where = inputs.text("Filter", "where", writer.default_filter, placeholder="Everything")
-    about = "The model that you will train, on the Hugging Face Hub. Rows are then shown and checked with its template."
-    example = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    about = (
+        "The model that you will train, on the Hugging Face Hub. Its template then shows and checks the rows."
+    )
     model = inputs.address(
-        "Model", "tokenizer", placeholder=example, help=about, disabled=reasons["tokenizer"]
+        "Model", "tokenizer", placeholder="OWNER/NAME", help=about, disabled=reasons["tokenizer"]
     )
     if model is None:
         visits.current().faults.append("The link names a tokenizer. Agree to it, or clear the box Model.")
@@ -118,7 +119,7 @@ def for_the_page(message: str) -> str:
 
 def _cleaning(reasons: Mapping[str, str]) -> Json:
     masks = {"failed-calls": "Mask failed calls", "loops": "Mask the repeats of loops"}
-    about = "They stay as context, and are not trained on. A test that ran and failed is not a failed call."
+    about = "They are not trained on, so a format with no masks ends its row there. A failing test is no failed call."
     fields: Json = {
         "mask": [
             name

@@ -139,3 +139,26 @@ def test_a_double_click_makes_one_move(page):
         page.mouse.up(click_count=2)
         settled(page)
         expect(page.locator(".rb-play-steps li")).to_have_count(1)
+
+
+def test_a_slow_second_click_presses_no_button_that_has_taken_the_first_ones_place(page):
+    page.goto("/play")
+    expect(page.get_by_role("img", name="Hidden card")).to_be_visible()
+    settled(page)
+    page.evaluate("""() => {
+        const make = (label, onclick) => {
+            const made = Object.assign(document.createElement("button"), { textContent: label, onclick });
+            made.style = "position: fixed; left: 0; top: 300px; width: 200px; height: 50px; z-index: 9999999";
+            return made;
+        };
+        const next = make("End", () => (window.ended = true));
+        document.body.append(make("Call", (event) => event.target.replaceWith(next)));
+    }""")
+    # The page's clock stands still, so that a busy machine cannot part the two clicks.
+    page.evaluate("Object.defineProperty(Event.prototype, 'timeStamp', { get: () => 1 })")
+    for _ in range(2):
+        page.mouse.click(100, 320)
+    expect(page.get_by_role("button", name="End", exact=True)).to_be_visible()
+    assert page.evaluate("window.ended") is None
+    page.mouse.click(120, 320)
+    assert page.evaluate("window.ended") is True

@@ -1,8 +1,8 @@
 """How large an input may be."""
 
-from rollbook.db.bodies import MAX_EPISODE_BYTES
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import MAX_NESTING
+from rollbook.db.records import MAX_EPISODE_BYTES
 
 RECORD = 64 * 2**20  # Bytes of UTF-8, after unpacking.
 OWN_RECORD = 2 * MAX_EPISODE_BYTES + RECORD  # A `rollbook` row escapes its episode, and adds the metadata.

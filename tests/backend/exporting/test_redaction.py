@@ -95,6 +95,13 @@ def test_a_key_in_the_options_is_in_no_file_of_a_dataset(db, options):
     assert report.cleaned.counts == {"credentials replaced": 1}
 
 
+def test_a_password_that_the_filter_searches_for_is_not_on_the_card(db):
+    add_episodes(db, [chat(user(f"DB_PASS={PASSWORD}"), answer("Hello."))])
+    frozen.freeze(db, "a", ExportOptions(where=f'"{PASSWORD}"'))
+    assert '- Filter: `"[KEY_1]"`' in frozen.card(db, "a")
+    assert PASSWORD not in frozen.card(db, "a")
+
+
 @pytest.mark.parametrize("format", ["messages", "parquet"])
 def test_a_dataset_from_before_credentials_were_replaced_gives_one_up_only_when_asked(db, tmp_path, format):
     add_episodes(db, [chat(user(asked), answer("Hello.")) for asked in ("Hi", f"DB_PASS={PASSWORD}")])

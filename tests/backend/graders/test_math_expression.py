@@ -66,5 +66,5 @@ def test_the_child_ends_with_a_killed_parent():
 
 def test_a_missing_extra_is_refused_at_once(monkeypatch):
     monkeypatch.setitem(sys.modules, "math_verify", None)
-    with pytest.raises(RollbookError, match=r"\[math\]"):
+    with pytest.raises(RollbookError, match='-m pip install "math-verify'):
         make_grader("math")

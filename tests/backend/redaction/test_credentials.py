@@ -113,6 +113,11 @@ def test_a_value_that_is_named_once_is_replaced_wherever_it_stands():
     assert redacted(said) == ["Try [KEY_1] first.", "redis://:[KEY_1]@cache.internal"]
 
 
+@pytest.mark.parametrize("form", ["| password | {} |", "password: {}", "My password is {}!"])
+def test_a_password_that_a_person_chose_needs_no_quotes(form):
+    assert "horse" not in redacted(form.format("Zq9horse77"))
+
+
 def test_a_password_that_is_a_word_is_replaced_only_as_a_password():
     said = ["DB_PASSWORD=sunshine", "What sunshine!", {"password": "sunshine"}]
     assert redacted(said) == ["DB_PASSWORD=[KEY_1]", "What sunshine!", {"password": "[KEY_1]"}]
