@@ -76,6 +76,9 @@ class Redaction:
     def _holds_credentials(self, chat: Chat) -> bool:
         fields = dict(vars(chat.episode))
         specs = [fields.pop(name) for name in _SPECS]
+        # Most of a chat's messages are its episode's own, and need to be read only once.
+        in_the_chat = set(map(id, chat.messages))
+        fields["messages"] = [said for said in chat.episode.messages if id(said) not in in_the_chat]
         notes = chat.judgements() if self._is_lossless else None
         if self._settings_hold_one or any(map(self._spec_holds_credentials, specs)):
             return True

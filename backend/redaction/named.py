@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from rollbook.backend.redaction.values import is_chosen, is_random, speaks_of_code, words_of
 
@@ -73,6 +74,7 @@ _LINE_NUMBER = r"(?:(?:\d{1,6}(?:[→:|\t]|\\+t)|[+-])[ \t]{0,40}+)"
 _ESCAPE = r"\\{1,15}(?:/|u[\da-fA-F]{4})"
 _AFTER_THE_WORD = re.compile(
     rf"""
+    (?=(?:word|wort|wd|phrase|code|d|orization|ential)?s?(?![a-z]))  # Most words merely hold such letters.
     (?P<rest>[\w-]{{0,40}}+) (?P<closed>{_QUOTE})? \]? \*{{0,2}}
     (?: ,?{_BREAK}{{0,40}}+ {_LINE_NUMBER}? {_QUOTE}? (?i:value) {_QUOTE}? \ ?[:=]\ ?  # The next field of a pair.
       | \ \{{ [^{{}}]{{0,200}}? \ default \ +=\ +  # Terraform's variables.
@@ -96,6 +98,7 @@ _AFTER_THE_WORD = re.compile(
 _END_OF_A_BARE_VALUE = re.compile(r"[&;,](?:amp;)?[A-Za-z][\w.-]{0,40}[=:]|</|&&|[.,;:)\]}>|*&]{1,9}$")
 _DEFINES = re.compile(r"""(?i:define|env|environ\.get|setdefault|fill)\(\\*["']#?\w*\Z""")
 _ENDS_IN_A_NUMBER = re.compile(r"[A-Za-z][\w-]*(?<!\d)(?!(?:16|32|64|128|256|384|509|512)$)\d{2,}")
+_A_WORD = re.compile(r"[A-Za-z][a-z_]{5,10}")
 _NO_EXPRESSION = re.compile(r"[\w!@#$%^&*+/=?~-]+|[\w.+/=~|:-]{24,}", re.A)
 
 
@@ -108,7 +111,8 @@ def named_value(text: str, word_start: int, word_end: int) -> tuple[int, int, bo
     start, value = found.start(quoting), found[quoting]
     if quoting == "bare":
         value = _END_OF_A_BARE_VALUE.split(value, maxsplit=1)[0]
-    if len(value) < 6:
+    is_loosely_named = found["nearby"] or found["announced"]
+    if len(value) < 6 or (is_loosely_named and quoting == "bare" and _A_WORD.fullmatch(value)):
         return None
     names_start = _NAMES_START.search(text, max(0, word_start - 80), word_start)
     phrase = text[names_start.start() if names_start else word_start : found.end("rest")]
@@ -126,6 +130,7 @@ def named_value(text: str, word_start: int, word_end: int) -> tuple[int, int, bo
     return start, start + len(value), _is_credential(value, kind, place, name)
 
 
+@lru_cache(4096)
 def _kind_of(name: str) -> _Name | None:
     if name.lower().endswith(_PASSWORD_ABROAD):
         return _Name.PASSWORD

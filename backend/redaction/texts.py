@@ -12,7 +12,7 @@ from rollbook.backend.redaction.personal import IDENTITY_NAME
 _BETWEEN = "\n\0\n"
 """No pattern matches across this."""
 _TELLING_NAME = re.compile("|".join([*NAME_WORDS, "cookie", IDENTITY_NAME]), re.I)
-_NO_TEXT = (type(None), bool, int, float)
+_NUMBERS = (bool, int, float)
 
 
 def is_image(text: str) -> bool:
@@ -27,11 +27,11 @@ def joined_texts(value: object) -> str:
 
 
 def _gather(values: Any, texts: dict[str, None]) -> None:
-    for value in values:
-        if not value or type(value) in _NO_TEXT:
-            continue
+    for value in filter(None, values):
         if isinstance(value, str):
             texts[value] = None
+        elif type(value) in _NUMBERS:
+            continue
         elif isinstance(value, dict):
             _gather_object(value, texts)
         elif isinstance(value, list | tuple):
@@ -45,12 +45,12 @@ def _gather(values: Any, texts: dict[str, None]) -> None:
 
 
 def _gather_object(fields: dict[Any, Any], texts: dict[str, None]) -> None:
-    _gather(fields, texts)
     _gather(fields.values(), texts)
     for name, value in fields.items():
+        texts[str(name)] = None
         if name == "value":
             name = fields.get("name") or fields.get("key")
-        if isinstance(name, str) and isinstance(value, str | int) and _is_telling(name):
+        if type(name) is str and _is_telling(name) and isinstance(value, str | int):
             # A number is no password, since a stand-in for one would not be a number.
             texts[f'"{name}": "{value}"' if isinstance(value, str) else f'"{name}": {value}'] = None
 

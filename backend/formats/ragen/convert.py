@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from rollbook.backend.formats.ragen.folders import find_step
@@ -13,6 +12,8 @@ from rollbook.backend.formats.ragen.rows import RowEncoder
 from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 from rollbook.backend.system.files import replacing
 from rollbook.db.errors import RollbookError
+
+_STATES_REMEMBERED = 10_000
 
 
 @dataclass
@@ -41,8 +42,18 @@ def convert_run(
     settings_hold_one = not keep_secrets and holds_credentials(settings)
     written = Redactor(settings).of(settings) if settings_hold_one else settings
     encoder = RowEncoder(written, folder.global_step(warn))
-    # A game's states recur, so most are searched only once.
-    holds_one = lru_cache(4096)(holds_credentials)
+    clean_states: set[str] = set()
+
+    def holds_one(states: list[str]) -> bool:
+        # A game's states recur, so most are searched only once.
+        if clean_states.issuperset(states):
+            return False
+        if holds_credentials(states):
+            return True
+        if len(clean_states) < _STATES_REMEMBERED:
+            clean_states.update(states)
+        return False
+
     with replacing(done.output) as file:
         for record in read_trajectories(done.source):
             if isinstance(record, Skipped):
@@ -50,7 +61,7 @@ def convert_run(
             elif reason := _reason_to_skip(record, settings):
                 done.skipped[reason] += 1
             else:
-                if settings_hold_one or (not keep_secrets and any(map(holds_one, record.states))):
+                if settings_hold_one or (not keep_secrets and holds_one(record.states)):
                     record = record._replace(states=Redactor(record.states).of(record.states))
                     done.redacted += 1
                 file.write(encoder.encode(record))
