@@ -91,6 +91,8 @@ def sources(root: Path, suffixes: tuple[str, ...], megabytes: float, rng: Random
 
 def false_alarms(paths: list[Path], scanners: list[str], show: bool) -> None:
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
+    if not paths:
+        raise SystemExit("No file has one of the suffixes. --suffixes names others.")
     outside_tests = {path for path in paths if not TEST_FILE.search(path.as_posix())}
     other_megabytes = sum(path.stat().st_size for path in outside_tests) / 1e6
     print(f"{len(paths):,} files, {megabytes:.1f} MB, of which {other_megabytes:.1f} MB are no tests")

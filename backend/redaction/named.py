@@ -152,7 +152,7 @@ def _place_of(name: str, sign_before: str, found: re.Match[str]) -> _Place:
         is_flag_or_sql = found["nearby"] == " " and (name.startswith("--") or name == "PASSWORD")
         # As in define("DB_PASSWORD", "…"), a variable's default, and a form that a script fills.
         is_defined = is_quoted and _DEFINES.search(found.string, max(0, found.start() - 80), found.start())
-        is_next_cell = found["nearby"] == " | " and not is_quoted
+        is_next_cell = found["nearby"] == " | " and not is_quoted and "." not in name
         if not (is_flag_or_sql or is_defined or is_next_cell):
             return _Place.NEARBY
     if found["told"] and name.lower() == "pass":

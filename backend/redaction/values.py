@@ -50,7 +50,7 @@ _MADE_UP_WORD = re.compile(
     r"|(?:^|_)(?:here|foo|bar|baz|foobar|test|testing|some|todo|abc|xyz)(?:_|$)"
 )
 _WORD_OF_CODE = re.compile(
-    r"pass|pwd|secret|token|auth|hash|crypt|user|login|required|optional|default|unknown|undefined"
+    r"(?<![a-z])pass|passw|pwd|secret|token|auth|hash|crypt|user|login|required|optional|default|unknown|undefined"
     r"|(?:^|_)(?:pw|key|keys|cred|creds|credentials?|true|false|null|none|empty|hidden|str|string|text|type|value|field|input|name|error|env|config"
     r"|data|id|arg|args|param|params|u?int|float|base|sha|utf|md|bytes|buffer|array|boolean|number|object)(?:_|$)"
 )

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import planted_credentials
+from benchmarks import blind_credentials, planted_credentials
 from benchmarks.credentials import blind_set
 from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 
@@ -78,6 +78,7 @@ def test_a_secret_is_found_by_what_stands_around_it(form):
         f"arn:aws:secretsmanager:eu-west-1:1:secret:{LONG}",
         '{"session_id": "0b1f6c52-8a3e-4d7b-9c11-5e2a7f90d3b4"}',
         "PWD=/srv/app2",
+        "password: {{ .Values.auth.password | b64enc | quote }}",
         "The password is incorrect!",
         "The password is base64-encoded.",
         '{"password": "Contraseña"}',
@@ -95,6 +96,11 @@ def test_at_least_98_in_100_planted_credentials_are_replaced(plant):
     cases = list(plant(random.Random(1)))
     missed = [case for case in cases if planted_credentials.leaks(case.secret, redacted(case.text))]
     assert len(missed) <= 0.02 * len(cases)
+
+
+def test_no_look_alike_is_changed():
+    texts = [text for _, text in blind_credentials.look_alikes(random.Random(1))]
+    assert [text for text in texts if redacted(text) != text] == []
 
 
 @pytest.mark.parametrize("before", ["", "    12\t", "     7→", "+", "# "])
