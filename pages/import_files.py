@@ -43,14 +43,15 @@ def render() -> None:
         for file in files
         if file not in images
     ]
+    # Read before the files' outcomes, so that an import which ends in between is still followed to its end.
+    job = job_status.latest(Importing.kind)
+    busy = bool(job and job.active)
     for upload in uploads:
         upload.catch_up()
         import_form.take_choices(upload)
     with right:
         if chosen := st.session_state.get("to-import"):
             _start(chosen, skip_bad, name or None)
-        job = job_status.latest(Importing.kind)
-        busy = bool(job and job.active)
         with st.container():
             if job and busy:
                 job_status.follow(job, "Importing", job_status.MEGABYTES)
