@@ -39,7 +39,6 @@ from .backend.specialists.memory import SpecialistMemory as SpecialistMemory
 from .backend.specialists.registry import SpecialistRegistry as SpecialistRegistry
 from .backend.specialists.team_env import SpecialistTeamEnv as SpecialistTeamEnv
 from .db.errors import RollbookError as RollbookError
-from .db.profile import Profile as Profile
 from .db.records import EnvSpec as EnvSpec
 from .db.records import Episode as Episode
 from .db.records import Image as Image
@@ -51,3 +50,4 @@ from .db.records import Tool as Tool
 from .db.records import ToolCall as ToolCall
 from .db.records import Unread as Unread
 from .db.records import Usage as Usage
+from .db.records.profile import Profile as Profile

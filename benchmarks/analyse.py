@@ -12,8 +12,8 @@ from rollbook.backend.review.rubrics import Question, Rubric, record_answer, sav
 from rollbook.backend.review.samples import draw_sample
 from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
-from rollbook.db.matches import catch_up
+from rollbook.db.derived.matches import catch_up
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement, PolicySpec
 from support.agents import agent, calls
 from support.dashboard import running_dashboard

@@ -16,7 +16,7 @@ from rollbook.backend.envs.blackjack.env import Blackjack, describe_hand, hand_v
 from rollbook.backend.envs.blackjack.odds import expected_return
 from rollbook.backend.exporting.export import Export
 from rollbook.db.database import Database
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SELECTIONS = {"won-only": ("policy:random success:true", "all"), "sound-steps": ("policy:random", "sound")}

@@ -20,8 +20,8 @@ from benchmarks.processes import ROLLBOOK, cost_of, serving
 from benchmarks.scale import export_ratio
 from rollbook import Book, StepResult, collect_episode
 from rollbook.backend.llm import chat_api, connection, endpoint
-from rollbook.db.backup import back_up
-from rollbook.db.bodies import zstd
+from rollbook.db.episodes.bodies import zstd
+from rollbook.db.upkeep.backup import back_up
 
 CHATS, CHAT_BYTES = 2000, 100_000
 TOOLS = [

@@ -19,10 +19,10 @@ from rollbook.backend.review.episodes import breakdown, summaries
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import BATCH_EPISODES
-from rollbook.db.backup import back_up
 from rollbook.db.database import Database
-from rollbook.db.episodes import insert
-from rollbook.db.packing import pack
+from rollbook.db.episodes.packing import pack
+from rollbook.db.episodes.storing import insert
+from rollbook.db.upkeep.backup import back_up
 from support.dashboard import running_dashboard
 from support.tools import find_chromium
 

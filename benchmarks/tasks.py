@@ -9,7 +9,7 @@ from benchmarks.collecting import CONNECTIONS, PEERS, empty_database
 from benchmarks.measure import compare
 from benchmarks.processes import cost_of, serving
 from rollbook.db.database import Database
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 from support.tools import rollbook
 
 

@@ -13,12 +13,12 @@ from sqlalchemy import Connection, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from rollbook.db import schema, space
-from rollbook.db.backup import back_up
-from rollbook.db.bodies import final_observation
 from rollbook.db.capabilities import need_capable_sqlite
+from rollbook.db.derived.search import fold_case
+from rollbook.db.episodes.bodies import final_observation
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
-from rollbook.db.search import fold_case
+from rollbook.db.upkeep.backup import back_up
 
 BUSY_SECONDS = 60.0
 _ADVICE = {

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection
 
-from rollbook.db import remains
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.jobs.owners import is_gone, new_owner
 from rollbook.db.jsontext import scrub
-from rollbook.db.owners import is_gone, new_owner
+from rollbook.db.upkeep import remains
 
 PIECE_BYTES = 2**20
 FAMILIES_A_WRITE = 20_000

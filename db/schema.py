@@ -5,9 +5,9 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
-from rollbook.db import remains
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
+from rollbook.db.upkeep import remains
 
 APPLICATION_ID = int.from_bytes(b"Roll")
 _MIGRATIONS = Path(__file__).parent / "migrations"

@@ -7,7 +7,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.comparison import Comparison, TaskPair, compare, telling_tries
 from rollbook.backend.analysis.tasks import prompts_of, task_filter
-from rollbook.db import tallies
+from rollbook.db.derived import tallies
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.pages.components import analysis, context, inputs, linked_table

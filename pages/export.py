@@ -11,22 +11,14 @@ from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.unsearched import is_unsearched, unasked_credential
-from rollbook.backend.formats.messages import message_row
+from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import count_episodes
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import (
-    clicks,
-    context,
-    export_check,
-    export_form,
-    frame,
-    inputs,
-    recipe_form,
-    visits,
-)
+from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits
 from rollbook.pages.components.downloads import DownloadButton
+from rollbook.pages.components.forms import export_form, recipe_form
 from rollbook.pages.components.text import announce, plain, show_error
 
 PREVIEW_ROWS = 3

@@ -11,17 +11,9 @@ from rollbook.backend.importing.importer import Importing
 from rollbook.backend.importing.summary import Summary
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobState
-from rollbook.pages.components import (
-    clicks,
-    context,
-    frame,
-    import_cards,
-    import_form,
-    import_formats,
-    inputs,
-    job_status,
-    learning_curve,
-)
+from rollbook.pages.components import clicks, context, frame, import_cards, import_formats, inputs, job_status
+from rollbook.pages.components.charts import learning_curve
+from rollbook.pages.components.forms import import_form
 from rollbook.pages.components.text import plain, show_error
 from rollbook.pages.components.uploads import Preview, Upload
 

@@ -10,8 +10,9 @@ from rollbook.backend.review.judge import Judging
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.judgements.queries import last_rubric
-from rollbook.pages.components import context, frame, inputs, judge_form
+from rollbook.pages.components import context, frame, inputs
 from rollbook.pages.components.downloads import DownloadButton
+from rollbook.pages.components.forms import judge_form
 from rollbook.pages.components.text import plain, show_error
 
 REVIEWERS_SHOWN = 50

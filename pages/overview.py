@@ -9,13 +9,14 @@ from rollbook.backend.review.episodes import agent_envs, count_labels, deletion_
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import plan_for
 from rollbook.backend.tasks.built_in import SHOP, shop_tasks
-from rollbook.db import tallies
+from rollbook.db.derived import tallies
+from rollbook.db.derived.tallies import Tally
 from rollbook.db.filters.syntax import quote
-from rollbook.db.runs import Run, recent_runs
-from rollbook.db.tallies import Tally
-from rollbook.pages.components import charts, clicks, context, frame, run_status, strategy_chart
+from rollbook.db.jobs.runs import Run, recent_runs
+from rollbook.pages.components import charts, clicks, context, frame, run_status
 from rollbook.pages.components.agent_summary import AgentSummary
-from rollbook.pages.components.task_form import A_FILE
+from rollbook.pages.components.charts import strategy_chart
+from rollbook.pages.components.forms.task_form import A_FILE
 from rollbook.pages.components.text import plain
 
 FIRST_BATCH_STARTS = 250

@@ -9,7 +9,8 @@ from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.runs.plan import parse_pairs
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import context, env_picker, frame, inputs, visits
+from rollbook.pages.components import context, frame, inputs, visits
+from rollbook.pages.components.forms import env_picker
 from rollbook.pages.components.text import plain
 
 _MAX_DIGITS = 18

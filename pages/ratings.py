@@ -4,9 +4,10 @@ import streamlit as st
 
 from rollbook.backend.analysis.ratings.bradley_terry import TooManyPlayers
 from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, Standing, leaderboard
-from rollbook.db.matches import arenas, catch_up
-from rollbook.db.runs import recent_runs
-from rollbook.pages.components import context, frame, inputs, rating_charts
+from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.pages.components import context, frame, inputs
+from rollbook.pages.components.charts import rating_charts
 from rollbook.pages.components.text import plain
 
 PLAYERS_CHARTED = 12

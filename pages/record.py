@@ -16,9 +16,9 @@ from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.system import token
 from rollbook.backend.system.ports import LOOPBACK
 from rollbook.db.errors import RollbookError
+from rollbook.db.jobs.runs import Run, get_run, recent_runs
 from rollbook.db.recorded import PROXY
 from rollbook.db.recorded.endings import waiting_scores
-from rollbook.db.runs import Run, get_run, recent_runs
 from rollbook.pages.components import clicks, context, frame, inputs, job_status, run_status
 from rollbook.pages.components.text import plain, show_error
 

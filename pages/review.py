@@ -5,9 +5,9 @@ import streamlit as st
 from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.review.rubrics import rubric_titles
-from rollbook.db import tallies
+from rollbook.db.derived import tallies
 from rollbook.db.filters import KEYS, SORTS
-from rollbook.db.runs import recent_runs
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.pages.components import context, frame
 
 ANALYSED_UNASKED = 5000

@@ -11,21 +11,11 @@ from rollbook.backend.review.judge import Answering
 from rollbook.backend.review.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
 from rollbook.backend.review.rubrics import Rubric, find_rubric, rubric_titles
 from rollbook.backend.review.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
-from rollbook.db import definitions
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.pages.components import (
-    analysis,
-    charts,
-    clicks,
-    context,
-    frame,
-    inputs,
-    judge_form,
-    linked_table,
-    rubric_form,
-    visits,
-)
+from rollbook.db.library import definitions
+from rollbook.pages.components import analysis, charts, clicks, context, frame, inputs, linked_table, visits
+from rollbook.pages.components.forms import judge_form, rubric_form
 from rollbook.pages.components.linked_table import Cell, Entry, interval, joined, percent, review_url
 from rollbook.pages.components.text import chart_text, plain, show_error
 

@@ -15,31 +15,27 @@ from rollbook.backend.runs.server_info import ServerInfo
 from rollbook.backend.runs.supervisor import runs_under_way
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP
+from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.imports import IMPORTED
+from rollbook.db.jobs.runs import Run, get_run, recent_runs, return_curve
 from rollbook.db.records import EnvSpec, Json
-from rollbook.db.runs import Run, get_run, recent_runs, return_curve
-from rollbook.db.training import RECORDED, has_learning_curve
+from rollbook.db.statistics.training import RECORDED, has_learning_curve
 from rollbook.pages.components import (
     charts,
     context,
-    env_picker,
     frame,
     inputs,
     job_status,
-    learning_curve,
-    model_form,
-    profile_form,
     prompt_preview,
-    run_form,
     run_status,
-    task_form,
     visits,
 )
 from rollbook.pages.components.agent_summary import AgentSummary
-from rollbook.pages.components.env_picker import Chosen
-from rollbook.pages.components.model_form import ChosenModel
+from rollbook.pages.components.charts import learning_curve
+from rollbook.pages.components.forms import env_picker, model_form, profile_form, run_form, task_form
+from rollbook.pages.components.forms.env_picker import Chosen
+from rollbook.pages.components.forms.model_form import ChosenModel
 from rollbook.pages.components.text import plain, show_error
 
 RUNS_LISTED = 200

@@ -7,7 +7,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.tasks import Stats, group_filter, how_solved, prompts_of, task_filter
 from rollbook.db.errors import RollbookError
-from rollbook.db.grouping import TaskTally
+from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import analysis, charts, context, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, Tone, review_url
 from rollbook.pages.components.text import chart_text, show_error

@@ -5,7 +5,7 @@ import streamlit as st
 from rollbook.backend.analysis.tools import NONE_MARKED, FindingStats, ToolStats
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.findings import KINDS
+from rollbook.db.records.findings import KINDS
 from rollbook.pages.components import analysis, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, review_url, share_cell
 from rollbook.pages.components.text import show_error

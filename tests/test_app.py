@@ -6,9 +6,9 @@ import pytest
 
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.supervisor import Supervisor
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import get_run
+from rollbook.db.jobs.runs import get_run
 from support.dashboard import STREAMLIT, running_dashboard
 from support.tools import is_dead, play, wait_until
 

@@ -19,14 +19,15 @@ from rollbook.backend.play import forks, rollout
 from rollbook.backend.review import compare, labels
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
-from rollbook.db import deletion, imports, jobs
+from rollbook.db import jobs
+from rollbook.db.derived.matches import catch_up, preferences
+from rollbook.db.derived.matches.arenas import current_elo
+from rollbook.db.episodes import deletion, imports
+from rollbook.db.episodes.packing import pack
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError, StorageError
-from rollbook.db.integrity import damage
-from rollbook.db.matches import catch_up, preferences
-from rollbook.db.matches.arenas import current_elo
-from rollbook.db.packing import pack
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.records import Judgement
+from rollbook.db.upkeep.integrity import damage
 from support.games import lost_hand
 from support.models import scripted_model
 from support.sums import write_sums

@@ -11,15 +11,15 @@ import pytest
 
 from rollbook import Book
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.calls import calls_of
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.facts import FACTS, facts_in_meta
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes, find_episodes
-from rollbook.db.runs import recent_runs
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.records.calls import calls_of
+from rollbook.db.records.facts import FACTS, facts_in_meta
 from rollbook.db.schema import REVISIONS
 from rollbook.db.tables import Table
+from rollbook.db.upkeep.integrity import damage
 from support.release import PAIRWISE, RELEASES, contents
 from support.surface import PINNED, flags, surface
 from support.tools import ROLLBOOK, ROOT, play

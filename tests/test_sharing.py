@@ -20,7 +20,7 @@ from rollbook.backend.openenv.client import EnvClient
 from rollbook.backend.openenv.server import create_app
 from rollbook.backend.system import outbound, token
 from rollbook.db.database import Database
-from rollbook.db.queries import get_episode
+from rollbook.db.episodes.queries import get_episode
 from support.dashboard import STREAMLIT, TOKEN, running_dashboard
 from support.models import scripted_model
 from support.servers import serve_ours

@@ -10,8 +10,8 @@ from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.analysis.tasks import listed_tries
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.grouping import TaskTally, by_task
 from rollbook.db.records import Json
+from rollbook.db.statistics.grouping import TaskTally, by_task
 
 
 class TaskPair(NamedTuple):

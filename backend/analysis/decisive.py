@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
+from rollbook.db.episodes.repairs import StoredBranch
 from rollbook.db.records import Episode
-from rollbook.db.repairs import StoredBranch
 
 DEFAULT_TRIES = 4
 MOST_TRIES = 100

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rollbook.db.tallies import student_t95
+from rollbook.db.derived.tallies import student_t95
 
 ENOUGH_FOR_SYMMETRY = 20
 """With fewer wins or fewer losses than this, in effect, a rate's interval is Wilson's."""

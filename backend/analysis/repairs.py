@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from rollbook.backend.analysis.decisive import LIKELY, Search, turn_starts
+from rollbook.db.episodes.repairs import StoredBranch
 from rollbook.db.records import Episode, Json
-from rollbook.db.repairs import StoredBranch
 
 Verdict = Literal["found", "unwinnable", "unsure", "unfinished"]
 

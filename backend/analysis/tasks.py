@@ -9,10 +9,10 @@ from typing import Any, Literal
 from rollbook.backend.analysis.intervals import Estimate, mean_of, rate_of
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.filters.syntax import quote
-from rollbook.db.grouping import COUNTED, TaskTally, by_task
-from rollbook.db.queries import count_episodes, summaries
 from rollbook.db.records import Json
+from rollbook.db.statistics.grouping import COUNTED, TaskTally, by_task
 
 MOST_TRIES = 128
 """The largest k."""

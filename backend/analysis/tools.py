@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.db.database import Database
-from rollbook.db.findings import KINDS
-from rollbook.db.grouping import call_counts, finding_counts
 from rollbook.db.records import Json
+from rollbook.db.records.findings import KINDS
+from rollbook.db.statistics.grouping import call_counts, finding_counts
 
 ERRORS_LISTED = 5
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from rollbook.backend.formats.chat_row import is_messages
+from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, ReadResult, shown
 from rollbook.backend.formats.registry import READERS
 from rollbook.backend.formats.shapes.images import load_images

@@ -14,11 +14,11 @@ from rollbook.backend.formats.trajectory import TrajectoryEpisode
 from rollbook.backend.llm.advice import for_python
 from rollbook.backend.review import episodes as stored
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.compaction import clean_backup
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.jsontext import snapshot
 from rollbook.db.records import Episode, Json
+from rollbook.db.upkeep.compaction import clean_backup
 
 if TYPE_CHECKING:
     import pandas as pd

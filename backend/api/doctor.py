@@ -20,14 +20,14 @@ from rollbook.backend.runs.server_info import look_up
 from rollbook.backend.sandbox.runner import sandbox_problem
 from rollbook.backend.system.extras import install_command, libraries_of, untested_libraries
 from rollbook.backend.system.urls import base_url
-from rollbook.db import imports
-from rollbook.db.backup import copies_beside
 from rollbook.db.capabilities import need_capable_sqlite
 from rollbook.db.database import Database
+from rollbook.db.episodes import imports
 from rollbook.db.errors import RollbookError
-from rollbook.db.integrity import damage
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.records import Json, Message
-from rollbook.db.runs import recent_runs
+from rollbook.db.upkeep.backup import copies_beside
+from rollbook.db.upkeep.integrity import damage
 
 EXTRAS = {"gym": "gymnasium", "sb3": "stable_baselines3", "ray": "ray", "math": "math_verify"}
 LITTLE_SPACE = 500 * 2**20

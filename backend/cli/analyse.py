@@ -17,7 +17,7 @@ def analyse(
 ) -> None:
     """Estimate the quality of every move. Filters and exports that need it do this by themselves."""
     from rollbook.backend.analysis.quality import estimation
-    from rollbook.db.quality import stamps
+    from rollbook.db.derived.quality import stamps
 
     if situation is not None and env is None:
         raise typer.BadParameter("--situation is for one environment. Name it.")

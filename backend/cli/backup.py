@@ -16,7 +16,7 @@ def backup(
     db: DbOption = None,
 ) -> None:
     """Copy the database, also while it is in use, and print where the copy is."""
-    from rollbook.db.compaction import clean_backup
     from rollbook.db.database import locate
+    from rollbook.db.upkeep.compaction import clean_backup
 
     say(str(clean_backup(locate(db), target)))

@@ -11,9 +11,10 @@ def compact(db: DbOption = None) -> None:
 
     It also finishes a deletion that was killed, and clears what a killed import left.
     """
-    from rollbook.db import compaction, datasets
-    from rollbook.db.backup import copies_beside, need_database
+    from rollbook.db import datasets
     from rollbook.db.database import locate
+    from rollbook.db.upkeep import compaction
+    from rollbook.db.upkeep.backup import copies_beside, need_database
 
     need_database(locate(db))
     with open_db(db) as database:

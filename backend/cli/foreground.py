@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from rollbook.backend.jobs.job import Job
     from rollbook.db.database import Database
     from rollbook.db.jobs import JobState
+    from rollbook.db.jobs.runs import Run
     from rollbook.db.records import Json
-    from rollbook.db.runs import Run
 
 REPEAT_SECONDS = 10
 
@@ -78,7 +78,7 @@ def play_in_foreground(
     sampling: "Json | None" = None,
 ) -> "Run":
     from rollbook.backend.runs.worker import play_run
-    from rollbook.db.runs import get_run
+    from rollbook.db.jobs.runs import get_run
 
     stop, warned = threading.Event(), False
     with stopping_on_signals(stop), following(f"Run {run_id}", get_run(db, run_id).total) as show:

@@ -30,8 +30,8 @@ def record(
     from rollbook.backend.recording.proxy.job import Recording
     from rollbook.backend.recording.proxy.settings import RecordingSettings
     from rollbook.backend.system import token
-    from rollbook.db.cut_prompts import WAY_OUT
-    from rollbook.db.runs import get_run
+    from rollbook.db.jobs.runs import get_run
+    from rollbook.db.records.cut_prompts import WAY_OUT
 
     settings = RecordingSettings(upstream=upstream, host=host, port=port, name=name, quiet=quiet)
     told: set[str] = set()

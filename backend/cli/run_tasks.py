@@ -20,8 +20,8 @@ from rollbook.backend.tasks.plan import Grading, TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.runs import Run
-from rollbook.db.tasks import count_solved
+from rollbook.db.jobs.runs import Run
+from rollbook.db.library.tasks import count_solved
 
 NO_GRADER = "none"
 

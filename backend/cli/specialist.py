@@ -22,7 +22,7 @@ def specialist(
 ) -> None:
     """List, create or edit specialists."""
     from rollbook.backend.specialists import registry
-    from rollbook.db import specialists
+    from rollbook.db.library import specialists
 
     with open_db(db) as database:
         if name is None:

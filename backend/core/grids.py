@@ -4,8 +4,8 @@ from typing import Any
 
 from rollbook.backend.core.fields import field_at, key_text
 from rollbook.db.errors import ProfileError
-from rollbook.db.profile import Grid
 from rollbook.db.records import Json
+from rollbook.db.records.profile import Grid
 
 MAX_CELLS = 10_000
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from rollbook.backend.core.fields import field_at, with_field
 from rollbook.db.errors import ProfileError, describe
-from rollbook.db.profile import Profile
 from rollbook.db.records import Json
+from rollbook.db.records.profile import Profile
 
 _SIGNATURES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
 """How each kind of file begins, in base64."""

@@ -8,8 +8,8 @@ from rollbook.backend.core.fields import field_at, key_text, only_fields, with_f
 from rollbook.backend.core.grids import grid_rows, grid_text
 from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text
-from rollbook.db.profile import Profile
 from rollbook.db.records import Image, Json, Message
+from rollbook.db.records.profile import Profile
 
 NOTHING_NEW = "Nothing is new."
 

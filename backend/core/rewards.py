@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from rollbook.backend.core.environment import StepResult
-from rollbook.db.facts import fail
 from rollbook.db.records import Episode, Json
+from rollbook.db.records.facts import fail
 
 LONGEST_SHOWN = 60
 BAD_REWARD = "bad_reward"

@@ -15,11 +15,11 @@ from rollbook.backend.core.actions import (
     main_field,
 )
 from rollbook.backend.core.fields import key_text
-from rollbook.db.calls import call_failed
 from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text
-from rollbook.db.profile import Profile
 from rollbook.db.records import EnvSpec, Episode, Json, Message, Tool, ToolCall
+from rollbook.db.records.calls import call_failed
+from rollbook.db.records.profile import Profile
 
 AnswerForm = Literal["tool", "code", "value", "json", "text"]
 ACT = "act"

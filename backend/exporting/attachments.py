@@ -15,9 +15,9 @@ from rollbook.backend.system.reading.results import Broken
 from rollbook.backend.system.reading.sources import sources
 from rollbook.backend.tasks.columns import ColumnError
 from rollbook.backend.tasks.file import TaskFile
-from rollbook.db import definitions
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.library import definitions
 from rollbook.db.records import Json, Tool
 
 STORED = "stored:"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from rollbook.db.database import Database
-from rollbook.db.grouping import by_task
+from rollbook.db.statistics.grouping import by_task
 
 
 def caps(db: Database, where: str) -> dict[str, int]:

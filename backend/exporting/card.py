@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from rollbook.backend.exporting.recipes import recipe_text
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection, Unit
-from rollbook.backend.formats.snippets import Dataset
+from rollbook.backend.formats.training.snippets import Dataset
 from rollbook.backend.llm.tokenizer import load_tokenizer
 from rollbook.db import datasets
 from rollbook.db.database import Database

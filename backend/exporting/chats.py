@@ -12,7 +12,7 @@ from rollbook.backend.formats.base import Chat, Pair, SkipEpisode, Writer, with_
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.queries import get_episode, standing
+from rollbook.db.episodes.queries import get_episode, standing
 from rollbook.db.records import REPAIR_BRANCHES, Episode, Judgement, Message
 
 MOST_READ_AHEAD = 128

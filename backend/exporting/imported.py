@@ -1,10 +1,10 @@
 """What an import could not read, or knew to be a bad example, as an export must account for it."""
 
 from rollbook.backend.formats.base import Chat, SkipEpisode, Writer
-from rollbook.backend.formats.preference import SIDE
+from rollbook.backend.formats.chats.preference import SIDE
 from rollbook.backend.formats.shapes.tags import BROKEN_CALL
-from rollbook.db.findings import was_cut_off
 from rollbook.db.records import Message, Unread
+from rollbook.db.records.findings import was_cut_off
 
 
 def check_imported(chat: Chat, writer: Writer) -> None:

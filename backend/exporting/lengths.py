@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from rollbook.backend.formats.base import Chat, Row, Writer
-from rollbook.backend.formats.messages import TEMPLATE_TRAPS
-from rollbook.backend.formats.template_losses import losses
-from rollbook.backend.formats.templated import Templated, refusal_note
+from rollbook.backend.formats.chats.messages import TEMPLATE_TRAPS
+from rollbook.backend.formats.training.template_losses import losses
+from rollbook.backend.formats.training.templated import Templated, refusal_note
 from rollbook.backend.llm.chat_template import TemplateRefusal
 from rollbook.backend.llm.tokenizer import load_tokenizer
+from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.jsontext import as_text
-from rollbook.db.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.records import Message, Tool
 
 TEMPLATE_TOKENS = 5

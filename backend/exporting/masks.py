@@ -6,9 +6,9 @@ from collections.abc import Container, Sequence
 from rollbook.backend.formats.base import Chat
 from rollbook.backend.formats.options import Mask
 from rollbook.backend.llm.codec import as_string
-from rollbook.db.calls import Call, calls_of
-from rollbook.db.findings import loops
 from rollbook.db.records import Episode
+from rollbook.db.records.calls import Call, calls_of
+from rollbook.db.records.findings import loops
 
 NOTES: dict[Mask, str] = {"failed-calls": "failed calls masked", "loops": "the repeats of a loop masked"}
 UNMASKED: dict[Mask, str] = {

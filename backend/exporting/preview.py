@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from rollbook.backend.exporting.selection import Selection, Unit
-from rollbook.backend.formats.templated import IGNORED, Templated, refusal_note
+from rollbook.backend.formats.training.templated import IGNORED, Templated, refusal_note
 from rollbook.backend.llm.chat_template import TemplateRefusal
 from rollbook.db.records import Json
 

@@ -9,10 +9,10 @@ from rollbook.backend.exporting.attachments import with_stored_files
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.system.reading.text import whole_text
-from rollbook.db import definitions
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe, suggest
 from rollbook.db.filters import compile_filter
+from rollbook.db.library import definitions
 from rollbook.db.records import Json
 
 _KIND = "recipe"

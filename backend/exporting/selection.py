@@ -26,11 +26,11 @@ from rollbook.backend.formats.ragen.writer import Ragen
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
 from rollbook.db import datasets
-from rollbook.db.branches import continued_elsewhere
 from rollbook.db.database import Database
+from rollbook.db.derived.matches import preferences
+from rollbook.db.episodes.branches import continued_elsewhere
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode, json_line
-from rollbook.db.matches import preferences
 from rollbook.db.records import Episode, Message
 from rollbook.db.scratch import Scratch
 

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from rollbook.db.derived.search import fold_case
 from rollbook.db.jsontext import as_text, digest
 from rollbook.db.records import Message
-from rollbook.db.search import fold_case
 
 PROMPT, ANSWER = ("user", "tool"), ("assistant",)
 """The roles on each side of a conversation."""

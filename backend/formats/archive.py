@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from rollbook.backend.formats.base import Chat, Row, Writer
-from rollbook.backend.formats.call_ids import CallNumbers
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, need, shown
 from rollbook.backend.formats.shapes.values import parsed
+from rollbook.backend.formats.training.call_ids import CallNumbers
 from rollbook.db.errors import describe
-from rollbook.db.facts import FACTS, facts_in_meta
 from rollbook.db.jsontext import decode_episode, decode_own, encode
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, PolicySpec
+from rollbook.db.records.facts import FACTS, facts_in_meta
 
 VERSIONS = (1, 2)
 """1 is what 0.1.0 reads and writes. It has Rollbook's own facts only in `meta`, and none of the later fields."""

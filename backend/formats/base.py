@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from rollbook.backend.core.prompts import recent, turn_ends
 from rollbook.backend.core.wording import plural
-from rollbook.backend.formats.call_ids import with_numbered_calls
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.shapes.images import IMAGE_TAG
-from rollbook.backend.formats.snippets import Dataset
+from rollbook.backend.formats.training.call_ids import with_numbered_calls
+from rollbook.backend.formats.training.snippets import Dataset
 from rollbook.backend.llm.parts import content_parts
 from rollbook.db.jsontext import json_line
 from rollbook.db.records import Episode, Json, Judgement, Message, Step, Tool

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.backend.system.reading.results import Document
-from rollbook.db.credentials import Remover
-from rollbook.db.cut_prompts import mark_cut_prompts
+from rollbook.db.derived.matches import Match
 from rollbook.db.errors import RollbookError
-from rollbook.db.matches import Match
 from rollbook.db.records import Episode, Json, Judgement
+from rollbook.db.records.credentials import Remover
+from rollbook.db.records.cut_prompts import mark_cut_prompts
 
 if TYPE_CHECKING:
     from rollbook.backend.system.reading.sources import Source

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rollbook.backend.formats.chat_row import column, file_label, flag_of, id_of, step_of
+from rollbook.backend.formats.chats.chat_row import column, file_label, flag_of, id_of, step_of
 from rollbook.backend.formats.conversation import named_policy
 from rollbook.backend.formats.paths import value_at
 from rollbook.backend.formats.reader import BadRecord, ReadResult, Rewards, shown

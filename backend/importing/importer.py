@@ -12,8 +12,8 @@ from rollbook.backend.importing.summary import Summary
 from rollbook.backend.importing.writer import BatchWriter, NewRecord
 from rollbook.backend.jobs.job import Job
 from rollbook.db.database import Database
+from rollbook.db.episodes.imports import IMPORTED, HiddenRun, already_imported
 from rollbook.db.errors import RollbookError
-from rollbook.db.imports import IMPORTED, HiddenRun, already_imported
 from rollbook.db.jsontext import canonical
 from rollbook.db.records import Json
 from rollbook.db.scratch import Scratch

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from rollbook.backend.formats.chat_row import column_name
+from rollbook.backend.formats.chats.chat_row import column_name
+from rollbook.backend.formats.chats.table import PROMPTS, RESPONSES, Table
 from rollbook.backend.formats.paths import value_at
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult
-from rollbook.backend.formats.table import PROMPTS, RESPONSES, Table
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Episode, Json
 

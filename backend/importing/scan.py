@@ -8,12 +8,12 @@ from typing import BinaryIO, NamedTuple, cast
 
 from pydantic import ValidationError
 
-from rollbook.backend.formats.chat_row import is_messages
+from rollbook.backend.formats.chats.chat_row import is_messages
+from rollbook.backend.formats.chats.table import Table
 from rollbook.backend.formats.paths import paths_of, value_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
 from rollbook.backend.formats.registry import FIRST_READERS, READERS
 from rollbook.backend.formats.shapes.images import load_images
-from rollbook.backend.formats.table import Table
 from rollbook.backend.importing.fields import Fields
 from rollbook.backend.importing.namings import Alias, Namings
 from rollbook.backend.importing.summary import LISTED, Summary

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.formats.archive import ORIGIN
-from rollbook.backend.formats.preference import SIDE
+from rollbook.backend.formats.chats.preference import SIDE
 from rollbook.backend.formats.reader import ReadResult
 from rollbook.backend.formats.shapes.unread import CHANGES
 from rollbook.db.records import Episode

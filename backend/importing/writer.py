@@ -6,10 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from rollbook.backend.formats.reader import ReadResult
-from rollbook.db.imports import HiddenRun
+from rollbook.db.derived.matches import UNRATED, Match
+from rollbook.db.episodes.imports import HiddenRun
+from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.judgements.picks import VERDICTS
-from rollbook.db.matches import UNRATED, Match
-from rollbook.db.packing import Packed, pack
 from rollbook.db.records import EnvSpec, Episode
 from rollbook.db.scratch import Scratch
 

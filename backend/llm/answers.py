@@ -13,9 +13,9 @@ from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_ac
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.template import Template
 from rollbook.backend.llm.choices import as_legal, as_listed, with_listed_choices
-from rollbook.db.findings import was_cut_off
 from rollbook.db.jsontext import as_text, decode, decode_own, encode, snapshot
 from rollbook.db.records import Json, Message, ToolCall
+from rollbook.db.records.findings import was_cut_off
 
 _FENCED = re.compile(r"^[ \t]*(`{3,})([^`\n]*)\n(.*?)\n?[ \t]*\1[ \t]*$", re.S | re.M)
 _BRACE = re.compile(r"\\.|[{}]")

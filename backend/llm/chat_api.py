@@ -23,8 +23,8 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, read_parts, split_reasoning, write_content
-from rollbook.db.findings import BREAKS, FILTERS, TOKEN_LIMITS, cut_off_reason
 from rollbook.db.records import Image, Json, Message, Tool, ToolCall
+from rollbook.db.records.findings import BREAKS, FILTERS, TOKEN_LIMITS, cut_off_reason
 
 PATH = "/chat/completions"
 REASONING_KEYS = ("reasoning_content", "reasoning")

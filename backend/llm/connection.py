@@ -17,9 +17,9 @@ from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError,
 from rollbook.backend.llm.settings import ModelSettings, is_anthropic
 from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, tls_context
 from rollbook.backend.system.outbound import check_allowed
-from rollbook.db.credentials import Remover
 from rollbook.db.jsontext import decode, encode, map_strings
 from rollbook.db.records import Json
+from rollbook.db.records.credentials import Remover
 
 MAX_REPLY_BYTES = 32 * 2**20
 _SHORTEST_SECRET = 8  # Local servers are given keys such as "none", which also occur in ordinary text.

@@ -16,10 +16,10 @@ from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.credentials import were_removed, without_credentials
-from rollbook.db.cut_prompts import WAY_OUT, fewest_tokens, was_prompt_cut
-from rollbook.db.packing import CHARACTERS_PER_TOKEN, LEFT_OUT
+from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN, LEFT_OUT
 from rollbook.db.records import Json, Message, Tool
+from rollbook.db.records.credentials import were_removed, without_credentials
+from rollbook.db.records.cut_prompts import WAY_OUT, fewest_tokens, was_prompt_cut
 
 TRIES_BEFORE_A_PROBE = 5
 PROBE_TOKENS = 16

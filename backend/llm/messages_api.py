@@ -23,8 +23,8 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, read_parts, write_content
-from rollbook.db.findings import TOKEN_LIMITS
 from rollbook.db.records import Json, Message, Tool, ToolCall
+from rollbook.db.records.findings import TOKEN_LIMITS
 
 PATH = "/messages"
 VERSION = "2023-06-01"

@@ -24,8 +24,8 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import check_images, read_content, write_content
-from rollbook.db.findings import TOKEN_LIMITS
 from rollbook.db.records import Json, Message, Tool, ToolCall
+from rollbook.db.records.findings import TOKEN_LIMITS
 
 PATH = "/responses"
 

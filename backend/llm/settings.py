@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.system.urls import same_address
-from rollbook.db.credentials import without_credentials
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
+from rollbook.db.records.credentials import without_credentials
 
 DEFAULT_TIMEOUT = 600
 """Seconds to wait for a reply, as the providers' own clients do."""

@@ -19,9 +19,9 @@ from rollbook.backend.core.rewards import (
     void_return,
 )
 from rollbook.backend.play import sides
-from rollbook.db.facts import fail, set_facts
 from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Score, Step, Usage
+from rollbook.db.records.facts import fail, set_facts
 
 DEFAULT_MAX_STEPS = 100
 

@@ -8,8 +8,8 @@ from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.play import transcript
 from rollbook.backend.play.bookkeeping import unplayed
 from rollbook.backend.play.rollout import Rollout
+from rollbook.db.episodes.repairs import SEARCH
 from rollbook.db.records import Episode
-from rollbook.db.repairs import SEARCH
 
 
 def play_branch(

@@ -6,7 +6,7 @@ from rollbook.backend.core.template import Template, call_id
 from rollbook.backend.llm.answers import Unreadable, read_actions
 from rollbook.backend.play.forks import carried_skips, check_step, child_of
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode
 from rollbook.db.records import Episode, Json, Message, Step

@@ -17,8 +17,8 @@ from rollbook.backend.policies.registry import policy_names
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.facts import clear_fact
 from rollbook.db.records import Episode, Json, Judgement, PolicySpec
+from rollbook.db.records.facts import clear_fact
 
 
 class Fork(LiveGame):

@@ -13,7 +13,7 @@ from rollbook.backend.play.transcript import record_last_step
 from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.labels import MAX_NAME_LENGTH, default_reviewer
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.records import Json, Judgement, PolicySpec
 

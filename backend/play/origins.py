@@ -7,11 +7,11 @@ from rollbook.backend.core.environment import Environment, Unreachable, close_en
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import find_episodes, get_episode
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.queries import find_episodes, get_episode
+from rollbook.db.jobs.runs import get_run
 from rollbook.db.records import Episode, Json
-from rollbook.db.runs import get_run
 
 Address = Callable[[str], str]
 """From a built-in environment's name to where it is served. `str` plays it in this process."""

@@ -23,9 +23,9 @@ from rollbook.backend.play.verify import need_reproduced
 from rollbook.backend.policies.registry import make_policy
 from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
 from rollbook.backend.system.urls import is_url
-from rollbook.db import repairs, success
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes import repairs, success
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import REPAIR_BRANCHES, Episode, Json
 

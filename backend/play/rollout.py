@@ -25,9 +25,9 @@ from rollbook.backend.jobs.waiting import Stopped, Waiter
 from rollbook.backend.play import bookkeeping, sides
 from rollbook.backend.play.players import SeatedPlayer
 from rollbook.db.errors import describe
-from rollbook.db.facts import fail
 from rollbook.db.jsontext import as_text, sized_snapshot
 from rollbook.db.records import Episode, Json
+from rollbook.db.records.facts import fail
 
 MAX_OBSERVED_BYTES = 150 * 2**20
 """With one more reply of the largest size, the episode can still be stored."""

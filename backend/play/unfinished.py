@@ -7,11 +7,11 @@ from rollbook.backend.play.forks import Fork, seat_opponents
 from rollbook.backend.play.live_game import LiveGame, person
 from rollbook.backend.play.origins import whole_match
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import existing_ids, get_episode, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.queries import existing_ids, get_episode, summaries
 from rollbook.db.records import Episode, Json
 
 LISTED = 10

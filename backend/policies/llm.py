@@ -8,8 +8,8 @@ from rollbook.backend.core.template import Template
 from rollbook.backend.llm.conversation import Conversation
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.credentials import without_credentials
 from rollbook.db.records import EnvSpec, Message, PolicySpec
+from rollbook.db.records.credentials import without_credentials
 
 
 class LanguageModel:

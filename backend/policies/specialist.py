@@ -7,8 +7,8 @@ from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.db.database import Database
+from rollbook.db.library.specialists import Specialist, get_specialist
 from rollbook.db.records import EnvSpec, Json, Message, PolicySpec
-from rollbook.db.specialists import Specialist, get_specialist
 
 NO_MODEL = (
     "No model is configured. Name one and its endpoint: --model NAME --base-url URL, or model= and base_url=."

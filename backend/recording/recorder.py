@@ -16,10 +16,10 @@ from rollbook.backend.system import processes
 from rollbook.db.database import Database
 from rollbook.db.errors import describe
 from rollbook.db.jobs import JobStatus
+from rollbook.db.jobs.runs import create_run
 from rollbook.db.jsontext import encode
 from rollbook.db.records import EnvSpec, PolicySpec
-from rollbook.db.runs import create_run
-from rollbook.db.training import RECORDED
+from rollbook.db.statistics.training import RECORDED
 
 DbPath = str | os.PathLike[str] | None
 SEND_SECONDS = 0.5

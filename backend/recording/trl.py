@@ -15,12 +15,12 @@ from typing import Any
 from rollbook.backend.recording.recorder import DbPath, at_exit
 from rollbook.backend.recording.trl_rollouts import Batch
 from rollbook.db.database import Database, locate
+from rollbook.db.episodes.packing import pack
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs import Progress
-from rollbook.db.leases import Lease
-from rollbook.db.packing import pack
-from rollbook.db.runs import create_run
-from rollbook.db.training import RECORDED
+from rollbook.db.jobs.leases import Lease
+from rollbook.db.jobs.runs import create_run
+from rollbook.db.statistics.training import RECORDED
 
 HEARTBEAT_SECONDS = 20
 

@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from rollbook.backend.formats.chat_row import REFERENCE, TASK, id_of, turns
+from rollbook.backend.formats.chats.chat_row import REFERENCE, TASK, id_of, turns
 from rollbook.backend.formats.conversation import chat_episode, opening_digest
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.shapes.calls import read_tools

@@ -20,12 +20,12 @@ from rollbook.backend.core.rewards import (
 from rollbook.backend.envs.blackjack.env import ACTIONS
 from rollbook.backend.gym import cards
 from rollbook.db.database import Database
+from rollbook.db.derived.matches import catch_up
+from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs import Progress
+from rollbook.db.jobs.leases import Lease
 from rollbook.db.jsontext import decode
-from rollbook.db.leases import Lease
-from rollbook.db.matches import catch_up
-from rollbook.db.packing import Packed, pack
 from rollbook.db.records import MAX_INTEGER, EnvSpec, Episode, Json, PolicySpec, Step
 
 BATCH_EPISODES = 2000

@@ -2,10 +2,10 @@
 
 from rollbook.backend.core.observations import first_difference
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import get_episode, summaries
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.judgements.picks import picks_of, store_pick
-from rollbook.db.queries import get_episode, summaries
 from rollbook.db.records import Episode, Json
 
 MAX_RIVALS = 30

@@ -7,18 +7,19 @@ from collections.abc import Iterator
 
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.core.wording import plural
-from rollbook.db import deletion, facets, queries, success
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_run as delete_run
+from rollbook.db.episodes import deletion, queries, success
+from rollbook.db.episodes.deletion import delete_run as delete_run
+from rollbook.db.episodes.queries import SUMMARY_FIELDS as SUMMARY_FIELDS
+from rollbook.db.episodes.queries import count_labels as count_labels
+from rollbook.db.episodes.queries import get_episode as get_episode
+from rollbook.db.episodes.queries import last_change as last_change
+from rollbook.db.episodes.queries import standing as standing
 from rollbook.db.filters import compile_filter
-from rollbook.db.grouping import agent_envs as agent_envs
-from rollbook.db.grouping import is_agent_run as is_agent_run
-from rollbook.db.queries import SUMMARY_FIELDS as SUMMARY_FIELDS
-from rollbook.db.queries import count_labels as count_labels
-from rollbook.db.queries import get_episode as get_episode
-from rollbook.db.queries import last_change as last_change
-from rollbook.db.queries import standing as standing
 from rollbook.db.records import Episode, Json
+from rollbook.db.statistics import facets
+from rollbook.db.statistics.grouping import agent_envs as agent_envs
+from rollbook.db.statistics.grouping import is_agent_run as is_agent_run
 
 
 def find_episodes(db: Database, where: str = "", *, best_first: bool = False) -> Iterator[Episode]:

@@ -13,10 +13,11 @@ from rollbook.backend.graders.base import Attempt
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.tasks.grading import answer_of, conversation_of, fields_of, make_graders
 from rollbook.backend.tasks.plan import Grading
-from rollbook.db import scores, tasks
 from rollbook.db.database import Database
+from rollbook.db.episodes import scores
+from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import load_episodes
+from rollbook.db.library import tasks
 from rollbook.db.records import Episode, Json, Message, Score
 
 BATCH = 200

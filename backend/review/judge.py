@@ -25,10 +25,10 @@ from rollbook.backend.review.labels import MAX_NAME_LENGTH
 from rollbook.backend.review.rubrics import Question, find_rubric, tidy
 from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import get_episode
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.jsontext import digest, scrub
 from rollbook.db.judgements import answers, queries
-from rollbook.db.queries import get_episode
 from rollbook.db.records import Episode, Json, Judgement, Message
 
 MAX_CHARACTERS = 24_000

@@ -9,10 +9,10 @@ from rollbook.backend.core.actions import has_final_answer
 from rollbook.backend.core.fields import without_fields
 from rollbook.backend.core.prompts import listing
 from rollbook.backend.core.template import Template, readable_conversation
+from rollbook.db.derived.search import fold_case
 from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text, digest
 from rollbook.db.records import Episode, Json, Message
-from rollbook.db.search import fold_case
 
 SHORTEST_PASSAGE = 200
 RULES = (

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import summaries
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.judgements import Receipt
 from rollbook.db.judgements.undo import undo_batch
-from rollbook.db.queries import summaries
 from rollbook.db.records import Judgement
 
 LABELS = ("good", "bad", "unsure", "none")

@@ -7,15 +7,17 @@ from rollbook.backend.analysis.quality.verdicts import Verdicts
 from rollbook.backend.analysis.repairs import diagnose
 from rollbook.backend.core.grids import grid_rows
 from rollbook.backend.core.template import Template, Templates, readable_conversation
-from rollbook.backend.formats.messages import message_row
-from rollbook.db import judgements, quality, repairs
-from rollbook.db.branches import branches_of
-from rollbook.db.calls import calls_of
+from rollbook.backend.formats.chats.messages import message_row
+from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.derived import quality
+from rollbook.db.episodes import repairs
+from rollbook.db.episodes.branches import branches_of
+from rollbook.db.episodes.queries import existing_ids, load_episodes, no_such_episode
 from rollbook.db.errors import ProfileError
-from rollbook.db.findings import expected_calls, findings_of, unexpected_arguments
-from rollbook.db.queries import existing_ids, load_episodes, no_such_episode
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, Message
+from rollbook.db.records.calls import calls_of
+from rollbook.db.records.findings import expected_calls, findings_of, unexpected_arguments
 
 
 def replays(db: Database, ids: Sequence[int]) -> list[Json]:

@@ -6,13 +6,14 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
 from rollbook.backend.review.labels import reviewer_name
-from rollbook.db import definitions, judgements
+from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.keys import as_number
 from rollbook.db.jsontext import scrub
 from rollbook.db.judgements import Receipt
 from rollbook.db.judgements.answers import carry_over
+from rollbook.db.library import definitions
 from rollbook.db.records import Judgement
 
 Kind = Literal["yes-no", "category", "number"]

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from rollbook.backend.analysis.correction import SMALLEST_SAMPLE
 from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.review.rubrics import Rubric
-from rollbook.db import definitions
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import parse
 from rollbook.db.judgements.answers import ended_ids
+from rollbook.db.library import definitions
 
 MAX_DRAWN = 10_000
 _KIND = "sample"

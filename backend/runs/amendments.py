@@ -2,11 +2,11 @@
 
 from rollbook.backend.llm.settings import same_url
 from rollbook.backend.runs.plan import Plan
-from rollbook.db.credentials import without_credentials
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.jobs.runs import get_run, replace_plan
 from rollbook.db.records import Json
-from rollbook.db.runs import get_run, replace_plan
+from rollbook.db.records.credentials import without_credentials
 
 
 def amend(

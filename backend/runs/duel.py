@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from rollbook.backend.system.files import replacing
 from rollbook.db.database import Database
-from rollbook.db.matches.elo import START, elo_update
-from rollbook.db.queries import run_results
+from rollbook.db.derived.matches.elo import START, elo_update
+from rollbook.db.episodes.queries import run_results
 from rollbook.db.records import Json
 
 STREAK_TO_ADVANCE = 3

@@ -23,15 +23,15 @@ from rollbook.backend.runs.tries import Tries
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, StoredTasks, TaskSource
-from rollbook.db import tasks as stored_tasks
-from rollbook.db.credentials import without_credentials
 from rollbook.db.database import Database
+from rollbook.db.episodes.packing import Packed
+from rollbook.db.episodes.queries import find_episodes, run_results
 from rollbook.db.errors import ProfileError, RollbookError, suggest
-from rollbook.db.facts import fail
-from rollbook.db.packing import Packed
-from rollbook.db.profile import Profile
-from rollbook.db.queries import find_episodes, run_results
+from rollbook.db.library import tasks as stored_tasks
 from rollbook.db.records import EnvSpec, Episode, Fault, Json, PolicySpec
+from rollbook.db.records.credentials import without_credentials
+from rollbook.db.records.facts import fail
+from rollbook.db.records.profile import Profile
 
 NO_REPLAY: Fault = "replay"
 """The fault of a checkpoint that cannot go on. It is kept outside its run."""
@@ -255,7 +255,7 @@ def _as_stored(plan: Plan) -> Json:
 
 def submit(db: Database, game: Game) -> int:
     """Store a run for a worker to play."""
-    from rollbook.db.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
+    from rollbook.db.jobs.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
 
     plan, policy = game.plan, game.players[game.seat].name
     if (source := game.tasks.source) is not None:

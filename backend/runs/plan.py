@@ -18,8 +18,8 @@ from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode
-from rollbook.db.profile import Profile
 from rollbook.db.records import MAX_INTEGER, Json
+from rollbook.db.records.profile import Profile
 
 
 class Plan(BaseModel):

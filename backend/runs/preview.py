@@ -21,13 +21,13 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.seeds import first_moves
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
+from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.syntax import parse
 from rollbook.db.jsontext import encode
-from rollbook.db.packing import CHARACTERS_PER_TOKEN
-from rollbook.db.profile import Profile
+from rollbook.db.library.specialists import get_specialist
 from rollbook.db.records import EnvSpec, Json, Message, Tool
-from rollbook.db.specialists import get_specialist
+from rollbook.db.records.profile import Profile
 
 LARGE_PROMPT_TOKENS = 10_000
 WORDS_IN_A_GOAL = 6

@@ -18,8 +18,8 @@ from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.threads import TICK_SECONDS
+from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.errors import RollbookError
-from rollbook.db.packing import Packed, pack
 from rollbook.db.records import Episode
 
 LEAST_EPISODES = 20_000

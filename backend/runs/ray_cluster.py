@@ -22,10 +22,10 @@ from rollbook.backend.runs.threads import TICK_SECONDS, ThreadExecutor
 from rollbook.backend.runs.tries import Tries
 from rollbook.backend.system.extras import require
 from rollbook.backend.tasks.sources import HeldTasks
+from rollbook.db.episodes.packing import Packed
 from rollbook.db.errors import RollbookError, describe
-from rollbook.db.packing import Packed
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode
-from rollbook.db.tasks import Task
 
 LOCAL = "local"
 CHUNK_SECONDS = 1.0

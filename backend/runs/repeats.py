@@ -2,10 +2,10 @@
 
 from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.filters.syntax import quote
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import Run, recent_runs
-from rollbook.db.specialists import all_specialists
+from rollbook.db.jobs.runs import Run, recent_runs
+from rollbook.db.library.specialists import all_specialists
 
 RUNS_SEARCHED = 200
 _SAME_GAME = {"env", "task", "reset", "max_steps", "opponent", "ladder", "profile", "tasks"}

@@ -13,8 +13,8 @@ from rollbook.backend.core.observations import Diverged, need_same_observation, 
 from rollbook.backend.core.policy import Turn
 from rollbook.backend.play.rollout import Rollout
 from rollbook.db.database import Database
-from rollbook.db.instances import shared_starts
-from rollbook.db.queries import load_episodes
+from rollbook.db.episodes.instances import shared_starts
+from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.records import Episode, Json
 
 OPENINGS = 7

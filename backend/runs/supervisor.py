@@ -16,7 +16,7 @@ from rollbook.backend.tasks.grading import is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.runs import Run, get_run, recent_runs, requeue
+from rollbook.db.jobs.runs import Run, get_run, recent_runs, requeue
 
 MAX_WORKERS = 32
 RUNS_SEARCHED = 50

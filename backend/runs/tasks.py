@@ -14,8 +14,8 @@ from rollbook.backend.runs import seeds
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import ProfileError, RollbookError, suggest
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode, Json
-from rollbook.db.tasks import Task
 
 EVERY_TASK = "/*"
 

@@ -11,7 +11,7 @@ from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.jobs.job import STOP_GRACE_SECONDS
 from rollbook.backend.jobs.waiting import Stopped, Waiter, working_for
 from rollbook.backend.runs.game import Game
-from rollbook.db.packing import Length, Packed, pack
+from rollbook.db.episodes.packing import Length, Packed, pack
 from rollbook.db.records import Episode
 
 TICK_SECONDS = 0.1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rollbook.backend.runs.plan import Plan
-from rollbook.db.leases import ENDED, WON
+from rollbook.db.jobs.leases import ENDED, WON
 
 _BEGUN = 3
 

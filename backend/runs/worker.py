@@ -19,15 +19,15 @@ from rollbook.backend.runs.seeds import difference_in_episodes
 from rollbook.backend.runs.threads import ThreadExecutor
 from rollbook.backend.runs.tries import Tries
 from rollbook.db.database import Database
+from rollbook.db.derived.matches import catch_up
+from rollbook.db.episodes.instances import note_seeds_ignored
+from rollbook.db.episodes.packing import Packed
+from rollbook.db.episodes.success import missing_field
 from rollbook.db.errors import RollbookError
-from rollbook.db.instances import note_seeds_ignored
 from rollbook.db.jobs import JobLease, JobStatus
-from rollbook.db.leases import Lease
-from rollbook.db.matches import catch_up
-from rollbook.db.packing import Packed
+from rollbook.db.jobs.leases import Lease
+from rollbook.db.jobs.runs import Run, get_run
 from rollbook.db.records import Json
-from rollbook.db.runs import Run, get_run
-from rollbook.db.success import missing_field
 
 BATCH_EPISODES = 2500
 BATCH_BYTES = 8 * 2**20

@@ -30,11 +30,11 @@ from rollbook.backend.specialists.trial import (
     paired_rewards,
     weigh,
 )
-from rollbook.db import specialists
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
+from rollbook.db.library import specialists
+from rollbook.db.library.specialists import Specialist
 from rollbook.db.records import Json
-from rollbook.db.specialists import Specialist
 
 logger = logging.getLogger("rollbook")
 

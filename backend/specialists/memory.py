@@ -3,13 +3,13 @@
 import statistics
 from dataclasses import dataclass
 
-from rollbook.backend.formats.memory import entry_episode
+from rollbook.backend.formats.chats.memory import entry_episode
 from rollbook.backend.policies.specialist import specialist_spec
 from rollbook.backend.specialists.registry import SpecialistRegistry
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.library.specialists import Specialist, recent_episodes
 from rollbook.db.records import Episode
-from rollbook.db.specialists import Specialist, recent_episodes
 
 CAPACITY = 200
 

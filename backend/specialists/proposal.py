@@ -6,12 +6,13 @@ from rollbook.backend.core.policy import BadAnswer
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.backend.specialists.memory import MemoryEntry
 from rollbook.backend.specialists.registry import MAX_PROMPT_LENGTH
-from rollbook.db import judgements, specialists
+from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.findings import was_cut_off
 from rollbook.db.jsontext import as_text
+from rollbook.db.library import specialists
+from rollbook.db.library.specialists import Specialist
 from rollbook.db.records import Message
-from rollbook.db.specialists import Specialist
+from rollbook.db.records.findings import was_cut_off
 
 BEST, WORST, REJECTED = 5, 3, 3
 CHARACTERS_A_MESSAGE, MESSAGES_AN_EPISODE = 1500, 8

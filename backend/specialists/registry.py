@@ -5,10 +5,10 @@ import re
 from typing import Any
 
 from rollbook.backend.llm.settings import ModelSettings, configured_model
-from rollbook.db import specialists
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.specialists import PromptVersion, Specialist
+from rollbook.db.library import specialists
+from rollbook.db.library.specialists import PromptVersion, Specialist
 
 MAX_PROMPT_LENGTH = 50_000
 

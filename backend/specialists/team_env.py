@@ -17,7 +17,7 @@ from rollbook.backend.policies.specialist import SpecialistPolicy, connect
 from rollbook.backend.specialists.memory import SpecialistMemory
 from rollbook.backend.specialists.registry import SpecialistRegistry
 from rollbook.backend.system.extras import require
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 

@@ -18,12 +18,12 @@ from rollbook.backend.policies.specialist import SpecialistPolicy
 from rollbook.backend.specialists.memory import MemoryEntry, rewards_of
 from rollbook.backend.specialists.player import player_of
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, describe
-from rollbook.db.facts import fail, set_facts
+from rollbook.db.jobs.runs import get_run
+from rollbook.db.library.specialists import Specialist
 from rollbook.db.records import Episode, Json
-from rollbook.db.runs import get_run
-from rollbook.db.specialists import Specialist
+from rollbook.db.records.facts import fail, set_facts
 
 Trial = Callable[[str, str, int], float]
 """The reward that a specialist, by name, earns with a prompt on the fresh task that a seed chooses."""

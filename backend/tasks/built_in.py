@@ -3,7 +3,7 @@
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks
 from rollbook.db.jsontext import digest, snapshot
-from rollbook.db.tasks import TaskSet
+from rollbook.db.library.tasks import TaskSet
 
 SHOP = "shop"
 SHOP_TOOLS = "rollbook.backend.envs.shop.tools"

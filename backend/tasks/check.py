@@ -11,8 +11,8 @@ from rollbook.backend.graders.registry import suggest_grader
 from rollbook.backend.tasks.grading import NamedGrader, fields_of, is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.jsontext import as_text
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import Message, Score
-from rollbook.db.tasks import Task
 
 SAMPLE = 500
 """The tasks that constant answers are tried on."""

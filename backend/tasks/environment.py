@@ -22,8 +22,8 @@ from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolbox import Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest, snapshot
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import EnvSpec, Episode, Json, Score, TaskSpec
-from rollbook.db.tasks import Task
 
 SERVER_SCORE = "server"
 """What a server's rewards came to, where a grader gives the return."""

@@ -20,10 +20,10 @@ from rollbook.backend.tasks.columns import joined, plain, prompt_names, read_fie
 from rollbook.backend.tasks.rows import Row, RowReader
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import canonical, decode_own
+from rollbook.db.library.tasks import Task, TaskSet
 from rollbook.db.records import Json
 from rollbook.db.scratch import Scratch
 from rollbook.db.space import temporary_file
-from rollbook.db.tasks import Task, TaskSet
 
 _BLOCK = 32  # The tasks that are read back together. Only each block's offset is kept in memory.
 _SAMPLE = 100

@@ -11,8 +11,8 @@ from rollbook.backend.graders.scoring import score
 from rollbook.backend.tasks.plan import Grading
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode, Json, Message, Score
-from rollbook.db.tasks import Task
 
 _NAME = re.compile(r"\w[\w-]{0,63}")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
 
-from rollbook.db import tasks
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.tasks import Task, TaskSet
+from rollbook.db.library import tasks
+from rollbook.db.library.tasks import Task, TaskSet
 
 PAGE = 64
 PAGES_HELD = 8

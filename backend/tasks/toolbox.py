@@ -18,10 +18,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import from_json, to_json
 
 from rollbook.backend.core.environment import Refused
-from rollbook.db.calls import call_failed
 from rollbook.db.errors import RollbookError, describe, suggest
 from rollbook.db.jsontext import digest, map_strings, scrub
 from rollbook.db.records import Json, Tool
+from rollbook.db.records.calls import call_failed
 
 NO_RESULT = "(no result)"
 EMPTY_TEXT = "(empty text)"

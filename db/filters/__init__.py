@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from rollbook.db.derived.search import phrase
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import keys
 from rollbook.db.filters.keys import Condition
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.search import phrase
 from rollbook.db.sql import A_TRY, SAMPLED, TASK, VISIBLE
 
 KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]

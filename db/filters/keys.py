@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any, get_args
 
+from rollbook.db.derived.search import fold_case
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters.answers import effective_answers, standing_answers
 from rollbook.db.filters.syntax import Term
-from rollbook.db.findings import KINDS
 from rollbook.db.records import MAX_INTEGER, Branch, Fault
-from rollbook.db.search import fold_case
+from rollbook.db.records.findings import KINDS
 
 Condition = tuple[str, list[Any]]
 Key = Callable[[Term, str], Condition]

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import no_such_episode
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import scrub
-from rollbook.db.queries import no_such_episode
 from rollbook.db.records import Judgement
 from rollbook.db.sql import LISTED, listed
 

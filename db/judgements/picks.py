@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from rollbook.db import judgements, matches
+from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.derived import matches
+from rollbook.db.derived.matches import PLAYER, Match
 from rollbook.db.jsontext import scrub
-from rollbook.db.matches import PLAYER, Match
 from rollbook.db.sql import REPAIRING
 
 VERDICTS = {1.0: "better than", 0.5: "equal to", 0.0: "worse than"}

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from rollbook.db import judgements, matches
+from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.derived import matches
 from rollbook.db.jsontext import scrub
 from rollbook.db.judgements import picks
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from rollbook.db import episodes
 from rollbook.db.database import Database
-from rollbook.db.packing import Length, pack
-from rollbook.db.queries import load_episodes
+from rollbook.db.episodes import storing
+from rollbook.db.episodes.packing import Length, pack
+from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.records import Branch, Episode
 
 PROXY = "proxy"
@@ -153,18 +153,18 @@ class Ledger:
         """`thread` lacks its episode's id, and has the line 0 if it starts one."""
         if episode.parent:
             episode.family = self.run_sql("SELECT family FROM episode WHERE id = ?", episode.parent)[0][0]
-        [episode_id] = episodes.insert(self.connection, [pack(episode)])
+        [episode_id] = storing.insert(self.connection, [pack(episode)])
         thread = thread._replace(episode=episode_id, line=thread.line or episode_id)
         self._insert("recorded", thread)
         return thread
 
     def append(self, episode_id: int, gained: Episode) -> None:
         tail = pack(gained, after=Length(0, 0))
-        episodes.append(self.connection, episode_id, tail._replace(rare_row=None))  # It keeps its branch.
+        storing.append(self.connection, episode_id, tail._replace(rare_row=None))  # It keeps its branch.
 
     def rewrite(self, episode: Episode) -> None:
         """Of one that is stored as running. Equal prompts do not make equal problems, so none is rated."""
-        episodes.insert(self.connection, [pack(episode)], {0: episode.id or 0}, rated=False)
+        storing.insert(self.connection, [pack(episode)], {0: episode.id or 0}, rated=False)
 
     def set_branch(self, episode_id: int, branch: Branch) -> None:
         self.run_sql("UPDATE episode SET branch = ? WHERE id = ?", branch, episode_id)

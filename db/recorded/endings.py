@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from rollbook.db import index, jobs, judgements, success, tallies
+from rollbook.db import jobs, judgements
 from rollbook.db.database import Database
+from rollbook.db.derived import index, tallies
+from rollbook.db.episodes import success
 from rollbook.db.errors import RollbookError
-from rollbook.db.findings import was_cut_off
 from rollbook.db.recorded import Ledger, Thread
 from rollbook.db.records import MAX_INTEGER, Episode, Usage
+from rollbook.db.records.findings import was_cut_off
 from rollbook.db.sql import LISTED, listed
 
 NOTES = "recording_notes"

@@ -6,7 +6,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.tasks import Stats
 from rollbook.db.filters.syntax import quote
-from rollbook.db.findings import KINDS
+from rollbook.db.records.findings import KINDS
 from rollbook.pages.components import analysis, frame, linked_table
 from rollbook.pages.components.linked_table import Entry, share_cell
 

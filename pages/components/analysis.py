@@ -15,9 +15,9 @@ from rollbook.backend.analysis.tasks import (
 )
 from rollbook.backend.analysis.tools import FindingStats, ToolStats, finding_stats, tool_stats
 from rollbook.backend.review.episodes import agent_envs, last_change, summaries
-from rollbook.db import tallies
+from rollbook.db.derived import tallies
 from rollbook.db.filters.syntax import quote
-from rollbook.db.grouping import TaskTally
+from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import context, frame, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, interval, percent, review_url
 

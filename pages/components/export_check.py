@@ -11,7 +11,7 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import last_change
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import charts, context, frame, visits
-from rollbook.pages.components.export_form import for_the_page
+from rollbook.pages.components.forms.export_form import for_the_page
 from rollbook.pages.components.text import plain
 
 CHECKED_AT_ONCE = 20_000

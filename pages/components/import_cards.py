@@ -15,8 +15,9 @@ from rollbook.backend.llm.codec import as_string
 from rollbook.backend.review.replay import shown_message
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.db.training import has_learning_curve
-from rollbook.pages.components import context, frame, import_form
+from rollbook.db.statistics.training import has_learning_curve
+from rollbook.pages.components import context, frame
+from rollbook.pages.components.forms import import_form
 from rollbook.pages.components.text import plain, show_error
 from rollbook.pages.components.uploads import SAMPLED_RECORDS, Preview, Upload
 

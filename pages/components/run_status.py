@@ -8,14 +8,14 @@ from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import apply_success_rule, count_episodes, delete_run, summaries
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
+from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.imports import IMPORTED
+from rollbook.db.jobs.runs import Run
 from rollbook.db.jsontext import as_text
-from rollbook.db.profile import Profile
 from rollbook.db.recorded import PROXY, count_calls
-from rollbook.db.runs import Run
-from rollbook.db.training import RECORDED
+from rollbook.db.records.profile import Profile
+from rollbook.db.statistics.training import RECORDED
 from rollbook.pages.components import clicks, context, frame, job_status, visits
 from rollbook.pages.components.text import plain, show_error
 

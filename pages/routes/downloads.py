@@ -13,7 +13,7 @@ from rollbook.backend.review.label_files import LabelFile, LabelFormat
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
-from rollbook.pages.components.export_form import for_the_page, refuse_paths
+from rollbook.pages.components.forms.export_form import for_the_page, refuse_paths
 from rollbook.pages.routes.endpoints import InQuery, api_router
 
 router = api_router()

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from rollbook.backend.core.environment import Environment, ServerFull, Unreachable
 from rollbook.backend.core.policy import Policy
-from rollbook.backend.formats.messages import message_row
+from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.play.controls import controls
 from rollbook.backend.play.edits import edit_message, message_of
 from rollbook.backend.play.forks import Fork, fork, gives_a_pair

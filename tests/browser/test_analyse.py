@@ -4,8 +4,8 @@ import re
 from playwright.sync_api import expect
 
 from rollbook import Book
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from support.agents import agent, calls
 from support.hands import choose, go_to, press, reload, type_in
 from support.models import scripted_model

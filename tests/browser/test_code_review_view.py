@@ -4,7 +4,7 @@ from rollbook.backend.envs.code_review.catalogue import snippets
 from rollbook.backend.envs.code_review.review import Review
 from rollbook.backend.envs.code_review.spec import read_action
 from rollbook.backend.envs.code_review.variant import make_variant
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.review_page import open_review
 from support.tools import make_episode
 

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from rollbook.backend.envs.code_duel.catalogue import PROBLEMS
 from rollbook.backend.envs.code_duel.env import CodeDuel
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.review_page import open_review
 from support.tools import make_episode
 

@@ -6,8 +6,8 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db.datasets import all_datasets
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.hands import box, choose, press, settled, type_in
 from support.review_page import download
 from support.tools import make_episode, play, read_jsonl

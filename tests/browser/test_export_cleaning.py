@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from rollbook.backend.exporting.recipes import recipe_titles, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import datasets
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.agents import agent, calls
 from support.dashboard import running_dashboard
 from support.hands import box, choose, settled, type_in

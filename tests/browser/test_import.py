@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 from support.hands import press, type_in
 
 

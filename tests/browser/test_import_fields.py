@@ -4,7 +4,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support.hands import box, choose, settled, type_in
 
 

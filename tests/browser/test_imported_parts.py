@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.hands import press
 
 DOT = base64.b64decode(

@@ -4,9 +4,9 @@ from playwright.sync_api import expect
 
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.review.labels import label_episodes, record
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.judgements import history
-from rollbook.db.queries import count_episodes, get_episode
 from rollbook.db.records import Judgement
 from support.chats import answer, chat, user
 from support.hands import box, press, type_in

@@ -3,7 +3,7 @@ import threading
 from playwright.sync_api import expect
 
 from rollbook.backend.review.labels import label_episodes, record
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.records import Judgement
 from support.hands import reload, type_in
 from support.models import scripted_model

@@ -10,8 +10,8 @@ from rollbook.backend.review.replay import replay
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.queries import count_episodes, get_episode
-from rollbook.db.runs import get_run
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.jobs.runs import get_run
 from support.hands import choose, go_to, press, type_in
 from support.review_page import all_saved, download, on_screen
 from support.servers import serve_official_counter

@@ -2,10 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.db.episodes import add_episodes
-from rollbook.db.leases import Lease
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import create_run, get_run
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.jobs.leases import Lease
+from rollbook.db.jobs.runs import create_run, get_run
 from support.tools import make_episode, play
 
 

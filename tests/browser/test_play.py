@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
 from rollbook.backend.envs.code_duel.catalogue import PROBLEMS
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.jsontext import as_text
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
 from support.chats import answer, chat, user
 from support.games import Line, Seedless, lost_hand, sessions
 from support.hands import box, choose, go_to, paste, tab_to, type_in, type_with_tabs

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from rollbook.backend.envs.profiles.library import shipped_profile
-from rollbook.db.queries import count_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, get_episode
 from support import foreign
 from support.hands import box, choose, press, reload, type_in
 from support.models import scripted_model

@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from rollbook import SpecialistRegistry
-from rollbook.db import specialists
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.jobs import latest_jobs
-from rollbook.db.queries import count_episodes
+from rollbook.db.library import specialists
 from support.hands import box, choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.specialists import player_and_proposer

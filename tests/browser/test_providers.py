@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from rollbook.db.queries import find_episodes
-from rollbook.db.runs import get_run, recent_runs
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.jobs.runs import get_run, recent_runs
 from support.hands import box, choose, press, settled, type_in
 from support.models import scripted_model
 from support.providers import DOORS, PROVIDERS, Corridor, serve_provider

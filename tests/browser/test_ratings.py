@@ -2,8 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.hands import type_in
 from support.tools import make_episode, play
 

@@ -3,7 +3,7 @@ import re
 import httpx
 from playwright.sync_api import expect
 
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 from support.chats import turns
 from support.hands import go_to, press, reload, type_in
 from support.model_bodies import chat_body

@@ -2,8 +2,8 @@ import time
 
 from playwright.sync_api import expect
 
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.agents import agent
 from support.models import scripted_model
 from support.review_page import notice, open_review

@@ -4,9 +4,9 @@ import re
 from playwright.sync_api import expect
 
 from rollbook.backend.review.labels import record
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes, get_episode, summaries
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, get_episode, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement
 from support.chats import answer, chat, user
 from support.hands import press, type_in

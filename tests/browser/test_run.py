@@ -2,8 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import get_run, recent_runs
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.jobs.runs import get_run, recent_runs
 from support.hands import box, choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.servers import dead_url, serve_ours

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from rollbook.backend.review.rubrics import Question, Rubric, save_rubric
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.recorded import PROXY
-from rollbook.db.runs import recent_runs
 from support.hands import box, press, settled, type_in
 from support.models import scripted_model
 from support.review_page import all_saved, on_screen, open_review

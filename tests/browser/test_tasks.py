@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from rollbook.db.queries import count_episodes, find_episodes
-from rollbook.db.runs import recent_runs
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.jobs.runs import recent_runs
 from support.hands import choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.review_page import download

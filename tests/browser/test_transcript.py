@@ -3,8 +3,8 @@ import re
 from playwright.sync_api import expect
 
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Score, Usage
 from support.agents import agent, calls
 from support.review_page import all_saved, notice, on_screen, open_review

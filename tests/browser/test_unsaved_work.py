@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from rollbook.backend.envs.profiles.library import save_profile, saved_profiles
 from rollbook.backend.review.rubrics import Question, Rubric, rubric_titles, save_rubric
+from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.filters.saved import save_filter, saved_filters
-from rollbook.db.profile import Profile
-from rollbook.db.queries import count_episodes, get_episode
+from rollbook.db.records.profile import Profile
 from support import foreign
 from support.games import Line
 from support.hands import box, choose, go_to, press, reload, settled, type_in

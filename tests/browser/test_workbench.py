@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.judgements import history
-from rollbook.db.queries import count_episodes, get_episode
-from rollbook.db.runs import recent_runs
 from support.hands import type_in
 from support.review_page import all_saved, notice, on_screen, open_review
 from support.tools import make_episode, play, rollbook, wait_until

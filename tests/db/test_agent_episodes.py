@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollbook import Book, Image, Message, PolicySpec, RollbookError, Score, Step, Usage
-from rollbook.db import specialists
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import get_episode, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import StorageError
-from rollbook.db.integrity import damage
-from rollbook.db.queries import get_episode, summaries
+from rollbook.db.library import specialists
+from rollbook.db.upkeep.integrity import damage
 from support.chats import answer, chat, result, user
 from support.tools import make_episode, play, read_jsonl
 

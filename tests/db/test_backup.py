@@ -6,11 +6,11 @@ import pytest
 from sqlmodel import create_engine
 
 from rollbook.db import schema
-from rollbook.db.backup import back_up
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import StorageError
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes
+from rollbook.db.upkeep.backup import back_up
+from rollbook.db.upkeep.integrity import damage
 from support.tools import ROLLBOOK, play, rollbook, wait_until
 
 

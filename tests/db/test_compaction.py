@@ -9,15 +9,18 @@ import pytest
 
 from rollbook import Book
 from rollbook.backend.analysis.quality.freshness import analyse_stale
-from rollbook.db import database, deletion, imports, index, jobs, remains
-from rollbook.db.compaction import compact
+from rollbook.db import database, jobs
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.derived import index
+from rollbook.db.episodes import deletion, imports
+from rollbook.db.episodes.packing import pack
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, StorageError
-from rollbook.db.integrity import damage
-from rollbook.db.packing import pack
-from rollbook.db.queries import count_episodes, find_episodes
 from rollbook.db.records import EnvSpec, PolicySpec, Step
+from rollbook.db.upkeep import remains
+from rollbook.db.upkeep.compaction import compact
+from rollbook.db.upkeep.integrity import damage
 from support.agents import agent, calls
 from support.chats import turns
 from support.tools import failing_write, make_episode, play, rollbook

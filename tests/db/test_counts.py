@@ -5,12 +5,14 @@ import random
 import pytest
 
 from rollbook import Book, RollbookError
-from rollbook.db import counts, facets, sorting
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.derived import counts
+from rollbook.db.episodes import sorting
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.filters import SORTS, compile_filter
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes, summaries
+from rollbook.db.statistics import facets
+from rollbook.db.upkeep.integrity import damage
 from support.agents import agent, calls
 from support.tools import make_episode, play
 

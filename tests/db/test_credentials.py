@@ -10,11 +10,11 @@ import pytest
 from rollbook import Book, SpecialistRegistry
 from rollbook.db import datasets
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.jobs.runs import get_run
 from rollbook.db.records import PolicySpec
-from rollbook.db.runs import get_run
+from rollbook.db.upkeep.integrity import damage
 from support import log_records as logs
 from support.model_bodies import chat_body, messages_body, responses_body, text_item
 from support.models import scripted_model
@@ -183,9 +183,9 @@ def test_a_trial_sends_it_too_and_its_evidence_does_not_hold_it(db, tmp_path):
 def as_before(monkeypatch, tmp_path):
     """A database that stores what release 0.2.0 did, and keeps old pages. `done()` makes it that release's."""
     with monkeypatch.context() as old:
-        old.setattr("rollbook.db.credentials.may_hold_credentials", lambda _: False)
+        old.setattr("rollbook.db.records.credentials.may_hold_credentials", lambda _: False)
         old.setattr("rollbook.backend.formats.reader.mark_cut_prompts", lambda _: False)
-        old.setattr("rollbook.db.findings.CUT_OFF_REASONS", {"length"})
+        old.setattr("rollbook.db.records.findings.CUT_OFF_REASONS", {"length"})
         connect = Database._connect
 
         def keeping_old_pages(db):

@@ -6,7 +6,7 @@ from rollbook import Book
 from rollbook.backend.core.policy import PolicyError
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.queries import get_episode
+from rollbook.db.episodes.queries import get_episode
 from rollbook.db.records import Image, Message
 from support.model_bodies import chat_body, messages_body
 from support.models import scripted_model

@@ -8,9 +8,9 @@ from alembic.migration import MigrationContext
 
 from rollbook.db import database
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import StorageError
-from rollbook.db.queries import count_episodes
 from rollbook.db.tables import Table
 from support.tools import make_episode
 

@@ -4,10 +4,11 @@ import statistics
 import pytest
 from hypothesis import given
 
-from rollbook.db import bodies, tallies
-from rollbook.db.episodes import add_episodes, remove
+from rollbook.db.derived import tallies
+from rollbook.db.episodes import bodies
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes, remove
 from rollbook.db.errors import StorageError
-from rollbook.db.queries import count_episodes, get_episode
 from support import strategies
 from support.tools import make_episode, play
 

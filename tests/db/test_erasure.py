@@ -9,12 +9,13 @@ import pytest
 
 from rollbook import Book
 from rollbook.backend.analysis.quality.freshness import analyse_stale
-from rollbook.db import deletion, index
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes
+from rollbook.db.derived import index
+from rollbook.db.episodes import deletion
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import EnvSpec, PolicySpec, Step
+from rollbook.db.upkeep.integrity import damage
 from support.agents import agent, calls
 from support.chats import turns
 from support.models import scripted_model

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from rollbook.backend.review.agreement import measure_agreement
 from rollbook.backend.review.labels import label_episodes, undo
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import FilterError
 from rollbook.db.filters import KEYS, SORTS, needs_quality
 from rollbook.db.filters.syntax import quote
-from rollbook.db.queries import count_episodes, summaries
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 

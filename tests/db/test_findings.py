@@ -3,13 +3,13 @@ from sqlalchemy import create_engine
 
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.db import schema
-from rollbook.db.calls import calls_of, error_pattern
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
-from rollbook.db.findings import findings_of
-from rollbook.db.queries import count_episodes, summaries
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Message
+from rollbook.db.records.calls import calls_of, error_pattern
+from rollbook.db.records.findings import findings_of
 from support.chats import answer, result, user
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from rollbook.backend.review.labels import label_episodes, undo
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes, get_episode
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 

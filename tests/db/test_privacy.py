@@ -9,9 +9,9 @@ import pytest
 from sqlmodel import create_engine
 
 from rollbook.db import schema, scratch
-from rollbook.db.backup import back_up
 from rollbook.db.database import Database
 from rollbook.db.space import temporary_file
+from rollbook.db.upkeep.backup import back_up
 from support.tools import play, rollbook
 
 

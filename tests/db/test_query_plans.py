@@ -7,7 +7,10 @@ from sqlalchemy import event
 
 from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.review.replay import replays
-from rollbook.db import facets, queries, runs, tallies
+from rollbook.db.derived import tallies
+from rollbook.db.episodes import queries
+from rollbook.db.jobs import runs
+from rollbook.db.statistics import facets
 from support.tools import play
 
 LARGE_TABLE = r"SCAN (e|b|j|episode|episode_body|judgement|match|quality)\b"

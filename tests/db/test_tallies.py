@@ -10,14 +10,16 @@ import pytest
 
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.policies.specialist import specialist_spec
-from rollbook.db import facets, specialists, tallies
 from rollbook.db.database import Database
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
-from rollbook.db.runs import create_run, get_run, return_curve
-from rollbook.db.training import learning_curve
+from rollbook.db.derived import tallies
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.jobs.runs import create_run, get_run, return_curve
+from rollbook.db.library import specialists
+from rollbook.db.statistics import facets
+from rollbook.db.statistics.training import learning_curve
+from rollbook.db.upkeep.integrity import damage
 from support.release import RELEASES
 from support.tools import make_episode, play
 

@@ -4,8 +4,8 @@ import pytest
 
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.queries import find_episodes
-from rollbook.db.training import has_learning_curve, imported_curve
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.statistics.training import has_learning_curve, imported_curve
 
 
 def imported(db, path, steps):

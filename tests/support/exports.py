@@ -5,7 +5,7 @@ import string
 
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.chats import answer, chat, user
 from support.templates import needs, readable
 

@@ -6,7 +6,7 @@ import httpx
 
 from rollbook.backend.core.environment import Refused, StepResult
 from rollbook.backend.envs.blackjack.env import Blackjack
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.records import EnvSpec, Seat
 from support.chats import MOVE
 from support.tools import play

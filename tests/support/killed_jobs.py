@@ -14,11 +14,11 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
 from rollbook.db import datasets, judgements
-from rollbook.db.compaction import compact
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes, find_episodes, summaries
-from rollbook.db.runs import recent_runs
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, summaries
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.upkeep.compaction import compact
 from support.chats import turns
 from support.faults import planted_step
 from support.model_bodies import chat_body

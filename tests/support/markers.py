@@ -6,7 +6,7 @@ import json
 
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 
 # These say how to read the text beside them, or link it to another, and hold none themselves.

@@ -20,16 +20,17 @@ from rollbook.backend.play.live_game import new_game
 from rollbook.backend.review import compare, labels
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
-from rollbook.db import datasets, definitions, judgements, specialists, tasks
+from rollbook.db import datasets, judgements
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.episodes.packing import Length, pack
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.filters.saved import save_filter, saved_filters
-from rollbook.db.leases import Lease
-from rollbook.db.matches import arenas, catch_up
-from rollbook.db.packing import Length, pack
-from rollbook.db.queries import find_episodes
+from rollbook.db.jobs.leases import Lease
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.library import definitions, specialists, tasks
 from rollbook.db.records import Image, Judgement, Message
-from rollbook.db.runs import recent_runs
 from support.agents import agent, calls
 from support.chats import MOVE, answer, chat, result, turns, user
 from support.games import lost_hand

@@ -6,7 +6,7 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
-from rollbook.db.bodies import decompress
+from rollbook.db.episodes.bodies import decompress
 
 
 def holds(path, *texts):

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from rollbook.db.compaction import compact
 from rollbook.db.database import Database
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import recent_runs
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.upkeep.compaction import compact
+from rollbook.db.upkeep.integrity import damage
 from support.dashboard import running_dashboard
 from support.killed_jobs import JOBS, LABELLED, check_labels
 from support.tools import ROLLBOOK, play, wait_until

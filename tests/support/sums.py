@@ -4,7 +4,7 @@ import csv
 import random
 import re
 
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 
 
 def write_sums(path, count, **dialect):

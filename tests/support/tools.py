@@ -22,7 +22,7 @@ from rollbook.backend.cli.main import main
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.records import EnvSpec, Episode, PolicySpec, Step
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,12 +8,12 @@ from itertools import groupby
 from rollbook.backend.analysis.quality.values import Estimate, Seen, estimate
 from rollbook.backend.core.observations import steady
 from rollbook.backend.core.rewards import BAD_REWARD
-from rollbook.db import quality
 from rollbook.db.database import Database
+from rollbook.db.derived import quality
+from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jsontext import canonical, digest
-from rollbook.db.queries import find_episodes
 from rollbook.db.records import Episode, Json
 
 RECURRING_SHARE = 0.5

@@ -3,8 +3,8 @@
 import threading
 
 from rollbook.db.database import Database
+from rollbook.db.derived.quality import stale_envs
 from rollbook.db.filters import needs_quality
-from rollbook.db.quality import stale_envs
 from rollbook.db.recorded.endings import end_abandoned
 
 _analysing = threading.Lock()

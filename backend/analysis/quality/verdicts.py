@@ -4,11 +4,11 @@ from functools import lru_cache
 
 from rollbook.backend.analysis.quality.estimation import moves_of
 from rollbook.backend.analysis.repairs import may_be_hindsight
-from rollbook.db import quality
 from rollbook.db.database import Database
+from rollbook.db.derived import quality
+from rollbook.db.episodes.repairs import StoredBranch, played_from
 from rollbook.db.jsontext import decode
 from rollbook.db.records import Episode, Json
-from rollbook.db.repairs import StoredBranch, played_from
 
 
 class Verdicts:

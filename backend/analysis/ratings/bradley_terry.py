@@ -10,8 +10,8 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from rollbook.db.derived.matches.elo import SCALE, START
 from rollbook.db.errors import RollbookError
-from rollbook.db.matches.elo import SCALE, START
 
 Floats = NDArray[np.float64]
 Result = tuple[str | None, str, str, float]

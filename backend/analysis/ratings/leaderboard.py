@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rollbook.backend.analysis.ratings.bradley_terry import TooManyPlayers, fit
 from rollbook.db.database import Database
+from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.derived.matches.elo import START
+from rollbook.db.derived.tallies import Tally
 from rollbook.db.errors import RollbookError, suggest
-from rollbook.db.matches import arenas, catch_up
-from rollbook.db.matches.elo import START
 from rollbook.db.records import Json
-from rollbook.db.tallies import Tally
 
 NEVER_MET = "Some groups of players never met. Ratings compare only within a group."
 

@@ -8,8 +8,8 @@ from rollbook.backend.core.actions import resolve
 from rollbook.backend.core.fields import field_at, field_paths, key_text
 from rollbook.backend.core.images import image_kind
 from rollbook.db.jsontext import encode
-from rollbook.db.profile import Grid, Profile
 from rollbook.db.records import EnvSpec, Json
+from rollbook.db.records.profile import Grid, Profile
 
 LONGEST_SHOWN = 2000
 """Bytes of JSON. A longer list of numbers is no use to a language model."""

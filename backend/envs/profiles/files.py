@@ -9,8 +9,8 @@ from rollbook.backend.envs.profiles.apply import check_profile
 from rollbook.backend.system.reading.text import whole_text
 from rollbook.db.errors import ProfileError, suggest
 from rollbook.db.jsontext import snapshot
-from rollbook.db.profile import Grid, Profile
 from rollbook.db.records import Json
+from rollbook.db.records.profile import Grid, Profile
 
 MAX_FILE_BYTES = 2**20
 _HINTS = {

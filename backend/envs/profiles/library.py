@@ -4,11 +4,11 @@ from pathlib import Path
 
 from rollbook.backend.core.json_values import as_list
 from rollbook.backend.envs.profiles.files import read_profile
-from rollbook.db import definitions
 from rollbook.db.database import Database
 from rollbook.db.errors import ProfileError, suggest
-from rollbook.db.profile import Profile
+from rollbook.db.library import definitions
 from rollbook.db.records import EnvSpec, Json
+from rollbook.db.records.profile import Profile
 
 _FOLDER = Path(__file__).with_name("shipped")
 _KIND = "profile"

@@ -8,7 +8,7 @@ from rollbook.backend.envs.shop.chance import Chance
 from rollbook.backend.envs.shop.questions import WORDINGS, Question
 from rollbook.backend.envs.shop.world import Order, world
 from rollbook.db.errors import RollbookError
-from rollbook.db.tasks import Task
+from rollbook.db.library.tasks import Task
 
 Answered = tuple[Question, str]
 

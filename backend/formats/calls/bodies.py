@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.chat_row import is_messages
+from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.shapes import responses
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.llm.codec import without

@@ -7,16 +7,16 @@ from typing import Any
 from rollbook.backend.formats.calls.bodies import NEMO_GYM, Body, Call, failure_in, find_call
 from rollbook.backend.formats.calls.replies import ANSWER_KEYS, Answer, history_of, read_answers
 from rollbook.backend.formats.calls.requests import Prompt, link_by_name, read_contents, read_prompt
-from rollbook.backend.formats.chat_row import SYSTEM, ChatRow, is_turns
+from rollbook.backend.formats.chats.chat_row import SYSTEM, ChatRow, is_turns
 from rollbook.backend.formats.log_fields import as_context, ending
 from rollbook.backend.formats.reader import BadRecord, ReadResult
 from rollbook.backend.formats.shapes.unread import name_missing_end, note_change
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
-from rollbook.db.cut_prompts import mark_cut_prompt, was_prompt_cut
-from rollbook.db.findings import cut_off_reason
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, Message, Unread, Usage
+from rollbook.db.records.cut_prompts import mark_cut_prompt, was_prompt_cut
+from rollbook.db.records.findings import cut_off_reason
 
 _PLAIN_ANSWERS = ("response", "output", "completion")
 # The APIs' own fields, whose names would be taken for those of a prompt, an answer or a label.

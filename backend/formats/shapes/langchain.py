@@ -5,8 +5,8 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
-from rollbook.db.findings import TOKEN_LIMITS, cut_off_reason
 from rollbook.db.records import Json
+from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason
 
 _TYPES = ("human", "ai", "tool", "system", "function", "chat")
 # No model is shown any of these.

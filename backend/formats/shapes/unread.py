@@ -5,8 +5,8 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.db.findings import TOKEN_LIMITS, cut_off_reason, was_cut_off
 from rollbook.db.records import Episode, Json, Message, Unread
+from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason, was_cut_off
 
 CHANGES = "changed_on_import"
 """The metadata key under which an episode lists how it differs from its record. The import counts these."""

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.chat_row import is_messages
+from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import ROLES, read_messages
@@ -12,8 +12,8 @@ from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import first_value, is_blank, literal
 from rollbook.backend.formats.stitching import ModelCall
 from rollbook.backend.llm.codec import as_string
-from rollbook.db.credentials import RAW_INPUT
 from rollbook.db.records import Json, Message, Unread
+from rollbook.db.records.credentials import RAW_INPUT
 
 _HISTORY = ("messages", "contents", "input", "prompt")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")

@@ -20,13 +20,13 @@ from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.streams import Events, whole_reply
 from rollbook.backend.recording.proxy.history import History
 from rollbook.backend.recording.proxy.routes import Route, is_subagent, session_of
-from rollbook.db.bodies import zstd
-from rollbook.db.credentials import Remover
-from rollbook.db.cut_prompts import mark_cut_prompt, was_prompt_cut
+from rollbook.db.episodes.bodies import zstd
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, map_strings
 from rollbook.db.recorded.endings import NOTES
 from rollbook.db.records import Json, Message, Tool, Unread
+from rollbook.db.records.credentials import Remover
+from rollbook.db.records.cut_prompts import mark_cut_prompt, was_prompt_cut
 
 MAX_BODY_BYTES = 64 * 2**20
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-rollbook-token")

@@ -20,9 +20,9 @@ from rollbook.backend.system.token import token_for_serving
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.jobs import JobLease, job_of_run
+from rollbook.db.jobs.runs import create_run
 from rollbook.db.recorded import PROXY, endings
 from rollbook.db.records import Json
-from rollbook.db.runs import create_run
 
 REPORT_SECONDS = 0.5
 SHUTDOWN_SECONDS = 3

@@ -1,6 +1,6 @@
 """Changes to an open episode, when a later call shows that an earlier one meant something else."""
 
-from rollbook.backend.formats.messages import message_row
+from rollbook.backend.formats.chats.messages import message_row
 from rollbook.db.recorded import Ledger, StoredCall, Thread
 from rollbook.db.records import Tool
 

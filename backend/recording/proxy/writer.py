@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.stitcher import Stitching, last_call_in, with_stored_history
-from rollbook.db.cut_prompts import WAY_OUT, has_cut_prompt
 from rollbook.db.database import Database
 from rollbook.db.errors import describe
 from rollbook.db.recorded import Ledger
 from rollbook.db.recorded.endings import note_failed_try
+from rollbook.db.records.cut_prompts import WAY_OUT, has_cut_prompt
 
 MAX_WAITING_BYTES = 256 * 2**20
 FAILURES_REMEMBERED = 10_000

@@ -6,13 +6,13 @@ from contextlib import suppress
 import sqlalchemy as sa
 from alembic import op
 
-from rollbook.db import bodies
-from rollbook.db.calls import calls_of
-from rollbook.db.findings import findings_of
+from rollbook.db.episodes import bodies
 from rollbook.db.jsontext import decode_own, scrub
 from rollbook.db.migrations.progress import Reading
-from rollbook.db.openings import opening_of
 from rollbook.db.records import Episode
+from rollbook.db.records.calls import calls_of
+from rollbook.db.records.findings import findings_of
+from rollbook.db.records.openings import opening_of
 
 revision = "0015"
 down_revision = "0014"

@@ -8,15 +8,16 @@ from contextlib import suppress
 import sqlalchemy as sa
 from alembic import op
 
-from rollbook.db import bodies, remains
-from rollbook.db.credentials import Remover, may_hold_credentials
-from rollbook.db.cut_prompts import mark_cut_prompts
-from rollbook.db.findings import cut_off_steps
+from rollbook.db.derived.search import searchable_text
+from rollbook.db.episodes import bodies
 from rollbook.db.jsontext import decode_own, digest, encode, json_line, scrub
 from rollbook.db.migrations.progress import Reading, say
-from rollbook.db.openings import opening_of
 from rollbook.db.records import Episode, Json
-from rollbook.db.search import searchable_text
+from rollbook.db.records.credentials import Remover, may_hold_credentials
+from rollbook.db.records.cut_prompts import mark_cut_prompts
+from rollbook.db.records.findings import cut_off_steps
+from rollbook.db.records.openings import opening_of
+from rollbook.db.upkeep import remains
 
 revision = "0019"
 down_revision = "0018"

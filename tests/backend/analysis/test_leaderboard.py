@@ -5,12 +5,12 @@ import pytest
 
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.db import tallies
-from rollbook.db.deletion import delete_run
-from rollbook.db.episodes import add_episodes
-from rollbook.db.matches import MAX_OPPONENTS, arenas, catch_up
-from rollbook.db.matches.elo import START, elo_update
-from rollbook.db.queries import count_episodes
+from rollbook.db.derived import tallies
+from rollbook.db.derived.matches import MAX_OPPONENTS, arenas, catch_up
+from rollbook.db.derived.matches.elo import START, elo_update
+from rollbook.db.episodes.deletion import delete_run
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.tools import make_episode, play, rollbook
 
 

@@ -9,7 +9,7 @@ from rollbook.backend.review import labels
 from rollbook.backend.review.episodes import count_episodes, summaries
 from rollbook.backend.review.replay import replay, replays
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Judgement, Step
 from support.chats import answer, chat, user

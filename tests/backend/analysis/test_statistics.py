@@ -8,12 +8,12 @@ from rollbook.backend.analysis.comparison import compare, telling_tries
 from rollbook.backend.analysis.intervals import mean_of, p_value, rate_of
 from rollbook.backend.analysis.tasks import group_filter, task_filter, task_stats
 from rollbook.backend.analysis.tools import finding_stats, tool_stats
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
-from rollbook.db.grouping import COUNTED
-from rollbook.db.queries import count_episodes
 from rollbook.db.records import EnvSpec, PolicySpec
+from rollbook.db.statistics.grouping import COUNTED
 from support.tools import make_episode, rollbook
 
 DRAWS = 1500

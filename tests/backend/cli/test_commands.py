@@ -6,9 +6,9 @@ import subprocess
 import httpx
 import pytest
 
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import get_run
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.jobs.runs import get_run
 from support.tools import ROLLBOOK, ROOT, make_episode, read_jsonl, rollbook, wait_until
 
 

@@ -8,7 +8,7 @@ from rollbook.backend.core.environment import Refused
 from rollbook.backend.envs.registry import ENVIRONMENTS, local_env_factory
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.registry import POLICIES, make_policy, policy_names
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from support.models import scripted_model
 from support.servers import serve_ours
 from support.specialists import player_and_proposer

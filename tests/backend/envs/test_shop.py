@@ -11,8 +11,8 @@ from rollbook.backend.envs.shop.tasks import generate
 from rollbook.backend.tasks.toolbox import Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import EnvSpec, Json, Message, TaskSpec, ToolCall
-from rollbook.db.tasks import Task
 
 BOX = Toolbox("rollbook.backend.envs.shop.tools")
 SPEC = EnvSpec(name="shop", tools=BOX.tools, task_set=TaskSpec(key="x"))

@@ -8,7 +8,7 @@ from rollbook.backend.exporting.masks import UNMASKED
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement
 from support.agents import agent, calls
 from support.chats import MOVE, answer, chat, result, turns, user

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from rollbook.backend.exporting import frozen
-from rollbook.backend.formats import snippets
 from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.formats.training import snippets
 from rollbook.backend.llm.chat_api import wire_tool
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Image, Message
 from support.chats import MOVE, SAY, answer, chat, result, user
 from support.tiny_model import tiny_model

@@ -10,9 +10,9 @@ from rollbook.backend.exporting.masks import masked_steps
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import find_episodes
 from rollbook.db.records import Judgement
 from support.agents import agent, calls
 from support.chats import MOVE, answer, chat, result, user

@@ -9,7 +9,7 @@ from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement, Message, ToolCall
 from support.chats import answer, chat, user
 from support.templates import needs

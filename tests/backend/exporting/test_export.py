@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.judgements import history
-from rollbook.db.queries import find_episodes
 from rollbook.db.records import Episode, Judgement
 from support import strategies
 from support.chats import answer, chat, user

@@ -11,9 +11,9 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import datasets
 from rollbook.db.datasets import all_datasets
-from rollbook.db.episodes import add_episodes, remove
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.episodes.storing import add_episodes, remove
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import get_episode
 from support.chats import answer, chat, user
 from support.tools import ROLLBOOK, play, read_jsonl, rollbook
 

@@ -6,7 +6,7 @@ from rollbook import Book, RollbookError
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.recipes import find_recipe, recipe_text, save_recipe
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.chats import answer, chat, user
 from support.tools import rollbook
 

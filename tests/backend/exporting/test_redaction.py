@@ -13,9 +13,9 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import datasets
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import find_episodes
 from support.chats import answer, chat, user
 from support.exports import store_with_rivals, written
 from support.tools import read_jsonl, rollbook

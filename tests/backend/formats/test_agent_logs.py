@@ -3,15 +3,15 @@ import zipfile
 
 import pytest
 
-from rollbook.backend.formats.atif import AtifReader, AtifWriter
+from rollbook.backend.formats.agents.atif import AtifReader, AtifWriter
+from rollbook.backend.formats.agents.swe_agent import SweAgent
 from rollbook.backend.formats.base import Chat
-from rollbook.backend.formats.inspect_log import InspectLog
-from rollbook.backend.formats.openenv_collect import OpenEnvCollect
+from rollbook.backend.formats.benchmarks.inspect_log import InspectLog
+from rollbook.backend.formats.benchmarks.openenv_collect import OpenEnvCollect
+from rollbook.backend.formats.benchmarks.tau_bench import TauBench
+from rollbook.backend.formats.benchmarks.verifiers import Verifiers
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.reader import BadRecord
-from rollbook.backend.formats.swe_agent import SweAgent
-from rollbook.backend.formats.tau_bench import TauBench
-from rollbook.backend.formats.verifiers import Verifiers
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.sources import sources
 from support.log_records import (

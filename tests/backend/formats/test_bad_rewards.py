@@ -5,7 +5,7 @@ import pytest
 
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 
 NAN, INF = float("nan"), float("inf")
 CHAT = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]

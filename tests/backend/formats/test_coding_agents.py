@@ -5,8 +5,8 @@ import pytest
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
+from rollbook.db.episodes.queries import get_episode
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import get_episode
 from support.records import coding_agents as logs
 from support.records.coding_agents import action, answered, claude, codex, event, item, text
 

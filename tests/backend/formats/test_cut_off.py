@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rollbook import Book
-from rollbook.db.findings import was_cut_off
+from rollbook.db.records.findings import was_cut_off
 from support import log_records as logs
 from support.model_bodies import chat_body, messages_body, responses_body, text_item
 from support.records import coding_agents, tau2, traces

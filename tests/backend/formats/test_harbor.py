@@ -6,7 +6,7 @@ import pytest
 
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from support.log_records import ATIF, ATIF_WITH_IMAGE, MINI_CHAT, PIXEL
 
 RESULT = {

@@ -10,7 +10,7 @@ from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from support.chats import MOVE, SAY, answer, chat, result, user
 from support.templates import needs
 from support.tools import play, read_jsonl

@@ -11,7 +11,7 @@ from rollbook.backend.formats.ragen.prompt import RagenSettings
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Message, Unread
 from support.chats import answer, chat, user
 from support.templates import model, needs, readable

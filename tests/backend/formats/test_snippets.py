@@ -11,7 +11,7 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.labels import label_episodes
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Image, Message
 from support.chats import MOVE, SAY, answer, chat, result, user
 from support.tiny_model import tiny_model

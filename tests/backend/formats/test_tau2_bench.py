@@ -5,8 +5,8 @@ import pytest
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
+from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import find_episodes
 from support.log_records import ANSWER, ASK
 from support.records.tau2 import ACTIONS, RESULTS, SIMULATION, TOGGLED, TOGGLING, WITHOUT_GREETING
 

@@ -10,9 +10,9 @@ from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.ragen.prompt import RagenPrompt, RagenSettings
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import get_episode
 from rollbook.db.records import Judgement, Message
 from support.chats import MOVE, answer, chat, result, user
 from support.tools import make_episode, play

@@ -11,8 +11,8 @@ from rollbook import Book, Refused, RollbookError, check_environment
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.envs.registry import local_env_factory
 from rollbook.backend.gym.spaces import from_json, kept, layout_of, schema_of
+from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.jsontext import snapshot
-from rollbook.db.queries import find_episodes
 from support.servers import serve_ours
 from support.tools import play, played, read_jsonl
 

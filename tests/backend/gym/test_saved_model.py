@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from rollbook import RollbookError
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.supervisor import Supervisor
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support.tools import play
 
 torch.set_num_threads(1)

@@ -9,8 +9,8 @@ import pytest
 
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.jsontext import canonical
-from rollbook.db.queries import count_episodes
 from support.chats import turns
 
 SUMS = {"question": "1+1?", "answer": "2"}

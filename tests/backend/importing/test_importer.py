@@ -19,14 +19,15 @@ from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
 from rollbook.backend.review import compare, labels
 from rollbook.backend.review.replay import replay
-from rollbook.db import deletion, tallies
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.derived import tallies
+from rollbook.db.derived.matches import arenas
+from rollbook.db.episodes import deletion
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.matches import arenas
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.records import Judgement
-from rollbook.db.runs import recent_runs
 from support.chats import MOVE, answer, chat, result, user
 from support.tools import ROLLBOOK, play, rollbook, wait_until
 

@@ -17,10 +17,10 @@ from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
 from rollbook.backend.system.reading import limits
 from rollbook.db.database import Database
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import MAX_NESTING
-from rollbook.db.queries import count_episodes
 from rollbook.db.records import EnvSpec, PolicySpec
 from support.chats import answer, chat, turns, user
 from support.tools import make_episode, play

@@ -17,8 +17,8 @@ from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan, UnknownFormat
 from rollbook.backend.llm.parts import split_reasoning
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
 from support.tools import read_jsonl, rollbook
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(40))

@@ -14,8 +14,8 @@ from rollbook.backend.importing.scan import Scan
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.sources import sources
 from rollbook.backend.tasks.file import TaskFile
-from rollbook.db.findings import was_cut_off
-from rollbook.db.queries import get_episode
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.records.findings import was_cut_off
 
 CODE = [["prompt", "completion"], ["  def f(x):", "    return x + 1"], ["def g(x):", "\treturn x "]]
 

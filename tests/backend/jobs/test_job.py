@@ -7,11 +7,11 @@ from rollbook.backend.importing.importer import Importing
 from rollbook.backend.importing.scan import Scan
 from rollbook.backend.jobs import job as jobs
 from rollbook.db import jobs as rows
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.integrity import damage
 from rollbook.db.jobs import latest_jobs, request_stop
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import recent_runs
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.upkeep.integrity import damage
 
 
 class Counting(jobs.Job):

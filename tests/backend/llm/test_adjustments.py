@@ -3,7 +3,7 @@ import pytest
 from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
 from rollbook.db.records import Message, ToolCall
 from support.model_bodies import responses_body, text_item
 from support.models import scripted_model

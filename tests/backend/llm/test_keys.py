@@ -9,8 +9,8 @@ import pytest
 from rollbook import Book, RollbookError, SpecialistFinetuner, SpecialistMemory, SpecialistRegistry
 from rollbook.backend.llm.settings import paired_key_variable
 from rollbook.backend.play.origins import open_first, origins
-from rollbook.db.queries import get_episode
-from rollbook.db.runs import get_run
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.jobs.runs import get_run
 from support.models import scripted_model
 from support.tools import play, rollbook
 

@@ -11,7 +11,7 @@ from rollbook.backend.exporting.export import Export
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.trial import try_call
 from rollbook.db.database import Database
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.records import Message
 from support.models import scripted_model
 from support.providers import DOORS, PROVIDERS, error, google_error, serve_provider

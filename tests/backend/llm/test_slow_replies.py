@@ -6,8 +6,8 @@ import pytest
 
 from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.queries import get_episode
-from rollbook.db.runs import get_run
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.jobs.runs import get_run
 from support.models import scripted_model
 from support.tools import play, rollbook
 

@@ -13,7 +13,7 @@ from rollbook.backend.play.origins import open_env
 from rollbook.backend.play.verify import verify
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
-from rollbook.db.queries import count_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, get_episode
 from support.servers import serve_official_tasks
 from support.tools import play, rollbook
 

@@ -16,9 +16,9 @@ from rollbook.backend.play.origins import open_env, origins
 from rollbook.backend.play.verify import verify
 from rollbook.backend.policies.registry import make_policy
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.records import Judgement, Step
 from support.chats import answer, chat, user
 from support.games import Line, Seedless, lost_hand

@@ -7,8 +7,8 @@ from rollbook.backend.play.live_game import new_game
 from rollbook.backend.play.open_games import OpenGames
 from rollbook.backend.play.origins import open_env
 from rollbook.backend.play.verify import verify
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.records import EnvSpec, Seat
 from support.games import Line, sessions
 from support.servers import serve_ours

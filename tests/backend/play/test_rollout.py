@@ -16,7 +16,7 @@ from rollbook.backend.policies.llm import LanguageModel
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.records import Message
 from support.games import Count, CountForTwo, Line
 from support.models import completion, scripted_model

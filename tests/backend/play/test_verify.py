@@ -1,7 +1,7 @@
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.play.verify import verify
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Step
 from support.servers import dead_url, serve_ours
 from support.tools import make_episode, play, rollbook

@@ -5,7 +5,7 @@ import pytest
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from support.models import completion, scripted_model
 from support.servers import dead_url, serve_official_tools, serve_ours
 from support.tools import play, rollbook

@@ -1,6 +1,6 @@
 import pytest
 
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from support.model_bodies import chat_body
 from support.streaming import PATHS, provider, recording
 

@@ -20,9 +20,9 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from rollbook import Book, RollbookError
 from rollbook.backend.recording.proxy import exchange, relay
 from rollbook.backend.recording.proxy.routes import Upstream, read_route
-from rollbook.db import bodies
-from rollbook.db.queries import count_episodes, find_episodes
-from rollbook.db.runs import get_run
+from rollbook.db.episodes import bodies
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.jobs.runs import get_run
 from support.chats import turns
 from support.dashboard import TOKEN
 from support.model_bodies import chat_body, messages_body, responses_body, text_item

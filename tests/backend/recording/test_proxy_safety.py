@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from rollbook import Book
-from rollbook.db.findings import was_cut_off
+from rollbook.db.records.findings import was_cut_off
 from support import model_bodies as bodies
 from support.stored import holds
 

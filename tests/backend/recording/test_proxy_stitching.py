@@ -9,9 +9,9 @@ from starlette.responses import JSONResponse
 
 from rollbook import Book, RollbookError
 from rollbook.backend.exporting.export import Export
-from rollbook.db.deletion import delete_episodes
-from rollbook.db.integrity import damage
-from rollbook.db.queries import count_episodes, find_episodes, get_episode, summaries
+from rollbook.db.episodes.deletion import delete_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode, summaries
+from rollbook.db.upkeep.integrity import damage
 from support.chats import turns
 from support.model_bodies import (
     chat_body,

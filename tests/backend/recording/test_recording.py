@@ -13,10 +13,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 
 from rollbook import RecordCallback, RecordEpisodes, RollbookError
 from rollbook.backend.envs.blackjack.env import hand_value
-from rollbook.db.matches import catch_up
-from rollbook.db.queries import count_episodes, find_episodes
-from rollbook.db.runs import get_run, recent_runs
-from rollbook.db.training import learning_curve
+from rollbook.db.derived.matches import catch_up
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.jobs.runs import get_run, recent_runs
+from rollbook.db.statistics.training import learning_curve
 from support.tools import ROOT, play, read_jsonl, rollbook, wait_until
 
 torch.set_num_threads(1)

@@ -5,9 +5,9 @@ import pytest
 
 import rollbook
 from rollbook.backend.recording import trl
-from rollbook.db.queries import count_episodes, find_episodes
-from rollbook.db.runs import get_run
-from rollbook.db.training import learning_curve
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.jobs.runs import get_run
+from rollbook.db.statistics.training import learning_curve
 from support.tiny_model import tiny_model
 
 BATCH = {"prompts": ["1 + 1", "1 + 1"], "completions": ["2", "3"], "answer": ["2", "2"]}

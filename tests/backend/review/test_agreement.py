@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rollbook.backend.review.agreement import VERDICTS, measure_agreement, nominal_alpha
 from rollbook.backend.review.labels import label_episodes, undo
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 

@@ -1,7 +1,7 @@
 import json
 
 from rollbook import Book
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support.models import scripted_model
 from support.sums import teacher, write_sums
 from support.tools import rollbook

@@ -8,10 +8,10 @@ from rollbook.backend.review.judge import MAX_FAULTS_AT_START, Judge, Judging
 from rollbook.backend.review.judge_prompt import LabelPrompt
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes, get_episode
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import request_stop
-from rollbook.db.queries import count_episodes, get_episode
 from rollbook.db.records import Judgement
 from support.models import completion, scripted_model
 from support.tools import make_episode, wait_until

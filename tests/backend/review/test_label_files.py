@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rollbook.backend.review.label_files import ROWS_A_CHUNK, LabelFile, inert
 from rollbook.backend.review.labels import label_episodes, undo
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Judgement
 from support.tools import make_episode, read_jsonl

@@ -14,9 +14,9 @@ from rollbook.backend.review.rubrics import Question, Rubric, find_rubric, recor
 from rollbook.backend.review.samples import draw_sample
 from rollbook.backend.review.undo import undo_last
 from rollbook.db import judgements
-from rollbook.db.episodes import add_episodes
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes
 from rollbook.db.records import Judgement
 from support.chats import answer, chat, result, user
 from support.models import scripted_model

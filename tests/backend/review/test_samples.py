@@ -9,9 +9,10 @@ from rollbook.backend.review.episodes import delete_episodes
 from rollbook.backend.review.rubric_report import rubric_report
 from rollbook.backend.review.rubrics import Question, Rubric, record_answer, save_rubric
 from rollbook.backend.review.samples import current_sample, draw_sample
-from rollbook.db import definitions, judgements
-from rollbook.db.episodes import add_episodes
-from rollbook.db.queries import count_episodes
+from rollbook.db import judgements
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.library import definitions
 from rollbook.db.records import Judgement
 from support.tools import make_episode, rollbook
 

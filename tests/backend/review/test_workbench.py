@@ -3,14 +3,14 @@ import pytest
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.review import compare, labels
-from rollbook.db import deletion
-from rollbook.db.episodes import add_episodes
+from rollbook.db.derived.matches import arenas
+from rollbook.db.episodes import deletion
+from rollbook.db.episodes.queries import count_episodes, summaries
+from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.facets import facets
-from rollbook.db.matches import arenas
-from rollbook.db.queries import count_episodes, summaries
+from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.records import Judgement
-from rollbook.db.runs import recent_runs
+from rollbook.db.statistics.facets import facets
 from support.chats import answer, chat, user
 from support.tools import make_episode, play, rollbook
 

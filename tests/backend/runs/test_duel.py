@@ -7,7 +7,7 @@ from rollbook.backend.runs.duel import Ladder
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from support.tools import play, played, rollbook
 
 FIELDS = "episode archetype task_id difficulty setter_reward solver_reward outcome setter_elo solver_elo solver_pass_rate"

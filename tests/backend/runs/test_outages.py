@@ -17,12 +17,12 @@ from rollbook.backend.runs import threads
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
-from rollbook.db.backup import back_up
 from rollbook.db.database import Database
-from rollbook.db.integrity import damage
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.jobs import request_stop
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
-from rollbook.db.runs import get_run
+from rollbook.db.jobs.runs import get_run
+from rollbook.db.upkeep.backup import back_up
+from rollbook.db.upkeep.integrity import damage
 from support.models import scripted_model
 from support.servers import serve_ours
 from support.tools import play, rollbook, wait_until

@@ -8,8 +8,8 @@ from collections import Counter
 import psutil
 import pytest
 
-from rollbook.db.queries import count_episodes
-from rollbook.db.runs import get_run
+from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.jobs.runs import get_run
 from support.models import scripted_model
 from support.providers import serve_provider
 from support.servers import dead_url

@@ -12,12 +12,12 @@ from rollbook.backend.runs import worker
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import request_stop
-from rollbook.db.leases import Lease
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
+from rollbook.db.jobs.leases import Lease
+from rollbook.db.jobs.runs import get_run, recent_runs
 from rollbook.db.records import EnvSpec, Seat
-from rollbook.db.runs import get_run, recent_runs
 from support.servers import serve_official_counter, serve_openenv_init, serve_ours
 from support.tools import ROLLBOOK, free_port, play, played, rollbook, wait_until
 from support.toys import Walk

@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from rollbook import SpecialistFinetuner, SpecialistImprovementCallback, SpecialistRegistry
-from rollbook.db.queries import count_episodes
+from rollbook.db.episodes.queries import count_episodes
 from support.models import scripted_model
 from support.specialists import make_team, player_and_proposer
 

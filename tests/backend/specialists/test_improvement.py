@@ -8,7 +8,7 @@ from rollbook import RollbookError, SpecialistFinetuner, SpecialistMemory, Speci
 from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.specialists.finetuner import summary
 from rollbook.backend.specialists.trial import weigh
-from rollbook.db.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support.models import scripted_model
 from support.specialists import player_and_proposer
 from support.tools import play, rollbook

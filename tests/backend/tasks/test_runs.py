@@ -13,12 +13,12 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.tries import Tries
 from rollbook.backend.tasks.plan import TaskPlan
-from rollbook.db import tallies
-from rollbook.db.deletion import delete_run
+from rollbook.db.derived import tallies
+from rollbook.db.episodes.deletion import delete_run
+from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError
-from rollbook.db.queries import count_episodes, find_episodes, get_episode
-from rollbook.db.runs import get_run, recent_runs
-from rollbook.db.tasks import all_sets
+from rollbook.db.jobs.runs import get_run, recent_runs
+from rollbook.db.library.tasks import all_sets
 from support import foreign
 from support.models import completion, scripted_model
 from support.servers import serve_official_tools

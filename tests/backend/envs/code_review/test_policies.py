@@ -5,7 +5,7 @@ import pytest
 from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.envs.code_review.env import CodeReview
 from rollbook.backend.envs.code_review.policies import Linter, Oracle
-from rollbook.db.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes
 from support.tools import play
 
 

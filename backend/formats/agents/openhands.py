@@ -1,0 +1,110 @@
+"""OpenHands' trajectories, and the `output.jsonl` of its evaluations, which has one in each row."""
+
+from collections.abc import Iterator
+
+from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.formats.agents.agent_log import log_result
+from rollbook.backend.formats.agents.openhands_agent import end_in_error
+from rollbook.backend.formats.agents.openhands_events import Events
+from rollbook.backend.formats.conversation import chat_episode
+from rollbook.backend.formats.log_fields import ending, name_at, object_at, optional, problem
+from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
+from rollbook.backend.llm.codec import as_string
+from rollbook.backend.system.reading.results import Document
+from rollbook.db.records import Json
+
+_ENV = "openhands"
+
+
+class OpenHands(LogReader):
+    description = "OpenHands trajectories: a list of events"
+
+    def fits(self, document: Json) -> bool:
+        return _is_event(document)
+
+    def read_log(self, records: list[Document], source: object) -> Iterator[ReadResult]:
+        content = [record.value for record in records]
+        if len(records) == 1:
+            yield ReadResult(
+                content, passed_over="being one OpenHands event; join a folder of them into one file"
+            )
+            return
+        yield log_result(content, Events(records).conversations, _ENV)
+
+
+class OpenHandsEval(Reader):
+    description = "OpenHands' evaluations (output.jsonl)"
+
+    def fits(self, document: Json) -> bool:
+        if "history" not in document or "messages" in document:
+            return False
+        if not document["history"]:  # A run that failed before its first event.
+            return {"instruction", "error"} <= document.keys() and bool(
+                document.keys() & {"test_result", "git_patch"}
+            )
+        first = next(iter(as_list(document["history"])), None)
+        return _is_event(as_object(next(iter(as_list(first)), first)))
+
+    def read(self, document: Json, source: object) -> Iterator[ReadResult]:
+        settings = object_at(document, "metadata")
+        model = name_at(object_at(settings, "llm_config"), "model") or name_at(
+            object_at(settings, "llm"), "model"
+        )
+        events = Events(list(_history(document)), model or name_at(settings, "model_name"))
+        if error := as_string(document.get("error")):
+            end_in_error(events.last, error)
+        task = problem(name_at(document, "instance_id"))
+        result = log_result(document, events.conversations, _ENV, **task)
+        if not result.episodes:
+            result = _never_began(document, events, task)
+        first = result.episodes[0]
+        first.meta = rest_of(document, "history") | first.meta
+        first.reference = as_object(document.get("instance")).get("patch")
+        # Each part of a condensed run led to its outcome. A sub-agent's own is not known.
+        for at, episode in enumerate(result.episodes):
+            parent = result.parents.get(at)
+            if at == 0 and not events.last.error:
+                episode.success = _resolved(document)
+            elif episode.branch == "compaction" and isinstance(parent, int):
+                episode.success = result.episodes[parent].success
+        yield result
+
+
+def _history(row: Json) -> Iterator[Document]:
+    for number, entry in enumerate(optional(row, "history", list, "a list") or [], 1):
+        place = f"item {number} of 'history'"
+        # Older files have pairs of an action and its observation.
+        for event in entry if isinstance(entry, list) else [entry]:
+            if not isinstance(event, dict):
+                raise BadRecord(f"{place}: an event must be an object, not {shown(event)}")
+            yield Document(place, event)
+
+
+def _never_began(document: Json, events: Events, task: Json) -> ReadResult:
+    """It still counts as an attempt at its problem."""
+    last = events.last
+    episode = chat_episode([], env=_ENV, policy=last.model, **task, **ending(last.error))
+    if document.get("history"):
+        episode.meta["log"] = document["history"]
+    return ReadResult(document, [episode])
+
+
+def _is_event(event: Json) -> bool:
+    keys, has_source = event.keys(), event.get("source") in ("user", "agent", "environment")
+    if isinstance(event.get("kind"), str):
+        return event["kind"].endswith("Event") and (has_source or "llm_message" in keys)
+    if not keys & {"source", "message"}:
+        return False
+    if isinstance(event.get("action"), str):
+        return isinstance(event.get("args"), dict)
+    return isinstance(event.get("observation"), str) and {"content", "extras"} <= keys
+
+
+def _resolved(row: Json) -> bool | None:
+    tested = as_object(row.get("test_result"))
+    for report in (as_object(row.get("report")), as_object(tested.get("report")), row):
+        if report.get("error_eval"):
+            return None
+        if isinstance(report.get("resolved"), bool):
+            return bool(report["resolved"])
+    return None

@@ -1,0 +1,1 @@
+"""The results of benchmarks, evaluation tools and RL trainers."""

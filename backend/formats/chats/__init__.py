@@ -1,0 +1,1 @@
+"""Formats whose record is one conversation, or one pair."""

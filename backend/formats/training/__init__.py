@@ -1,0 +1,1 @@
+"""Formats that are written for a trainer, and never read."""

@@ -1,0 +1,36 @@
+"""`axolotl`: whole conversations, in which each message says whether it is trained on."""
+
+from rollbook.backend.formats.base import Chat, Row, Writer, need_answers, need_object_arguments
+from rollbook.backend.formats.chats.messages import message_row, note_template_traps
+from rollbook.backend.formats.training import snippets
+from rollbook.backend.llm.chat_api import wire_message, wire_tool
+from rollbook.db.jsontext import as_text
+from rollbook.db.records import Json, Message
+
+
+class Axolotl(Writer):
+    description = "Axolotl, with masks anywhere"
+    uses_chat_template = True
+    spare_key = "name"
+
+    def rows(self, chat: Chat) -> list[Row]:
+        chat = chat.without_greeting()
+        messages = chat.messages[: chat.targets()[-1] + 1]
+        need_answers(messages)
+        need_object_arguments(messages)
+        note_template_traps(chat, messages)
+        parts = [part for part in chat.stretches(messages) if any(map(_is_trained, part))]
+        # As JSON text, since its version of `datasets` would pad objects of different shapes with nulls.
+        tools = {"tools": as_text([wire_tool(tool) for tool in chat.tools])} if chat.tools else {}
+        return [Row({"messages": [_message(message) for message in part], **tools}, part) for part in parts]
+
+    def snippet(self, dataset: snippets.Dataset) -> str:
+        return snippets.axolotl(dataset)
+
+
+def _is_trained(message: Message) -> bool:
+    return message.role == "assistant" and not message.masked
+
+
+def _message(message: Message) -> Json:
+    return message_row(message) | wire_message(message) | {"train": _is_trained(message)}

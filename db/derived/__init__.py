@@ -1,0 +1,1 @@
+"""What is derived from episodes, and can be rebuilt from them."""

@@ -1,0 +1,102 @@
+"""Reads an arena's matches for the leaderboard and the charts."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rollbook.db.database import Database
+from rollbook.db.derived import tallies
+from rollbook.db.derived.tallies import Tally
+
+_SIDES = """
+    SELECT id, left_player AS player, left_elo AS elo, left_episode AS episode, right_episode AS other
+    FROM match WHERE arena = ?1
+    UNION ALL SELECT id, right_player, right_elo, right_episode, left_episode FROM match WHERE arena = ?1"""
+
+
+class EloPoint(NamedTuple):
+    player: str
+    number: int
+    """The match's place in the arena's history, from 1."""
+    elo: float
+    episode: int | None
+    other: int | None
+
+
+class DuelStage(NamedTuple):
+    first: int
+    last: int
+    duels: int
+    solver_wins: int
+    setter_wins: int
+    invalid: int
+    pass_rate: float | None
+    difficulty: float
+
+
+def arena_sizes(db: Database) -> dict[str, tuple[int, int]]:
+    """For each arena, its number of matches and its latest match. Together they change with any write."""
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(
+            "SELECT arena, count(*), max(id) FROM match WHERE arena != '' GROUP BY 1"
+        )
+        return {arena: (count, latest) for arena, count, latest in rows}
+
+
+def results(db: Database, arena: str) -> Iterator[Any]:
+    """Rows of (instance, left, right, score), with those of one instance together."""
+    sql = "SELECT instance, left_player, right_player, score FROM match WHERE arena = ? ORDER BY instance"
+    with db.read() as connection:
+        yield from connection.exec_driver_sql(sql, (arena,))
+
+
+def current_elo(db: Database, arena: str) -> dict[str, float]:
+    with db.read() as connection:
+        rows = connection.exec_driver_sql("SELECT player, elo FROM rating WHERE arena = ?", (arena,))
+        return {row.player: row.elo for row in rows}
+
+
+def returns(db: Database, arena: str) -> dict[str, Tally]:
+    """Each player's returns, over its episodes that were in a match."""
+    sql = f"""
+        SELECT player, status, total_reward, attempt, env, instance, seed
+        FROM (SELECT DISTINCT player, episode FROM ({_SIDES})) JOIN episode e ON e.id = episode
+        WHERE total_reward IS NOT NULL AND status != 'error' AND extra_try IS NULL"""
+    with db.read() as connection:
+        counted = tallies.count(connection, sql, (arena,), by="player", seeds_repeat=True)
+    return {player: tally for (player,), tally in counted.items()}
+
+
+def seats(db: Database, arena: str) -> dict[str, list[str]]:
+    """The seats that each player of a two-player game has taken."""
+    sql = f"""
+        SELECT DISTINCT player, seat FROM ({_SIDES}) JOIN episode e ON e.id = episode
+        WHERE seat != '' ORDER BY seat"""
+    taken: dict[str, list[str]] = {}
+    with db.read() as connection:
+        if connection.exec_driver_sql("SELECT 1 FROM tally WHERE seat != '' LIMIT 1").first():
+            for player, seat in connection.exec_driver_sql(sql, (arena,)):
+                taken.setdefault(player, []).append(seat)
+    return taken
+
+
+def elo_history(db: Database, arena: str, points: int = 400) -> list[EloPoint]:
+    """Each player's Elo, thinned to its last match in each of at most `points` stretches."""
+    sql = f"""
+        SELECT player, max(number), elo, episode, other
+        FROM (SELECT *, dense_rank() OVER (ORDER BY id) AS number FROM ({_SIDES}))
+        GROUP BY player, (number - 1) * ?2 / (SELECT count(*) FROM match WHERE arena = ?1) ORDER BY 1, 2"""
+    with db.read() as connection:
+        return [EloPoint(*row) for row in connection.exec_driver_sql(sql, (arena, points))]
+
+
+def duel_stages(db: Database, run_id: int, stages: int = 20) -> list[DuelStage]:
+    sql = """
+        SELECT min(run_index), max(run_index), count(*), sum(outcome = 'solver_wins'), sum(outcome = 'setter_wins'),
+            sum(outcome = 'invalid'), avg(iif(outcome = 'invalid', NULL, pass_rate)), avg(difficulty)
+        FROM (SELECT run_index, ntile(?) OVER (ORDER BY run_index) AS stage,
+                json_extract(meta, '$.outcome') AS outcome, json_extract(meta, '$.difficulty') AS difficulty,
+                json_extract(meta, '$.solver_pass_rate') AS pass_rate
+              FROM episode JOIN episode_body USING (id) WHERE run = ? AND seat = 'solver' AND status = 'finished')
+        GROUP BY stage"""
+    with db.read() as connection:
+        return [DuelStage(*row) for row in connection.exec_driver_sql(sql, (stages, run_id))]

@@ -1,0 +1,1 @@
+"""Storing, finding, judging and deleting episodes."""

@@ -1,0 +1,178 @@
+"""Deletes episodes and runs, a few at a time so that others can go on writing."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection
+
+from rollbook.db.database import Database
+from rollbook.db.derived import index, matches
+from rollbook.db.episodes import storing
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters import compile_filter
+from rollbook.db.library import tasks
+from rollbook.db.recorded import PROXY, Ledger, endings
+from rollbook.db.sql import HIDDEN, LISTED, listed
+from rollbook.db.upkeep import erasure, remains
+
+# What one write may delete, so that a label waits for a few milliseconds at most.
+BATCH = 200
+BATCH_TOKENS = 20_000
+_DELETING_RUN = "deleting run:"
+
+
+def delete_episodes(db: Database, where: str, expected: int | None = None) -> int:
+    """`expected` is the count that the user agreed to."""
+    return _delete(db, where, expected)
+
+
+def delete_run(db: Database, run_id: int, expected: int | None = None) -> int:
+    _need_stopped(db, run_id, even_a_recording=True)
+    count = _delete(db, f"run:{run_id}", expected, run_id)
+    is_gone = _drop_run(db, run_id)
+    db.empty_log()  # Its tasks went with it.
+    if not is_gone:
+        raise RollbookError(f"Run {run_id} was resumed meanwhile, so it stays with its new episodes.")
+    return count
+
+
+def count_unfinished(db: Database) -> int:
+    """The episodes that a deletion has left, because it is under way or was killed."""
+    with db.read() as connection:
+        return int(connection.exec_driver_sql("SELECT count(*) FROM deleting").scalar_one())
+
+
+def finish(db: Database) -> int:
+    with db.read() as connection:
+        ids = connection.exec_driver_sql("SELECT episode FROM deleting").scalars().all()
+    _remove(db, ids)
+    with db.read() as connection:
+        sql = f"SELECT id FROM run WHERE '{_DELETING_RUN}' || id IN (SELECT key FROM setting)"
+        runs = connection.exec_driver_sql(sql).scalars().all()
+    for run_id in runs:
+        _drop_run(db, run_id)
+    return len(ids)
+
+
+def _delete(db: Database, where: str, expected: int | None, run_id: int | None = None) -> int:
+    selection = compile_filter(where)
+    with db.read() as connection:
+        ids = connection.exec_driver_sql(selection.sql("e.id"), selection.parameters).scalars().all()
+        runs = (
+            connection.exec_driver_sql(selection.sql("DISTINCT e.run"), selection.parameters).scalars().all()
+        )
+    if expected is not None and len(ids) != expected:
+        raise RollbookError(f"{len(ids):,} episodes match now, and not {expected:,}. Nothing was deleted.")
+    for each in filter(None, runs):
+        _need_stopped(db, each, even_a_recording=False)
+    # So that `finish` deletes exactly these after a kill. A filter such as `sample:` would then match others.
+    with db.write() as connection:
+        sql = f"INSERT OR IGNORE INTO deleting SELECT id FROM episode WHERE id IN {LISTED}"
+        connection.exec_driver_sql(sql, (listed(ids),))
+        if run_id:
+            connection.exec_driver_sql("REPLACE INTO setting VALUES (?, '')", (f"{_DELETING_RUN}{run_id}",))
+    envs = _envs_of(db, ids)
+    try:
+        _remove(db, ids)
+    except KeyboardInterrupt:
+        # Whoever presses Ctrl-C wants to keep the rest.
+        with db.write() as connection:
+            kept = connection.exec_driver_sql(
+                f"DELETE FROM deleting WHERE episode IN {LISTED}", (listed(ids),)
+            ).rowcount
+            connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"{_DELETING_RUN}{run_id}",))
+        raise RollbookError(
+            f"The deletion was stopped after {len(ids) - kept:,} of {len(ids):,} episodes. The others stay."
+        ) from None
+    if envs:
+        erasure.erase(db, envs)
+    elif ids:
+        db.empty_log()  # A running episode is in no index or estimate.
+    return len(ids)
+
+
+def _envs_of(db: Database, ids: Sequence[int]) -> Sequence[str]:
+    sql = f"SELECT DISTINCT env FROM episode WHERE id IN {LISTED} AND status != 'running'"
+    with db.read() as connection:
+        return connection.exec_driver_sql(sql, (listed(ids),)).scalars().all()
+
+
+def _remove(db: Database, ids: Sequence[int]) -> None:
+    for batch in _batches(db, sorted(ids)):
+        with db.read() as connection:
+            known = index.entries(db, connection, batch)
+        with db.write(bulk=True) as connection:
+            matches.remove_episodes(connection, batch)
+            with endings.keeping_earlier_scores(Ledger(db, connection), batch):
+                storing.remove(db, connection, batch, known)
+    matches.settle_removals(db)
+
+
+def _batches(db: Database, ids: Sequence[int]) -> Iterator[list[int]]:
+    sql = f"SELECT id, tokens FROM episode WHERE id IN {LISTED}"
+    for start in range(0, len(ids), BATCH):
+        with db.read() as connection:
+            rows = connection.exec_driver_sql(sql, (listed(ids[start : start + BATCH]),)).all()
+        batch, size = list[int](), 0
+        for episode_id, tokens in rows:
+            if batch and size + tokens > BATCH_TOKENS:
+                yield batch
+                batch, size = [], 0
+            batch.append(episode_id)
+            size += tokens
+        if batch:
+            yield batch
+
+
+def _drop_run(db: Database, run_id: int) -> bool:
+    """False if it has episodes again, because it was resumed meanwhile."""
+    with db.write() as connection:
+        connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"{_DELETING_RUN}{run_id}",))
+        if connection.exec_driver_sql("SELECT 1 FROM episode WHERE run = ?", (run_id,)).first():
+            return False
+        sql = "SELECT json_extract(plan, '$.tasks.key') FROM run WHERE id = ?"
+        task_set = connection.exec_driver_sql(sql, (run_id,)).scalar()
+        matches.remove_batch(connection, import_batch(run_id))
+        _forget(connection, run_id)
+        if task_set:
+            tasks.forget_if_unused(connection, task_set)
+        remains.note(connection)
+    return True
+
+
+def discard_hidden(db: Database, run_id: int) -> int:
+    """Remove an import unless it was published, and count its episodes. Its job must be ours, or have no lease."""
+    with db.read() as connection:
+        if not connection.exec_driver_sql(f"{HIDDEN} AND id = ?", (run_id,)).first():
+            return 0
+        ids = connection.exec_driver_sql("SELECT id FROM episode WHERE run = ?", (run_id,)).scalars().all()
+    _remove(db, ids)
+    with db.write() as connection:
+        _forget(connection, run_id)
+    if ids:
+        erasure.erase(db, envs=[])  # No estimate is made from a hidden run.
+    return len(ids)
+
+
+def import_batch(run_id: int) -> str:
+    return f"import:{run_id}"
+
+
+def _forget(connection: Connection, run_id: int) -> None:
+    connection.exec_driver_sql("DELETE FROM imported WHERE run = ?", (run_id,))
+    connection.exec_driver_sql("DELETE FROM job WHERE run = ?", (run_id,))
+    connection.exec_driver_sql("DELETE FROM run WHERE id = ?", (run_id,))
+
+
+def _need_stopped(db: Database, run_id: int, *, even_a_recording: bool) -> None:
+    """A recorder keeps nothing in memory, so its episodes can be deleted while it goes on."""
+    from rollbook.db.jobs.runs import (
+        get_run,  # With it comes SQLModel, which commands that only read can spare.
+    )
+
+    run = get_run(db, run_id)
+    if run.active and run.kind != PROXY:
+        raise RollbookError(f"Run {run_id} is still being played. Stop it first.")
+    if run.active and even_a_recording:
+        raise RollbookError(
+            f"Run {run_id} is still recording. Stop it first, or delete only some of its episodes."
+        )

@@ -1,0 +1,265 @@
+"""Between an Episode and its rows."""
+
+import math
+from collections.abc import Container
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+from sqlalchemy import Connection, Row
+
+from rollbook.db.derived.search import searchable_text
+from rollbook.db.episodes import bodies
+from rollbook.db.episodes.images import Images
+from rollbook.db.episodes.success import RULE
+from rollbook.db.errors import StorageError
+from rollbook.db.jsontext import decode, decode_own, digest, encode, scrub, snapshot
+from rollbook.db.records import EnvSpec, Episode, Json, PolicySpec, Score, Status, Usage
+from rollbook.db.records.calls import calls_of
+from rollbook.db.records.credentials import Remover, without_credentials
+from rollbook.db.records.facts import FACTS
+from rollbook.db.records.findings import Finding, findings_of
+from rollbook.db.records.openings import opening_of
+from rollbook.db.records.rules import rules_of
+
+CHARACTERS_PER_TOKEN = 4
+LONGEST_CAUSE = 500
+LEFT_OUT = "left_out"
+"""In the metadata of a reply and of its episode: the settings that the endpoint did not take."""
+
+COLUMNS = (
+    *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
+    *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
+    *("steps", "tokens", "created_at"),
+)
+RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", *Usage.model_fields)
+"""Most episodes have none of these, and are stored sooner without them."""
+SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
+_READ = [
+    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens")),
+    *(f"e.{name}" for name in (*FACTS, "branch", "extra_try")),
+    *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
+]
+_FIELDS = [*(column[2:].removesuffix("_key") for column in _READ), "scores"]
+UNPACKED = ", ".join([*_READ, SCORES])
+"""From `episode e` and `episode_body b`."""
+_NO_RETURN = "The return was not a finite number, so the episode has none."
+SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
+
+
+class Packed(NamedTuple):
+    """An episode made ready to store, before the write lock is taken. Cheap to hold, and to send."""
+
+    env_spec: EnvSpec
+    policy_spec: PolicySpec
+    place: tuple[int | None, str]
+    """Its index in its run, and its seat."""
+    status: Status
+    error: str | None
+    fault: str | None
+    steps: int
+    row: tuple[Any, ...]
+    rare_row: tuple[Any, ...] | None
+    meta: str | None
+    body: bytes
+    text: str
+    calls: list[tuple[Any, ...]]
+    findings: list[Finding]
+    opening: str | None
+    scores: dict[str, Score]
+    images: Images
+    is_tail: bool
+    """Whether it holds only what a running episode has gained since it was last packed."""
+    success_rule: str
+    """Its profile's, if that is still to judge it."""
+
+    @property
+    def won(self) -> bool:
+        return bool(self.row[COLUMNS.index("success")]) and self.status != "error"
+
+
+class Length(NamedTuple):
+    steps: int
+    messages: int
+
+
+def pack(episode: Episode, after: Length | None = None) -> Packed:
+    """With `after`, the tail of a running episode, of which that much is stored already."""
+    if after:
+        gained = {"steps": episode.steps[after.steps :], "messages": episode.messages[after.messages :]}
+        episode = episode.model_copy(update=gained)
+    if not math.isfinite(episode.total_reward or 0):
+        # Only an assignment gets this past the model's own check.
+        meta_with_note = {"bad_reward": _NO_RETURN} | episode.meta
+        episode = episode.model_copy(update={"total_reward": None, "meta": meta_with_note})
+    episode = Remover().episode(_with_settings_as_played(episode))
+    body, images = bodies.write(episode)
+    text = searchable_text(episode)
+    length = sum(map(len, _spoken(episode))) if episode.messages else len(text)
+    row = (
+        *(scrub(episode.env), scrub(episode.policy), episode.task and scrub(episode.task), episode.seed),
+        *(scrub(episode.instance), scrub(episode.family), episode.train_step, episode.seat, episode.match),
+        *(episode.run, episode.run_index, episode.attempt, episode.parent, episode.fork_step),
+        *(episode.status, episode.success, episode.total_reward),
+        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at),
+    )
+    # SQLite's JSON functions refuse NaN.
+    meta = encode(episode.meta, strict=True).decode() if episode.meta else None
+    has_ended = episode.status != "running"
+    calls = calls_of(episode) if has_ended else []
+    return Packed(
+        episode.env_spec,
+        episode.policy_spec,
+        (episode.run_index, episode.seat),
+        episode.status,
+        episode.error,
+        episode.fault,
+        len(episode.steps),
+        row,
+        _rare_row(episode),
+        meta,
+        body,
+        text,
+        [call.row() for call in calls],
+        findings_of(episode, calls) if has_ended else [],
+        opening_of(episode),
+        episode.scores,
+        images,
+        after is not None,
+        _success_rule(episode),
+    )
+
+
+def _with_settings_as_played(episode: Episode) -> Episode:
+    """Without the settings that the model's endpoint refused. Its last reply names them all."""
+    settings = episode.policy_spec.settings
+    if not settings:
+        return episode
+    replies = (said for said in reversed(episode.messages) if said.role == "assistant")
+    refused = next((said.meta.get(LEFT_OUT) for said in replies), None)
+    names = [name for name in settings if isinstance(refused, list) and name in refused]
+    if not names:
+        return episode
+    policy = without_settings(episode.policy_spec, names)
+    return episode.model_copy(update={"policy_spec": policy, "meta": episode.meta | {LEFT_OUT: names}})
+
+
+def without_settings(policy: PolicySpec, names: Container[str]) -> PolicySpec:
+    kept = {name: value for name, value in policy.settings.items() if name not in names}
+    return policy.model_copy(update={"settings": kept})
+
+
+def _success_rule(episode: Episode) -> str:
+    profile = episode.env_spec.profile
+    # An edited copy was never played, so nothing can be said of its outcome.
+    return "" if profile is None or {RULE, "edited"} & episode.meta.keys() else profile.success
+
+
+def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
+    cause = episode.error and episode.error[:LONGEST_CAUSE]
+    own = (
+        episode.fault,
+        episode.arena,
+        episode.winner,
+        episode.trial,
+        episode.branch,
+        episode.extra_try,
+        cause,
+        rules_of(episode),
+    )
+    if own.count(None) == len(own) and not episode.usage:
+        return None
+    values = (*own, *vars(episode.usage or Usage()).values())
+    return tuple(scrub(value) if isinstance(value, str) else value for value in values)
+
+
+def _spoken(episode: Episode) -> list[str]:
+    return [
+        part
+        for message in episode.messages
+        for part in (message.content, message.reasoning, *(str(c.arguments) for c in message.tool_calls))
+    ]
+
+
+def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tuple[Episode, int]:
+    """`row` has the `UNPACKED` columns. Returns the version of its body too."""
+    fields = dict(zip(_FIELDS, row, strict=True))
+    body = _read_body(fields["id"], fields.pop("body"), connection)
+    if fields["status"] == "running":
+        _add_tails(fields["id"], body, connection)
+    version = body.pop("v")
+    fields.update(
+        body,
+        env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
+        policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
+        marks=decode(fields["marks"]) if fields["marks"] else {},
+        meta=decode_own(fields["meta"]) if fields["meta"] else {},
+        scores=decode(fields["scores"]) if fields["scores"] else {},
+        steps=[
+            {"observation": observation, "action": action, "reward": reward, "done": done, "message": message}
+            for observation, action, reward, done, message in body["steps"]
+        ],
+    )
+    try:
+        return Episode.model_validate(fields), version
+    except ValidationError:
+        return Episode.model_validate(_without_bad_rewards(fields)), version
+
+
+def _read_body(episode_id: int, data: bytes, connection: Connection) -> Json:
+    try:
+        body = bodies.read(data, connection)
+    except bodies.Damaged:
+        raise StorageError(
+            f"Episode {episode_id} is damaged. Restore a backup, or leave it out with -id:{episode_id}."
+        ) from None
+    if body["v"] > bodies.VERSION:
+        raise StorageError(
+            f"Episode {episode_id} was written by a newer Rollbook. Upgrade Rollbook to read it."
+        )
+    return body
+
+
+def _add_tails(episode_id: int, body: Json, connection: Connection) -> None:
+    sql = "SELECT body FROM episode_tail WHERE episode = ? ORDER BY id"
+    for data in connection.exec_driver_sql(sql, (episode_id,)).scalars().all():
+        tail = _read_body(episode_id, data, connection)
+        body["steps"] += tail.pop("steps")
+        body["messages"] += tail.pop("messages")
+        # A recorded call leaves the tools out, since they are long and seldom change.
+        body |= tail | {"tools": tail["tools"] or body["tools"]}
+
+
+def _without_bad_rewards(fields: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored a two-player game's NaN or infinite reward, which no Step takes."""
+    for step in fields["steps"]:
+        if isinstance(step["reward"], float) and not math.isfinite(step["reward"]):
+            fields["meta"].setdefault("bad_reward", f"The reward {step['reward']} is not a finite number.")
+            step["reward"] = None
+    return fields
+
+
+def spec_digest(spec: EnvSpec | PolicySpec) -> str:
+    return digest(_as_stored(spec), size=16)
+
+
+def _as_stored(spec: EnvSpec | PolicySpec) -> Json:
+    fields: Json = snapshot(spec)
+    if isinstance(spec, PolicySpec):
+        fields["settings"] = without_credentials(fields["settings"])
+    return fields
+
+
+def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
+    key = spec_digest(spec)
+    if known := connection.exec_driver_sql("SELECT id FROM spec WHERE digest = ?", (key,)).scalar():
+        return int(known)
+    body = encode(_as_stored(spec)).decode()
+    return connection.exec_driver_sql("INSERT INTO spec (digest, body) VALUES (?, ?)", (key, body)).lastrowid
+
+
+def _load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
+    if spec_id not in specs:
+        body = connection.exec_driver_sql("SELECT body FROM spec WHERE id = ?", (spec_id,)).scalar_one()
+        specs[spec_id] = kind.model_validate(decode_own(body))
+    spec: SpecT = specs[spec_id]
+    return spec

@@ -1,0 +1,158 @@
+"""Finds stored episodes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row
+
+from rollbook.db.database import Database
+from rollbook.db.derived import counts
+from rollbook.db.episodes import sorting
+from rollbook.db.episodes.packing import SCORES, UNPACKED, unpack
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters import compile_filter
+from rollbook.db.jsontext import decode
+from rollbook.db.records import MAX_INTEGER, Episode, Json
+from rollbook.db.sql import LISTED, VISIBLE, listed
+
+_SUMMARY_COLUMNS = (
+    'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
+    "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch"
+)
+_SUMMARY = (
+    f"{_SUMMARY_COLUMNS}, {SCORES} AS scores, (SELECT opening FROM episode_body WHERE id = e.id) AS prompt, "
+    "(SELECT group_concat(DISTINCT kind) FROM finding WHERE episode = e.id) AS findings"
+)
+SUMMARY_FIELDS = [
+    *(column.split()[-1].strip('"').removeprefix("e.") for column in _SUMMARY_COLUMNS.split(",")),
+    *("scores", "prompt", "findings"),
+]
+_WHOLE = f"SELECT {UNPACKED} FROM"
+_WITH_BODY = "CROSS JOIN episode_body b ON b.id = e.id"
+
+
+def count_episodes(db: Database, where: str = "") -> int:
+    selection = compile_filter(where)
+    with db.read() as connection:
+        return counts.count(connection, selection)
+
+
+def newest_id(db: Database) -> int:
+    with db.read() as connection:
+        return int(connection.exec_driver_sql("SELECT coalesce(max(id), 0) FROM episode").scalar_one())
+
+
+def existing_ids(db: Database, ids: Sequence[int]) -> set[int]:
+    with db.read() as connection:
+        sql = f"SELECT id FROM episode WHERE id IN {LISTED}"
+        return set(connection.exec_driver_sql(sql, (listed(ids),)).scalars())
+
+
+def count_labels(db: Database) -> dict[str, int]:
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(
+            f"SELECT label, count(*) FROM episode e WHERE label IS NOT NULL AND {VISIBLE} GROUP BY 1"
+        )
+        return {label: count for label, count in rows}  # noqa: C416 - dict() takes a result for a mapping
+
+
+def last_change(db: Database) -> tuple[object, ...]:
+    """Differs once episodes or judgements have been added, changed, taken back or removed."""
+    sql = (
+        "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT total(episodes) FROM tally), "
+        "(SELECT max(undone_at) FROM judgement), (SELECT value FROM setting WHERE key = 'changes')"
+    )
+    with db.read() as connection:
+        return tuple(connection.exec_driver_sql(sql).one())
+
+
+def summaries(
+    db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
+) -> Iterator[Json]:
+    """Lines of a list, newest first or as the filter sorts. `after` is the id on the last line of the page before."""
+    selection = compile_filter(where)
+    with db.read() as connection:
+        if selection.sort:
+            page = sorting.page(connection, selection, after, limit)
+            order = f"{selection.sort} DESC, e.id DESC"
+        else:
+            page = selection.narrowed(f"{selection.id} < ?", after or MAX_INTEGER)
+            order = f"{selection.id} DESC"
+        sql = page.sql(_SUMMARY, f"ORDER BY {order} LIMIT ?")
+        yield from map(
+            _summary, connection.exec_driver_sql(sql, (*page.parameters, -1 if limit is None else limit))
+        )
+
+
+def standing(db: Database, episode_id: int) -> Json:
+    """An episode's effective label and marks."""
+    with db.read() as connection:
+        row = connection.exec_driver_sql(
+            "SELECT label, marks FROM episode WHERE id = ?", (episode_id,)
+        ).first()
+    return {"label": row.label, "marks": decode(row.marks or "{}")} if row else {}
+
+
+def _summary(row: Row[Any]) -> Json:
+    summary = dict(zip(row._fields, row, strict=True))
+    if summary["success"] is not None:
+        summary["success"] = bool(summary["success"])
+    scores = decode(summary["scores"]) if summary["scores"] else {}
+    summary["scores"] = {name: score["value"] for name, score in scores.items()}
+    summary["findings"] = summary["findings"].split(",") if summary["findings"] else []
+    return summary
+
+
+def find_episodes(db: Database, where: str = "", *, best_first: bool = False) -> Iterator[Episode]:
+    """Whole episodes, oldest first and one at a time, as they stood when the first was read.
+
+    With `best_first` they come by instance instead, and within one by label, return and fewest failed calls.
+    """
+    selection = compile_filter(where)
+    rank = "CASE e.label WHEN 'good' THEN 0 WHEN 'bad' THEN 2 ELSE 1 END"
+    failed_calls = "(SELECT count(*) FROM call WHERE episode = e.id AND failed)"
+    best = f"e.instance, e.env, e.seat, {rank}, e.total_reward DESC, {failed_calls}, e.id"
+    order = best if best_first else selection.id
+    sql = f"{_WHOLE} {selection.source} {_WITH_BODY} WHERE {selection.where} ORDER BY {order}"
+    with db.read() as connection:
+        for row in connection.exec_driver_sql(sql, selection.parameters):
+            yield unpack(row, connection, db.specs)[0]
+
+
+def load_episodes(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
+    return (unpack(row, connection, db.specs)[0] for row in packed_rows(connection, ids))
+
+
+def packed_rows(connection: Connection, ids: Sequence[int]) -> Iterator[Row[Any]]:
+    sql = f"{_WHOLE} episode e {_WITH_BODY} WHERE e.id IN {LISTED} ORDER BY e.id"
+    return iter(connection.exec_driver_sql(sql, (listed(ids),)))
+
+
+def get_episode(db: Database, episode_id: int) -> Episode:
+    with db.read() as connection:
+        found = list(load_episodes(db, connection, [episode_id]))
+    if not found:
+        raise no_such_episode(episode_id)
+    return found[0]
+
+
+class Result(NamedTuple):
+    reward: float | None
+    meta: Json
+
+
+def run_results(db: Database, run_id: int) -> dict[int, dict[str, Result]]:
+    """How each index of a run ended for each seat, in order, without loading any steps."""
+    sql = (
+        "SELECT run_index, seat, total_reward, meta FROM episode JOIN episode_body USING (id) "
+        "WHERE run = ? ORDER BY run_index"
+    )
+    results: dict[int, dict[str, Result]] = {}
+    with db.read() as connection:
+        for index, seat, reward, meta in connection.exec_driver_sql(sql, (run_id,)):
+            results.setdefault(index, {})[seat] = Result(reward, decode(meta or "{}"))
+    return results
+
+
+def no_such_episode(episode_id: int) -> RollbookError:
+    return RollbookError(f"There is no episode {episode_id}. `rollbook ls` lists the stored ones.")

@@ -1,0 +1,62 @@
+"""The branches that were played to repair an episode. They are all that a repair stores."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rollbook.db.database import Database
+from rollbook.db.episodes.packing import LEFT_OUT, spec_digest, without_settings
+from rollbook.db.jsontext import decode
+from rollbook.db.records import PolicySpec
+from rollbook.db.sql import LISTED, REPAIRING, listed
+
+SEARCH = "repair"
+"""In a branch's metadata: the search's `tries`, and the step at which it `departs` from its parent."""
+
+
+class StoredBranch(NamedTuple):
+    id: int
+    policy: str
+    policy_spec: int
+    """Equal for equal policies, with their settings."""
+    step: int
+    departs: int
+    won: bool | None
+    """None for one that ended in error."""
+    is_repair: bool
+    tries: int
+
+
+def played_from(
+    db: Database, ids: Sequence[int], policy: PolicySpec | None = None
+) -> dict[int, list[StoredBranch]]:
+    """The branches of each episode that has any, oldest first. With a `policy`, only its own."""
+    sql = f"""
+        SELECT parent, id, policy, policy_spec, fork_step, json_extract(meta, '$.{SEARCH}.departs'),
+            iif(status = 'error', NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries'),
+            (SELECT digest FROM spec WHERE spec.id = policy_spec),
+            iif(json_type(meta, '$.{LEFT_OUT}') = 'array', json_extract(meta, '$.{LEFT_OUT}'), '[]')
+        FROM episode JOIN episode_body USING (id)
+        WHERE parent IN {LISTED} AND branch IN {REPAIRING} AND fork_step IS NOT NULL
+            AND json_type(meta, '$.{SEARCH}.departs') = 'integer' AND json_type(meta, '$.{SEARCH}.tries') = 'integer'
+        ORDER BY id"""
+    found: dict[int, list[StoredBranch]] = {}
+    with db.read() as connection:
+        for parent, *fields, played_by, left_out in connection.exec_driver_sql(sql, (listed(ids),)):
+            if policy is None or _is_same_policy(policy, played_by, decode(left_out)):
+                found.setdefault(parent, []).append(StoredBranch._make(fields))
+    return found
+
+
+def _is_same_policy(policy: PolicySpec, digest: str, left_out: list[str]) -> bool:
+    """A branch is stored without the settings that its endpoint did not take."""
+    return digest in (spec_digest(policy), spec_digest(without_settings(policy, left_out)))
+
+
+def choose_repair(db: Database, parent: int, repair: int | None, among: Sequence[int]) -> None:
+    """A new repair takes the place of any other. With none, only one `among` these branches is taken back."""
+    with db.write() as connection:
+        connection.exec_driver_sql(
+            f"UPDATE episode SET branch = iif(id IS ?, 'repair', 'probe') "
+            f"WHERE parent = ? AND branch IN {REPAIRING} AND (? OR id IN {LISTED})",
+            (repair, parent, repair is not None, listed(among)),
+        )

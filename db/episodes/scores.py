@@ -1,0 +1,30 @@
+"""Scores that are added to stored episodes."""
+
+from collections.abc import Sequence
+
+from rollbook.db.database import Database
+from rollbook.db.episodes.success import note_change
+from rollbook.db.filters import compile_filter
+from rollbook.db.jsontext import encode, scrub
+from rollbook.db.records import Score
+
+# A failure does not take the place of a score, and an episode may have been deleted meanwhile.
+_STORE = """
+    INSERT INTO score (episode, name, value, body) SELECT id, ?2, ?3, ?4 FROM episode WHERE id = ?1
+    ON CONFLICT DO UPDATE SET value = excluded.value, body = excluded.body
+    WHERE excluded.value IS NOT NULL OR score.value IS NULL"""
+
+
+def matching_ids(db: Database, where: str) -> list[int]:
+    selection = compile_filter(where)
+    with db.read() as connection:
+        sql = selection.sql("e.id", "ORDER BY e.id")
+        return list(connection.exec_driver_sql(sql, selection.parameters).scalars())
+
+
+def store_scores(db: Database, scores: Sequence[tuple[int, str, Score]]) -> None:
+    """Each is an episode's id, a name and a score."""
+    if rows := [(n, scrub(name), score.value, encode(score).decode()) for n, name, score in scores]:
+        with db.write(bulk=True) as connection:
+            connection.exec_driver_sql(_STORE, rows)
+            note_change(connection)

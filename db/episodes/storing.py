@@ -1,0 +1,138 @@
+"""Adds and removes episodes, keeping the search index and the tallies in step."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection
+
+from rollbook.db import judgements
+from rollbook.db.database import Database
+from rollbook.db.derived import counts, index, tallies
+from rollbook.db.episodes import images, success
+from rollbook.db.episodes.packing import COLUMNS, RARE_COLUMNS, Packed, pack, store_spec
+from rollbook.db.jsontext import encode, scrub
+from rollbook.db.records import Episode, Judgement
+from rollbook.db.sql import LISTED, insert_rows, listed
+from rollbook.db.upkeep import remains
+
+_SET_RARE = (
+    f"UPDATE episode SET ({', '.join(RARE_COLUMNS)}) = ({', '.join('?' * len(RARE_COLUMNS))}) WHERE id = ?"
+)
+_NONE_RARE = (None,) * len(RARE_COLUMNS)
+
+
+def add_episodes(
+    db: Database,
+    episodes: Iterable[Episode],
+    said: Sequence[Judgement] = (),
+    *,
+    replacing: Sequence[int] = (),
+) -> list[int]:
+    """Store all of the episodes or none, and return their ids. `said` is about the first.
+
+    `replacing` has the ids of their checkpoints. One that was deleted or has ended meanwhile is left alone.
+    """
+    packed = [pack(episode) for episode in episodes]
+    with db.write() as connection:
+        sql = f"SELECT id FROM episode WHERE status = 'running' AND id IN {LISTED}"
+        running = set(connection.exec_driver_sql(sql, (listed(replacing),)).scalars()) if replacing else set()
+        ids = insert(connection, packed, {at: n for at, n in enumerate(replacing) if n in running})
+        judgements.restore(connection, [(ids[0], judgement) for judgement in said], "carried")
+    return ids
+
+
+def insert(
+    connection: Connection,
+    packed: Sequence[Packed],
+    kept_ids: dict[int, int] | None = None,
+    *,
+    rated: bool = True,
+) -> list[int]:
+    """`kept_ids` maps a position in `packed` to the id of the running episode that it replaces."""
+    if not packed:
+        return []
+    kept_ids = kept_ids or {}
+    if kept_ids:
+        _delete_rows(connection, list(kept_ids.values()))
+    last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'episode'").scalar() or 0
+    fresh = iter(range(last + 1, last + 1 + len(packed)))
+    ids = [kept_ids.get(position) or next(fresh) for position in range(len(packed))]
+    specs = {id(s): s for item in packed for s in (item.env_spec, item.policy_spec)}
+    spec_ids = {key: store_spec(connection, spec) for key, spec in specs.items()}
+    numbered = list(zip(ids, packed, strict=True))
+    columns: tuple[str, ...] = COLUMNS
+    rows = [(n, spec_ids[id(p.env_spec)], spec_ids[id(p.policy_spec)], *p.row) for n, p in numbered]
+    if any(p.rare_row for p in packed):
+        columns += RARE_COLUMNS
+        rows = [row + (p.rare_row or _NONE_RARE) for row, p in zip(rows, packed, strict=True)]
+    insert_rows(connection, f"INSERT INTO episode (id, env_spec, policy_spec, {', '.join(columns)})", rows)
+    insert_rows(
+        connection,
+        "INSERT INTO episode_body (id, meta, body, opening)",
+        [(n, p.meta, p.body, p.opening) for n, p in numbered],
+    )
+    counts.count_in(connection, ids)
+    _insert_parts(connection, numbered)
+    if ended := [(n, p.text) for n, p in numbered if p.status != "running"]:
+        index.add(connection, ended)
+    if ended and rated:
+        connection.exec_driver_sql(
+            "INSERT INTO unrated (episodes) VALUES (?)", (listed(n for n, _ in ended),)
+        )
+    for rule in {p.success_rule for p in packed} - {""}:
+        success.judge(connection, [n for n, p in numbered if p.success_rule == rule], rule)
+    if ended:
+        tallies.count_in(connection, ids, +1)
+    return ids
+
+
+def append(connection: Connection, episode_id: int, tail: Packed) -> None:
+    """Add to a running episode what it has gained."""
+    row = dict(zip(COLUMNS, tail.row, strict=True))
+    connection.exec_driver_sql(
+        "UPDATE episode SET steps = steps + ?, tokens = tokens + ?, total_reward = ? WHERE id = ?",
+        (row["steps"], row["tokens"], row["total_reward"], episode_id),
+    )
+    if tail.rare_row:
+        connection.exec_driver_sql(_SET_RARE, (*tail.rare_row, episode_id))
+    if tail.meta:
+        connection.exec_driver_sql("UPDATE episode_body SET meta = ? WHERE id = ?", (tail.meta, episode_id))
+    connection.exec_driver_sql(
+        "INSERT INTO episode_tail (episode, body) VALUES (?, ?)", (episode_id, tail.body)
+    )
+    _insert_parts(connection, [(episode_id, tail)])
+
+
+def _insert_parts(connection: Connection, numbered: list[tuple[int, Packed]]) -> None:
+    calls, findings, scores = [], [], []
+    for episode_id, packed in numbered:
+        for number, call in enumerate(packed.calls):
+            calls.append((episode_id, number, *call))
+        for kind, step, detail in packed.findings:
+            findings.append((episode_id, kind, step, scrub(detail)))
+        for name, score in packed.scores.items():
+            scores.append((episode_id, scrub(name), score.value, encode(score).decode()))
+        if packed.images:
+            images.store(connection, episode_id, packed.images)
+    insert_rows(connection, "INSERT INTO call (episode, number, step, tool, failed, error)", calls)
+    insert_rows(connection, "INSERT OR IGNORE INTO finding (episode, kind, step, detail)", findings)
+    insert_rows(connection, "REPLACE INTO score (episode, name, value, body)", scores)
+
+
+def remove(
+    db: Database, connection: Connection, ids: Sequence[int], known: dict[int, index.Entry] | None = None
+) -> None:
+    """Delete episodes with everything that refers to them."""
+    index.remove(db, connection, ids, known)
+    tallies.count_in(connection, ids, -1)
+    for table in ("judgement", "recorded", "recorded_call", "deleting"):
+        connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+    _delete_rows(connection, ids)
+    remains.note(connection)
+
+
+def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:
+    for table in ("episode", "episode_body", "quality"):
+        connection.exec_driver_sql(f"DELETE FROM {table} WHERE id IN {LISTED}", (listed(ids),))
+    for table in ("episode_tail", "call", "finding", "score"):
+        connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+    images.release(connection, ids)

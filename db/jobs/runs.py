@@ -1,0 +1,155 @@
+"""Runs, as pages and commands see them. `leases.py` is the worker's side."""
+
+import time
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import PurePath
+
+from sqlalchemy import Connection
+from sqlmodel import Session, col, select
+
+from rollbook.db import jobs
+from rollbook.db.database import Database
+from rollbook.db.derived import tallies
+from rollbook.db.derived.tallies import Tally
+from rollbook.db.errors import RollbookError
+from rollbook.db.jobs.run_errors import commonest_causes, with_causes
+from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.records import MAX_INTEGER, Json
+from rollbook.db.tables import RunRow
+
+CURVE_EPISODES = 50_000
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str
+    env: str
+    policy: str
+    seat: str
+    plan: Json
+    total: int
+    message: str
+    """Why it failed and, once it has ended, the commonest error of its episodes."""
+    created_at: float
+    tally: Tally
+    job: jobs.JobState
+
+    @property
+    def status(self) -> jobs.JobStatus:
+        return self.job.status
+
+    @property
+    def name(self) -> str:
+        """Its environment, or for an import its file's name."""
+        return PurePath(self.env).name or self.env if self.kind == "import" else self.env
+
+    @property
+    def seed_warning(self) -> str:
+        if not (evidence := self.plan.get("seeds_ignored")):
+            return ""
+        return (
+            f"The server ignores seeds: {evidence}. So each episode counts as a problem of its own, "
+            "and its return is not ranked or rated against another's."
+        )
+
+    @property
+    def mean_caveat(self) -> str:
+        if not (wins := self.plan.get("until_wins")):
+            return ""
+        first = "first attempt" if wins == 1 else f"first {wins:,} attempts"
+        return f"The mean is of each task's {first}, since later ones were played only after a failure."
+
+    @property
+    def active(self) -> bool:
+        return self.job.active
+
+
+def create_run(
+    db: Database, *, kind: str, env: str, policy: str, plan: Json, total: int, seat: str = ""
+) -> int:
+    with db.write() as connection:
+        run_id: int = connection.exec_driver_sql(
+            "INSERT INTO run (kind, env, policy, seat, plan, total, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (kind, scrub(env), scrub(policy), seat, encode(plan).decode(), total, time.time()),
+        ).lastrowid
+        jobs.add_job(connection, kind, run=run_id)
+    return run_id
+
+
+def replace_plan(db: Database, run_id: int, plan: Json) -> None:
+    with db.write() as connection:
+        if read_run(connection, run_id).active:
+            raise RollbookError(f"Run {run_id} is already being played.")
+        connection.exec_driver_sql("UPDATE run SET plan = ? WHERE id = ?", (encode(plan).decode(), run_id))
+
+
+def get_run(db: Database, run_id: int) -> Run:
+    with db.read() as connection:
+        return read_run(connection, run_id)
+
+
+def read_run(connection: Connection, run_id: int) -> Run:
+    with Session(connection) as session:
+        row = session.get(RunRow, run_id) if 0 < run_id <= MAX_INTEGER else None
+    if row is None or row.hidden:
+        raise RollbookError(f"There is no run {run_id}. `rollbook ls` shows the run of each episode.")
+    return _view(connection, row)
+
+
+def recent_runs(db: Database, limit: int = 20, kind: str | None = None) -> list[Run]:
+    wanted = select(RunRow).where(~col(RunRow.hidden))
+    if kind:
+        wanted = wanted.where(RunRow.kind == kind)
+    with db.read() as connection, Session(connection) as session:
+        rows = session.exec(wanted.order_by(col(RunRow.id).desc()).limit(limit)).all()
+        return [_view(connection, row) for row in rows]
+
+
+def requeue(db: Database, run_id: int) -> None:
+    """Show a run as queued again while a worker for it starts."""
+    with db.write() as connection:
+        if (run := read_run(connection, run_id)).active:
+            raise RollbookError(f"Run {run_id} is already being played.")
+        jobs.requeue(connection, run.job.id)
+
+
+def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
+    """Tallies of the run's first episodes, growing to all of them in at most `points` stages.
+
+    Past `CURVE_EPISODES` a running mean hardly moves, so the curve goes straight to the run's tally.
+    """
+    sql = (
+        "SELECT run_index / ? AS stage, status, total_reward, attempt FROM episode "
+        "WHERE run = ? AND seat = ? AND status IN ('finished', 'truncated') "
+        "AND total_reward IS NOT NULL AND extra_try IS NULL AND run_index < ?"
+    )
+    width = max(1, min(run.tally.episodes, CURVE_EPISODES) // points)
+    with db.read() as connection:
+        stages = tallies.count_stages(connection, sql, (width, run.id, run.seat, CURVE_EPISODES))
+    curve = list(accumulate(stages.values()))
+    return [*curve, run.tally] if run.tally.episodes > CURVE_EPISODES and run.tally.scored else curve
+
+
+def _view(connection: Connection, row: RunRow) -> Run:
+    tally = tallies.of_run(connection, row.id, row.seat)
+    plan, job = decode(row.plan), jobs.job_of_run(connection, row.id)
+    ended_early = job.status == "finished" and plan.get("until_wins")
+    job = replace(job, done=tally.episodes, total=tally.episodes if ended_early else row.total)
+    message = job.message
+    if tally.errors and not job.active:
+        message = with_causes(message, commonest_causes(connection, row.id, row.seat), tally.errors)
+    return Run(
+        id=row.id,
+        kind=row.kind,
+        env=row.env,
+        policy=row.policy,
+        seat=row.seat,
+        plan=plan,
+        total=row.total,
+        message=message,
+        created_at=row.created_at,
+        tally=tally,
+        job=job,
+    )

@@ -1,0 +1,183 @@
+"""Specialists, their prompts, and the episodes that they played with each."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection
+
+from rollbook.db.database import Database
+from rollbook.db.derived import tallies
+from rollbook.db.derived.tallies import Tally
+from rollbook.db.episodes.queries import load_episodes
+from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.records import Episode, Json
+
+Status = Literal["written", "undecided", "promoted", "rejected"]
+_PLAYED = """
+    SELECT e.id, e.status, e.total_reward, e.attempt, e.extra_try, e.env, e.instance, e.seed,
+        CAST(substr(json_extract(s.body, '$.version'), 2) AS INT) AS version, e.trial
+    FROM episode e JOIN spec s ON s.id = e.policy_spec
+    WHERE e.policy = 'specialist:' || ? AND e.status != 'running'"""
+_SCORED = (
+    f"SELECT * FROM ({_PLAYED}) WHERE status != 'error' AND total_reward IS NOT NULL AND extra_try IS NULL"
+)
+
+
+@dataclass(frozen=True)
+class Specialist:
+    """A specialist with its active prompt."""
+
+    name: str
+    role: str
+    description: str
+    version: int
+    prompt: str
+
+
+@dataclass(frozen=True)
+class PromptVersion:
+    version: int
+    text: str
+    parent: int | None
+    status: Status
+    evidence: Json
+    created_at: float
+
+
+class Stretch(NamedTuple):
+    """Episodes in a row that were played with one version."""
+
+    version: int
+    played: int
+    first_id: int
+    last_id: int
+    tally: Tally
+
+
+def all_specialists(db: Database) -> list[Specialist]:
+    sql = (
+        "SELECT name, role, description, version, text FROM specialist s "
+        "JOIN prompt ON specialist = name AND version = active ORDER BY s.rowid"
+    )
+    with db.read() as connection:
+        return [Specialist(*row) for row in connection.exec_driver_sql(sql)]
+
+
+def get_specialist(db: Database, name: str) -> Specialist:
+    known = {specialist.name: specialist for specialist in all_specialists(db)}
+    if name not in known:
+        hint = (
+            suggest(name, known)
+            if known
+            else "Create one on the Prompts page, or with `rollbook specialist`."
+        )
+        raise RollbookError(f"There is no specialist '{name}'. {hint}")
+    return known[name]
+
+
+def save_specialist(
+    db: Database, name: str, role: str, description: str, prompt: str, *, replace: bool
+) -> None:
+    """A prompt that differs from the active one becomes a new version."""
+    fields = (scrub(role), scrub(description), name)
+    with db.write() as connection:
+        active = connection.exec_driver_sql(
+            "SELECT version, text FROM specialist JOIN prompt ON specialist = name AND version = active WHERE name = ?",
+            (name,),
+        ).first()
+        if active is None:
+            connection.exec_driver_sql(
+                "INSERT INTO specialist (role, description, name, active) VALUES (?, ?, ?, 1)", fields
+            )
+            _add_version(connection, name, prompt, None, "written")
+        elif replace:
+            connection.exec_driver_sql(
+                "UPDATE specialist SET role = ?, description = ? WHERE name = ?", fields
+            )
+            if active.text != scrub(prompt):
+                _activate(connection, name, _add_version(connection, name, prompt, active.version, "written"))
+
+
+def add_proposal(db: Database, specialist: Specialist, prompt: str) -> int:
+    with db.write() as connection:
+        return _add_version(connection, specialist.name, prompt, specialist.version, "undecided")
+
+
+def decide(db: Database, specialist: Specialist, version: int, status: Status, evidence: Json) -> Status:
+    """A winner is not promoted over a prompt that somebody made active during its trial."""
+    with db.write() as connection:
+        active = connection.exec_driver_sql(
+            "SELECT active FROM specialist WHERE name = ?", (specialist.name,)
+        ).scalar()
+        if status == "promoted" and active != specialist.version:
+            status = "undecided"
+        elif status == "promoted":
+            _activate(connection, specialist.name, version)
+        connection.exec_driver_sql(
+            "UPDATE prompt SET status = ?, evidence = ? WHERE specialist = ? AND version = ?",
+            (status, encode(evidence).decode(), specialist.name, version),
+        )
+    return status
+
+
+def activate(db: Database, name: str, version: int) -> None:
+    if version not in (known.version for known in versions(db, name)):
+        raise RollbookError(f"{name} has no version {version}.")
+    with db.write() as connection:
+        _activate(connection, name, version)
+
+
+def versions(db: Database, name: str) -> list[PromptVersion]:
+    get_specialist(db, name)
+    sql = "SELECT version, text, parent, status, evidence, created_at FROM prompt WHERE specialist = ? ORDER BY 1"
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(sql, (name,))
+        return [
+            PromptVersion(v, text, parent, status, decode(proof), at)
+            for v, text, parent, status, proof, at in rows
+        ]
+
+
+def recent_episodes(db: Database, specialist: Specialist, limit: int) -> list[Episode]:
+    """Under the active version, oldest first. Trials stay out: a winner's are flattering by selection."""
+    sql = f"SELECT id FROM ({_PLAYED}) WHERE version = ? AND trial IS NULL ORDER BY id DESC LIMIT ?"
+    with db.read() as connection:
+        ids = connection.exec_driver_sql(sql, (specialist.name, specialist.version, limit)).scalars().all()
+        return list(load_episodes(db, connection, ids))
+
+
+def scores(db: Database, name: str) -> dict[int, Tally]:
+    with db.read() as connection:
+        counted = tallies.count(connection, _SCORED, (name,), by="version", seeds_repeat=True)
+    return {version: tally for (version,), tally in counted.items()}
+
+
+def reward_over_time(db: Database, name: str, points: int = 40) -> list[Stretch]:
+    numbered = f"""
+        SELECT *, (number - 1) / max(10, played / ?) AS stretch
+        FROM (SELECT *, row_number() OVER (ORDER BY id) AS number, count(*) OVER () AS played
+              FROM ({_SCORED}) WHERE trial IS NULL)"""
+    ends = (
+        f"SELECT version, stretch, max(number), min(id), max(id) FROM ({numbered}) GROUP BY 1, 2 ORDER BY 3"
+    )
+    with db.read() as connection:
+        counted = tallies.count(connection, numbered, (points, name), "version, stretch", seeds_repeat=True)
+        return [
+            Stretch(version, played, first, last, counted[version, stretch])
+            for version, stretch, played, first, last in connection.exec_driver_sql(ends, (points, name))
+        ]
+
+
+def _add_version(connection: Connection, name: str, text: str, parent: int | None, status: Status) -> int:
+    added = connection.exec_driver_sql(
+        "INSERT INTO prompt (specialist, version, text, parent, status, evidence, created_at) "
+        "SELECT ?1, coalesce(max(version), 0) + 1, ?2, ?3, ?4, '{}', ?5 FROM prompt WHERE specialist = ?1 RETURNING version",
+        (name, scrub(text), parent, status, time.time()),
+    )
+    return int(added.scalar_one())
+
+
+def _activate(connection: Connection, name: str, version: int) -> None:
+    connection.exec_driver_sql("UPDATE specialist SET active = ? WHERE name = ?", (version, name))

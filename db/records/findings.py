@@ -1,0 +1,229 @@
+"""What went wrong in an agent's episode, as far as can be told with no model. They are stored when it ends."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from rollbook.db.records import Episode, Json, Message
+from rollbook.db.records.calls import Call
+
+KINDS = {
+    "failed-call": "A call failed",
+    "loop": "It repeated itself",
+    "cut-off": "A reply was cut off",
+    "no-answer": "No final answer",
+    "skipped-action": "An expected call was never made",
+    "missed-action": "An expected call was not made as expected",
+}
+REPEATS = 3
+"""A loop is this many rounds in a row, with the same actions and the same results."""
+LONGEST_ROUND = 3
+TOKEN_LIMITS = frozenset(
+    ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
+)
+BREAKS = frozenset(("error", "network_error", "insufficient_system_resource", "abort", "aborted"))
+FILTERS = frozenset(
+    (
+        *("content_filter", "content_filtered", "guardrail_intervened", "refusal", "sensitive"),
+        *("safety", "image_safety", "recitation", "blocklist", "prohibited_content", "spii"),
+    )
+)
+CUT_OFF_REASONS = TOKEN_LIMITS | BREAKS | FILTERS | {"repetition", "pause_turn"}
+"""Why a reply may end before the model has ended it, as any provider says that."""
+_REASON_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
+# With these an agent says that it is done.
+_LAST_WORDS = (
+    "submit",
+    "finish",
+    "final",
+    "done",
+    "complete",
+    "terminate",
+    "transfer",
+    "stop",
+    "answer",
+    "exit",
+)
+
+
+class Finding(NamedTuple):
+    kind: str
+    step: int
+    """From 0. What was left undone is at the last step."""
+    detail: str
+    """The tool that it is about, if any."""
+
+
+class Expected(NamedTuple):
+    """A call that the reference asks for."""
+
+    tool: str
+    arguments: Json
+    step: int | None
+    """Of the call that matches it, or else of the nearest try with that tool."""
+    matched: bool
+
+
+def findings_of(episode: Episode, calls: list[Call]) -> list[Finding]:
+    if not episode.steps or not (calls or episode.messages or episode.env_spec.task_set):
+        return []
+    found = [Finding("failed-call", call.step, call.tool) for call in calls if call.failed]
+    tools = {call.step: call.tool for call in calls}
+    found += [Finding("loop", steps[0], tools.get(steps[0], "")) for steps in loops(episode, calls)]
+    found += [Finding("cut-off", step, "") for step in cut_off_steps(episode)]
+    # An error ended it from outside, so what it had yet to do is no fault of its own.
+    if episode.status != "error":
+        last = len(episode.steps) - 1
+        if _lacks_answer(episode, [call for call in calls if call.step == last]):
+            found.append(Finding("no-answer", last, ""))
+        for wanted in expected_calls(episode, calls):
+            if not wanted.matched:
+                found.append(
+                    Finding("missed-action", last if wanted.step is None else wanted.step, wanted.tool)
+                )
+            if wanted.step is None:
+                found.append(Finding("skipped-action", last, wanted.tool))
+    return sorted(dict.fromkeys(found), key=lambda finding: finding.step)
+
+
+def loops(episode: Episode, calls: list[Call]) -> list[range]:
+    """The steps of each loop that repeat an earlier round."""
+    if len(episode.steps) < REPEATS:
+        return []
+    moves, found, start = _moves(episode, calls), [], 0
+    while start < len(moves):
+        for size in range(1, LONGEST_ROUND + 1):
+            end = start + size
+            while end < len(moves) and moves[end] == moves[end - size]:
+                end += 1
+            if end - start >= REPEATS * size:
+                found.append(range(start + size, end))
+                start = end - 1
+                break
+        start += 1
+    return found
+
+
+def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
+    """What each step did, and what came of it."""
+    made = defaultdict(list)
+    for call in calls:
+        made[call.step].append((call.tool, call.arguments, call.result))
+    moves: list[Any] = []
+    for number, step in enumerate(episode.steps):
+        if number in made:
+            moves.append(made[number])
+        elif step.observation is None and step.message is not None:
+            moves.append(
+                (
+                    step.action,
+                    [said.content for said in episode.messages[step.message + 1 : step.message + 2]],
+                )
+            )
+        else:
+            following = (
+                episode.steps[number + 1].observation
+                if number + 1 < len(episode.steps)
+                else episode.final_observation
+            )
+            moves.append((step.action, following))
+    return moves
+
+
+def cut_off_steps(episode: Episode) -> list[int]:
+    """A cut reply that gave no step belongs to the step that was tried again."""
+    cut = [at for at, said in enumerate(episode.messages) if said.meta and was_cut_off(said)]
+    if not cut:
+        return []
+    steps, number = [], 0
+    for at in cut:
+        while number + 1 < len(episode.steps) and (episode.steps[number].message or 0) < at:
+            number += 1
+        steps.append(number)
+    return steps
+
+
+def was_cut_off(message: Message) -> bool:
+    return cut_off_reason(message.meta) is not None
+
+
+def cut_off_reason(fields: Json) -> str | None:
+    """The reason, if a message, a choice or a whole reply says that it was cut off."""
+    given = [fields.get(key) for key in _REASON_KEYS]
+    if isinstance(fields.get("incomplete_details"), dict):
+        given.append(fields["incomplete_details"].get("reason"))
+    for reason in filter(None, given):
+        # SDKs also write it as FinishReason.MAX_TOKENS or content-filter.
+        plain = str(reason).rpartition(".")[2].lower().replace("-", "_")
+        if plain in CUT_OFF_REASONS:
+            return plain
+    return None
+
+
+def _lacks_answer(episode: Episode, last_calls: list[Call]) -> bool:
+    last = episode.steps[-1]
+    if last.observation is not None:
+        return episode.status == "truncated" and bool(last_calls or episode.env_spec.task_set)
+    if not last_calls:
+        return not str(last.action.get("content", "?")).strip()
+    if any(word in call.tool.lower() for call in last_calls for word in _LAST_WORDS):
+        return False
+    # A row of a data set may well end with its call.
+    return episode.status == "truncated" or any(call.result is not None for call in last_calls)
+
+
+def expected_calls(episode: Episode, calls: list[Call]) -> list[Expected]:
+    """From a reference of the form `{"actions": [{"name": …, "arguments": {…}}]}`.
+
+    A call matches if it did not fail and has those arguments, and it matches only once.
+    """
+    actions = episode.reference.get("actions") if isinstance(episode.reference, dict) else None
+    if not isinstance(actions, list):
+        return []
+    wanted = [
+        (action["name"], action["arguments"] if isinstance(action.get("arguments"), dict) else {})
+        for action in actions
+        if isinstance(action, dict) and isinstance(action.get("name"), str)
+    ]
+    free: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        free[call.tool].append(call)
+    matches = []
+    for tool, arguments in wanted:
+        match = next(
+            (call for call in free[tool] if not call.failed and _holds(call.arguments, arguments)), None
+        )
+        matches.append(match)
+        if match:
+            free[tool].remove(match)
+    expected = []
+    for (tool, arguments), match in zip(wanted, matches, strict=True):
+        nearest = match or max(
+            reversed(free[tool]), key=lambda call: _likeness(call, arguments), default=None
+        )
+        expected.append(Expected(tool, arguments, nearest.step if nearest else None, match is not None))
+    return expected
+
+
+def unexpected_arguments(wanted: Expected, calls: list[Call]) -> Json:
+    """What the nearest try gave for each argument that is not as expected."""
+    tries = [call for call in calls if (call.step, call.tool) == (wanted.step, wanted.tool)]
+    if wanted.matched or not tries:
+        return {}
+    given = max(tries, key=lambda call: _likeness(call, wanted.arguments)).arguments
+    given = given if isinstance(given, dict) else {}
+    return {
+        key: given.get(key) for key, value in wanted.arguments.items() if not _holds(given.get(key), value)
+    }
+
+
+def _holds(given: Any, wanted: Any) -> bool:
+    """Objects may have more keys than are asked for."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(_holds(given.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(given, list) and len(given) == len(wanted) and all(map(_holds, given, wanted))
+    return bool(given == wanted)
+
+
+def _likeness(call: Call, arguments: Json) -> int:
+    return sum(_holds(call.arguments, {key: value}) for key, value in arguments.items())

@@ -1,0 +1,1 @@
+"""The queries behind every rate, mean and curve."""

@@ -1,0 +1,91 @@
+"""Plotly figures. A policy has the same colour in all of them."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlencode
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from rollbook.db.derived import tallies
+from rollbook.db.derived.tallies import Tally
+from rollbook.pages.components import context, frame
+from rollbook.pages.components.charts import axes
+from rollbook.pages.components.text import chart_text
+
+# Mid-tones that stand out on both themes.
+PALETTE = ("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410", "#1aa6c4", "#e5534b", "#7d8590")
+DIVERGING = [[0, "#f0a04b"], [0.5, "#e6e6e6"], [1, "#6ea8fe"]]
+LEAST_STARTS_FOR_A_BAR = 5
+"""With fewer, an interval is so wide that drawing it would flatten the rest. The text still gives it."""
+
+
+def policy_colours() -> Callable[[str], str]:
+    places = {policy: place for place, policy in enumerate(tallies.policies_by_age(context.db()))}
+    return lambda policy: PALETTE[places.setdefault(policy, len(places)) % len(PALETTE)]
+
+
+def show(figure: go.Figure, key: str, x: str, y: str, height: int = 260, **options: Any) -> Any:
+    axes.fit(figure, "y")
+    figure.update_layout(
+        height=height, margin={"l": 0, "r": 10, "t": 10, "b": 0}, xaxis_title=x, yaxis_title=y
+    )
+    return st.plotly_chart(figure, key=key, config={"displayModeBar": False}, **options)
+
+
+def show_linked(figure: go.Figure, key: str, x: str, y: str, height: int = 260) -> None:
+    """A chart whose points lead to the Review page. Each point's `customdata` is a list of one filter."""
+    for point in show(figure, key, x, y, height, on_select="rerun", selection_mode="points").selection.points:
+        if where := point["customdata"][0]:
+            # A page load: `st.switch_page` from a fragment that reruns on a timer can leave a blank page.
+            frame.mount("navigate", f"{key}-navigate", href=f"/review?{urlencode({'q': where})}")
+            return
+
+
+def means(by_policy: dict[str, Tally]) -> go.Figure:
+    """Mean returns with their 95% intervals, best on top."""
+    colour, figure = policy_colours(), go.Figure(layout={"showlegend": False, "yaxis_type": "category"})
+    for policy, tally in sorted(by_policy.items(), key=lambda item: item[1].mean or 0):
+        figure.add_scatter(
+            x=[tally.mean],
+            y=[chart_text(policy)],
+            error_x={"array": [tally.margin if tally.scored_starts >= LEAST_STARTS_FOR_A_BAR else None]},
+            marker={"color": colour(policy), "size": 11},
+            mode="markers+text",
+            text=[tally.describe()],
+            textposition="top center",
+            hoverinfo="y+text",
+            cliponaxis=False,
+        )
+    axes.fit(figure, "x")
+    return figure.update_yaxes(range=[-0.5, len(by_policy) - 0.3])
+
+
+def running_mean(curve: list[Tally], policy: str) -> go.Figure:
+    colour, figure = policy_colours()(policy), go.Figure(layout={"showlegend": False})
+    if curve[-1].scored < 10:
+        figure.update_xaxes(dtick=1)
+    sure = [
+        (t.scored, t.mean, t.margin)
+        for t in curve
+        if t.mean is not None and t.margin and t.scored_starts >= LEAST_STARTS_FOR_A_BAR
+    ]
+    figure.add_scatter(
+        x=[n for n, _, _ in sure + sure[::-1]],
+        y=[min(mean + margin, sys.float_info.max) for _, mean, margin in sure]
+        + [max(mean - margin, -sys.float_info.max) for _, mean, margin in sure[::-1]],
+        fill="toself",
+        fillcolor=colour,
+        opacity=0.18,
+        mode="none",
+        hoverinfo="skip",
+    )
+    return figure.add_scatter(
+        x=[tally.scored for tally in curve],
+        y=[tally.mean for tally in curve],
+        text=[tally.describe() for tally in curve],
+        hoverinfo="text",
+        mode="lines" if len(curve) > 1 else "markers",
+        line_color=colour,
+    )

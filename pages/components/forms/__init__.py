@@ -1,0 +1,1 @@
+"""The forms and pickers that pages share."""

@@ -1,0 +1,88 @@
+"""Starting a model judge, and following it."""
+
+import streamlit as st
+
+from rollbook.backend.core.limits import MAX_CONCURRENCY
+from rollbook.backend.core.wording import plural
+from rollbook.backend.review.judge import CONCURRENCY, MAX_CHARACTERS, Answering, Judge, Judging
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters.syntax import quote
+from rollbook.db.jobs import JobState
+from rollbook.pages.components import context, frame, inputs, job_status, visits
+from rollbook.pages.components.forms import model_form
+from rollbook.pages.components.text import plain, show_error
+
+
+def status() -> bool:
+    """Shows the judge that is at work, or how the last one did. Gives whether one is at work."""
+    job = job_status.latest(Judging.kind)
+    with st.container():
+        if job and job.active:
+            job_status.follow(job, job.subject, "episodes", _remarks)
+        elif job:
+            _outcome(job)
+    return bool(job and job.active)
+
+
+def show(kind: type[Judging | Answering], rubric: str, where: str, busy: bool) -> None:
+    try:
+        if (judge := _choose(rubric)) and not busy:
+            _offer(kind(context.db(), judge, where))
+    except RollbookError as error:
+        show_error(error)
+
+
+def _choose(rubric: str) -> Judge | None:
+    with st.container():
+        model = model_form.choose()
+    first, second, third = st.columns(3)
+    with first:
+        concurrency = inputs.whole("Requests at once", "requests", CONCURRENCY, 1, MAX_CONCURRENCY)
+    with second:
+        about = "A longer episode is clipped, but keeps every call."
+        characters = inputs.whole("Character limit", "characters", MAX_CHARACTERS, 200, help=about)
+    with third:
+        max_wait = job_status.choose_max_wait()
+    inputs.check()
+    if not (model and rubric.strip()):
+        missing = "a model's endpoint and name" if rubric.strip() else "a rubric and a model"
+        st.caption(f"Give {missing} to see how many episodes there are to judge.")
+        return None
+    return Judge(
+        model=f"llm:{model.name}",
+        rubric=rubric,
+        settings=model.settings,
+        concurrency=concurrency,
+        max_characters=characters,
+        max_wait=max_wait,
+    )
+
+
+def _offer(job: Judging | Answering) -> None:
+    offered = visits.current().scoped("offered")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        clicked = st.button(f"Judge {plural(job.total, 'episode')}", key="judge", type="primary")
+        free = f" Reused at no cost: {len(job.backlog.replaced):,}." if job.backlog.replaced else ""
+        st.caption(f"Already judged by this model and rubric: {job.backlog.current:,}.{free}")
+    agreed, st.session_state[offered] = st.session_state.get(offered, 0), job.total
+    if clicked and not job.total:
+        st.info("There is nothing to judge.")
+    elif clicked and job.total > agreed:
+        st.warning(f"That is now {job.total:,} episodes, and not {agreed:,}. Click again to judge them.")
+    elif clicked:
+        job_status.start(job)
+
+
+def _remarks(job: JobState) -> None:
+    if remarks := job.result.get("remarks"):
+        st.caption(plain("\n".join(remarks)))
+
+
+def _outcome(job: JobState) -> None:
+    result = job.result
+    lines = filter(None, [job_status.why_unfinished(job), result.get("summary"), *result.get("remarks", [])])
+    notify = st.error if job.status == "failed" else st.success if result.get("whole") else st.warning
+    notify(plain("\n".join(lines)))
+    job_status.notices(job)
+    if result.get("labelled"):
+        frame.link("review", "Review the model-labelled episodes", q=f"labelled-by:{quote(job.subject)}")

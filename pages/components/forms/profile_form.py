@@ -1,0 +1,216 @@
+"""Choosing, editing and saving a profile."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
+
+import streamlit as st
+
+from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
+from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, save_profile, saved_profiles
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.preview import Offer, offer
+from rollbook.backend.system.urls import is_url
+from rollbook.db.errors import ProfileError, RollbookError
+from rollbook.db.records import Json
+from rollbook.db.records.profile import Answer, Profile
+from rollbook.pages.components import clicks, context, inputs, visits
+from rollbook.pages.components.text import plain, show_error
+
+NONE, DRAFT = "None", "A new profile"
+_OPTION = "profile."
+_ANSWERS = dict(
+    zip(
+        get_args(Answer),
+        (
+            "Between answer tags",
+            "In \\boxed{}",
+            "As JSON",
+            "As a code block",
+            "As a tool call",
+            "As free text",
+        ),
+        strict=True,
+    )
+)
+
+
+@dataclass
+class Choice:
+    start: Profile | None
+    """As it was before any edit."""
+    fields: list[str]
+
+
+class _Last(NamedTuple):
+    """What was chosen when the form was last drawn for an environment."""
+
+    target: str
+    title: str
+    chosen_for: str
+    """The name of the server for which the profile was chosen."""
+
+
+def choose(target: str, name: str) -> Choice:
+    """A profile that Rollbook has for the server is chosen from the start. `name` is the server's own."""
+    offered = _offer(target, context.supervisor().address(target))
+    visit = visits.current()
+    # All URLs count as one environment, since another URL is most often the same server.
+    environment = "a server" if is_url(target) else target
+    memory: dict[str, _Last] = st.session_state.setdefault(visit.scoped("last-profiles"), {})
+    last = memory.get(environment)
+    if visit.has_changed("profile-for", environment):
+        visit.change("profile", last.title if last else None)
+    elif last and last.target != target and visit.starting_with(_OPTION):
+        visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
+    names = [NONE, DRAFT, *saved_profiles(context.db()), *SHIPPED.values()]
+    about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
+    title = inputs.choice("Profile", "profile", names, offered.shipped, help=about)
+    chosen_for = last.chosen_for if last and last.title == title else name
+    memory[environment] = _Last(target, title, chosen_for)
+    visit.keep_apart(_OPTION, f"{environment} {title}")
+    if chosen_for != name and title != NONE:
+        st.caption(
+            plain(f"This profile was chosen for {chosen_for}, and this server is {name}. Check that it fits.")
+        )
+    elif offered.shipped:
+        st.caption(f"This server has the profile {plain(offered.shipped)}. Edit it below.")
+    if title in (NONE, DRAFT):
+        return Choice(offered.draft if title == DRAFT else None, offered.fields)
+    return Choice(named_profile(context.db(), title), offered.fields)
+
+
+@st.cache_resource(
+    ttl=600, show_spinner="Looking at a first game", max_entries=20, validate=lambda made: made.has_looked
+)
+def _offer(target: str, address: str) -> Offer:
+    return offer(Plan(env=target, timeout=15), address)
+
+
+def edit(start: Profile, fields: list[str]) -> Profile:
+    """Raises `ProfileError`, once the whole form is drawn."""
+    given = start.model_dump(exclude={"name", "version"})
+    prompt, answer, outcome, more = st.tabs(["Prompt", "Answer", "Outcome", "More"])
+    with prompt:
+        settings = _prompt(given, fields)
+    with answer:
+        settings["answer"] = inputs.optional_choice(
+            "The model answers",
+            f"{_OPTION}answer",
+            list(_ANSWERS),
+            format_func=_ANSWERS.get,
+            placeholder=_ANSWERS.get(given.get("answer"), "As the action's schema suggests"),
+        ) or given.get("answer")
+        names = _pairs("Names for numbered actions", "action_names", given, "0=up")
+    with outcome:
+        about = "A filter that the successes match. It outranks what the environment says."
+        settings["success"] = _text("Success rule", "success", given, placeholder="return>=1", help=about)
+        about = "For a server that holds both sides of a game."
+        settings["turn"] = _text("Field that says whose turn it is", "turn", given, help=about)
+        seats = _pairs("Seats, by that field's values", "seats", given, "1=X")
+    with more:
+        settings["image"] = _text("Field that is an image", "image", given)
+        drawn = {*settings, "action_names", "seats"}
+        others = inputs.text(
+            "Grid, reset arguments and other settings, as TOML",
+            f"{_OPTION}more",
+            as_toml({name: value for name, value in given.items() if name not in drawn}),
+            area=True,
+            height=220,
+            placeholder='image_shape = "screen_shape"\nreset = { size = 5 }\ngrid = { field = "board" }',
+        )
+    if settings["history"] and not settings["history"].isdecimal():
+        raise ProfileError("'Earlier turns to send' takes a whole number, or nothing for all of them.")
+    settings |= {"action_names": _read_pairs(names), "seats": _read_pairs(seats)}
+    settings = parse_toml(others, "The text under More") | {
+        name: value for name, value in settings.items() if value
+    }
+    edited = make_profile(settings, "The profile")
+    is_same = edited.model_dump(exclude={"name", "version"}) == given
+    return start if is_same else edited.model_copy(update={"name": start.name, "version": 0})
+
+
+def _prompt(given: Json, fields: list[str]) -> Json:
+    settings: Json = {}
+    example = "The goal, the rules, and what each action does."
+    settings["instructions"] = _text("Instructions", "instructions", given, area=True, placeholder=example)
+    for column, (name, label) in zip(st.columns(2), (("hide", "Hide"), ("show", "Show only")), strict=True):
+        with column:
+            offered = [field for field in fields if "," not in field]
+            settings[name] = inputs.several(
+                label, f"{_OPTION}{name}", offered, given.get(name, []), accept_new_options=True
+            )
+    about = "Jinja, over the observation's fields. Without one, each field gets a line."
+    settings["observation"] = _text(
+        "Template", "observation", given, area=True, placeholder="Score: {{ score }}", help=about
+    )
+    first, second = st.columns(2, vertical_alignment="bottom")
+    with first:
+        shown = visits.as_parameter(given.get("history"))
+        typed = inputs.text("Earlier turns to send", f"{_OPTION}history", shown, placeholder="All").strip()
+        settings["history"] = typed
+    with second:
+        about = "For a server that repeats all that was said in each observation."
+        settings["only_new"] = inputs.switch(
+            "Only what is new", f"{_OPTION}only_new", "only_new" in given, help=about
+        )
+    return settings
+
+
+def _text(label: str, name: str, given: Json, *, area: bool = False, **looks: str) -> str:
+    if area:
+        return inputs.text(
+            label, f"{_OPTION}{name}", given.get(name, ""), area=True, height="content", **looks
+        )
+    return inputs.text(label, f"{_OPTION}{name}", given.get(name, ""), area=False, **looks).strip()
+
+
+def _pairs(label: str, name: str, given: Json, example: str) -> str:
+    lines = "\n".join(f"{key}={value}" for key, value in given.get(name, {}).items())
+    return inputs.text(
+        label,
+        f"{_OPTION}{name}",
+        lines,
+        area=True,
+        height="content",
+        placeholder=f"One a line, as in {example}",
+    )
+
+
+def _read_pairs(text: str) -> dict[str, str]:
+    pairs = {}
+    for line in filter(str.strip, text.splitlines()):
+        key, equals, name = line.partition("=")
+        if not equals or key.strip() in pairs:
+            raise ProfileError(
+                f"'{line}' is not of the form VALUE=NAME, or repeats a value. Write one pair a line."
+            )
+        pairs[key.strip()] = name.strip()
+    return pairs
+
+
+def offer_saving(profile: Profile, start: Profile) -> None:
+    """Under the name of the profile that was edited, it makes the next version. Any other name must be free."""
+    visit = visits.current()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = inputs.text("Save as", f"{_OPTION}name", profile.name).strip()
+        clicked = st.button("Save profile", icon=":material/save:")
+    with st.container():
+        if profile != start:
+            clicks.discard_button("this profile", lambda: visit.forget(_OPTION))
+    if not clicked:
+        return
+
+    def show(saved: Profile) -> str:
+        visit.forget(_OPTION)
+        visit.change("profile", saved.title)
+        return f"Saved as {saved.title}."
+
+    is_new = name != start.name or not (start.version or name in SHIPPED.values())
+    try:
+        clicks.once(
+            ("save profile", name, profile),
+            lambda: save_profile(context.db(), name, profile, new=is_new),
+            show,
+        )
+    except RollbookError as error:
+        show_error(error)

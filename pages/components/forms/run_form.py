@@ -1,0 +1,89 @@
+"""What the forms for an environment and for tasks share."""
+
+import streamlit as st
+
+from rollbook.backend.core.environment import ServerFull
+from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
+from rollbook.backend.llm.trial import try_call
+from rollbook.backend.policies.registry import policy_names
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.preview import first_request
+from rollbook.backend.runs.supervisor import run_playing
+from rollbook.backend.tasks.sources import TaskSource
+from rollbook.db.library.specialists import all_specialists
+from rollbook.db.records import Json
+from rollbook.pages.components import clicks, context, inputs, visits
+from rollbook.pages.components.forms.model_form import ChosenModel
+
+A_MODEL = "A language model"
+
+
+def policy_choices(env: str) -> list[str]:
+    specialists = [f"specialist:{specialist.name}" for specialist in all_specialists(context.db())]
+    return [*policy_names(env), A_MODEL, *specialists]
+
+
+def needs_model(policy: str | None) -> bool:
+    return policy == A_MODEL or (policy or "").startswith("specialist:")
+
+
+def with_model(fields: Json, model: ChosenModel | None) -> Json:
+    """The fields of a plan, with the model's name in each seat that it takes."""
+    named = f"llm:{model.name if model else ''}"
+    fields = fields | {role: named for role in ("policy", "opponent") if fields.get(role) == A_MODEL}
+    return fields | {"model": model.settings.model_copy(update={"model": model.name})} if model else fields
+
+
+def choose_limits(connections: int) -> Json:
+    first, second = st.columns(2)
+    with first:
+        max_steps = inputs.whole("Step limit", "max-steps", None, 1, MAX_STEPS, placeholder="Default")
+    with second:
+        concurrency = inputs.whole("Connections", "connections", connections, 1, MAX_CONCURRENCY)
+    return {"max_steps": max_steps, "concurrency": concurrency}
+
+
+def start_button(lacks_model: bool) -> bool:
+    """Everything that may come and go must be below it, so that it does not move under a click."""
+    clicked = st.button("Start run", type="primary", icon=":material/play_arrow:", disabled=lacks_model)
+    if lacks_model:
+        st.caption("Give the model's endpoint and its name.")
+    return clicked and not lacks_model
+
+
+def start(clicked: bool, plan: Plan, model: ChosenModel | None, tasks: TaskSource | None = None) -> None:
+    """Start the run if its button was clicked. While an equal run is under way, that takes another button."""
+    button, place = "start run", st.container()
+    if twin := run_playing(context.db(), plan):
+        if clicked:
+            st.toast(f"Run {twin.id} is already playing this, so no other was started.")
+        with place, st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f"Run {twin.id} is playing with these settings.", width="content")
+            button, clicked = "start another", st.button("Start another like it")
+    if not clicked:
+        return
+
+    def try_and_start() -> tuple[int, str]:
+        answer = _try_first_request(plan, model, tasks) if model else ""
+        [run_id] = context.supervisor().start(plan, tasks=tasks)
+        return run_id, answer
+
+    def show(started: tuple[int, str]) -> str:
+        run_id, answer = started
+        visits.current().change("run", str(run_id))
+        if tasks is not None:
+            visits.current().change("tasks", tasks.task_set.key)  # A reload loses a dropped file.
+        return f"Started run {run_id}. {answer}".strip()
+
+    with place:
+        clicks.once((button, plan), try_and_start, show, "Trying one call" if model else "Starting")
+
+
+def _try_first_request(plan: Plan, model: ChosenModel, tasks: TaskSource | None) -> str:
+    try:
+        request = first_request(plan, context.supervisor().address(plan.env), context.db(), tasks)
+    except ServerFull:
+        return "It waits for a slot on the server, so there was no trial call."
+    reply = try_call(model.settings, model.name, request.messages, request.tools, seed=request.seed)
+    said = reply.content or ", ".join(f"a call of {call.name}" for call in reply.tool_calls)
+    return f"The model answered its trial call: {said[:80]}"

@@ -1,0 +1,158 @@
+"""Starting a run of tasks, after a check of their graders."""
+
+import streamlit as st
+from pydantic import ValidationError
+from streamlit.delta_generator import DeltaGenerator
+
+from rollbook.backend.core.limits import MAX_EPISODES
+from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, saved_profiles
+from rollbook.backend.graders.registry import grader_names
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.system.urls import is_url
+from rollbook.backend.tasks.built_in import shop_tasks
+from rollbook.backend.tasks.check import Check, fitting_grader
+from rollbook.backend.tasks.plan import TaskPlan
+from rollbook.backend.tasks.sources import TaskSource
+from rollbook.db.errors import RollbookError
+from rollbook.db.records import Json
+from rollbook.pages.components import context, inputs, job_status, prompt_preview
+from rollbook.pages.components.forms import model_form, run_form, task_picker
+from rollbook.pages.components.forms.model_form import ChosenModel
+from rollbook.pages.components.forms.run_form import A_MODEL
+from rollbook.pages.components.text import plain, show_error
+
+A_FILE = "A task file"
+NO_GRADER = "None"
+_FOLDED = ("max-steps", "connections", "tools", "graders", "name", "max-wait", "seed", "skip-check")
+
+
+def render(is_built_in: bool, details: DeltaGenerator) -> None:
+    """`details` gets the columns' roles, the check and the first prompt."""
+    source: TaskSource | None
+    if is_built_in:
+        source, tasks = shop_tasks()
+        details.caption("Questions about a wholesaler's orders. Each takes several tool calls to answer.")
+    elif (source := task_picker.choose(details)) is None:
+        return
+    else:
+        tasks = TaskPlan(**source.task_set._asdict())
+    fields = _players(source, tasks, is_built_in)
+    is_judged = A_MODEL in tasks.graders
+    wants_model = is_judged or run_form.needs_model(fields["policy"])
+    with st.container():
+        model = model_form.choose() if wants_model else None
+        if is_judged:
+            _choose_judge(tasks, model)
+    fields |= _amounts(tasks)
+    with st.expander("More options", inputs.arrived_with(*_FOLDED)):
+        fields |= _more(tasks, is_built_in)
+        skip_check = inputs.switch("Start even if the check fails", "skip-check")
+    clicked = run_form.start_button(wants_model and not model)
+    try:
+        inputs.check()
+        plan = _plan(tasks, fields, model)
+        checked = plan if model or not is_judged else None
+        check = (
+            _check(plan.model_dump_json(include={"env", "tasks", "episodes"}), source) if checked else Check()
+        )
+        with details:
+            _show_check(check, plan)
+        if check.faults and not skip_check:
+            raise RollbookError("The check failed. Choose another grader or column, or see More options.")
+        run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
+    except (RollbookError, ValidationError) as error:
+        show_error(error)
+        return
+    with details:
+        for warning in prompt_preview.show(plan, source) if checked else ():
+            st.warning(plain(warning), icon=":material/warning:")
+
+
+def _players(source: TaskSource, tasks: TaskPlan, is_built_in: bool) -> Json:
+    first, second = st.columns(2)
+    with first:
+        usual = "scripted-careful" if is_built_in else A_MODEL
+        policy = inputs.choice("Policy", "policy", run_form.policy_choices(tasks.name), usual)
+    with second:
+        fitting = next(iter(tasks.graders), None) or _fitting_grader(tasks.key, source)
+        about = "It gives each attempt its return, and says whether that is a success."
+        grader = inputs.choice("Grader", "grader", [NO_GRADER, *grader_names(), A_MODEL], fitting, help=about)
+    tasks.graders = [] if grader == NO_GRADER else [grader]
+    return {"policy": policy}
+
+
+def _choose_judge(tasks: TaskPlan, model: ChosenModel | None) -> None:
+    """It is at the same endpoint as the player, and is sent none of the player's sampling."""
+    name = inputs.text("Grader's model", "grader-model", placeholder=model.name if model else "").strip()
+    usual = "By default: does the answer agree with the reference?"
+    tasks.rubric = inputs.text("Rubric", "rubric", area=True, placeholder=usual).strip()
+    tasks.graders = [f"llm:{name or (model.name if model else '')}"]
+    tasks.model = model.settings.model_copy(update={"sampling": {}}) if model else None
+
+
+def _amounts(tasks: TaskPlan) -> Json:
+    first, second, third = st.columns(3)
+    with first:
+        about = "The first so many."
+        episodes = inputs.whole(
+            "Tasks", "first", None, 1, MAX_EPISODES, placeholder=f"All {tasks.size:,}", help=about
+        )
+    with second:
+        attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
+    with third:
+        about = "A task gets no more attempts once it has this many successes."
+        until_wins = inputs.whole("Until wins", "until-wins", None, 1, 1000, placeholder="Off", help=about)
+    return {"episodes": episodes, "attempts": attempts, "until_wins": until_wins}
+
+
+def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
+    fields = run_form.choose_limits(MODEL_CONCURRENCY)
+    fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="The policy's. Another gives other attempts.")
+    tasks.graders += [
+        name
+        for name in inputs.several("More graders", "graders", grader_names(), help="Each adds a named score.")
+        if name not in tasks.graders
+    ]
+    if not is_built_in:
+        about = "An OpenEnv server with tools, or one that runs code. For Python tools, use `rollbook run --tools`."
+        url = inputs.address("Server's URL", "tools", placeholder="None", help=about)
+        fields["tools"] = url
+        names = [*saved_profiles(context.db()), *SHIPPED.values()]
+        fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
+    fields["env_name"] = inputs.text("Store under the name", "name", placeholder=tasks.name).strip() or None
+    fields["max_wait"] = job_status.choose_max_wait()
+    return fields
+
+
+def _plan(tasks: TaskPlan, chosen: Json, model: ChosenModel | None) -> Plan:
+    fields = run_form.with_model(chosen, model)
+    if "tools" in fields:
+        if (url := fields.pop("tools")) is None:
+            raise RollbookError("Agree to the server's URL under More options, or clear it.")
+        if url and not is_url(url):
+            raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
+        tasks.tools = url
+    if fields.get("profile"):
+        fields["profile"] = named_profile(context.db(), fields["profile"])
+    return plan_for(tasks, **fields)
+
+
+def _show_check(check: Check, plan: Plan) -> None:
+    with st.container(gap="xsmall"):
+        st.markdown("**Check**")
+        for fault in check.faults:
+            st.error(plain(fault), icon=":material/error:")
+        for warning in check.warnings:
+            st.warning(plain(warning), icon=":material/warning:")
+        st.markdown("\n".join(f"- {plain(fact)}" for fact in [*check.facts, calls_to_come(plan)]))
+
+
+@st.cache_data(max_entries=20, show_spinner=False)
+def _fitting_grader(key: str, _source: TaskSource) -> str | None:
+    return fitting_grader(_source)
+
+
+@st.cache_data(max_entries=20, ttl=600, show_spinner="Checking the grader")
+def _check(plan: str, _source: TaskSource) -> Check:
+    return check_run(Plan.model_validate_json(plan), _source)
