@@ -76,7 +76,7 @@ class EpisodeRow(Table, table=True):
         Index("episode_origin", "run", "run_index", "seat", unique=True),
         Index("episode_run", "run"),
         Index("episode_unfinished", "status", sqlite_where=text("status = 'error' OR status = 'running'")),
-        Index("episode_instance", "instance"),
+        Index("episode_task_key", "task_key"),
         Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
         Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),
         Index("episode_error", "run", "seat", "fault", "cause", sqlite_where=text("status = 'error'")),
@@ -97,6 +97,8 @@ class EpisodeRow(Table, table=True):
     seed: int | None
     instance: str
     family: str
+    # As `records/identity.py` derives it.
+    task_key: str = Field(sa_column_kwargs={"server_default": ""})
     train_step: int | None
     seat: str
     match_key: str | None

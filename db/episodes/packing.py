@@ -18,6 +18,7 @@ from rollbook.db.records.calls import calls_of
 from rollbook.db.records.credentials import Remover, without_credentials
 from rollbook.db.records.facts import FACTS
 from rollbook.db.records.findings import Finding, findings_of
+from rollbook.db.records.identity import task_key_of
 from rollbook.db.records.openings import opening_of
 from rollbook.db.records.rules import rules_of
 
@@ -29,13 +30,13 @@ LEFT_OUT = "left_out"
 COLUMNS = (
     *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
     *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
-    *("steps", "tokens", "created_at"),
+    *("steps", "tokens", "created_at", "task_key"),
 )
 RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
 _READ = [
-    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens")),
+    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_key")),
     *(f"e.{name}" for name in (*FACTS, "branch", "extra_try")),
     *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
 ]
@@ -100,7 +101,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         *(scrub(episode.instance), scrub(episode.family), episode.train_step, episode.seat, episode.match),
         *(episode.run, episode.run_index, episode.attempt, episode.parent, episode.fork_step),
         *(episode.status, episode.success, episode.total_reward),
-        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at),
+        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at, task_key_of(episode)),
     )
     # SQLite's JSON functions refuse NaN.
     meta = encode(episode.meta, strict=True).decode() if episode.meta else None

@@ -17,7 +17,7 @@ from rollbook.db.sql import LISTED, VISIBLE, listed
 
 _SUMMARY_COLUMNS = (
     'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
-    "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch"
+    "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch, e.task_key"
 )
 _SUMMARY = (
     f"{_SUMMARY_COLUMNS}, {SCORES} AS scores, (SELECT opening FROM episode_body WHERE id = e.id) AS prompt, "

@@ -217,6 +217,7 @@ KEYS: dict[str, Key] = QUALITY_KEYS | {
     "profile": _text("(SELECT json_extract(body, '$.profile.name') FROM spec WHERE id = e.env_spec)"),
     "version": _text("(SELECT json_extract(body, '$.version') FROM spec WHERE id = e.policy_spec)", "= ''"),
     "task": _text("e.task"),
+    "task-key": _text("e.task_key"),
     "seed": _number("e.seed"),
     "attempt": _number("e.attempt"),
     "extra-try": _one_of({"true": "e.extra_try", "false": "e.extra_try IS NULL"}),
