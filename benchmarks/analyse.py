@@ -7,9 +7,10 @@ from pathlib import Path
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.measure import report
+from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.labels import label_episodes
-from rollbook.backend.review.rubrics import Question, Rubric, record_answer, save_rubric
-from rollbook.backend.review.samples import draw_sample
+from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
+from rollbook.backend.scoring.samples import draw_sample
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived.matches import catch_up

@@ -4,9 +4,9 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from rollbook.backend.review.agreement import VERDICTS, Agreement, JudgeAgreement, measure_agreement
 from rollbook.backend.review.episodes import count_episodes, last_change
-from rollbook.backend.review.judge import Judging
+from rollbook.backend.scoring.agreement import VERDICTS, Agreement, JudgeAgreement, measure_agreement
+from rollbook.backend.scoring.judge import Judging
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.judgements.queries import last_rubric

@@ -4,7 +4,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.backend.review.labels import default_reviewer
-from rollbook.backend.review.rubrics import rubric_titles
+from rollbook.backend.scoring.rubrics import rubric_titles
 from rollbook.db.derived import tallies
 from rollbook.db.filters import KEYS, SORTS
 from rollbook.db.jobs.runs import recent_runs

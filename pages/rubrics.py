@@ -7,10 +7,10 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import count_episodes
-from rollbook.backend.review.judge import Answering
-from rollbook.backend.review.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
-from rollbook.backend.review.rubrics import Rubric, find_rubric, rubric_titles
-from rollbook.backend.review.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
+from rollbook.backend.scoring.judge import Answering
+from rollbook.backend.scoring.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
+from rollbook.backend.scoring.rubrics import Rubric, find_rubric, rubric_titles
+from rollbook.backend.scoring.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.library import definitions

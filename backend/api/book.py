@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from rollbook.backend.importing.summary import Summary
     from rollbook.backend.play.repair import Repairs
-    from rollbook.backend.review.grade import Grades
+    from rollbook.backend.scoring.grade import Grades
 
 # They name runs and episodes of the database that an episode came from.
 _PLACE = dict.fromkeys(("run", "run_index", "parent", "fork_step", "match"))
@@ -130,8 +130,8 @@ class Book:
     ) -> "Grades":
         """Add a named score to episodes, as `rollbook grade` does, and say how they did."""
         from rollbook.backend.llm.settings import configured_model
-        from rollbook.backend.review.grade import GradingJob
-        from rollbook.backend.tasks.plan import Grading
+        from rollbook.backend.scoring.grade import GradingJob
+        from rollbook.backend.scoring.grading import Grading
 
         named = f"{score}={grader}" if score else grader
         model = configured_model(base_url, api_key_env, timeout=timeout)
@@ -198,8 +198,8 @@ class Book:
 
     def rubric_stats(self, rubric: str, where: str = "", *, judge: str | None = None) -> list[Json]:
         """What `rollbook rubric NAME --json` prints."""
-        from rollbook.backend.review.rubric_report import rubric_report
-        from rollbook.backend.review.rubrics import find_rubric
+        from rollbook.backend.scoring.rubric_report import rubric_report
+        from rollbook.backend.scoring.rubrics import find_rubric
 
         report = rubric_report(self._db, find_rubric(self._db, rubric), where, judge)
         return [question.as_json() for question in report.questions]
@@ -208,7 +208,7 @@ class Book:
         self, episode_id: int, rubric: str, question: str, value: str | float, *, reviewer: str | None = None
     ) -> None:
         """Store a person's answer to a question of a saved rubric. `none` withdraws it."""
-        from rollbook.backend.review.rubrics import record_answer
+        from rollbook.backend.review.answers import record_answer
 
         text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
         record_answer(self._db, int(episode_id), rubric, question, text, reviewer=reviewer)

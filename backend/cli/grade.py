@@ -37,8 +37,8 @@ def grade(
     db: DbOption = None,
 ) -> None:
     """Add a named score to stored episodes."""
-    from rollbook.backend.review.grade import GradingJob
-    from rollbook.backend.tasks.grading import calls_a_model
+    from rollbook.backend.scoring.grade import GradingJob
+    from rollbook.backend.scoring.grading import calls_a_model
 
     if not graders or (score and len(graders) > 1):
         raise typer.BadParameter("Give a --grader. With several, name each as NAME=GRADER, not with --score.")

@@ -45,7 +45,7 @@ def judge(
     db: DbOption = None,
 ) -> None:
     """Let a model label episodes, or answer a saved rubric's questions about them."""
-    from rollbook.backend.review.judge import Answering, Judge, Judging
+    from rollbook.backend.scoring.judge import Answering, Judge, Judging
     from rollbook.backend.system.reading.text import whole_text
 
     if [rubric, rubric_file, questions].count(None) != 2:

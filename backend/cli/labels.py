@@ -17,7 +17,7 @@ from rollbook.backend.cli.common import (
 from rollbook.backend.core.wording import plural
 
 if TYPE_CHECKING:
-    from rollbook.backend.review.agreement import Agreement
+    from rollbook.backend.scoring.agreement import Agreement
 
 
 def labels(
@@ -29,8 +29,8 @@ def labels(
     db: DbOption = None,
 ) -> None:
     """Show how far reviewers agree, or write their judgements to a file."""
-    from rollbook.backend.review.agreement import measure_agreement
     from rollbook.backend.review.label_files import LabelFile
+    from rollbook.backend.scoring.agreement import measure_agreement
 
     if format and not output:
         raise typer.BadParameter("--format goes with -o FILE.")
@@ -44,7 +44,7 @@ def labels(
 
 
 def _print_agreement(agreement: "Agreement") -> None:
-    from rollbook.backend.review.agreement import VERDICTS
+    from rollbook.backend.scoring.agreement import VERDICTS
 
     say(f"People: {agreement.alpha.describe()}")
     if agreement.disputes:

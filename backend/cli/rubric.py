@@ -31,9 +31,9 @@ def rubric(
     db: DbOption = None,
 ) -> None:
     """Save a rubric, or show its answers, with the judge's precision, recall and corrected rates."""
-    from rollbook.backend.review import rubric_files, rubrics
-    from rollbook.backend.review.rubric_report import rubric_report
-    from rollbook.backend.review.samples import draw_sample
+    from rollbook.backend.scoring import rubric_files, rubrics
+    from rollbook.backend.scoring.rubric_report import rubric_report
+    from rollbook.backend.scoring.samples import draw_sample
     from rollbook.backend.system.files import replacing
 
     if sum(map(bool, (save, output, draw))) > 1:

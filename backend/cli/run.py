@@ -141,7 +141,7 @@ def run(
     source = None
     if env is not None and has_tasks:
         from rollbook.backend.cli.run_tasks import TaskOptions, read_and_check
-        from rollbook.backend.tasks.grading import calls_a_model
+        from rollbook.backend.scoring.grading import calls_a_model
 
         grading = task_options.grading(graders, rubric, rubric_file)
         if any(map(calls_a_model, grading.graders)):

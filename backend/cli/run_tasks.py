@@ -12,11 +12,12 @@ from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.scoring.grading import Grading
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP, shop_tasks
 from rollbook.backend.tasks.check import fitting_grader
 from rollbook.backend.tasks.file import TaskFile
-from rollbook.backend.tasks.plan import Grading, TaskPlan
+from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError

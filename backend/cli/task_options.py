@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from rollbook.backend.tasks.plan import Grading
+    from rollbook.backend.scoring.grading import Grading
 
 Graders = Annotated[
     list[str] | None,
@@ -21,8 +21,8 @@ RubricFile = Annotated[Path | None, typer.Option(help="The same, from a file.")]
 
 
 def grading(graders: list[str] | None, rubric: str | None, rubric_file: Path | None) -> "Grading":
+    from rollbook.backend.scoring.grading import Grading
     from rollbook.backend.system.reading.text import whole_text
-    from rollbook.backend.tasks.plan import Grading
 
     if rubric and rubric_file:
         raise typer.BadParameter("Give only one of --rubric and --rubric-file.")

@@ -7,3 +7,5 @@ DEFAULT_MAX_WAIT = 600
 """Seconds for which a job waits out an outage."""
 LONGEST_MAX_WAIT = 7 * 86_400
 MAX_RUBRIC_LENGTH = 50_000
+MAX_NAME_LENGTH = 200
+MAX_NOTE_LENGTH = 20_000

@@ -5,13 +5,14 @@ import uuid
 from collections.abc import Sequence
 
 from rollbook.backend.core.environment import Environment, Refused, close_env
+from rollbook.backend.core.limits import MAX_NAME_LENGTH
 from rollbook.backend.core.policy import Policy, Turn
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.players import as_action
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.play.transcript import record_last_step
 from rollbook.backend.policies.registry import make_policy, policy_names
-from rollbook.backend.review.labels import MAX_NAME_LENGTH, default_reviewer
+from rollbook.backend.review.labels import default_reviewer
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, suggest

@@ -14,7 +14,7 @@ from rollbook.backend.play.bookkeeping import unplayed
 from rollbook.backend.play.origins import Origin, is_observed, open_first, origins, whole_match
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.review.episodes import count_episodes, find_episodes
-from rollbook.backend.tasks.grading import calls_a_model
+from rollbook.backend.scoring.grading import calls_a_model
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec, Episode, Json, Seat

@@ -1,1 +1,1 @@
-"""Replaying and judging stored episodes."""
+"""Finding, replaying and labelling stored episodes."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from rollbook.backend.analysis.quality.freshness import refresh_for
+from rollbook.backend.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import summaries
@@ -16,8 +17,6 @@ from rollbook.db.records import Judgement
 
 LABELS = ("good", "bad", "unsure", "none")
 MARKS = ("skip", "keep", "none")
-MAX_NAME_LENGTH = 200
-MAX_NOTE_LENGTH = 20_000
 
 
 def default_reviewer() -> str:

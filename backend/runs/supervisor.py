@@ -9,10 +9,10 @@ from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.runs.built_in_server import BuiltInServer
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
+from rollbook.backend.scoring.grading import is_users_own
 from rollbook.backend.system import processes
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
-from rollbook.backend.tasks.grading import is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError

@@ -5,8 +5,8 @@ from typing import Any
 from rollbook.backend.core.wording import plural
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import is_model
+from rollbook.backend.scoring.grading import calls_a_model, make_graders
 from rollbook.backend.tasks.check import Check, check_tasks
-from rollbook.backend.tasks.grading import calls_a_model, make_graders
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
 from rollbook.db.errors import RollbookError

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.graders.base import Attempt
-from rollbook.backend.graders.registry import suggest_grader
-from rollbook.backend.tasks.grading import NamedGrader, fields_of, is_users_own
+from rollbook.backend.scoring.graders.base import Attempt
+from rollbook.backend.scoring.graders.registry import suggest_grader
+from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.jsontext import as_text
 from rollbook.db.library.tasks import Task

@@ -14,9 +14,9 @@ from rollbook.backend.core.environment import (
     refuse_options,
 )
 from rollbook.backend.envs.registry import env_factory
-from rollbook.backend.graders.base import Attempt
+from rollbook.backend.scoring.graders.base import Attempt
+from rollbook.backend.scoring.grading import answer_of, conversation_of, fields_of, make_graders
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.grading import answer_of, conversation_of, fields_of, make_graders
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolbox import Toolbox

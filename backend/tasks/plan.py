@@ -1,19 +1,6 @@
 """What a run stores about its tasks, their tools and their graders."""
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
-from rollbook.backend.llm.settings import ModelSettings
-
-
-class Grading(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    graders: list[str] = Field(default_factory=list)
-    """Each is GRADER or NAME=GRADER. In a run, the first gives the return."""
-    rubric: str = Field(default="", max_length=MAX_RUBRIC_LENGTH)
-    model: ModelSettings | None = None
-    """The endpoint of `llm:` graders."""
+from rollbook.backend.scoring.grading import Grading
 
 
 class TaskPlan(Grading):

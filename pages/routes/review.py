@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from rollbook.backend.review import compare, labels, rubrics
+from rollbook.backend.review import compare, labels
+from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.episodes import (
     breakdown,
     count_episodes,
@@ -15,6 +16,7 @@ from rollbook.backend.review.episodes import (
 )
 from rollbook.backend.review.replay import replays, with_branches, with_deleted_parents
 from rollbook.backend.review.undo import describe_undone, undo_last
+from rollbook.backend.scoring import rubrics
 from rollbook.db import judgements
 from rollbook.db.filters import pointers
 from rollbook.db.filters.saved import save_filter, saved_filters
@@ -114,7 +116,7 @@ def _judge(asked: Judging) -> Json:
 
 @router.post("/answer")
 def _answer(asked: Answering) -> Json:
-    rubrics.record_answer(
+    record_answer(
         db(), asked.id, asked.rubric, asked.question, asked.value, reviewer=asked.reviewer, batch=asked.batch
     )
     return _after(asked)

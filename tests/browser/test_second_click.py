@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from rollbook.backend.review.rubrics import Question, Rubric, save_rubric
+from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.recorded import PROXY

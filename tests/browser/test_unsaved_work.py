@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rollbook.backend.envs.profiles.library import save_profile, saved_profiles
-from rollbook.backend.review.rubrics import Question, Rubric, rubric_titles, save_rubric
+from rollbook.backend.scoring.rubrics import Question, Rubric, rubric_titles, save_rubric
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.records.profile import Profile

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollbook.backend.review.agreement import measure_agreement
 from rollbook.backend.review.labels import label_episodes, undo
+from rollbook.backend.scoring.agreement import measure_agreement
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.episodes.storing import add_episodes

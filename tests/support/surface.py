@@ -15,10 +15,10 @@ from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import READERS, WRITERS
-from rollbook.backend.graders.registry import grader_names
 from rollbook.backend.openenv.server import create_app
 from rollbook.backend.policies.registry import POLICIES
 from rollbook.backend.recording.proxy.routes import SCORE_PATH
+from rollbook.backend.scoring.graders.registry import grader_names
 from rollbook.db.filters import KEYS
 from rollbook.pages.routes import PUBLIC_ROUTES
 from support import tools

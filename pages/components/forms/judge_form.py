@@ -4,7 +4,7 @@ import streamlit as st
 
 from rollbook.backend.core.limits import MAX_CONCURRENCY
 from rollbook.backend.core.wording import plural
-from rollbook.backend.review.judge import CONCURRENCY, MAX_CHARACTERS, Answering, Judge, Judging
+from rollbook.backend.scoring.judge import CONCURRENCY, MAX_CHARACTERS, Answering, Judge, Judging
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs import JobState

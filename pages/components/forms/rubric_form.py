@@ -3,7 +3,7 @@
 import streamlit as st
 from pydantic import ValidationError
 
-from rollbook.backend.review.rubrics import MAX_QUESTIONS, Question, Rubric, save_rubric
+from rollbook.backend.scoring.rubrics import MAX_QUESTIONS, Question, Rubric, save_rubric
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Json

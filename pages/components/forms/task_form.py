@@ -6,9 +6,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, saved_profiles
-from rollbook.backend.graders.registry import grader_names
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.scoring.graders.registry import grader_names
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import shop_tasks
 from rollbook.backend.tasks.check import Check, fitting_grader

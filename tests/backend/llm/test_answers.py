@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.llm.answers import Unreadable, read_actions
-from rollbook.backend.review.judge_prompt import LabelPrompt
+from rollbook.backend.scoring.prompt import LabelPrompt
 from rollbook.db.records import EnvSpec, Message, Tool, ToolCall
 from support.tools import make_episode
 

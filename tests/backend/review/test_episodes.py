@@ -2,9 +2,9 @@ import pytest
 
 from rollbook.backend.play.verify import verify
 from rollbook.backend.review import episodes
-from rollbook.backend.review.agreement import measure_agreement
 from rollbook.backend.review.label_files import LabelFile
 from rollbook.backend.review.labels import label_episodes
+from rollbook.backend.scoring.agreement import measure_agreement
 from support.tools import play
 
 ESTIMATED = "mistakes>=0"

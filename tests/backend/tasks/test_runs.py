@@ -8,10 +8,10 @@ import pytest
 
 from rollbook.backend.play.forks import fork
 from rollbook.backend.play.origins import open_first, origins
-from rollbook.backend.review.judge_prompt import LabelPrompt
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.tries import Tries
+from rollbook.backend.scoring.prompt import LabelPrompt
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.db.derived import tallies
 from rollbook.db.episodes.deletion import delete_run

@@ -1,0 +1,148 @@
+"""The grader `tests`."""
+
+import os
+import re
+import secrets
+import textwrap
+
+from rollbook.backend.sandbox.outcome import Outcome
+from rollbook.backend.sandbox.runner import OPT_OUT, run_program, sandbox_problem
+from rollbook.backend.scoring.graders.base import Attempt, Grade
+from rollbook.backend.scoring.graders.cases import Case, code_column, read_cases
+from rollbook.backend.scoring.graders.reading import code_blocks, quoted
+from rollbook.db.errors import RollbookError
+
+_SOLUTION_COLUMNS = ("solution", "canonical_solution", "code")
+_LIMITS = {"timeout": "ran out of time", "memory": "ran out of memory", "output": "printed too much"}
+_DEFINES = re.compile(r"^(?:def|class) ", re.M)
+_READS = re.compile(r"\binput\(|\bstdin\b|\bopen\(0")
+# The token is printed only after the test, so a program that exits early does not pass.
+_HARNESS = """\
+import sys, types
+
+def run(versions, imports, setup):
+    token, _, test = sys.stdin.read().partition("\\n")
+    module = sys.modules["solution"] = types.ModuleType("solution")
+    for version in versions:
+        try:
+            program = compile(version, "solution.py", "exec")
+            break
+        except SyntaxError:
+            if version is versions[-1]:
+                raise
+    try:
+        for part in (imports, program, setup, compile(test, "test.py", "exec")):
+            exec(part, vars(module))
+    except Exception as error:
+        trace = error.__traceback__
+        while trace:
+            if trace.tb_frame.f_code.co_filename == "test.py":
+                print("\\nFailed at line", trace.tb_lineno, file=sys.__stdout__, flush=True)
+            trace = trace.tb_next
+        raise
+    print(token, file=sys.__stdout__, flush=True)
+
+"""
+
+
+class ProgramGrader:
+    """The reply's Python code passes every one of the task's tests, in the sandbox."""
+
+    slow = True
+
+    def __init__(self) -> None:
+        if os.environ.get(OPT_OUT) != "1" and (problem := sandbox_problem()):
+            raise RollbookError(
+                f"The grader tests runs a model's code, so it needs the sandbox. {problem} "
+                f"To run that code with all your own rights instead, set {OPT_OUT}=1."
+            )
+
+    def grade(self, attempt: Attempt) -> Grade:
+        cases = read_cases(attempt)
+        by_output = cases[0].output is not None
+        code = _code_in(attempt.answer, _READS if by_output else _DEFINES)
+        if not code.strip():
+            return Grade(0, None, "The reply holds no code.")
+        faults = _run_on_inputs(code, cases) if by_output else _run_tests(code, cases, attempt)
+        failed = [(number, fault) for number, fault in enumerate(faults, 1) if fault]
+        summary = f"{len(cases) - len(failed):,} of {len(cases):,} passed."
+        if not failed:
+            return Grade(1, code, summary)
+        return Grade(0, code, f"{summary} Test {failed[0][0]} {failed[0][1]}")
+
+    def right_answer(self, attempt: Attempt) -> str | None:
+        for column in _SOLUTION_COLUMNS:
+            code = attempt.task.get(column)
+            if isinstance(code, str) and code.strip():
+                return code
+        return None
+
+
+def _code_in(reply: str, sign: re.Pattern[str]) -> str:
+    """The last block that looks like a solution, since an example of its use often follows."""
+    blocks = [code for language, code in code_blocks(reply) if language in ("", "py", "python", "python3")]
+    if blocks:
+        return ([code for code in blocks if sign.search(code)] or blocks)[-1]
+    if "<answer>" in reply:
+        return reply.rpartition("<answer>")[2].partition("</answer>")[0]
+    return reply
+
+
+def _run_on_inputs(code: str, cases: list[Case]) -> list[str | None]:
+    outcomes = run_program(code, [case.given.removesuffix("\n") + "\n" for case in cases])
+    faults: list[str | None] = []
+    for case, outcome in zip(cases, outcomes, strict=True):
+        wanted = _trimmed(case.output or "")
+        if outcome.status != "ok":
+            faults.append(f"{_breakdown(outcome)} Its input: {quoted(case.given)}")
+        elif (printed := _trimmed(outcome.stdout)) != wanted:
+            faults.append(f"printed {quoted(printed)}, not {quoted(wanted)}. Its input: {quoted(case.given)}")
+        else:
+            faults.append(None)
+    return faults
+
+
+def _run_tests(code: str, cases: list[Case], attempt: Attempt) -> list[str | None]:
+    imports, setup = code_column(attempt, "test_imports"), code_column(attempt, "test_setup_code")
+    source = f"{_HARNESS}run({_versions(code, attempt)!a}, {imports!a}, {setup!a})"
+    token = secrets.token_hex(16)
+    outcomes = run_program(source, [f"{token}\n{case.given}" for case in cases])
+    faults: list[str | None] = []
+    for case, outcome in zip(cases, outcomes, strict=True):
+        if outcome.status == "ok" and token in outcome.stdout:
+            faults.append(None)
+        else:
+            faults.append(f"{_breakdown(outcome)} The test: {_failing_line(case.given, outcome)}")
+    return faults
+
+
+def _versions(code: str, attempt: Attempt) -> list[str]:
+    """What the answer may mean, of which the first that compiles is run. A prompt may be the code's head."""
+    head, name = attempt.task.get("prompt"), attempt.task.get("entry_point")
+    definition = re.compile(rf"^def {re.escape(str(name))}\(", re.M)
+    if not name or not isinstance(head, str) or not definition.search(head):
+        return [code]
+    head = head.rstrip() + "\n"
+    if definition.search(code):
+        return [head + code, code]  # The head has the imports and helpers.
+    # A body loses its first indent when the reply is trimmed, and a chat model may leave out all of it.
+    return [head + code, f"{head}    {code}", head + textwrap.indent(code, "    ")]
+
+
+def _trimmed(output: str) -> str:
+    return "\n".join(line.rstrip() for line in output.rstrip().splitlines())
+
+
+def _breakdown(outcome: Outcome) -> str:
+    if outcome.status in _LIMITS:
+        return f"{_LIMITS[outcome.status]}."
+    if outcome.status == "ok":
+        return "did not finish, because the program exited."
+    last_line = outcome.stderr.strip().rpartition("\n")[2]
+    return f"failed with {last_line[:300].rstrip('.:') or 'a crash'}."
+
+
+def _failing_line(test: str, outcome: Outcome) -> str:
+    lines = test.split("\n")
+    numbers = [int(number) for number in re.findall(r"Failed at line (\d{1,9})", outcome.stdout)]
+    return lines[numbers[-1] - 1 if numbers and numbers[-1] <= len(lines) else -1].strip()[:300]

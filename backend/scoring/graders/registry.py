@@ -1,0 +1,64 @@
+"""Graders by name. Another package adds one under the entry-point group `rollbook.graders`."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rollbook.backend.core.registry import Registry, load_object
+from rollbook.backend.scoring.graders.base import Attempt, Grader
+from rollbook.db.errors import RollbookError, suggest
+
+if TYPE_CHECKING:
+    from rollbook.backend.llm.settings import ModelSettings
+
+GRADERS = Registry(
+    "grader",
+    "rollbook.graders",
+    {
+        "exact": "rollbook.backend.scoring.graders.exact:ExactGrader",
+        "contains": "rollbook.backend.scoring.graders.contains:ContainsGrader",
+        "number": "rollbook.backend.scoring.graders.number:NumberGrader",
+        "choice": "rollbook.backend.scoring.graders.choice:ChoiceGrader",
+        "json": "rollbook.backend.scoring.graders.json_value:JsonGrader",
+        "math": "rollbook.backend.scoring.graders.math_expression:MathGrader",
+        "tests": "rollbook.backend.scoring.graders.program:ProgramGrader",
+    },
+)
+
+
+def make_grader(name: str, *, settings: "ModelSettings | None" = None, rubric: str = "") -> Grader:
+    """Whatever would fail on every attempt, such as a missing extra, is refused here."""
+    from rollbook.backend.scoring.graders.function import as_grader
+
+    kind, _, argument = name.partition(":")
+    if kind == "llm":
+        from rollbook.backend.scoring.graders.model import ModelGrader
+
+        return ModelGrader(argument.strip(), settings, rubric)
+    if kind == "python":
+        if ":" not in argument:
+            raise RollbookError("Name a grader of your own as python:module:function.")
+        return as_grader(load_object(argument), name)
+    if name not in GRADERS:
+        choices = [*grader_names(), "llm:MODEL", "python:module:function"]
+        raise RollbookError(f"There is no grader '{name}'. {suggest(name, choices)}")
+    return as_grader(GRADERS.load(name), name)
+
+
+def grader_names() -> list[str]:
+    """Those that take no argument."""
+    return GRADERS.names()
+
+
+def score_name(name: str) -> str:
+    """What a grader's score is called, as in the filter `score.NAME`."""
+    kind, _, argument = name.partition(":")
+    short = re.split(r"[:.]", argument)[-1] if kind == "python" else kind
+    return re.sub(r"\W", "_", short or kind)
+
+
+def suggest_grader(attempts: Sequence[Attempt]) -> str | None:
+    """The grader that fits these tasks' references. None if they have none, or only a model could judge."""
+    from rollbook.backend.scoring.graders.suggestion import fitting_grader
+
+    return fitting_grader(attempts)

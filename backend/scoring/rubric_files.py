@@ -1,0 +1,32 @@
+"""A rubric as TOML."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from rollbook.backend.envs.profiles.files import MAX_FILE_BYTES, as_toml, parse_toml
+from rollbook.backend.scoring.rubrics import Rubric
+from rollbook.backend.system.reading.text import whole_text
+from rollbook.db.errors import RollbookError, describe
+
+
+def read_rubric(path: Path) -> Rubric:
+    """It takes the file's name, unless it gives its own."""
+    settings = parse_toml(whole_text(path, limit=MAX_FILE_BYTES), str(path))
+    if not settings.get("questions"):
+        raise RollbookError(
+            f"{path} has no questions. Start each with [[questions]], and give its name and text."
+        )
+    for number, question in enumerate(
+        settings["questions"] if isinstance(settings["questions"], list) else [], 1
+    ):
+        if isinstance(question, dict) and not (question.get("name") and question.get("text")):
+            raise RollbookError(f"{path}: question {number} needs a name and a text.")
+    try:
+        return Rubric.model_validate({"name": path.stem} | settings | {"version": 0})
+    except (RollbookError, ValidationError) as error:
+        raise RollbookError(f"{path}: {describe(error)}") from None
+
+
+def rubric_text(rubric: Rubric) -> str:
+    return as_toml(rubric.model_dump(exclude={"version"}, exclude_defaults=True))
