@@ -3,11 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.db.database import Database
 from rollbook.db.records import Json
 from rollbook.db.records.findings import KINDS
-from rollbook.db.statistics.grouping import call_counts, finding_counts
+from rollbook.db.statistics.agents import call_counts, finding_counts
 
 ERRORS_LISTED = 5
 
@@ -53,7 +52,6 @@ class FindingStats:
 
 def tool_stats(db: Database, where: str = "") -> list[ToolStats]:
     """Those that fail most come first."""
-    refresh_for(db, where)
     tools: dict[str, ToolStats] = {}
     for tool, error, count in call_counts(db, where):
         stats = tools.get(tool) or tools.setdefault(tool, ToolStats(tool))
@@ -65,7 +63,6 @@ def tool_stats(db: Database, where: str = "") -> list[ToolStats]:
 
 def finding_stats(db: Database, where: str = "") -> list[FindingStats]:
     """Of the episodes that did not end in error. The commonest in lost ones come first."""
-    refresh_for(db, where)
     counts: dict[str | None, Counter[bool | None]] = {kind: Counter() for kind in (None, *KINDS)}
     for kind, success, count in finding_counts(db, where):
         counts[kind][None if success is None else bool(success)] = count

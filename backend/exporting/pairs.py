@@ -1,10 +1,11 @@
-"""Preference pairs among the episodes of one instance."""
+"""Preference pairs among the episodes of one task."""
 
 from collections.abc import Iterator, Sequence
 
 from rollbook.backend.core.observations import first_difference, same_observation
 from rollbook.backend.formats.base import Chat, Pair
 from rollbook.db.records import Episode
+from rollbook.db.records.merit import is_preferred
 
 CANDIDATES = 50
 
@@ -15,7 +16,12 @@ def find_pairs(chats: Sequence[Chat], picked: Sequence[tuple[int, int]]) -> Iter
     Chosen pairs and corrections come first. The other episodes are used once each, best against worst.
     """
     by_id = {chat.episode.id: chat for chat in chats}
-    decided = {frozenset(ids): ids for ids in _corrections(by_id) + list(picked) if set(ids) <= by_id.keys()}
+    corrections = [
+        (fork.id, fork.parent)
+        for fork in (chat.episode for chat in chats)
+        if fork.parent in by_id and _corrects(fork, by_id[fork.parent].episode)
+    ]
+    decided = {frozenset(ids): ids for ids in [*corrections, *picked] if set(ids) <= by_id.keys()}
     used: set[int | None] = set()
     for better, worse in decided.values():
         if pair := at_divergence(by_id[better], by_id[worse]):
@@ -24,8 +30,8 @@ def find_pairs(chats: Sequence[Chat], picked: Sequence[tuple[int, int]]) -> Iter
     free = [chat for chat in chats if chat.episode.id not in used]
     while len(free) > 1:
         chosen = free.pop(0)
-        for place in range(len(free) - 1, max(-1, len(free) - 1 - CANDIDATES), -1):
-            if _is_better(chosen.episode, free[place].episode) and (
+        for place in reversed(range(len(free))[-CANDIDATES:]):
+            if _outranks(chosen.episode, free[place].episode) and (
                 pair := at_divergence(chosen, free[place])
             ):
                 del free[place]
@@ -33,31 +39,21 @@ def find_pairs(chats: Sequence[Chat], picked: Sequence[tuple[int, int]]) -> Iter
                 break
 
 
-def _corrections(by_id: dict[int | None, Chat]) -> list[tuple[int, int]]:
-    """A fork or a repair is preferred to its parent, whatever its luck, unless the labels say otherwise."""
-    forks = [
-        (chat.episode, by_id[chat.episode.parent].episode)
-        for chat in by_id.values()
-        if chat.episode.parent in by_id and chat.episode.branch in (None, "repair")
-    ]
-    return [
-        (fork.id or 0, parent.id or 0)
-        for fork, parent in forks
-        if fork.label == "good" or (fork.label != "bad" and parent.label != "good")
-    ]
-
-
-def _is_better(one: Episode, other: Episode) -> bool:
-    if (one.label, other.label) == ("good", "bad"):
-        return True
-    if one.label == "bad" or (other.label == "good" and one.label != "good"):
+def _corrects(fork: Episode, parent: Episode) -> bool:
+    """A fork or a repair is preferred to its parent, unless labels say otherwise or it lost its parent's win."""
+    if fork.branch not in (None, "repair"):
         return False
-    return (
-        one.step_limit == other.step_limit
-        and one.total_reward is not None
-        and other.total_reward is not None
-        and one.total_reward > other.total_reward
-    )
+    if fork.label == "good":
+        return True
+    lost_the_win = parent.success and fork.success is False
+    return fork.label != "bad" and parent.label != "good" and not lost_the_win
+
+
+def _outranks(one: Episode, other: Episode) -> bool:
+    # A correction may have lost by bad luck, so only a label puts its parent above it.
+    if other.parent == one.id and one.label != "good" and other.label != "bad":
+        return False
+    return is_preferred(one, other)
 
 
 def at_divergence(chosen: Chat, rejected: Chat) -> Pair | None:

@@ -13,6 +13,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Episode, Json
+from rollbook.db.records.merit import BEST_FIRST
 from rollbook.db.sql import LISTED, VISIBLE, listed
 
 _SUMMARY_COLUMNS = (
@@ -106,13 +107,10 @@ def _summary(row: Row[Any]) -> Json:
 def find_episodes(db: Database, where: str = "", *, best_first: bool = False) -> Iterator[Episode]:
     """Whole episodes, oldest first and one at a time, as they stood when the first was read.
 
-    With `best_first` they come by instance instead, and within one by label, return and fewest failed calls.
+    With `best_first` they come by task instead, and within one in the order of merit.
     """
     selection = compile_filter(where)
-    rank = "CASE e.label WHEN 'good' THEN 0 WHEN 'bad' THEN 2 ELSE 1 END"
-    failed_calls = "(SELECT count(*) FROM call WHERE episode = e.id AND failed)"
-    best = f"e.instance, e.env, e.seat, {rank}, e.total_reward DESC, {failed_calls}, e.id"
-    order = best if best_first else selection.id
+    order = f"e.task_key, e.seat, {BEST_FIRST}" if best_first else selection.id
     sql = f"{_WHOLE} {selection.source} {_WITH_BODY} WHERE {selection.where} ORDER BY {order}"
     with db.read() as connection:
         for row in connection.exec_driver_sql(sql, selection.parameters):

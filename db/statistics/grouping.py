@@ -1,10 +1,10 @@
-"""The queries behind the statistics: episodes by task, and their calls and findings."""
+"""The queries behind the statistics: episodes by task."""
 
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
 from rollbook.db.errors import FilterError, suggest
-from rollbook.db.filters import Selection, compile_filter
+from rollbook.db.filters import compile_filter
 from rollbook.db.sql import A_TRY, HIDDEN, SAMPLED, TASK
 
 COUNTED = "parent:none -status:running"
@@ -74,29 +74,6 @@ def _group(by: str | None) -> tuple[str, list[str]]:
     return GROUPS[by.lower()], []
 
 
-def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
-    """For each tool and error message, how many calls ended so. A call that did not fail has no message.
-
-    A sub-agent's calls count, and a fork's do not, since most of them are its parent's.
-    """
-    selection = compile_filter(where)
-    among = selection.sql("e.id", "AND e.fork_step IS NULL")
-    sql = f"SELECT tool, error, count(*) FROM call WHERE +episode IN ({among}) GROUP BY 1, 2"
-    return _rows(db, sql, selection)
-
-
-def finding_counts(db: Database, where: str) -> list[tuple[str | None, bool | None, int]]:
-    """Episodes by kind of finding and by success. The kind None stands for all episodes."""
-    selection = compile_filter(where)
-    tail = f"{_COUNTED} AND e.status != 'error'"
-    every = selection.sql("NULL, e.success, count(*)", f"{tail} GROUP BY 2")
-    found = (
-        f"SELECT kind, e.success, count(DISTINCT e.id) FROM {selection.source} CROSS JOIN finding ON episode = e.id "
-        f"WHERE {selection.where} {tail} GROUP BY 1, 2"
-    )
-    return _rows(db, every, selection) + _rows(db, found, selection)
-
-
 def agent_envs(db: Database) -> list[str]:
     """The environments with a run whose first episode has a prompt, the latest first."""
     sql = f"""
@@ -112,8 +89,3 @@ def is_agent_run(db: Database, run_id: int) -> bool:
     sql = "SELECT opening FROM episode CROSS JOIN episode_body USING (id) WHERE run = ? LIMIT 1"
     with db.read() as connection:
         return connection.exec_driver_sql(sql, (run_id,)).scalar() is not None
-
-
-def _rows(db: Database, sql: str, selection: Selection) -> list[Any]:
-    with db.read() as connection:
-        return list(map(tuple, connection.exec_driver_sql(sql, selection.parameters)))
