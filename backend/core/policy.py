@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import EnvSpec, Episode, Fault, Json, Message, PolicySpec, Tool
+from rollbook.db.records import EnvSpec, Fault, Json, Message, PolicySpec, Tool
 
 Player = Callable[[Json], Json]
 """Turns each observation of one episode into an action. One that talks to a model is a `Speaker`."""
@@ -52,18 +52,6 @@ class Speaker:
 
     def __call__(self, observation: Json) -> Json:
         return self.turn(observation).action
-
-
-class Correctable(Protocol):
-    """A plain player that is asked again when the environment refuses its action."""
-
-    def try_again(self, observation: Json, reason: str) -> Json: ...
-
-
-class Narrator(Protocol):
-    """A plain player that is given the episode first, to keep its own `messages` there. A `Speaker` is safer."""
-
-    def narrate(self, episode: Episode) -> None: ...
 
 
 class CannotPlay(RollbookError):

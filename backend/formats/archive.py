@@ -16,7 +16,7 @@ from rollbook.db.records import EnvSpec, Episode, Json, Judgement, PolicySpec
 from rollbook.db.records.facts import FACTS, facts_in_meta
 
 VERSIONS = (1, 2)
-"""1 is what 0.1.0 reads and writes. It has Rollbook's own facts only in `meta`, and none of the later fields."""
+"""The last is written. Version 1 has Rollbook's own facts only in `meta`."""
 PLACE = ("id", "run", "run_index", "parent", "match")
 ORIGIN = "rollbook_origin"
 """The metadata key under which an imported episode keeps its first place, which is what it exports."""
@@ -45,12 +45,9 @@ class ArchiveWriter(Writer):
 
     def rows(self, chat: Chat) -> list[Row]:
         episode, judgements = _at_its_origin(chat.episode), chat.judgements()
-        version = 1 if _fits_version_1(episode, judgements) else 2
-        if version == 1 and episode.meta:
-            episode = episode.model_copy(update=dict.fromkeys(FACTS))
         # JSON inside strings, which no loader can reshape, and in which NaN and large seeds survive.
         texts = {"episode": encode(episode).decode(), "judgements": encode(judgements).decode()}
-        return [Row({"rollbook": version, **texts})]
+        return [Row({"rollbook": VERSIONS[-1], **texts})]
 
     def content(self, chat: Chat, row: Row, line: bytes) -> bytes:
         fields = dict(vars(_at_its_origin(chat.episode)))
@@ -70,21 +67,6 @@ class ArchiveWriter(Writer):
         if self._last_spec is None or self._last_spec[0] is not spec:
             self._last_spec = spec, self._spec_numbers.setdefault(encode(spec), len(self._spec_numbers))
         return self._last_spec[1]
-
-
-def _fits_version_1(episode: Episode, judgements: list[Judgement]) -> bool:
-    if episode.scores or episode.usage or episode.branch or episode.reference is not None:
-        return False
-    if episode.unread or episode.step_limit or episode.extra_try:
-        return False
-    for message in episode.messages:
-        if message.images or message.provider_state or message.unread or message.failed is not None:
-            return False
-        if any(call.provider_state for call in message.tool_calls):
-            return False
-    if any(said.rubric is not None or said.question is not None for said in judgements):
-        return False
-    return facts_in_meta(episode) == {name: getattr(episode, name) for name in FACTS}
 
 
 def _at_its_origin(episode: Episode) -> Episode:
@@ -134,6 +116,11 @@ class ArchiveReader(Reader):
         # Labels and scores may have changed since an earlier export, and it is still the same episode.
         identity = {name: value for name, value in given.items() if name != "scores"}
         return [ReadResult(identity | {"label": None, "marks": None}, [episode], judgements=judgements)]
+
+
+def identity_in_version_1(identity: Json) -> Json:
+    """Returns what the same episode was known by, if an earlier release exported it."""
+    return {name: value for name, value in identity.items() if name not in FACTS}
 
 
 def _episode_fields(text: str) -> Any:

@@ -59,10 +59,3 @@ READERS = Registry(
     },
 )
 """A file goes to the first that fits, so a format stands before any whose keys it also has."""
-FIRST_READERS = frozenset(
-    (
-        *("rollbook", "atif", "inspect", "verifiers", "swe-agent", "tau-bench", "openenv", "episodes"),
-        *("rl-run", "duel", "pairwise", "sharegpt", "preference", "prompt-completion", "messages", "memory"),
-    )
-)
-"""Those that 0.1.0 asked before any plug-in."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from rollbook.backend.formats.archive import ArchiveReader, identity_in_version_1
 from rollbook.backend.formats.chats.chat_row import column_name
 from rollbook.backend.formats.chats.table import PROMPTS, RESPONSES, Table
 from rollbook.backend.formats.paths import value_at
@@ -53,6 +54,9 @@ class Namings:
 
     def aliases(self, record: Json, found: ReadResult, reader: Reader, source: Source) -> list[Alias]:
         """Takes what `reader` has just made of the record."""
+        if isinstance(reader, ArchiveReader):
+            earlier = identity_in_version_1(found.content)
+            return [Alias(self.content(earlier), lambda: True)] if len(earlier) < len(found.content) else []
         if found.content is not record or len(found.episodes) != 1:
             return []
         taken = tuple(key for key in record if key not in found.episodes[0].meta)

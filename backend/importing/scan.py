@@ -12,7 +12,7 @@ from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.chats.table import Table
 from rollbook.backend.formats.paths import paths_of, value_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
-from rollbook.backend.formats.registry import FIRST_READERS, READERS
+from rollbook.backend.formats.registry import READERS
 from rollbook.backend.formats.shapes.images import load_images
 from rollbook.backend.importing.fields import Fields
 from rollbook.backend.importing.namings import Alias, Namings
@@ -74,7 +74,7 @@ class Scan:
         self._target, self._given_name, self._skip_bad, self._on_bytes = target, name, skip_bad, on_bytes
         self._cut_off = False
         self._forced = _ALIASES.get(format, format) if format else None
-        self._readers = {self._forced: READERS.load(self._forced)()} if self._forced else self._every_reader
+        self._readers = {self._forced: _new_reader(self._forced)} if self._forced else self._every_reader
         self._fields, self._encoding = Fields(fields, policy_name), checked_encoding(encoding)
         self._namings = Namings(self._fields.conversation, self._fields.policy_name, self._detected_reader)
         if self._fields.conversation:
@@ -87,7 +87,7 @@ class Scan:
 
     @cached_property
     def _every_reader(self) -> dict[str, Reader]:
-        return {name: READERS.load(name)() for name in READERS.names()}
+        return {name: _new_reader(name) for name in READERS.names()}
 
     def files(self) -> Iterator[Iterator[Found]]:
         """The records of each file. Read one file's to the end before asking for the next."""
@@ -137,7 +137,7 @@ class Scan:
                 raise RollbookError(_unknown(str(error).rstrip("."))) from None
             self._pass_over(source)
             return
-        others = (reader for reader in self._whole_readers() if reader is not self._readers[name])
+        others = (reader for reader in self._readers.values() if reader is not self._readers[name])
         if source.nested and (why := next(filter(None, (each.supersedes(source) for each in others)), "")):
             self.summary.passed_over[why] += 1
             return
@@ -204,12 +204,8 @@ class Scan:
                     source, document.place, f"a record must be an object, not {shown(document.value)}"
                 )
 
-    def _whole_readers(self) -> list[Reader]:
-        """A plug-in may have `fits` and `read` without being a `Reader`."""
-        return [reader for reader in self._readers.values() if isinstance(reader, Reader)]
-
     def _only_repeats(self, source: Source) -> bool:
-        return source.nested and any(reader.only_repeats(source) for reader in self._whole_readers())
+        return source.nested and any(reader.only_repeats(source) for reader in self._readers.values())
 
     def _pass_over(self, source: Source) -> None:
         if not self._only_repeats(source):
@@ -263,7 +259,7 @@ class Scan:
 
     def _complete(self, reader: Reader, record: Json, source: Source, found: ReadResult) -> None:
         self._fields.apply(record, found)
-        if not getattr(reader, "verbatim", False):
+        if not reader.verbatim:
             for episode in found.episodes:
                 self._images.update(load_images(episode.messages, source))
 
@@ -289,12 +285,17 @@ class Scan:
             self.summary.faults.append(fault)
 
 
+def _new_reader(name: str) -> Reader:
+    reader = READERS.load(name)()
+    if not isinstance(reader, Reader):
+        raise RollbookError(
+            f"The plug-in format '{name}' must be a subclass of rollbook.Reader. Update or remove it."
+        )
+    return reader
+
+
 def _first_fitting(readers: dict[str, Reader], record: Json) -> str | None:
-    fitting = [name for name, reader in readers.items() if reader.fits(record)]
-    if len(fitting) > 1 and FIRST_READERS.isdisjoint(fitting):
-        # A plug-in keeps the files that it read before Rollbook could.
-        fitting.sort(key=lambda name: type(readers[name]).__module__.startswith("rollbook."))
-    return fitting[0] if fitting else None
+    return next((name for name, reader in readers.items() if reader.fits(record)), None)
 
 
 def _attempt(read: _Read, complete: Callable[[ReadResult], None]) -> Iterator[ReadResult | BadRecord]:

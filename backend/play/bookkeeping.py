@@ -21,7 +21,7 @@ from rollbook.backend.core.rewards import (
 from rollbook.backend.play import sides
 from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Score, Step, Usage
-from rollbook.db.records.facts import fail, set_facts
+from rollbook.db.records.facts import fail
 
 DEFAULT_MAX_STEPS = 100
 
@@ -92,8 +92,7 @@ def add_messages(episode: Episode, messages: Sequence[Message]) -> None:
         for name in ("prompt_tokens", "completion_tokens"):
             if name in message.meta:
                 usage = episode.usage = episode.usage or Usage(started_at=episode.created_at)
-                episode.meta[name] = episode.meta.get(name, 0) + message.meta[name]
-                setattr(usage, name, episode.meta[name])
+                setattr(usage, name, (getattr(usage, name) or 0) + message.meta[name])
                 usage.ended_at = time.time()
         if "unreadable" in message.meta:
             episode.meta["failed_tries"] = episode.meta.get("failed_tries", 0) + 1
@@ -144,7 +143,7 @@ def _void_both_or_neither(episodes: Sequence[Episode], result: StepResult[Json],
 
 def _settle(episode: Episode, final: Json) -> None:
     episode.meta |= final.get("summary", {})
-    set_facts(episode, winner=_name(final["winner"]), arena=_name(final.get("arena", episode.env)))
+    episode.winner, episode.arena = _name(final["winner"]), _name(final.get("arena", episode.env))
     # A win by the opponent's forfeit is rated, but is no success: nothing was solved.
     episode.success = final["winner"] == episode.seat if episode.steps else None
     reward = final["rewards"][episode.seat]

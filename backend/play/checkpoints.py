@@ -10,6 +10,8 @@ from rollbook.backend.play.rollout import UNTAKEN, Rollout
 from rollbook.db.records import Episode
 
 _PLAYED = {"total_reward": None, "final_observation": None, "error": None, "fault": None, "success": None}
+_OUTDATED = (UNTAKEN, "fault", "prompt_tokens", "completion_tokens")
+"""Keys of `meta` that playing on makes false. Only earlier releases stored the last three there."""
 
 
 def resume(
@@ -47,7 +49,7 @@ def resume_in_job(
 def _unplayed(checkpoint: Sequence[Episode]) -> list[Episode]:
     episodes = []
     for stored in checkpoint:
-        meta = {name: value for name, value in stored.meta.items() if name not in ("fault", UNTAKEN)}
+        meta = {name: value for name, value in stored.meta.items() if name not in _OUTDATED}
         episodes.append(stored.model_copy(update=_PLAYED | {"steps": [], "messages": [], "meta": meta}))
     return episodes
 

@@ -18,7 +18,6 @@ from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Episode, Json, Judgement, PolicySpec
-from rollbook.db.records.facts import clear_fact
 
 
 class Fork(LiveGame):
@@ -89,7 +88,7 @@ class Fork(LiveGame):
         if self.over:
             self._dismiss_stand_in()
             for episode in self.rollout.episodes:
-                clear_fact(episode, "arena")  # A game played with hindsight is not rated.
+                episode.arena = None  # A game played with hindsight is not rated.
             said = carried_skips(self.db, self.episode)
         super()._store(said)
 

@@ -1,18 +1,9 @@
 """Asks any kind of player for its turn."""
 
-from typing import Any, cast
+from typing import Any
 
 from rollbook.backend.core.actions import FINAL_ANSWER
-from rollbook.backend.core.policy import (
-    CannotPlay,
-    Correctable,
-    Narrator,
-    Player,
-    Policy,
-    PolicyError,
-    Speaker,
-    Turn,
-)
+from rollbook.backend.core.policy import CannotPlay, Player, Policy, PolicyError, Speaker, Turn
 from rollbook.db.errors import describe
 from rollbook.db.jsontext import snapshot
 from rollbook.db.records import Episode, Json
@@ -27,7 +18,7 @@ class SeatedPlayer:
 
     @property
     def can_try_again(self) -> bool:
-        return isinstance(self._player, Speaker) or hasattr(self._player, "try_again")
+        return isinstance(self._player, Speaker)
 
     def turn(self, observation: Json, refusal: str = "") -> Turn:
         try:
@@ -35,8 +26,6 @@ class SeatedPlayer:
             if isinstance(player, Speaker):
                 action, messages = player.turn(observation, refusal)
                 return Turn(as_action(action), messages)
-            if refusal:
-                return Turn(as_action(cast(Correctable, player).try_again(observation, refusal)))
             chosen: Any = player(observation)
             is_answer = isinstance(chosen, str) and self._episode.env_spec.task_set
             return Turn({FINAL_ANSWER: chosen} if is_answer else as_action(chosen))
@@ -51,8 +40,6 @@ class SeatedPlayer:
         if isinstance(player, Speaker):
             player.resume(episode.messages)
             episode.tools = list(player.tools)
-        elif hasattr(player, "narrate"):
-            cast(Narrator, player).narrate(episode)
         return player
 
 

@@ -23,7 +23,7 @@ from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs.runs import get_run
 from rollbook.db.library.specialists import Specialist
 from rollbook.db.records import Episode, Json
-from rollbook.db.records.facts import fail, set_facts
+from rollbook.db.records.facts import fail
 
 Trial = Callable[[str, str, int], float]
 """The reward that a specialist, by name, earns with a prompt on the fresh task that a seed chooses."""
@@ -89,9 +89,10 @@ class EnvTrial:
                 env.connect()  # A wrong address fails at once, and only an outage is waited for.
             for like in cycle(chance.sample(self._like, len(self._like))):
                 reset = self._fresh_reset(env, like, seen, chance)
-                pair = [new_episode(like.env_spec, policy.spec, reset, task=like.task) for policy in policies]
-                for episode in pair:
-                    set_facts(episode, trial=version)
+                pair = [
+                    new_episode(like.env_spec, policy.spec, reset, task=like.task, trial=version)
+                    for policy in policies
+                ]
                 self._play_pair(env, policies, pair)
                 yield pair
         finally:

@@ -131,15 +131,5 @@ class Lease:
 
 
 def _as_checkpoint(episode: Episode) -> Episode:
-    meta = {name: value for name, value in episode.meta.items() if name != "fault"}
-    return episode.model_copy(
-        update={
-            "status": "running",
-            "error": None,
-            "fault": None,
-            "scores": {},
-            "meta": meta,
-            "label": None,
-            "marks": {},
-        }
-    )
+    ending = dict.fromkeys(("error", "fault", "label"))
+    return episode.model_copy(update=ending | {"status": "running", "scores": {}, "marks": {}})

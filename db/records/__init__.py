@@ -251,7 +251,6 @@ class Episode(Record):
     unread: list[Unread] = _optional_many(list)
     """Those that belong to no one message."""
 
-    # Rollbook's own facts, which `facts.py` sets.
     fault: Fault | None = _optional()
     """What is to blame for its `error`."""
     arena: str | None = _optional()

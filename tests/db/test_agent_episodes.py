@@ -170,14 +170,25 @@ def test_a_users_metadata_sets_none_of_rollbooks_own_facts(db, tmp_path):
         assert (other.get(1).fault, other.get(1).trial) == (None, None)
 
 
-def test_a_played_duel_keeps_the_first_releases_row_and_its_facts(db, tmp_path):
+def test_a_played_duel_keeps_its_facts_out_of_meta_and_through_an_export(db, tmp_path):
     play(db, "code-duel", episodes=1)
     played = get_episode(db, 1)
-    assert (played.arena, played.winner) == (played.meta["arena"], played.meta["winner"])
+    assert played.meta.keys().isdisjoint({"arena", "winner"})
     with Book(db.path) as book, Book(tmp_path / "other.db") as other:
         book.export(tmp_path / "duel.jsonl", "", format="rollbook")
         other.import_file(tmp_path / "duel.jsonl")
         assert other.get(1).arena == played.arena is not None
-    row = read_jsonl(tmp_path / "duel.jsonl")[0]
-    assert row["rollbook"] == 1
-    assert list(json.loads(row["episode"]))[-1] == "marks"
+
+
+def test_an_episode_that_was_imported_from_version_1_is_known_in_version_2(db, tmp_path):
+    facts = {"fault": "answer"}
+    add_episodes(db, [make_episode({}, status="error", error="Broke.", meta=facts, **facts)])
+    with Book(db.path) as book, Book(tmp_path / "other.db") as other:
+        book.export(tmp_path / "new.jsonl", "", format="rollbook")
+        [row] = read_jsonl(tmp_path / "new.jsonl")
+        fields = json.loads(row["episode"])
+        del fields["fault"]
+        (tmp_path / "old.jsonl").write_text(json.dumps(row | {"rollbook": 1, "episode": json.dumps(fields)}))
+        other.import_file(tmp_path / "old.jsonl")
+        assert (row["rollbook"], other.get(1).fault) == (2, "answer")
+        assert other.import_file(tmp_path / "new.jsonl").known == 1

@@ -5,11 +5,10 @@ from typing import ClassVar
 
 import pytest
 
-from rollbook import EnvSpec, PolicySpec, Refused, StepResult, collect_episode
+from rollbook import EnvSpec, Refused, StepResult, collect_episode
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.play import forks, rollout
-from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.live_game import new_game
 from rollbook.backend.play.unfinished import discard_game, resume_game, unfinished_games
 from rollbook.backend.policies.llm import LanguageModel
@@ -17,7 +16,6 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
-from rollbook.db.records import Message
 from support.games import Count, CountForTwo, Line
 from support.models import completion, scripted_model
 from support.tools import play
@@ -120,7 +118,7 @@ def test_a_fault_of_the_environment_is_an_error_that_keeps_the_steps(way):
     way.play()
     assert stored(way) == ("error", 3)
     for episode in find_episodes(way.db, way.where):
-        assert (episode.error, episode.meta["fault"]) == ("RuntimeError: the counter broke", "environment")
+        assert (episode.error, episode.fault) == ("RuntimeError: the counter broke", "environment")
 
 
 def test_observations_past_the_limit_are_an_error_that_keeps_the_steps(way, monkeypatch):
@@ -183,27 +181,6 @@ def test_a_model_is_never_given_the_episode_and_a_failed_try_is_kept(db):
         ("user", False),
         ("assistant", False),
     ]
-
-
-def test_a_plain_player_may_keep_its_own_messages_and_answer_a_refusal():
-    class Talker:
-        spec = PolicySpec(name="talker")
-
-        def start(self, env, seed):
-            return self
-
-        def narrate(self, episode):
-            self.messages = episode.messages
-
-        def __call__(self, observation):
-            return {"tool_name": "move", "arguments": {"x": 0}}
-
-        def try_again(self, observation, reason):
-            self.messages += [Message(role="user", content=reason), Message(role="assistant", content="Ten.")]
-            return {"tool_name": "move", "arguments": {"x": 10}}
-
-    episode = rollout.play_episode(Line(), Talker(), new_episode(Line.spec, Talker.spec, {"seed": 0}))
-    assert (episode.status, episode.steps[0].message, episode.total_reward) == ("finished", 1, 1)
 
 
 def test_collect_episode_raises_the_callers_faults_and_has_no_size_limit(monkeypatch):

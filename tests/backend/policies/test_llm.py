@@ -36,7 +36,7 @@ def test_what_is_exported_is_what_was_sent_and_what_a_scripted_policy_would_teac
     assert by_model["messages"][:2] == by_script["messages"][:2]
     episode = get_episode(db, 1)
     assert episode.policy_spec.settings["temperature"] == model.requests[0]["temperature"] == 0.3
-    assert episode.meta == {"prompt_tokens": 90, "completion_tokens": 10}
+    assert (episode.meta, episode.usage.prompt_tokens, episode.usage.completion_tokens) == ({}, 90, 10)
     assert episode.messages[-1].meta["seconds"] > 0
 
 
@@ -155,7 +155,8 @@ def test_the_budget_stops_a_run_and_a_resume_pays_for_no_step_twice(db):
         assert [(e.status, len(e.steps)) for e in find_episodes(db)] == [("running", 2)]
         assert play_run(db, run.id).status == "finished"
     episode = get_episode(db, 1)
-    assert (len(model.requests), episode.total_reward, episode.meta["prompt_tokens"]) == (3, 1.5, 270)
+    assert (len(model.requests), episode.total_reward, episode.usage.prompt_tokens) == (3, 1.5, 270)
+    assert count_episodes(db, "prompt-tokens:270 completion-tokens:30") == 1
     assert [message.role for message in episode.messages] == ["system", *["user", "assistant"] * 3]
 
 

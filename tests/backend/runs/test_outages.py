@@ -96,7 +96,7 @@ def assert_whole(episode):
     assert (episode.status, episode.total_reward, episode.error) == ("finished", 1.5, None)
     assert [message.role for message in episode.messages] == WHOLE
     assert [step.message for step in episode.steps] == [2, 4, 6]
-    assert episode.meta == {"prompt_tokens": 270, "completion_tokens": 30}
+    assert episode.meta == {}
     assert (episode.usage.prompt_tokens, episode.usage.completion_tokens) == (270, 30)
 
 
@@ -245,7 +245,7 @@ def test_a_checkpoint_that_no_longer_replays_is_kept_outside_the_run(db, monkeyp
         monkeypatch.setattr(Walk, "step", lambda self, _: step(self, {"move": "right"}))
         run = play_run(db, run.id)
     kept, again = find_episodes(db)
-    assert (kept.id, kept.run, kept.meta["fault"], len(kept.steps)) == (1, None, "replay", 1)
+    assert (kept.id, kept.run, kept.fault, len(kept.steps)) == (1, None, "replay", 1)
     assert (run.status, run.tally.errors, damage(db)) == ("finished", 0, [])
     assert f"meta.left_run:{run.id}" in run.message
     assert_whole(again)

@@ -27,7 +27,7 @@ def test_ppo_trains_a_router_and_every_sub_environment_gets_the_better_prompt(db
         env.step([0, 0])
         env.close()
         make_team(db.path, model.url)
-    assert count_episodes(db, "meta.trial:none") == 50
+    assert count_episodes(db, "trial:none") == 50
     last = count_episodes(db)
     assert count_episodes(db, f"id>{last - 2} policy:specialist:hasty version:v2") == 2
     assert SpecialistRegistry(db.path).get("hasty").prompt == "careful now"

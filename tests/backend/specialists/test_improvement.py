@@ -40,7 +40,7 @@ def test_a_better_prompt_is_promoted_and_a_worse_one_is_kept_as_rejected(db, old
         if "<prompt>" in r["messages"][0]["content"]
     ]
     assert [episode["notes"] for episode in shown["episodes"]] == [["Hits too often"]] * 8
-    before, after = (list(find_episodes(db, f"meta.trial:2 version:{version}")) for version in ("v1", "v2"))
+    before, after = (list(find_episodes(db, f"trial:2 version:{version}")) for version in ("v1", "v2"))
     assert [episode.instance for episode in before] == [episode.instance for episode in after]
     seen = {episode["conversation"][0] for episode in shown["episodes"]}
     assert not seen & {f"user: {episode.messages[1].content}" for episode in after}
@@ -170,7 +170,7 @@ def test_the_specialists_own_model_plays_the_trial_and_the_evidence_names_both(d
     assert {(request["model"], request["temperature"]) for request in own.requests} == {("tiny", 0.3)}
     assert set(own.keys) == {"Bearer own-secret"}
     first, *_, last = find_episodes(db)
-    assert (last.meta["trial"], last.policy_spec.settings) == (2, first.policy_spec.settings)
+    assert (last.trial, last.policy_spec.settings) == (2, first.policy_spec.settings)
     evidence = registry.versions("cards")[-1].evidence
     assert evidence["player"] == {"model": "tiny", "base_url": own.url, "sampling": {"temperature": 0.3}}
     assert summary(evidence).endswith("proposed by vast and played by tiny")
