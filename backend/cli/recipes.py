@@ -11,12 +11,12 @@ def recipes(
     name: Annotated[str | None, typer.Argument(help="Print this recipe as TOML.")] = None, db: DbOption = None
 ) -> None:
     """List the saved options of exports, or print one."""
-    from rollbook.backend.exporting.recipes import recipe_text, recipe_titles, saved_recipe
+    from rollbook.backend.exporting.recipes import RECIPES, recipe_text
 
     with open_db(db) as database:
         if name:
-            say(recipe_text(saved_recipe(database, name)).rstrip("\n"))
-        elif titles := recipe_titles(database):
+            say(recipe_text(RECIPES.get(database, name)).rstrip("\n"))
+        elif titles := RECIPES.titles(database):
             say("\n".join(titles))
         else:
             warn("No recipe is saved yet. `rollbook export --save-recipe NAME` saves one.")

@@ -17,11 +17,12 @@ from rollbook.backend.tasks.columns import ColumnError
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.library import definitions
+from rollbook.db.library.definitions import Library
 from rollbook.db.records import Json, Tool
 
 STORED = "stored:"
 Kind = Literal["evaluation", "tools"]
+_FILES = {kind: Library(kind, dict) for kind in ("evaluation", "tools")}
 # Only the prompt matters here, so a doubtful column of another role is no reason to refuse the file.
 _ONLY_THE_PROMPT = dict.fromkeys(("reference", "id", "choices", "system"), "none")
 
@@ -35,12 +36,12 @@ def tools_in(db: Database, name: str) -> list[Tool]:
 
 
 def stored_names(db: Database, kind: Kind) -> list[str]:
-    return [STORED + title for title in definitions.titles(db, kind)]
+    return [STORED + title for title in _FILES[kind].titles(db)]
 
 
 def store(db: Database, kind: Kind, file: Path | BinaryIO, name: str) -> str:
     own = re.sub(r"[^\w-]+", "-", PurePath(name).name.partition(".")[0]).strip("-")[:60] or kind
-    return f"{STORED}{own}@{definitions.save(db, kind, own, _read(kind, file, name))}"
+    return f"{STORED}{own}@{_FILES[kind].save(db, own, _read(kind, file, name))}"
 
 
 def with_stored_files(db: Database, options: ExportOptions) -> ExportOptions:
@@ -56,7 +57,8 @@ def with_stored_files(db: Database, options: ExportOptions) -> ExportOptions:
 def _content(db: Database, kind: Kind, name: str) -> Json:
     if not name.startswith(STORED):
         return _read(kind, Path(name), name)
-    if (found := definitions.find(db, kind, name.removeprefix(STORED))) is None:
+    found = _FILES[kind].find(db, name.removeprefix(STORED))
+    if found is None:
         raise RollbookError(f"This database holds no file '{name[:100]}'. Give the file itself.")
     return found
 

@@ -10,12 +10,16 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.system.reading.text import whole_text
 from rollbook.db.database import Database
-from rollbook.db.errors import RollbookError, describe, suggest
+from rollbook.db.errors import RollbookError, describe
 from rollbook.db.filters import compile_filter
-from rollbook.db.library import definitions
+from rollbook.db.library.definitions import Library
 from rollbook.db.records import Json
 
-_KIND = "recipe"
+RECIPES = Library(
+    "recipe",
+    lambda body: ExportOptions.model_validate(body["options"]),
+    "Save one with `rollbook export --save-recipe NAME`.",
+)
 
 
 def save_recipe(db: Database, name: str, options: ExportOptions, *, new: bool = False) -> str:
@@ -27,26 +31,14 @@ def save_recipe(db: Database, name: str, options: ExportOptions, *, new: bool = 
     compile_filter(options.where or "")
     if options.tokenizer and Path(options.tokenizer).exists():
         options = options.model_copy(update={"tokenizer": str(Path(options.tokenizer).resolve())})
-    version = definitions.save(db, _KIND, name, {"options": _chosen(with_stored_files(db, options))}, new=new)
+    version = RECIPES.save(db, name, {"options": _chosen(with_stored_files(db, options))}, new=new)
     return f"{name}@{version}"
-
-
-def recipe_titles(db: Database) -> list[str]:
-    return definitions.titles(db, _KIND)
-
-
-def saved_recipe(db: Database, title: str) -> ExportOptions:
-    if not (found := definitions.find(db, _KIND, title)):
-        known = recipe_titles(db)
-        advice = suggest(title, known) if known else "Save one with `rollbook export --save-recipe NAME`."
-        raise RollbookError(f"There is no recipe '{title[:80]}'. {advice}")
-    return ExportOptions.model_validate(found["options"])
 
 
 def find_recipe(db: Database, name_or_file: str) -> ExportOptions:
     """A recipe's name has no dot, so one that has is a file."""
     if "." not in name_or_file and "/" not in name_or_file:
-        return saved_recipe(db, name_or_file)
+        return RECIPES.get(db, name_or_file)
     settings = parse_toml(whole_text(Path(name_or_file), limit=MAX_FILE_BYTES), name_or_file)
     if not settings:
         raise RollbookError(

@@ -10,7 +10,7 @@ from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.keys import as_number
 from rollbook.db.jsontext import scrub
 from rollbook.db.judgements.answers import carry_over
-from rollbook.db.library import definitions
+from rollbook.db.library.definitions import Library
 
 Kind = Literal["yes-no", "category", "number"]
 MAX_QUESTIONS = 20
@@ -18,7 +18,6 @@ MAX_CHOICES = 30
 MAX_CHOICE_LENGTH = 60
 MAX_TEXT_LENGTH = 50_000
 WITHDRAWN = "none"
-_KIND = "rubric"
 _QUESTION_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 
 
@@ -133,23 +132,10 @@ class Rubric(BaseModel):
         return by_name[name]
 
 
-def rubric_titles(db: Database) -> list[str]:
-    """By name, and the latest version of each first."""
-    return definitions.titles(db, _KIND)
-
-
-def find_rubric(db: Database, title: str) -> Rubric:
-    """By NAME@VERSION, or by NAME for the latest."""
-    if body := definitions.find(db, _KIND, scrub(title)):
-        return Rubric.model_validate(body)
-    known = rubric_titles(db)
-    advice = suggest(title, known) if known else "Write one on the Rubrics page, or with `rollbook rubric`."
-    raise RollbookError(f"There is no rubric '{title[:80]}'. {advice}")
-
-
-def versions_of(db: Database, name: str) -> list[Rubric]:
-    """The latest first."""
-    return [find_rubric(db, title) for title in rubric_titles(db) if title.partition("@")[0] == name]
+RUBRICS = Library(
+    "rubric", Rubric.model_validate, "Write one on the Rubrics page, or with `rollbook rubric`."
+)
+find_rubric, rubric_titles = RUBRICS.get, RUBRICS.titles
 
 
 def save_rubric(db: Database, rubric: Rubric, *, new: bool = False) -> Rubric:
@@ -157,9 +143,9 @@ def save_rubric(db: Database, rubric: Rubric, *, new: bool = False) -> Rubric:
 
     A question that was asked in the same words before keeps its answers.
     """
-    earlier = versions_of(db, rubric.name)
+    earlier = RUBRICS.versions(db, rubric.name)
     body = rubric.model_dump(exclude={"name", "version"})
-    version = definitions.save(db, _KIND, rubric.name, body, new=new)
+    version = RUBRICS.save(db, rubric.name, body, new=new)
     saved = rubric.model_copy(update={"version": version})
     if earlier and earlier[0].version != version:
         for question in saved.questions:

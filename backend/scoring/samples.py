@@ -15,10 +15,10 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import parse
 from rollbook.db.judgements.answers import ended_ids
-from rollbook.db.library import definitions
+from rollbook.db.library.definitions import Library
 
 MAX_DRAWN = 10_000
-_KIND = "sample"
+SAMPLES = Library("sample", dict)
 _KEYS_OF_ANSWERS = ("answer", "answered-by", "drawn")
 
 
@@ -42,7 +42,7 @@ def goes_by_answers(where: str) -> bool:
 
 def current_sample(db: Database, rubric: Rubric) -> Sample | None:
     """The rubric's sample, without the episodes that have been deleted."""
-    body = definitions.find(db, _KIND, rubric.name)
+    body = SAMPLES.find(db, rubric.name)
     if not body:
         return None
     # Version 0.2.0 stored the ranges of its one stratum.
@@ -68,7 +68,7 @@ def draw_sample(db: Database, rubric: Rubric, where: str, size: int) -> Sample:
     asked = [stratum for stratum in strata if not stratum.isdisjoint(matching)]
     drawn = last.drawn + _draw_more(asked, set(last.drawn), size)
     body = {"where": where, "strata": list(map(_as_ranges, strata)), "drawn": drawn}
-    definitions.save(db, _KIND, rubric.name, body)
+    SAMPLES.save(db, rubric.name, body)
     return Sample(where, strata, drawn)
 
 

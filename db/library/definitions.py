@@ -1,58 +1,89 @@
-"""What users write and name, such as profiles. Saving one under the same name adds a version."""
+"""What users save under a name, such as profiles. Saving under the same name adds a version."""
 
 import re
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from rollbook.db.database import Database
-from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import decode_own, encode
+from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.jsontext import decode_own, encode, scrub
 from rollbook.db.records import Json
 
+Saved = TypeVar("Saved")
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
 
-def save(db: Database, kind: str, name: str, body: Json, *, new: bool = False) -> int:
-    """Returns its version, which is the latest one if nothing has changed since.
+@dataclass(frozen=True)
+class Library(Generic[Saved]):
+    """The saved things of one kind. A title is NAME@VERSION, or NAME for the latest version."""
 
-    One that is meant to be `new` is refused if its name is in use for something else.
-    """
-    if not _NAME.fullmatch(name):
-        raise RollbookError(f"'{name[:80]}' cannot name a {kind}. Use up to 64 letters, digits, - and _.")
-    text = encode(body).decode()
-    sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
-    with db.write() as connection:
-        latest = connection.exec_driver_sql(sql, (kind, name)).first()
-        if latest and latest.body == text:
-            return int(latest.version)
-        if latest and new:
+    kind: str
+    read: Callable[[Json], Saved]
+    """Makes one from its stored body, which comes with its `name` and `version`."""
+    how_to_add: str = ""
+
+    def save(self, db: Database, name: str, body: Json, *, new: bool = False) -> int:
+        """Returns its version, which is the latest one if nothing has changed since.
+
+        One that is meant to be `new` is refused if its name is in use for something else.
+        """
+        if not _NAME.fullmatch(name):
             raise RollbookError(
-                f"There is already a {kind} named '{name}'. Give this one another name, "
-                "or choose that one and edit it to make its next version."
+                f"'{name[:80]}' cannot name a {self.kind}. Use up to 64 letters, digits, - and _."
             )
-        version: int = latest.version + 1 if latest else 1
-        connection.exec_driver_sql(
-            "INSERT INTO definition (kind, name, version, body, created_at) VALUES (?, ?, ?, ?, ?)",
-            (kind, name, version, text, time.time()),
+        text = encode(body).decode()
+        sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
+        with db.write() as connection:
+            latest = connection.exec_driver_sql(sql, (self.kind, name)).first()
+            if latest and latest.body == text:
+                return int(latest.version)
+            if latest and new:
+                raise RollbookError(
+                    f"There is already a {self.kind} named '{name}'. Give this one another name, "
+                    "or choose that one and edit it to make its next version."
+                )
+            version: int = latest.version + 1 if latest else 1
+            connection.exec_driver_sql(
+                "INSERT INTO definition (kind, name, version, body, created_at) VALUES (?, ?, ?, ?, ?)",
+                (self.kind, name, version, text, time.time()),
+            )
+        return version
+
+    def titles(self, db: Database) -> list[str]:
+        """Lists them by name, with the latest version of a name first."""
+        sql = "SELECT name || '@' || version FROM definition WHERE kind = ? ORDER BY name, version DESC"
+        with db.read() as connection:
+            return list(connection.exec_driver_sql(sql, (self.kind,)).scalars())
+
+    def find(self, db: Database, title: str) -> Saved | None:
+        sql = (
+            "SELECT name, version, body FROM definition WHERE kind = ? AND ? IN (name, name || '@' || version) "
+            "ORDER BY version DESC LIMIT 1"
         )
-    return version
+        with db.read() as connection:
+            row = connection.exec_driver_sql(sql, (self.kind, scrub(title))).first()
+        if row is None:
+            return None
+        return self.read(decode_own(row.body) | {"name": row.name, "version": row.version})
+
+    def get(self, db: Database, title: str) -> Saved:
+        found = self.find(db, title)
+        if found is None:
+            raise RollbookError(not_found(self.kind, title, self.titles(db), self.how_to_add))
+        return found
+
+    def versions(self, db: Database, name: str) -> list[Saved]:
+        """Returns every version of a name, the latest first."""
+        return [self.get(db, title) for title in self.titles(db) if title.startswith(f"{name}@")]
 
 
-def titles(db: Database, kind: str) -> list[str]:
-    """Each as NAME@VERSION, with the latest version of a name first."""
-    sql = "SELECT name || '@' || version FROM definition WHERE kind = ? ORDER BY name, version DESC"
-    with db.read() as connection:
-        return list(connection.exec_driver_sql(sql, (kind,)).scalars())
-
-
-def find(db: Database, kind: str, title: str) -> Json | None:
-    """By NAME@VERSION, or by NAME for the latest. The body comes with its `name` and `version`."""
-    sql = (
-        "SELECT name, version, body FROM definition WHERE kind = ? AND ? IN (name, name || '@' || version) "
-        "ORDER BY version DESC LIMIT 1"
-    )
-    with db.read() as connection:
-        row = connection.exec_driver_sql(sql, (kind, title)).first()
-    return decode_own(row.body) | {"name": row.name, "version": row.version} if row else None
+def not_found(kind: str, title: str, known: Iterable[str], how_to_add: str = "") -> str:
+    """Says that a title is unknown, and offers the nearest one, or the way to add the first."""
+    choices = list(known)
+    advice = suggest(title, choices) if choices else how_to_add
+    return f"There is no {kind} '{title[:80]}'. {advice}"
 
 
 def count(db: Database) -> int:

@@ -10,8 +10,9 @@ from rollbook.db.database import Database
 from rollbook.db.derived import tallies
 from rollbook.db.derived.tallies import Tally
 from rollbook.db.episodes.queries import load_episodes
-from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.library.definitions import not_found
 from rollbook.db.records import Episode, Json
 
 Status = Literal["written", "undecided", "promoted", "rejected"]
@@ -68,12 +69,8 @@ def all_specialists(db: Database) -> list[Specialist]:
 def get_specialist(db: Database, name: str) -> Specialist:
     known = {specialist.name: specialist for specialist in all_specialists(db)}
     if name not in known:
-        hint = (
-            suggest(name, known)
-            if known
-            else "Create one on the Prompts page, or with `rollbook specialist`."
-        )
-        raise RollbookError(f"There is no specialist '{name}'. {hint}")
+        how_to_add = "Create one on the Prompts page, or with `rollbook specialist`."
+        raise RollbookError(not_found("specialist", name, known, how_to_add))
     return known[name]
 
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from rollbook.backend.exporting.recipes import recipe_titles, save_recipe
+from rollbook.backend.exporting.recipes import RECIPES, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import datasets
 from rollbook.db.episodes.storing import add_episodes
@@ -139,4 +139,4 @@ def test_a_recipe_takes_neither_anothers_name_nor_a_typed_prompt_without_a_word(
     choose(page, "Load a recipe", "wins@1")
     page.get_by_role("button", name="Replace it").click()
     expect(page).to_have_url(re.compile("dedupe=true"))
-    assert recipe_titles(db) == ["wins@1"]
+    assert RECIPES.titles(db) == ["wins@1"]

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from rollbook.backend.envs.profiles.library import save_profile, saved_profiles
+from rollbook.backend.envs.profiles.library import PROFILES, save_profile
 from rollbook.backend.scoring.rubrics import Question, Rubric, rubric_titles, save_rubric
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.filters.saved import save_filter, saved_filters
@@ -121,7 +121,7 @@ def test_a_new_profile_does_not_take_a_name_in_use(page, db):
         type_in(page, "Instructions", "Walk.")
         press(page, "Save profile")
         expect(page.get_by_text("Saved as mine@2.")).to_be_visible()
-    assert saved_profiles(db) == ["mine@2", "mine@1"]
+    assert PROFILES.titles(db) == ["mine@2", "mine@1"]
 
 
 def test_a_saved_filter_is_replaced_or_forgotten_only_after_asking(page, db):

@@ -181,8 +181,8 @@ def contents(db):
         },
         "filters": saved_filters(db),
         "definitions": {
-            kind: {title: definitions.find(db, kind, title) for title in definitions.titles(db, kind)}
-            for kind in ("profile", "recipe", "rubric")
+            saved.kind: {title: saved.get(db, title) for title in saved.titles(db)}
+            for saved in (definitions.Library(kind, dict) for kind in ("profile", "recipe", "rubric"))
         },
         "tasks": {
             each.name: [t.model_dump() for t in tasks.read_tasks(db, each.key)] for each in tasks.all_sets(db)

@@ -5,13 +5,13 @@ from pathlib import Path
 from rollbook.backend.core.json_values import as_list
 from rollbook.backend.envs.profiles.files import read_profile
 from rollbook.db.database import Database
-from rollbook.db.errors import ProfileError, suggest
-from rollbook.db.library import definitions
+from rollbook.db.errors import ProfileError
+from rollbook.db.library.definitions import Library, not_found
 from rollbook.db.records import EnvSpec, Json
 from rollbook.db.records.profile import Profile
 
 _FOLDER = Path(__file__).with_name("shipped")
-_KIND = "profile"
+PROFILES = Library("profile", Profile.model_validate)
 SHIPPED = {
     "AtariEnvironment": "atari",
     "ChessEnvironment": "chess",
@@ -35,26 +35,23 @@ def recognise(spec: EnvSpec, opening: Json | None) -> str | None:
     return name
 
 
-def saved_profiles(db: Database) -> list[str]:
-    return definitions.titles(db, _KIND)
-
-
 def save_profile(db: Database, name: str, profile: Profile, *, new: bool = False) -> Profile:
     """A change makes a new version, unless the profile is meant to be `new`, which refuses a name in use."""
     if new and name in SHIPPED.values():
         raise ProfileError(f"'{name}' is a profile that comes with Rollbook. Give this one another name.")
-    version = definitions.save(db, _KIND, name, profile.model_dump(exclude={"name", "version"}), new=new)
+    version = PROFILES.save(db, name, profile.model_dump(exclude={"name", "version"}), new=new)
     return profile.model_copy(update={"name": name, "version": version})
 
 
 def named_profile(db: Database | None, title: str) -> Profile:
     """NAME@VERSION or NAME. It reads no file of the user's, so a browser may give the title."""
-    if db and (body := definitions.find(db, _KIND, title)):
-        return Profile.model_validate(body)
+    saved = PROFILES.find(db, title) if db else None
+    if saved:
+        return saved
     if title in SHIPPED.values():
         return shipped_profile(title)
-    known = [*(saved_profiles(db) if db else []), *SHIPPED.values()]
-    raise ProfileError(f"There is no profile '{title}'. {suggest(title, known)}")
+    known = [*(PROFILES.titles(db) if db else []), *SHIPPED.values()]
+    raise ProfileError(not_found("profile", title, known))
 
 
 def shipped_profile(name: str) -> Profile:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 import streamlit as st
 
 from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
-from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, save_profile, saved_profiles
+from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile, save_profile
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import Offer, offer
 from rollbook.backend.system.urls import is_url
@@ -62,7 +62,7 @@ def choose(target: str, name: str) -> Choice:
         visit.change("profile", last.title if last else None)
     elif last and last.target != target and visit.starting_with(_OPTION):
         visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
-    names = [NONE, DRAFT, *saved_profiles(context.db()), *SHIPPED.values()]
+    names = [NONE, DRAFT, *PROFILES.titles(context.db()), *SHIPPED.values()]
     about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
     title = inputs.choice("Profile", "profile", names, offered.shipped, help=about)
     chosen_for = last.chosen_for if last and last.title == title else name

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from rollbook.backend.exporting.recipes import recipe_titles, save_recipe, saved_recipe
+from rollbook.backend.exporting.recipes import RECIPES, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, inputs, visits
@@ -15,7 +15,7 @@ _LONG_TEXTS = ("system-prompt", "instruction")
 
 def offer_saved() -> None:
     with st.container(width=200):
-        if titles := recipe_titles(context.db()):
+        if titles := RECIPES.titles(context.db()):
             label = "Load a recipe"
             st.selectbox(
                 label,
@@ -69,7 +69,7 @@ def _choose() -> None:
 def _would_lose_text(title: str) -> bool:
     """Whether a prompt on the page is in neither this recipe nor the one that the page shows."""
     recipes = [
-        _as_page_options(saved_recipe(context.db(), each)) for each in (title, _current_title()) if each
+        _as_page_options(RECIPES.get(context.db(), each)) for each in (title, _current_title()) if each
     ]
     visit = visits.current()
     for name in visit.keys.keys() & _LONG_TEXTS:
@@ -94,7 +94,7 @@ def _ask_before_loading(title: str) -> None:
 
 def _load(title: str) -> None:
     defaults = _as_page_options(ExportOptions())
-    for name, value in _as_page_options(saved_recipe(context.db(), title)).items():
+    for name, value in _as_page_options(RECIPES.get(context.db(), title)).items():
         visits.current().change(name, None if value == defaults[name] else visits.as_parameter(value))
     visits.current().change("recipe-name", title.partition("@")[0])
     st.session_state["current-recipe"] = title

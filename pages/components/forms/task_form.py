@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
-from rollbook.backend.envs.profiles.library import SHIPPED, named_profile, saved_profiles
+from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
 from rollbook.backend.scoring.graders.registry import grader_names
@@ -118,7 +118,7 @@ def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
         about = "An OpenEnv server with tools, or one that runs code. For Python tools, use `rollbook run --tools`."
         url = inputs.address("Server's URL", "tools", placeholder="None", help=about)
         fields["tools"] = url
-        names = [*saved_profiles(context.db()), *SHIPPED.values()]
+        names = [*PROFILES.titles(context.db()), *SHIPPED.values()]
         fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
     fields["env_name"] = inputs.text("Store under the name", "name", placeholder=tasks.name).strip() or None
     fields["max_wait"] = job_status.choose_max_wait()

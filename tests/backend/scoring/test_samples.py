@@ -9,11 +9,10 @@ from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.episodes import delete_episodes
 from rollbook.backend.scoring.rubric_report import rubric_report
 from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
-from rollbook.backend.scoring.samples import current_sample, draw_sample
+from rollbook.backend.scoring.samples import SAMPLES, current_sample, draw_sample
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.episodes.storing import add_episodes
-from rollbook.db.library import definitions
 from rollbook.db.records import Judgement
 from support.tools import make_episode, rollbook
 
@@ -88,7 +87,7 @@ def test_drawing_from_a_narrower_filter_keeps_the_sample_and_does_not_tilt_it(db
 
 def test_a_sample_of_the_last_release_is_added_to(db, rubric):
     add_judged(db, 30)
-    definitions.save(db, "sample", "shop", {"where": "", "ranges": [(1, 9), (11, 30)], "drawn": [4, 17]})
+    SAMPLES.save(db, "shop", {"where": "", "ranges": [(1, 9), (11, 30)], "drawn": [4, 17]})
     sample = draw_sample(db, rubric, "", 3)
     assert (sample.drawn[:2], len(sample.strata), count_episodes(db, "drawn:shop")) == ([4, 17], 2, 5)
 

@@ -7,10 +7,10 @@ from rollbook.backend.core.template import Template
 from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.envs.profiles.files import parse_profile, read_profile, starting_file
 from rollbook.backend.envs.profiles.library import (
+    PROFILES,
     SHIPPED,
     find_profile,
     save_profile,
-    saved_profiles,
     shipped_profile,
 )
 from rollbook.db.errors import ProfileError, RollbookError
@@ -61,7 +61,7 @@ def test_saving_adds_a_version_only_for_a_change_and_old_ones_stay(db):
         "maze@1",
         "maze@2",
     ]
-    assert saved_profiles(db) == ["maze@2", "maze@1"]
+    assert PROFILES.titles(db) == ["maze@2", "maze@1"]
     assert [find_profile(db, name).instructions for name in ("maze", "maze@1")] == ["Two.", "One."]
     with pytest.raises(ProfileError, match="no profile 'maze@3'"):
         find_profile(db, "maze@3")
