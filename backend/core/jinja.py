@@ -1,7 +1,8 @@
-"""Jinja for templates that come from users: it can read the fields that it is given, and nothing else.
+"""Jinja for templates that come from users and from models.
 
-Jinja's own sandbox guards attributes, but neither time nor memory. So only listed syntax, filters and methods are
-allowed. None of them can grow a value without a check, and loops and filters watch the clock.
+Jinja's own sandbox guards attributes, but neither time nor memory. `Sandbox` adds a clock to every loop and call.
+A profile's template is held tighter: it may use only listed syntax, filters and methods, and none of them can
+grow a value without a check.
 """
 
 import time
@@ -55,28 +56,63 @@ _METHODS: dict[type, tuple[str, ...]] = {
 _LOOP_FIELDS = ("index", "index0", "revindex", "revindex0", "first", "last", "length")
 
 
-class _NotAllowed(Exception):
-    pass
+class NotAllowed(Exception):
+    """A template broke a limit. The message is a sentence without its subject."""
 
 
 @dataclass
 class _Budget:
-    deadline: float
+    seconds: float
+    started: float
+    processor_started: float
     built: int = 0
 
 
 _budget: ContextVar[_Budget] = ContextVar("budget")
 
 
+def start_clock(seconds: float) -> None:
+    """Gives the template that this thread renders next so much processor time."""
+    _budget.set(_Budget(seconds, time.monotonic(), time.thread_time()))
+
+
+def _check_time() -> None:
+    budget = _budget.get()
+    # The wall clock is much cheaper to read, and never behind the processor's.
+    may_be_late = time.monotonic() - budget.started > budget.seconds
+    if may_be_late and time.thread_time() - budget.processor_started > budget.seconds:
+        raise NotAllowed(f"ran for over {budget.seconds:g} s. Use fewer or shorter loops.")
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    """Its templates raise `NotAllowed` once the time of `start_clock` is over."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(trim_blocks=True, lstrip_blocks=True, **options)
+
+    def watched(self, tree: nodes.Template) -> Template:
+        """Compiles a parsed template, with a look at the clock in each round of a loop."""
+        self.filters["_watched"] = _watched
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, "_watched", [], [], None, None, lineno=loop.lineno)
+        tree.set_environment(self)
+        return self.from_string(tree)
+
+    def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
+        _check_time()
+        return super().call(__context, __obj, *args, **kwargs)
+
+
 def render(source: str, fields: Json) -> str:
     """Raises `ProfileError`."""
     template, parts, length = compile_template(source), [], 0
-    _budget.set(_Budget(time.thread_time() + MAX_SECONDS))
+    start_clock(MAX_SECONDS)
     try:
         for part in template.generate(fields):
             parts.append(part)
-            _need_room(length := length + len(part), built=0)
-    except _NotAllowed as fault:
+            length += len(part)
+            _need_room(length, built=0)
+    except NotAllowed as fault:
         raise ProfileError(f"The template {fault}") from None
     except TemplateError as fault:
         raise ProfileError(
@@ -92,8 +128,7 @@ def render(source: str, fields: Json) -> str:
 def compile_template(source: str) -> Template:
     """Raises `ProfileError`."""
     try:
-        tree = _Guard().visit(_SANDBOX.parse(source))
-        return _SANDBOX.from_string(tree.set_environment(_SANDBOX))
+        return _SANDBOX.watched(_Guard().visit(_SANDBOX.parse(source)))
     except TemplateSyntaxError as fault:
         raise ProfileError(f"The template, line {fault.lineno}: {fault.message}") from None
     except (RecursionError, SyntaxError, MemoryError, ValueError):
@@ -103,14 +138,12 @@ def compile_template(source: str) -> Template:
 
 
 class _Guard(NodeTransformer):
-    """Refuses what is not listed, and puts the checks into loops and `~`."""
+    """Refuses what is not listed, and puts a check into `~`."""
 
     def visit(self, node: nodes.Node, *_: Any, **__: Any) -> Any:
         if reason := _why_refused(node):
             raise TemplateSyntaxError(reason, node.lineno or 1)
         node = self.generic_visit(node)
-        if isinstance(node, nodes.For):
-            node.iter = nodes.Filter(node.iter, "_watched", [], [], None, None, lineno=node.lineno)
         if isinstance(node, nodes.Concat):
             return nodes.Filter(nodes.List(node.nodes), "join", [], [], None, None, lineno=node.lineno)
         return node
@@ -142,11 +175,10 @@ def _need_room(length: int, built: int | None = None) -> None:
     budget = _budget.get()
     budget.built += length if built is None else built
     if length > MAX_LENGTH or budget.built > MAX_BUILT:
-        raise _NotAllowed(
+        raise NotAllowed(
             f"makes a text or a list of over {MAX_LENGTH:,} items, or too many long ones. Show less."
         )
-    if time.thread_time() > budget.deadline:
-        raise _NotAllowed(f"ran for over {MAX_SECONDS:g} s. Use fewer or shorter loops.")
+    _check_time()
 
 
 def _measured(value: Any) -> Any:
@@ -158,7 +190,7 @@ def _measured(value: Any) -> Any:
 
 def _watched(items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        _need_room(0)
+        _check_time()
         yield item
 
 
@@ -172,7 +204,8 @@ def _join(items: Iterable[Any], separator: str = "") -> str:
     texts, length = [], 0
     for item in items:
         texts.append(_as_text(item))
-        _need_room(length := length + len(texts[-1]) + len(separator), built=0)
+        length += len(texts[-1]) + len(separator)
+        _need_room(length, built=0)
     return separator.join(texts)
 
 
@@ -199,13 +232,11 @@ class _Missing(ChainableUndefined):
     __str__ = Undefined._fail_with_undefined_error
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _ProfileSandbox(Sandbox):
     intercepted_binops = frozenset("+-*%")
 
     def __init__(self) -> None:
-        super().__init__(
-            undefined=_Missing, finalize=_as_text, trim_blocks=True, lstrip_blocks=True, optimized=False
-        )
+        super().__init__(undefined=_Missing, finalize=_as_text, optimized=False)
         own: dict[str, Callable[..., Any]] = {
             "join": _join,
             "replace": _replace,
@@ -217,7 +248,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             "map": lambda items, attribute: [self.getitem(item, attribute) for item in items],
         }
         filters = {name: self.filters[name] for name in _FILTERS.split()} | own
-        self.filters = {name: _checked(each) for name, each in filters.items()} | {"_watched": _watched}
+        self.filters = {name: _checked(each) for name, each in filters.items()}
         self.tests = {name: self.tests[name] for name in _TESTS.split()}
         self.globals = {"range": _range}
 
@@ -254,10 +285,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         elif operator == "*" and kinds == {str, int}:
             _need_room(len(left) * right if isinstance(left, str) else left * len(right))
         elif not kinds <= {int, float, bool, _Missing}:
-            raise _NotAllowed(f"uses {operator} on something that is no number. Join texts with ~.")
+            raise NotAllowed(f"uses {operator} on something that is no number. Join texts with ~.")
         value = self.binop_table[operator](left, right)
         if isinstance(value, int) and value.bit_length() > 256:
-            raise _NotAllowed("makes a number of over 77 digits. Use smaller ones.")
+            raise NotAllowed("makes a number of over 77 digits. Use smaller ones.")
         return value
 
 
@@ -270,4 +301,4 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-_SANDBOX = _Sandbox()
+_SANDBOX = _ProfileSandbox()

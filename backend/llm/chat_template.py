@@ -1,9 +1,6 @@
 """A model's chat template, rendered as transformers renders it, in a sandbox and within a time limit."""
 
 import json
-import time
-from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -12,15 +9,14 @@ from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from rollbook.backend.core.jinja import NotAllowed, Sandbox, start_clock
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.records import Json
 
 MAX_SECONDS = 10
 """Of processor time, for one conversation."""
 _LARGEST_PRODUCT = 10**7
-_deadline: ContextVar[float] = ContextVar("deadline")
 
 
 class TemplateRefusal(Exception):
@@ -29,13 +25,10 @@ class TemplateRefusal(Exception):
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: dict[str, str]) -> None:
-        sandbox = _Sandbox()
+        sandbox = _ChatSandbox()
+        sandbox.globals |= special_tokens
         try:
-            tree = sandbox.parse(source)
-            for loop in list(tree.find_all(nodes.For)):
-                loop.iter = nodes.Filter(loop.iter, "_timed", [], [], None, None, lineno=loop.lineno)
-            tree.set_environment(sandbox)
-            self._template = sandbox.from_string(tree, dict(special_tokens))
+            self._template = sandbox.watched(sandbox.parse(source))
         except Exception as error:
             raise RollbookError(
                 f"The model's chat template cannot be read ({describe(error)[:200]})."
@@ -43,13 +36,15 @@ class ChatTemplate:
 
     def render(self, messages: list[Json], tools: list[Json] | None, *, asking: bool = False) -> str:
         """With `asking`, it ends where the model's answer is to begin. Raises `TemplateRefusal`."""
-        _deadline.set(time.thread_time() + MAX_SECONDS)
+        start_clock(MAX_SECONDS)
         try:
             return self._template.render(
                 messages=messages, tools=tools, documents=None, add_generation_prompt=asking
             )
-        except (TemplateRefusal, RollbookError):
+        except TemplateRefusal:
             raise
+        except NotAllowed as fault:
+            raise RollbookError(f"The model's chat template {fault}") from None
         except (SecurityError, MemoryError, OverflowError) as error:
             raise RollbookError(
                 f"The model's chat template does what no template may ({describe(error)[:200]})."
@@ -68,22 +63,16 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _ChatSandbox(Sandbox):
     intercepted_binops = frozenset(("*", "**"))
 
     def __init__(self) -> None:
-        super().__init__(
-            trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, "jinja2.ext.loopcontrols"]
-        )
-        self.filters |= {"tojson": _to_json, "_timed": _timed}
+        super().__init__(extensions=[_Generation, "jinja2.ext.loopcontrols"])
+        self.filters["tojson"] = _to_json
         self.globals |= {
             "raise_exception": _refuse,
             "strftime_now": lambda form: datetime.now().strftime(form),
         }
-
-    def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
-        _check_time()
-        return super().call(__context, __obj, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(each) if isinstance(each, str | list | tuple) else abs(each) for each in (left, right)]
@@ -106,16 +95,3 @@ def _to_json(
 
 def _refuse(message: object) -> NoReturn:
     raise TemplateRefusal(str(message))
-
-
-def _timed(items: Iterable[Any]) -> Iterator[Any]:
-    _check_time()
-    for number, item in enumerate(items, 1):
-        if number % 1024 == 0:
-            _check_time()
-        yield item
-
-
-def _check_time() -> None:
-    if time.thread_time() > _deadline.get():
-        raise RollbookError(f"The model's chat template ran for over {MAX_SECONDS} s on one conversation.")
