@@ -24,7 +24,11 @@ if TYPE_CHECKING:
     from rollbook.db.database import Database
 
 
+_GO_WITH_RESUME = "--retry-errors --max-wait --timeout --api-key-env --grader-api-key-env --sampling --ray --no-sandbox --db"
+
+
 def run(
+    context: typer.Context,
     env: Annotated[
         str | None, typer.Argument(help="A name, a server's URL, a task file or module:Class.")
     ] = None,
@@ -116,13 +120,8 @@ def run(
     }
     given = {name: value for name, value in asked.items() if value is not None}
     about_tasks = any([tasks, field, tools, graders, rubric, rubric_file, grader_url, skip_check, encoding])
-    about_model = any([base_url, api, token_budget])
-    replans = env or given.keys() - {"timeout"} or reset or profile or about_model or about_tasks
-    if resume is not None and replans:
-        raise typer.BadParameter(
-            "--resume plays the run as it was planned, and takes only --retry-errors, --max-wait, --timeout, "
-            "--api-key-env, --grader-api-key-env and --ray."
-        )
+    if resume is not None:
+        _refuse_replanning(context)
     if resume is None and grader_key_variable and not grader_url:
         raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
     if resume is None and (env is None or retry_errors):
@@ -179,8 +178,24 @@ def run(
             say_what_was_solved(database, played)
 
 
+def _refuse_replanning(context: typer.Context) -> None:
+    """Refuses by name whatever was typed that a resume does not honour, so that no flag is ever ignored."""
+    honoured = _GO_WITH_RESUME.split()
+    refused = []
+    for parameter in context.command.params:
+        flag = parameter.opts[0]
+        source = context.get_parameter_source(parameter.name or "")
+        if source and source.name == "COMMANDLINE" and flag not in ("--resume", *honoured):
+            refused.append(flag if flag.startswith("--") else flag.upper())
+    if refused:
+        raise typer.BadParameter(
+            f"--resume plays the run as it was planned, so it cannot take {', '.join(refused)}. "
+            f"Start a new run for that. A resume takes only {', '.join(honoured)}."
+        )
+
+
 def _names_tasks(target: str) -> bool:
-    """An environment's name comes before a file's. One that is missing is told so, if it has a suffix."""
+    """An environment's name comes before a file's. Any other name with an extension is treated as a file."""
     from rollbook.backend.envs.registry import ENVIRONMENTS
     from rollbook.backend.system.urls import is_url
     from rollbook.backend.tasks.built_in import SHOP
