@@ -10,7 +10,7 @@ from functools import cache
 from itertools import combinations_with_replacement, count
 from pathlib import Path
 
-from benchmarks.processes import ROLLBOOK, serving
+from benchmarks.measure import ROLLBOOK, serving
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.blackjack.env import Blackjack, describe_hand, hand_value
 from rollbook.backend.envs.blackjack.odds import expected_return

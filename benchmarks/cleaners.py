@@ -10,8 +10,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks import planted
-from benchmarks.planted import Case, Message
+from benchmarks.cases import planted
+from benchmarks.cases.planted import Case, Message
 from rollbook import Book
 
 Verdicts = list[tuple[Case, bool]]

@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks import student
-from benchmarks.processes import ROLLBOOK, serving
+from benchmarks.measure import ROLLBOOK, serving
 from rollbook.backend.envs.shop.questions import read_question
 from rollbook.backend.envs.shop.tasks import generate
 from rollbook.backend.tasks.built_in import SHOP_TOOLS

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.measure import compare
-from benchmarks.processes import ROLLBOOK, cost_of, serving
+from benchmarks.measure import ROLLBOOK, compare, cost_of, serving
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.db.database import Database
 from support.tools import play

@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 
-from benchmarks import blind_credentials
-from benchmarks.planted_credentials import ROUNDS, Planted, leaks, planted
+from benchmarks.cases import blind_credentials
+from benchmarks.cases.planted_credentials import ROUNDS, Planted, leaks, planted
 from rollbook.backend.redaction.credentials import find_credentials
 from rollbook.backend.redaction.redactor import Redactor
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import rollbook
-from benchmarks.processes import cost_of
+from benchmarks.measure import cost_of
 
 
 def write_chats(path: Path, size: int) -> None:

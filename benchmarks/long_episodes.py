@@ -14,9 +14,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.collecting import PEERS, empty_database, stored_run
-from benchmarks.measure import compare, report
+from benchmarks.measure import ROLLBOOK, compare, cost_of, report, serving
 from benchmarks.peers import Quiz
-from benchmarks.processes import ROLLBOOK, cost_of, serving
 from benchmarks.scale import export_ratio
 from rollbook import Book, StepResult, collect_episode
 from rollbook.backend.llm import chat_api, connection, endpoint

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.processes import ROLLBOOK
+from benchmarks.measure import ROLLBOOK
 from rollbook import Book
 from support.chats import turns
 from support.model_bodies import chat_body

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.processes import cost_of
+from benchmarks.measure import cost_of
 from rollbook import Book
 from rollbook.backend.analysis.decisive import DEFAULT_TRIES
 from support.faults import planted_step

@@ -12,8 +12,7 @@ from pathlib import Path
 import httpx
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.measure import compare, report
-from benchmarks.processes import ROLLBOOK, cost_of, peak_megabytes
+from benchmarks.measure import ROLLBOOK, compare, cost_of, peak_megabytes, report
 from rollbook import Book
 from rollbook.backend.review.episodes import breakdown, summaries
 from rollbook.backend.runs.game import Game

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.collecting import CONNECTIONS, PEERS, empty_database
-from benchmarks.measure import compare
-from benchmarks.processes import cost_of, serving
+from benchmarks.measure import compare, cost_of, serving
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes
 from support.tools import rollbook

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import NamedTuple
 
-from benchmarks.planted import ALNUM, HEX, THINGS, digits, draw
+from benchmarks.cases.planted import ALNUM, HEX, THINGS, digits, draw
 
 URL_SAFE, BASE64 = ALNUM + "-_", ALNUM + "+/"
 ROUNDS = 10

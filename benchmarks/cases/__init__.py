@@ -1,0 +1,1 @@
+"""Made-up inputs with known answers, which the cleaners are measured on."""
