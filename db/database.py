@@ -18,7 +18,7 @@ from rollbook.db.derived.search import fold_case
 from rollbook.db.episodes.bodies import final_observation
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
-from rollbook.db.upkeep.backup import back_up
+from rollbook.db.upkeep.backup import copy_before_upgrade, keep_after_upgrade
 
 BUSY_SECONDS = 60.0
 _ADVICE = {
@@ -170,8 +170,11 @@ class Database:
                 schema.migrate(connection)
             elif stored != schema.REVISIONS[-1]:
                 progress.say(f"{self.path} is from an older release. It is copied, and then upgraded.")
-                progress.say(f"The copy is {back_up(self.path, reason='before-upgrade')}.")
+                copy = copy_before_upgrade(self.path, stored)
                 schema.upgrade(connection, stored)
+                connection.commit()
+                progress.say(f"The copy is {keep_after_upgrade(self.path, copy)}.")
+                schema.drop_old_pages(connection)
         self.outdated = False
         if stored is not None:
             self.empty_log()  # A migration may have removed text.

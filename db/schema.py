@@ -43,18 +43,17 @@ def migrate(connection: Connection, revision: str = "head") -> None:
 
 
 def upgrade(connection: Connection, stored: str) -> None:
-    """As `migrate`, saying how far it is. It may commit."""
+    """As `migrate`, saying how far it is."""
     later = REVISIONS[REVISIONS.index(stored) + 1 :]
     for number, revision in enumerate(later, 1):
         progress.say(f"Upgrading: step {number} of {len(later)}.")
         migrate(connection, revision)
-    if remains.latest(connection) is not None:
-        _drop_old_pages(connection)
 
 
-def _drop_old_pages(connection: Connection) -> None:
+def drop_old_pages(connection: Connection) -> None:
     """Earlier releases left what they replaced or deleted in the file's pages, and that may be a credential."""
-    connection.commit()
+    if remains.latest(connection) is None:
+        return
     progress.say("Upgrading: writing the file anew, without its old pages.")
     try:
         connection.exec_driver_sql("VACUUM")

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from rollbook.db.errors import StorageError
 
+_NAME_IN_A_PART = 100
+
 
 def need_database(path: Path) -> None:
     if not path.is_file():
@@ -21,33 +23,58 @@ def back_up(
     source: Path,
     target: str | os.PathLike[str] | None = None,
     *,
-    reason: str = "backup",
     finish: Callable[[Path], None] | None = None,
 ) -> Path:
-    """Into a new file, or under a dated name into a folder, which is the source's own by default.
+    """Copies into a new file, or under a dated name into a folder, which is the source's own by default.
 
     `finish` may change the copy before it gets its name.
     """
     need_database(source)
     path = Path(target or source.parent).expanduser()
     if path.is_dir() or not (path.suffix or path.exists()):
-        path /= f"{source.stem}.{reason}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.db"
+        path /= _dated_name(source, "backup")
     if path.exists():
         raise StorageError(f"{path} exists, and a backup replaces nothing. Choose another name.")
     _copy(source, path, finish)
     return path
 
 
+def copy_before_upgrade(source: Path, revision: str) -> Path:
+    """Copies the database as it is now, in place of what an earlier try at this upgrade left.
+
+    The caller holds the write lock, so no other process is making such a copy.
+    """
+    path = source.with_name(f"{source.stem}.before-upgrade-from-{revision}.db")
+    for left in source.parent.glob(f".{glob.escape(path.name[:_NAME_IN_A_PART])}.*.part*"):
+        left.unlink(missing_ok=True)
+    _copy(source, path, replace=True)
+    return path
+
+
+def keep_after_upgrade(source: Path, copy: Path) -> Path:
+    """Gives the copy a dated name, which no later upgrade replaces."""
+    try:
+        return copy.rename(source.with_name(_dated_name(source, "before-upgrade")))
+    except OSError:
+        return copy  # It is as good under its first name.
+
+
+def _dated_name(source: Path, reason: str) -> str:
+    return f"{source.stem}.{reason}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}.db"
+
+
 def copies_beside(source: Path) -> list[Path]:
-    """Backups with the names that `back_up` gives, and what killed ones left."""
+    """Lists the backups that Rollbook named, and what killed ones left."""
     stem = glob.escape(source.stem)
     patterns = (f"{stem}.backup-*.db", f"{stem}.before-upgrade-*.db", f".{stem}.*.db.*.part")
     return sorted(path for pattern in patterns for path in source.parent.glob(pattern))
 
 
-def _copy(source: Path, target: Path, finish: Callable[[Path], None] | None) -> None:
+def _copy(
+    source: Path, target: Path, finish: Callable[[Path], None] | None = None, *, replace: bool = False
+) -> None:
     """The copy is its owner's alone. It is checked, and gets its name only once it is whole and on disk."""
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    partial = target.with_name(f".{target.name[:_NAME_IN_A_PART]}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial.touch(0o600, exist_ok=False)
@@ -61,7 +88,8 @@ def _copy(source: Path, target: Path, finish: Callable[[Path], None] | None) -> 
                 finish(partial)
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            target.touch(0o600, exist_ok=False)  # Another may have taken the name during the copy.
+            if not replace:
+                target.touch(0o600, exist_ok=False)  # Another may have taken the name during the copy.
             partial.replace(target)
         finally:
             for suffix in ("", "-journal", "-wal", "-shm"):

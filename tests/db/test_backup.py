@@ -1,5 +1,8 @@
+import gzip
+import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -11,6 +14,7 @@ from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import StorageError
 from rollbook.db.upkeep.backup import back_up
 from rollbook.db.upkeep.integrity import damage
+from support.release import RELEASES
 from support.tools import ROLLBOOK, play, rollbook, wait_until
 
 
@@ -54,6 +58,49 @@ def test_a_migration_is_preceded_by_one_backup(old):
         Database(old).close()
     [copy] = old.parent.glob("old.before-upgrade-*.db")
     assert (revision(copy), revision(old)) == tuple(schema.REVISIONS[-2:])
+
+
+KILLED_AT = """
+import os, signal, sys
+from rollbook.db.database import Database
+
+def kill_at(frame, event, called):
+    name = called.__name__ if event == "c_call" else frame.f_code.co_name
+    if event in ("call", "c_call") and name == sys.argv[2]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.setprofile(kill_at)
+Database(sys.argv[1])
+"""
+
+
+def kill_an_upgrade(path, function):
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, path, function]).returncode == -signal.SIGKILL
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return connection.execute("SELECT * FROM setting").fetchall(), revision(path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="There is no SIGKILL.")
+@pytest.mark.parametrize("last_kill", ["reached", "keep_after_upgrade", "drop_old_pages"])
+def test_killed_upgrades_leave_one_true_backup_and_no_part(tmp_path, last_kill):
+    path, earlier = tmp_path / "old.db", tmp_path / "old.before-upgrade-20260101-000000-abcd.db"
+    path.write_bytes(gzip.decompress((RELEASES / "0.2.0" / "rollbook.db.gz").read_bytes()))
+    earlier.write_text("The backup of an earlier upgrade.")
+    kill_an_upgrade(path, "migrate")
+    kill_an_upgrade(path, "fsync")
+    assert list(tmp_path.glob(".*.part"))
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("INSERT INTO setting (key, value) VALUES ('written', 'by the old release')")
+    before = dump(path)
+    kill_an_upgrade(path, last_kill)
+    with Database(path) as db:
+        assert damage(db) == []
+    [copy] = set(tmp_path.iterdir()) - {path, earlier}
+    assert copy.name.startswith("old.before-upgrade-")
+    assert (dump(copy), revision(path), earlier.exists()) == (before, schema.REVISIONS[-1], True)
 
 
 def test_neither_a_backup_nor_the_doctor_upgrades(old):
