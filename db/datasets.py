@@ -10,12 +10,15 @@ from sqlalchemy import Connection
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.jobs.owners import is_gone, new_owner
-from rollbook.db.jsontext import scrub
+from rollbook.db.jsontext import decode_own, scrub
+from rollbook.db.library.tasks import Task
+from rollbook.db.sql import insert_rows
 from rollbook.db.upkeep import remains
 
 PIECE_BYTES = 2**20
-FAMILIES_A_WRITE = 20_000
+TASKS_A_WRITE = 5_000
 PIECES_A_WRITE = 16
+_ASKS = "task_key > ?1 AND task_key < ?1 || '~'"
 _DELETED = "deleted "
 """Starts the name of a dataset whose files are still to be cleared. No other name has a space."""
 
@@ -27,6 +30,15 @@ class Dataset(NamedTuple):
     filter: str
     rows: int
     created_at: float
+
+
+class HeldTask(NamedTuple):
+    task_key: str
+    split: str
+    draw: float
+    """The number that decided its split."""
+    task: str | None = None
+    """In validation: the task as JSON, so that it can be played again."""
 
 
 def all_datasets(db: Database) -> list[Dataset]:
@@ -45,10 +57,32 @@ def find(db: Database, name: str) -> Dataset:
     return known[name]
 
 
-def holds_family(db: Database, dataset_id: int, family: str) -> bool:
-    sql = "SELECT 1 FROM dataset_family WHERE dataset = ? AND family = ?"
+def holds_question(db: Database, dataset_id: int, question: str) -> bool:
+    sql = f"SELECT 1 FROM dataset_task INDEXED BY dataset_task_key WHERE {_ASKS} AND dataset = ?2"
     with db.read() as connection:
-        return connection.exec_driver_sql(sql, (dataset_id, family)).first() is not None
+        return connection.exec_driver_sql(sql, (question, dataset_id)).first() is not None
+
+
+def earlier_split(db: Database, question: str) -> tuple[bool, float | None]:
+    """Returns whether any dataset has the question in validation, and the draw that it had there, if any."""
+    sql = (
+        "SELECT max(split = 'validation'), min(draw) FROM dataset_task CROSS JOIN dataset ON id = dataset "
+        f"WHERE {_ASKS} AND owner IS NULL"
+    )
+    with db.read() as connection:
+        in_validation, draw = connection.exec_driver_sql(sql, (question,)).one()
+    return bool(in_validation), draw
+
+
+def validation_tasks(db: Database, dataset_id: int) -> Iterator[Task]:
+    """Yields nothing unless all of them were kept. A game is not."""
+    rows = "FROM dataset_task WHERE dataset = ? AND split = 'validation'"
+    with db.read() as connection:
+        if connection.exec_driver_sql(f"SELECT 1 {rows} AND task IS NULL", (dataset_id,)).first():
+            return
+        sql = f"SELECT task_key, task {rows} ORDER BY rowid"
+        for key, body in connection.exec_driver_sql(sql, (dataset_id,)):
+            yield Task.model_validate(decode_own(body) | {"key": key})
 
 
 def files(db: Database, name: str) -> dict[str, Iterator[bytes]]:
@@ -103,7 +137,7 @@ def clear_leftovers(db: Database) -> None:
 
 def _clear(db: Database, dataset_id: int) -> None:
     """The dataset's own row goes last, so that an interrupted clearing can be found again."""
-    for table, at_once in (("dataset_piece", PIECES_A_WRITE), ("dataset_family", FAMILIES_A_WRITE)):
+    for table, at_once in (("dataset_piece", PIECES_A_WRITE), ("dataset_task", TASKS_A_WRITE)):
         sql = f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE dataset = ? LIMIT ?)"
         cleared = at_once
         while cleared == at_once:
@@ -119,7 +153,7 @@ class Draft:
 
     def __init__(self, db: Database, name: str) -> None:
         self._db, self._published = db, False
-        self._families: set[str] = set()
+        self._tasks: list[HeldTask] = []
         clear_leftovers(db)
         with db.write() as connection:
             if connection.exec_driver_sql("SELECT 1 FROM dataset WHERE name = ?", (name,)).first():
@@ -131,10 +165,10 @@ class Draft:
                 (name, time.time(), new_owner()),
             ).lastrowid
 
-    def add_family(self, family: str) -> None:
-        self._families.add(family)
-        if len(self._families) >= FAMILIES_A_WRITE:
-            self._write_families()
+    def add_task(self, task: HeldTask) -> None:
+        self._tasks.append(task)
+        if len(self._tasks) >= TASKS_A_WRITE:
+            self._write_tasks()
 
     def add_file(self, name: str, chunks: Iterable[bytes]) -> None:
         piece, number = bytearray(), 0
@@ -146,7 +180,7 @@ class Draft:
         self._write_piece(name, number, piece)
 
     def publish(self, format: str, where: str, rows: int) -> None:
-        self._write_families()
+        self._write_tasks()
         with self._db.write() as connection:
             connection.exec_driver_sql(
                 "UPDATE dataset SET format = ?, filter = ?, rows = ?, owner = NULL WHERE id = ?",
@@ -168,10 +202,8 @@ class Draft:
                 "INSERT INTO dataset_piece (dataset, file, number, data) VALUES (?, ?, ?, ?)", row
             )
 
-    def _write_families(self) -> None:
-        rows, self._families = [(self._id, family) for family in self._families], set()
-        if rows:
-            with self._db.write() as connection:
-                connection.exec_driver_sql(
-                    "INSERT OR IGNORE INTO dataset_family (dataset, family) VALUES (?, ?)", rows
-                )
+    def _write_tasks(self) -> None:
+        rows, self._tasks = [(self._id, *task) for task in self._tasks], []
+        with self._db.write() as connection:
+            sql = "INSERT OR IGNORE INTO dataset_task (dataset, task_key, split, draw, task)"
+            insert_rows(connection, sql, rows)

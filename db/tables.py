@@ -77,6 +77,7 @@ class EpisodeRow(Table, table=True):
         Index("episode_run", "run"),
         Index("episode_unfinished", "status", sqlite_where=text("status = 'error' OR status = 'running'")),
         Index("episode_task_key", "task_key"),
+        Index("episode_stated_id", "task_source", "instance", sqlite_where=text("task_source IS NOT NULL")),
         Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
         Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),
         Index("episode_error", "run", "seat", "fault", "cause", sqlite_where=text("status = 'error'")),
@@ -99,6 +100,7 @@ class EpisodeRow(Table, table=True):
     family: str
     # As `records/identity.py` derives it.
     task_key: str = Field(sa_column_kwargs={"server_default": ""})
+    task_source: str | None
     train_step: int | None
     seat: str
     match_key: str | None
@@ -455,11 +457,17 @@ class DatasetPieceRow(Table, table=True):
     data: bytes
 
 
-class DatasetFamilyRow(Table, table=True):
-    __tablename__ = "dataset_family"
+class DatasetTaskRow(Table, table=True):
+    """A task that has a row in a dataset. `datasets.HeldTask` explains the fields."""
+
+    __tablename__ = "dataset_task"
+    __table_args__ = (Index("dataset_task_key", "task_key"),)
 
     dataset: int = Field(primary_key=True)
-    family: str = Field(primary_key=True)
+    split: str = Field(primary_key=True)
+    task_key: str = Field(primary_key=True)
+    draw: float
+    task: str | None
 
 
 class SpecialistRow(Table, table=True):

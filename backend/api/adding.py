@@ -1,6 +1,7 @@
 """The episodes in whatever a program hands to `Book.add`."""
 
 import json
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
@@ -15,6 +16,7 @@ from rollbook.backend.formats.trajectory import TrajectoryEpisode, as_episode
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import TooDeep, decode, snapshot
 from rollbook.db.records import Episode
+from rollbook.db.records.identity import place_in_source
 
 _FORMATS = ("responses", "gemini", "api-calls", "sharegpt", "prompt-completion", "messages")
 _WANTED = (
@@ -24,7 +26,17 @@ _WANTED = (
 
 
 def episodes_in(given: object) -> Iterator[Episode]:
-    """One at a time, so that a generator is never held whole."""
+    """Yields copies with their tasks' keys, one at a time, so that a generator is never held whole."""
+    this_call = secrets.token_hex(8)
+    for original in _given_episodes(given):
+        # A program may have changed what a stored episode asks. Only a task file knows more than its episode.
+        key = original.task_key if original.env_spec.task_set else ""
+        episode = original.model_copy(update={"task_key": key, "task_source": None})
+        place_in_source(episode, this_call)
+        yield episode
+
+
+def _given_episodes(given: object) -> Iterator[Episode]:
     if not _is_many(given) or not isinstance(given, Iterable):
         yield from _episodes_of(given, "")
         return

@@ -66,7 +66,10 @@ def run(
     seed: Annotated[
         int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="A task's id, SPLIT/INDEX, SPLIT/* or a sentence.")] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(help="A task's id, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."),
+    ] = None,
     profile: ProfileOption = None,
     reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
     max_steps: Annotated[int | None, typer.Option(min=1, help="[default: the environment's, or 100]")] = None,
@@ -109,7 +112,7 @@ def run(
         "episodes": episodes,
         "attempts": attempts,
         "seed": seed,
-        "task": task,
+        "task": task or None,
         "max_steps": max_steps,
         "concurrency": concurrency,
         "env_name": env_name,
@@ -151,7 +154,7 @@ def run(
             limits = {"token_budget": token_budget, "retries": retries, "timeout": timeout}
             grading.model = model_options.model_settings(url, key, None, api=its_api, **limits)
         plan, source = read_and_check(
-            env, TaskOptions(tasks, field or [], tools, grading, skip_check, encoding), given
+            env, TaskOptions(tasks, field or [], tools, grading, skip_check, encoding, db), given
         )
     if ray:
         load_ray(ray)

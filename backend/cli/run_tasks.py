@@ -1,5 +1,6 @@
 """The part of `rollbook run` that reads and checks a task file."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.runs.tasks import task_ids
 from rollbook.backend.scoring.grading import Grading
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP, shop_tasks
@@ -19,7 +21,7 @@ from rollbook.backend.tasks.check import fitting_grader
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
-from rollbook.db.database import Database
+from rollbook.db.database import Database, locate
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import Run
 from rollbook.db.library.tasks import count_solved
@@ -35,6 +37,7 @@ class TaskOptions:
     grading: Grading
     skip_check: bool
     encoding: str | None
+    db: Path | None
 
 
 def read_and_check(target: str, options: TaskOptions, given: dict[str, Any]) -> tuple[Plan, TaskSource]:
@@ -51,6 +54,8 @@ def read_and_check(target: str, options: TaskOptions, given: dict[str, Any]) -> 
         given = {"concurrency": MODEL_CONCURRENCY} | given
     if "policy" not in given:
         warn("Warning: with no --policy, `random` plays. For a model, add --policy llm:MODEL --base-url URL.")
+    if "task" in given:
+        given = given | {"task": task_ids(given["task"], lambda name: source.find(name) is not None)}
     plan = plan_for(tasks, **given)
     if not options.skip_check:
         check = check_run(plan, source)
@@ -64,10 +69,10 @@ def read_and_check(target: str, options: TaskOptions, given: dict[str, Any]) -> 
 
 
 def say_what_was_solved(db: Database, run: Run) -> None:
-    solved = count_solved(db, run.id)
+    solved, played = count_solved(db, run.id)
     export = f"rollbook export --where 'run:{run.id} success:true' --per-instance 1 -o train.jsonl"
     way_on = f" For the best attempt at each: {export}" if solved else ""
-    warn(f"Solved at least once: {solved:,} of {plural(run.plan['episodes'], 'task')}.{way_on}")
+    warn(f"Solved at least once: {solved:,} of {plural(played, 'task')}.{way_on}")
 
 
 def _read(target: str, options: TaskOptions) -> tuple[TaskSource, TaskPlan]:
@@ -83,10 +88,12 @@ def _read(target: str, options: TaskOptions) -> tuple[TaskSource, TaskPlan]:
         return shop_tasks()
     if not options.file and (is_url(target) or target in ENVIRONMENTS):
         raise typer.BadParameter("--grader, --field and --tools need a task file, alone or in --tasks FILE.")
-    file = TaskFile(
-        options.file or Path(target), fields=field_pairs(options.fields), encoding=options.encoding
-    )
-    roles = ", ".join(f"{role}={column}" for role, column in file.roles.items())
-    for line in [f"Columns: {roles}.", *file.notes]:
-        warn(line)
+    # A file that is refused must not leave a new database behind.
+    with Database(options.db) if locate(options.db).exists() else nullcontext() as db:
+        path, fields = options.file or Path(target), field_pairs(options.fields)
+        file = TaskFile(path, fields=fields, encoding=options.encoding, db=db)
+    if file.roles:
+        warn(f"Columns: {', '.join(f'{role}={column}' for role, column in file.roles.items())}.")
+    for note in file.notes:
+        warn(note)
     return file, TaskPlan(**file.task_set._asdict(), tools=target if options.file else options.tools or "")

@@ -62,7 +62,7 @@ def write_card(
         ),
         *("", "## Files", "", "| File | Rows | SHA-256 |", "|---|---|---|"),
         *(f"| {file} | {rows.get(file, '')} | `{digest}` |" for file, digest in hashes.items()),
-        *("", "`provenance.jsonl` names the episodes behind each row. No family is in two splits."),
+        *("", "`provenance.jsonl` names the episodes behind each row. No question is in two splits."),
     ]
     recipe = recipe_text(options)
     fence = "`" * max(3, _longest_ticks(recipe) + 1)

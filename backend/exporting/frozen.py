@@ -17,9 +17,10 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.system.files import replacing, zipped
 from rollbook.db import datasets
 from rollbook.db.database import Database
-from rollbook.db.datasets import Draft
+from rollbook.db.datasets import Draft, HeldTask
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode
+from rollbook.db.library.tasks import task_of
 
 
 def freeze(
@@ -29,7 +30,7 @@ def freeze(
     validation: float = 0,
     on_progress: Callable[[int], object] | None = None,
 ) -> Report:
-    """`validation` is the share of the families that go into a validation file."""
+    """Stores an export as a dataset. `validation` is the share of the questions that go into a validation file."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}", name):
         raise RollbookError("A dataset's name has up to 80 letters, digits, dots and dashes, as in cards-v1.")
     if not 0 <= validation < 1:
@@ -41,15 +42,18 @@ def freeze(
         splits = ("train", "validation") if validation else ("train",)
         spools = {split: stack.enter_context(closing(Spool(writer, report))) for split in splits}
         holds: set[str] = set()
+        last_key = ""
         for unit in selection.units():
-            draft.add_family(unit.family)
+            if unit.episodes[0].task_key != last_key:
+                last_key = unit.episodes[0].task_key
+                draft.add_task(HeldTask(last_key, unit.split, unit.draw, _task_to_keep(db, selection, unit)))
             spools[unit.split].add(unit.row, unit.line, _origin(unit))
             holds |= contents_of(unit)
         files = {}
         for split, spool in spools.items():
             if not spool.rows:
                 raise RollbookError(
-                    f"The {split} split would be empty: there are too few families. Add episodes, or change the share."
+                    f"The {split} split would be empty: there are too few questions. Add episodes, or change the share."
                 )
             spool.warn()
             files[split + writer.suffix] = spool
@@ -66,6 +70,12 @@ def freeze(
         draft.add_file(CARD_FILE, [write_card(name, selection, rows, hashes, holds).encode()])
         draft.publish(options.format, selection.where, report.rows)
     return report
+
+
+def _task_to_keep(db: Database, selection: Selection, unit: Unit) -> str | None:
+    """A validation row holds a model's answer, but neither its task's reference nor its columns."""
+    task = task_of(db, unit.episodes[0]) if unit.split == "validation" else None
+    return encode(selection.redaction.of(task)).decode() if task else None
 
 
 def delete(db: Database, name: str) -> None:
@@ -112,7 +122,7 @@ def _origin(unit: Unit) -> bytes:
             "episodes": [str(episode.id) for episode in unit.episodes],
             **{
                 name: str(getattr(first, name) or "")
-                for name in ("env", "policy", "instance", "family", "label")
+                for name in ("env", "policy", "instance", "family", "task_key", "label")
             },
             "seed": "" if first.seed is None else str(first.seed),
         }

@@ -25,7 +25,7 @@ _SPECS_REMEMBERED = 256
 
 
 class Redaction:
-    """Gives a format redacted copies. Pairs, families and near-copies are found in the originals."""
+    """Gives a format redacted copies. Pairs and near-copies are found in the originals."""
 
     def __init__(self, options: ExportOptions, writer: type[Writer]) -> None:
         self._options, self._is_lossless = options, writer.lossless

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, groupby, islice
+from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -30,8 +31,9 @@ from rollbook.db.database import Database
 from rollbook.db.derived.matches import preferences
 from rollbook.db.episodes.branches import continued_elsewhere
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import encode, json_line
+from rollbook.db.jsontext import json_line
 from rollbook.db.records import Episode, Message
+from rollbook.db.records.identity import draw_of, question_of
 from rollbook.db.scratch import Scratch
 
 PAIRED_AT_ONCE = 1000
@@ -43,8 +45,8 @@ class Unit(NamedTuple):
     """A row, with the chat or the pair of chats that it comes from."""
 
     chats: Sequence[Chat]
-    family: str
     split: str
+    draw: float
     row: Row
     line: bytes
 
@@ -76,7 +78,8 @@ class Selection:
         self.where = self.writer.default_filter if options.where is None else options.where
         self._db, self._validation, self._on_progress = db, validation, on_progress
         self._chats, self.lengths = Chats(db, options, self.writer), Lengths(options.tokenizer, self.writer)
-        self._held_out = [datasets.find(db, name) for name in options.exclude]
+        self._follows_earlier_splits = bool(datasets.all_datasets(db))
+        self._excluded = [datasets.find(db, name) for name in options.exclude]
         self._evaluations = [(name, Evaluation(prompts_in(db, name))) for name in options.unlike]
 
     def units(self) -> Iterator[Unit]:
@@ -90,11 +93,13 @@ class Selection:
         self._shared = SharedText(self._sample() if self.options.dedupe_near or self._evaluations else ())
         with closing(Scratch()) as self._seen:
             self._near_copies = NearCopies(self._seen, self._shared)
-            for _, group in groupby(self._usable(grouped), key=lambda chat: _instance(chat.episode)):
+            for _, group in groupby(
+                self._usable(grouped), key=attrgetter("episode.task_key", "episode.seat")
+            ):
                 self._kept = 0
                 yield from (self._pairs if across_episodes else self._singles)(group)
-        for dataset in self._held_out:
-            # One that was deleted meanwhile has stopped keeping its families out.
+        for dataset in self._excluded:
+            # Fail if an excluded dataset was deleted during the export.
             datasets.need_still_there(self._db, dataset)
         if notice := deletion_notice(self._db):
             self.report.warn(notice)
@@ -191,14 +196,12 @@ class Selection:
         chat = chats[0]
         if (first := next(rows, None)) is None:
             raise SkipEpisode("the format gives no row for it")
-        family = self._family(chats, first[1])
-        self._need_room(chat, family)
+        self._need_room(chat)
         outcome = [chat.episode.label, chat.episode.success]
         signature = self._near_copies.signature(said, outcome) if self.options.dedupe_near else None
         if signature and self._near_copies.holds(signature):
             raise SkipEpisode("a near-copy of an earlier episode")
-        held_back = self._validation and int.from_bytes(_hash(family.encode())[:4]) < self._validation * 2**32
-        split = "validation" if held_back else "train"
+        split, draw = self._split_of(chat.episode.task_key)
         written, dropped = 0, []
         try:
             for given, row in chain([first], rows):
@@ -210,7 +213,7 @@ class Selection:
                 else:
                     written += 1
                     self._count_row(chat, tokens)
-                    yield Unit([given, *chats[1:]], family, split, row, line)
+                    yield Unit([given, *chats[1:]], split, draw, row, line)
         except SkipEpisode as fault:
             chat.notes.add(f"later steps left out: {fault}")
         if not written:
@@ -220,14 +223,15 @@ class Selection:
         if signature:
             self._near_copies.add(signature)
 
-    def _need_room(self, chat: Chat, family: str) -> None:
-        for dataset in self._held_out:
-            if datasets.holds_family(self._db, dataset.id, family):
-                raise SkipEpisode(f"its family is in the dataset {dataset.name}")
-        if (best := self.options.per_instance) and self._kept >= best:
+    def _need_room(self, chat: Chat) -> None:
+        for dataset in self._excluded:
+            if datasets.holds_question(self._db, dataset.id, question_of(chat.episode.task_key)):
+                raise SkipEpisode(f"its question is in the dataset {dataset.name}")
+        best, cap = self.options.per_instance, self._caps.get(chat.episode.env)
+        if best and self._kept >= best:
             chat.cut.good_steps = 0
-            raise SkipEpisode(f"not among the best {best} of its instance")
-        if (cap := self._caps.get(chat.episode.env)) and self._kept >= cap:
+            raise SkipEpisode(f"not among the best {best} of its task")
+        if cap and self._kept >= cap:
             chat.cut.good_steps = 0
             raise SkipEpisode(f"balancing keeps the best {cap:,} of each task")
 
@@ -237,12 +241,14 @@ class Selection:
         if (default := self.writer.trainer_length) and tokens > default:
             chat.notes.add(f"the trainer's default length of {default:,} tokens cuts off the answer")
 
-    def _family(self, chats: Sequence[Chat], first: Row) -> str:
-        episode = chats[0].episode
-        if episode.family:
-            return f"{episode.env}\n{episode.family}"
-        identity = first.data if len(chats) > 1 else self.writer.identity(chats[0])
-        return f"{episode.env}\n{_hash(encode(identity)).hex()}"
+    def _split_of(self, task_key: str) -> tuple[str, float]:
+        """Returns a task's split and its draw. What any stored dataset has in validation stays there."""
+        held_back, draw = False, None
+        if self._validation and self._follows_earlier_splits:
+            held_back, draw = datasets.earlier_split(self._db, question_of(task_key))
+        if draw is None:
+            draw = draw_of(task_key)
+        return "validation" if held_back or draw < self._validation else "train", draw
 
     def _why_dropped(self, chat: Chat, row: Row, line: bytes, tokens: int, split: str) -> str | None:
         """None for a row that is written. Only such a row is remembered, so a duplicate's twin is in a file."""
@@ -301,12 +307,4 @@ def _honoured(options: ExportOptions, kind: type[Writer], report: Report) -> Exp
 def _why_unpaired(episode: Episode) -> str:
     if episode.env_spec.honours_seeds is False:
         return "its server ignores seeds, so no other episode had the same problem"
-    return "no better or worse episode of its instance acts differently"
-
-
-def _instance(episode: Episode) -> object:
-    return (episode.instance, episode.env, episode.seat) if episode.instance else episode.id
-
-
-def _hash(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=16).digest()
+    return "no better or worse episode of its task acts differently"

@@ -14,13 +14,14 @@ from rollbook.db.errors import describe
 from rollbook.db.jsontext import decode_episode, decode_own, encode
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, PolicySpec
 from rollbook.db.records.facts import FACTS, facts_in_meta
+from rollbook.db.records.identity import KEY, task_key_of
 
 VERSIONS = (1, 2)
 """The last is written. Version 1 has Rollbook's own facts only in `meta`."""
 PLACE = ("id", "run", "run_index", "parent", "match")
 ORIGIN = "rollbook_origin"
 """The metadata key under which an imported episode keeps its first place, which is what it exports."""
-_BOOKKEEPING = ("id", "run", "run_index", "attempt", "created_at", "usage")
+_BOOKKEEPING = ("id", "run", "run_index", "attempt", "created_at", "usage", "task_key")
 _NO_CHANGES = "This format keeps every episode exactly as it is stored"
 
 
@@ -47,7 +48,7 @@ class ArchiveWriter(Writer):
         episode, judgements = _at_its_origin(chat.episode), chat.judgements()
         # JSON inside strings, which no loader can reshape, and in which NaN and large seeds survive.
         texts = {"episode": encode(episode).decode(), "judgements": encode(judgements).decode()}
-        return [Row({"rollbook": VERSIONS[-1], **texts})]
+        return [Row({"rollbook": VERSIONS[-1], **texts, "task_key": task_key_of(episode)})]
 
     def content(self, chat: Chat, row: Row, line: bytes) -> bytes:
         fields = dict(vars(_at_its_origin(chat.episode)))
@@ -112,6 +113,7 @@ class ArchiveReader(Reader):
         if self._last == (episode.env_spec, episode.policy_spec):
             episode.env_spec, episode.policy_spec = self._last  # So that a batch stores them once.
         self._last = episode.env_spec, episode.policy_spec
+        episode.task_key, episode.task_source = _task_key(document), None
         episode.meta[ORIGIN] = {name: getattr(episode, name) for name in PLACE}
         # Labels and scores may have changed since an earlier export, and it is still the same episode.
         identity = {name: value for name, value in given.items() if name != "scores"}
@@ -121,6 +123,14 @@ class ArchiveReader(Reader):
 def identity_in_version_1(identity: Json) -> Json:
     """Returns what the same episode was known by, if an earlier release exported it."""
     return {name: value for name, value in identity.items() if name not in FACTS}
+
+
+def _task_key(document: Json) -> str:
+    """Earlier releases wrote none."""
+    key = document.get("task_key") or ""
+    if key and not (isinstance(key, str) and KEY.fullmatch(key)):
+        raise BadRecord(f"'task_key' must be as Rollbook wrote it, not {shown(key)}")
+    return key
 
 
 def _episode_fields(text: str) -> Any:

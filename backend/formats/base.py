@@ -216,19 +216,6 @@ class Writer:
             return line
         return json_line(with_numbered_calls(row.data))
 
-    def identity(self, chat: Chat) -> object:
-        """Stands in for the family of an episode that has none. Frozen datasets store its hash."""
-        return [
-            (
-                said.role,
-                said.content,
-                said.reasoning,
-                said.masked,
-                [(c.name, c.arguments) for c in said.tool_calls],
-            )
-            for said in chat.messages
-        ], chat.tools
-
     def package(self, lines: Callable[[], Iterator[bytes]], warn: Callable[[str], None]) -> Iterator[bytes]:
         """The file's bytes, from its rows as JSON lines."""
         return lines()

@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from rollbook.backend.core.template import call_id
-from rollbook.db.jsontext import digest
 from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Step, ToolCall
+from rollbook.db.records.identity import opening_digest
 
 
 def chat_episode(messages: list[Message], *, env: str = "chat", policy: Any = None, **fields: Any) -> Episode:
@@ -20,11 +20,6 @@ def chat_episode(messages: list[Message], *, env: str = "chat", policy: Any = No
     fields.setdefault("family", fields["instance"])
     player = policy if isinstance(policy, PolicySpec) else named_policy(str(policy or "imported"))
     return Episode(env_spec=named_env(env), policy_spec=player, messages=messages, steps=steps, **fields)
-
-
-def opening_digest(opening: list[Message]) -> str:
-    """Its hashes are stored, and text alone gives the same as it did in 0.1.0."""
-    return digest([(said.role, said.content, *(image.url for image in said.images)) for said in opening])
 
 
 def turn_action(message: Message) -> Json:

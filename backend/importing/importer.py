@@ -145,14 +145,14 @@ def _is_known(candidate: _Candidate, known: set[bytes]) -> bool:
 def _batches(scan: Scan, seen: Scratch) -> Iterator[list[_Candidate]]:
     batch, size = [], 0
     for number, records in enumerate(scan.files()):
-        for found, place, aliases in records:
+        for found, place, aliases, file in records:
             content = canonical(found.content)
             key = _key(content)
             # Repeats are counted within a file, so the overlap of two checkpoints counts once.
             repeat = b"%x" % seen.count(b"%d:%s" % (number, key))
             found.content = None
             others = {_key(canonical(alias.content)) + repeat: alias for alias in aliases}
-            batch.append(_Candidate(NewRecord(key + repeat, found, place), others))
+            batch.append(_Candidate(NewRecord(key + repeat, found, place, file), others))
             size += len(content)
             if len(batch) >= BATCH_RECORDS or size > BATCH_BYTES:
                 yield batch

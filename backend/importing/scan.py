@@ -1,5 +1,7 @@
 """From paths to records: detects each file's format, and turns every fault into a message with its place."""
 
+import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -54,6 +56,8 @@ class Found(NamedTuple):
     place: str
     """Its file and line."""
     aliases: list[Alias]
+    file: str
+    """Stands for its file, also once that has grown, and for no other of the same name."""
 
 
 class Scan:
@@ -72,7 +76,7 @@ class Scan:
         self.name = name or str(target)
         self.summary = Summary()
         self._target, self._given_name, self._skip_bad, self._on_bytes = target, name, skip_bad, on_bytes
-        self._cut_off = False
+        self._cut_off, self._file = False, ""
         self._forced = _ALIASES.get(format, format) if format else None
         self._readers = {self._forced: _new_reader(self._forced)} if self._forced else self._every_reader
         self._fields, self._encoding = Fields(fields, policy_name), checked_encoding(encoding)
@@ -142,6 +146,9 @@ class Scan:
             self.summary.passed_over[why] += 1
             return
         self.summary.formats[name] += 1
+        start = [each.value for each in first if isinstance(each, Document)][:1]
+        path = os.path.abspath(source.name) if isinstance(self._target, Path) else source.name
+        self._file = hashlib.blake2b(encode([path, start]), digest_size=16).hexdigest()
         reader, records = self._readers[name], self._sound(chain(first, stream), source)
         if isinstance(reader, LogReader):
             if log := _whole_log(records, source):
@@ -255,7 +262,7 @@ class Scan:
                 self._note_bad_rewards(source, place, item.bad_rewards)
                 aliases = self._namings.aliases(record, item, reader, source)
                 item.content = self._namings.content(item.content)
-                yield Found(item, _where(source, place), aliases)
+                yield Found(item, _where(source, place), aliases, self._file)
 
     def _complete(self, reader: Reader, record: Json, source: Source, found: ReadResult) -> None:
         self._fields.apply(record, found)

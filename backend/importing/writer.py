@@ -11,6 +11,7 @@ from rollbook.db.episodes.imports import HiddenRun
 from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.judgements.picks import VERDICTS
 from rollbook.db.records import EnvSpec, Episode
+from rollbook.db.records.identity import place_in_source
 from rollbook.db.scratch import Scratch
 
 PAUSE_SECONDS = 0.004
@@ -21,6 +22,8 @@ class NewRecord(NamedTuple):
     fingerprint: bytes
     found: ReadResult
     place: str
+    file: str
+    """Stands for its file, within which its id means something."""
 
 
 class BatchWriter:
@@ -53,6 +56,7 @@ class BatchWriter:
     def finish(self) -> int:
         """Makes the links that may point forward, and returns how many branches have no parent."""
         self._wait()
+        self._run.follow_stated_ids()
         # Picks in a `rollbook` file name the other episode by its old id.
         known = [(own, self._new_ids.recall(other.encode()), score) for own, other, score in self._picks]
         self._run.add_matches([_preference(own, int(other), score) for own, other, score in known if other])
@@ -72,7 +76,15 @@ class BatchWriter:
     def _store(self, records: list[NewRecord]) -> None:
         episodes = [episode for record in records for episode in record.found.episodes]
         old_parents = [episode.parent for episode in episodes]
-        packed = [pack(self._placed(episode)) for episode in episodes]
+        for record in records:
+            for episode in record.found.episodes:
+                # A `rollbook` file may hold the episodes of many files, each under its first run.
+                file = f"{record.file} {episode.run}"
+                place_in_source(self._placed(episode), file, self._name)
+            if record.found.preferred:
+                chosen, rejected = record.found.episodes
+                rejected.task_key = chosen.task_key
+        packed = [pack(episode) for episode in episodes]
         if self.is_busy:
             self._wait()
             time.sleep(PAUSE_SECONDS)
@@ -82,24 +94,23 @@ class BatchWriter:
 
     def _commit(self, records: list[NewRecord], packed: list[Packed], old_parents: list[int | None]) -> None:
         episodes: list[Episode] = []
+        results = [record.found for record in records]
         said, firsts = [], []
-        for _, found, _ in records:
+        for found in results:
             firsts.append(len(episodes))
             said += [(len(episodes), judgement) for judgement in found.judgements]
             episodes += found.episodes
         ids = self._run.store([record.fingerprint for record in records], packed, said)
         played = [
-            match._replace(arena=self._name or match.arena)
-            for _, found, _ in records
-            for match in found.matches
+            match._replace(arena=self._name or match.arena) for found in results for match in found.matches
         ]
         pairs = [
             _preference(ids[at], ids[at + 1], 1)
-            for at, (_, found, _) in zip(firsts, records, strict=True)
+            for at, found in zip(firsts, results, strict=True)
             if found.preferred
         ]
         self._run.add_matches(played + pairs)
-        for first, (_, found, _) in zip(firsts, records, strict=True):
+        for first, found in zip(firsts, results, strict=True):
             for at, parent in found.parents.items():
                 self._parents[ids[first + at]] = ids[first + parent] if isinstance(parent, int) else parent
         for episode, new_id, old_parent in zip(episodes, ids, old_parents, strict=True):

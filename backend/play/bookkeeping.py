@@ -37,7 +37,17 @@ def new_episode(spec: EnvSpec, player: PolicySpec, reset: Json, place: int = 0, 
 
 def unplayed(source: Episode) -> Episode:
     """An episode with the same start as `source`."""
-    kept = ("env_spec", "policy_spec", "reset", "task", "seed", "policy_seed", "seat", "reference")
+    kept = (
+        "env_spec",
+        "policy_spec",
+        "reset",
+        "task",
+        "task_key",
+        "seed",
+        "policy_seed",
+        "seat",
+        "reference",
+    )
     return Episode(**{name: getattr(source, name) for name in kept})
 
 

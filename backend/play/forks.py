@@ -139,8 +139,8 @@ def carried_skips(db: Database, child: Episode) -> list[Judgement]:
 
 
 def gives_a_pair(parent: Episode) -> bool:
-    """Exports pair within an instance, and leave errors out."""
-    return bool(parent.instance) and parent.status != "error"
+    """Exports leave errors out."""
+    return parent.status != "error"
 
 
 def _helped_by(player: PolicySpec, helper: PolicySpec) -> PolicySpec:

@@ -15,11 +15,13 @@ from typing import Any
 from rollbook.backend.recording.recorder import DbPath, at_exit
 from rollbook.backend.recording.trl_rollouts import Batch
 from rollbook.db.database import Database, locate
+from rollbook.db.episodes.instances import follow_stated_ids
 from rollbook.db.episodes.packing import pack
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs import Progress
 from rollbook.db.jobs.leases import Lease
 from rollbook.db.jobs.runs import create_run
+from rollbook.db.records.identity import place_in_source
 from rollbook.db.statistics.training import RECORDED
 
 HEARTBEAT_SECONDS = 20
@@ -120,8 +122,10 @@ class _Recorder:
         run, episodes = self._runs[batch.is_evaluation], batch.episodes(env)
         for index, episode in enumerate(episodes, run.rollouts):
             episode.run, episode.run_index = run.id, index
+            place_in_source(episode, f"run {run.id}")
         run.lease.store([pack(episode) for episode in episodes], Progress(message=self._message))
         run.rollouts += len(episodes)
+        follow_stated_ids(self._db, run.id, run.rollouts - len(episodes))
 
     @property
     def _message(self) -> str:

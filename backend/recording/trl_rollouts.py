@@ -7,13 +7,14 @@ import math
 from typing import Any
 
 from rollbook.backend.formats.chats.chat_row import REFERENCE, TASK, id_of, turns
-from rollbook.backend.formats.conversation import chat_episode, opening_digest
+from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.images import load_images
 from rollbook.backend.formats.shapes.tags import read_tags
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, PolicySpec, Score, Tool, Usage
+from rollbook.db.records.identity import opening_digest
 
 _NO_COLUMNS = ("prompts", "completions", "completion_ids", "environments", "image", "images")
 

@@ -1,4 +1,4 @@
-"""Two episodes of one instance, and which of them is better."""
+"""Shows two episodes of one task side by side, and stores which is better."""
 
 from rollbook.backend.core.observations import first_difference
 from rollbook.db.database import Database
@@ -12,15 +12,15 @@ MAX_RIVALS = 30
 
 
 def rivals(db: Database, episode_id: int, beside: int | None = None) -> list[Json]:
-    """Other episodes of the instance, each with its first difference and the picks that stand.
+    """Returns the task's other episodes, each with its first difference and the picks that stand.
 
     The episode `beside` comes first, whatever it is, and then those that differ.
     """
-    own, others = get_episode(db, episode_id), []
-    if own.instance:
-        where = f"env:{quote(own.env)} instance:{quote(own.instance)} -id:{own.id} status:finished,truncated"
-        where += " -branch:probe"
-        others = [row["id"] for row in summaries(db, where, limit=MAX_RIVALS) if row["id"] != beside]
+    own = get_episode(db, episode_id)
+    where = f"task-key:{own.task_key} -id:{own.id} status:finished,truncated -branch:probe"
+    if own.seat:
+        where += f" seat:{quote(own.seat)}"
+    others = [row["id"] for row in summaries(db, where, limit=MAX_RIVALS) if row["id"] != beside]
     picks = picks_of(db, episode_id)
     found = [
         {
@@ -37,10 +37,10 @@ def rivals(db: Database, episode_id: int, beside: int | None = None) -> list[Jso
 def pick(db: Database, left: int, right: int, score: float, reviewer: str, batch: str) -> None:
     """`score` is the left episode's: 1 if it is better, 0.5 if they are equal, 0 if it is worse."""
     if left == right or not _comparable(get_episode(db, left), get_episode(db, right)):
-        raise RollbookError("Only two ended episodes of one instance, neither an error, can be compared.")
+        raise RollbookError("Only two ended episodes of one task, neither an error, can be compared.")
     store_pick(db, left, right, score, reviewer, batch)
 
 
 def _comparable(one: Episode, other: Episode) -> bool:
-    same = (one.env, one.instance, one.seat) == (other.env, other.instance, other.seat)
-    return same and bool(one.instance) and {one.status, other.status} <= {"finished", "truncated"}
+    same = (one.task_key, one.seat) == (other.task_key, other.seat)
+    return same and {one.status, other.status} <= {"finished", "truncated"}

@@ -72,7 +72,7 @@ class Game:
             close_env(probe)
         if not plan.tasks:
             self.open_env = env_factory(target, plan.timeout, own_spec)
-        spec = _as_played(plan, own_spec)
+        spec = _as_played(plan, own_spec, self.tasks.ids)
         self.seat, names = _seating(plan, spec)
         self.policies = {seat: make_policy(name, spec.name, plan.model, db) for seat, name in names.items()}
         self.instant = all(map(is_instant, (probe, *self.policies.values())))
@@ -208,10 +208,12 @@ def _check_profile(plan: Plan) -> None:
         raise ProfileError("A task is told once, to one player. Leave history, turn and seats out.")
 
 
-def _as_played(plan: Plan, spec: EnvSpec) -> EnvSpec:
+def _as_played(plan: Plan, spec: EnvSpec, task_ids: list[str]) -> EnvSpec:
     """An empty profile lets a tool agent be told of final answers, and shows a task that is a sentence."""
     profile = plan.profile
-    own_task = is_url(plan.env) and plan.task not in spec.tasks and shows_task(Profile(), plan.task)
+    own_task = is_url(plan.env) and any(
+        task not in spec.tasks and shows_task(Profile(), task) for task in task_ids
+    )
     if profile is None and not plan.tasks and (spec.tools or own_task):
         profile = Profile()
     return spec if profile is None else with_profile(spec, profile)

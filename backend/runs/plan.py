@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rollbook.backend.core.limits import (
     DEFAULT_MAX_WAIT,
@@ -34,7 +34,8 @@ class Plan(BaseModel):
     episodes: int = Field(default=10, ge=1)
     attempts: int = Field(default=1, ge=1)
     seed: int = Field(default=0, ge=0, le=MAX_INTEGER - MAX_EPISODES)
-    task: str | None = None
+    task: str | list[str] | None = None
+    """Several are played in turn."""
     reset: Json = Field(default_factory=dict)
     max_steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     concurrency: int = Field(default=1, ge=1, le=MAX_CONCURRENCY)
@@ -53,6 +54,11 @@ class Plan(BaseModel):
     """A start gets no more attempts once it has this many successes."""
     seeds_ignored: str = ""
     """What showed that its server ignores seeds. The run itself sets this."""
+
+    @field_validator("task")
+    @classmethod
+    def _one_as_text(cls, task: str | list[str] | None) -> str | list[str] | None:
+        return task[0] if isinstance(task, list) and len(task) == 1 else task
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -81,6 +87,13 @@ class Plan(BaseModel):
     @property
     def total(self) -> int:
         return self.episodes * self.attempts
+
+
+def as_list(task: str | list[str] | None) -> list[str]:
+    """Returns the tasks that a plan names."""
+    if not task:
+        return []
+    return [task] if isinstance(task, str) else task
 
 
 def parse_pairs(pairs: Iterable[str]) -> Json:

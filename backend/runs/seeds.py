@@ -1,20 +1,24 @@
-"""Finds out whether somebody else's server honours seeds: before a run, and from the episodes after it."""
+"""Finds out what a seed means to somebody else's environment: whether it is honoured, and whether it matters."""
 
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import combinations
 from typing import Any
 
 from rollbook.backend.core.actions import legal_actions
-from rollbook.backend.core.environment import EnvError, Stateful
+from rollbook.backend.core.environment import EnvError, EnvFactory, Environment, Refused, Stateful, close_env
 from rollbook.backend.core.observations import Diverged, need_same_observation, same_value, steady
 from rollbook.backend.core.policy import Turn
+from rollbook.backend.play.bookkeeping import unplayed
+from rollbook.backend.play.origins import whole_match
 from rollbook.backend.play.rollout import Rollout
+from rollbook.backend.play.verify import need_reproduced
 from rollbook.db.database import Database
-from rollbook.db.episodes.instances import shared_starts
+from rollbook.db.episodes.instances import note_seeds_alike, shared_openings, shared_starts
 from rollbook.db.episodes.queries import load_episodes
+from rollbook.db.errors import ProfileError
 from rollbook.db.records import Episode, Json
 
 OPENINGS = 7
@@ -25,6 +29,7 @@ SECONDS = 5
 """After which no further game is started, once two have been compared."""
 STARTS_COMPARED = 200
 PLAYS_COMPARED = 8
+PLAYS_REPEATED = 3
 # A state keeps books on its session too, which say nothing about the game.
 _BOOKKEEPING = re.compile(r"(.*_)?(id|uuid|time|timestamp|at|elapsed|seconds|count|resets|episodes?)")
 Trace = list[tuple[str, Json]]
@@ -120,3 +125,52 @@ def _contradict(one: Episode, other: Episode) -> bool:
     except Diverged:
         return True
     return False
+
+
+def join_equal_games(db: Database, run_id: int, open_env: EnvFactory) -> None:
+    """Makes one task of seeds that open alike, if the game proves to have no chance and no secret.
+
+    The best games are played again under other seeds. One difference ends the search, and joins nothing.
+    """
+    groups = shared_openings(db, run_id)
+    alike: list[int] = []
+    deadline = time.monotonic() + SECONDS
+    with suppress(EnvError, ProfileError, Refused), ExitStack() as stack:
+        env = None
+        for ids in groups:
+            with db.read() as connection:
+                best = list(load_episodes(db, connection, ids[:PLAYS_REPEATED]))
+                sample = load_episodes(db, connection, [*ids[:PLAYS_COMPARED], *ids[-PLAYS_COMPARED:]])
+                seeds = {episode.seed for episode in sample if episode.seed is not None}
+            telling = [episode for episode in best if _would_show_a_secret(episode)]
+            if not telling:
+                continue
+            # Once the time is up, the groups that were tried speak for the rest.
+            if not alike or time.monotonic() < deadline:
+                if env is None:
+                    env = open_env()
+                    stack.callback(close_env, env)
+                for episode in telling:
+                    for seed in sorted(seeds - {episode.seed}):
+                        _repeat(env, whole_match(db, episode), seed)
+            alike += ids
+        if alike:
+            note_seeds_alike(db, alike)
+
+
+def _would_show_a_secret(episode: Episode) -> bool:
+    """Wrong guesses may be answered alike, whatever the secret is. A win is not, nor a game of legal moves."""
+    if episode.status == "error" or not episode.steps:
+        return False
+    if episode.success or (episode.success is None and (episode.total_reward or 0) > 0):
+        return True
+    spec, first = episode.env_spec, episode.steps[0].observation or {}
+    return len(episode.steps) >= MOVES and bool(legal_actions(spec.action_schema, first))
+
+
+def _repeat(env: Environment, match: list[Episode], seed: int) -> None:
+    """Raises `Diverged` unless the same actions give the same game under this seed."""
+    moved = [each.model_copy(update={"seed": seed, "reset": each.reset | {"seed": seed}}) for each in match]
+    if opening(Rollout(env, [*map(unplayed, match)])) != opening(Rollout(env, [*map(unplayed, moved)])):
+        raise Diverged("The states behind the first observation differ.")
+    need_reproduced(env, moved)

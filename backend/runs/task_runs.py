@@ -3,20 +3,20 @@
 from typing import Any
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.runs.preview import is_model
+from rollbook.backend.runs.tasks import need_task
 from rollbook.backend.scoring.grading import calls_a_model, make_graders
 from rollbook.backend.tasks.check import Check, check_tasks
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
-from rollbook.db.errors import RollbookError
 
 MODEL_CONCURRENCY = 8
 
 
 def plan_for(tasks: TaskPlan, episodes: int | None = None, **options: Any) -> Plan:
-    """Every task, or the first `episodes` of them, or the one that the option `task` names."""
-    count = 1 if options.get("task") else min(tasks.size, episodes or tasks.size)
+    """Plans every task, or the first `episodes` of them, or those that the option `task` names."""
+    count = len(as_list(options.get("task"))) or min(tasks.size, episodes or tasks.size)
     return Plan(env=tasks.name, tasks=tasks, episodes=count, **options)
 
 
@@ -24,9 +24,10 @@ def check_run(plan: Plan, source: TaskSource) -> Check:
     if plan.tasks is None:
         return Check()
     if plan.task:
-        if (task := source.find(plan.task)) is None:
-            raise RollbookError(f"{plan.tasks.name} has no task with the id '{plan.task}'.")
-        source = HeldTasks(source.task_set, [task.model_copy(update={"number": 0})])
+        chosen = [need_task(source, task_id) for task_id in as_list(plan.task)]
+        source = HeldTasks(
+            source.task_set, [task.model_copy(update={"number": at}) for at, task in enumerate(chosen)]
+        )
     return check_tasks(source, plan.episodes, make_graders(plan.tasks))
 
 

@@ -15,7 +15,7 @@ from rollbook.backend.runs.game import NO_REPLAY, Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.process_pool import ProcessExecutor, processes_for
 from rollbook.backend.runs.ray_cluster import RayExecutor
-from rollbook.backend.runs.seeds import difference_in_episodes
+from rollbook.backend.runs.seeds import difference_in_episodes, join_equal_games
 from rollbook.backend.runs.threads import ThreadExecutor
 from rollbook.backend.runs.tries import Tries
 from rollbook.db.database import Database
@@ -116,6 +116,9 @@ class Playing(Job[int]):
             self._note_seeds(difference_in_episodes(self.db, self._run_id))
         if next(Tries(plan, self._run_lease.ended_indexes()).due(), None) is not None:
             raise Stopped
+        # A tool's call may have effects, so none is repeated unasked.
+        if game.spec.hidden_chance is None and not (self._seeds_noted or game.spec.tools or plan.tasks):
+            join_equal_games(self.db, self._run_id, game.open_env)
         if plan.profile and plan.profile.success:
             self._check_rule(plan.profile.success)
 

@@ -127,6 +127,7 @@ class TaskEnv:
 
     def describe_task(self, episode: Episode) -> None:
         episode.reference = self._task.reference
+        episode.task_key = episode.task_key or self._task.task_key
         # Every attempt has a copy, so only what a filter can use.
         if columns := {name: value for name, value in self._task.columns.items() if _is_brief(value)}:
             episode.meta["task"] = columns

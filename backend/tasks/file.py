@@ -4,7 +4,7 @@ import hashlib
 import re
 import threading
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -18,9 +18,11 @@ from rollbook.backend.system.reading.sources import Source, sources
 from rollbook.backend.system.reading.text import checked_encoding
 from rollbook.backend.tasks.columns import joined, plain, prompt_names, read_fields, settle
 from rollbook.backend.tasks.rows import Row, RowReader
+from rollbook.db import datasets
+from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import canonical, decode_own
-from rollbook.db.library.tasks import Task, TaskSet
+from rollbook.db.jsontext import canonical, decode_own, snapshot
+from rollbook.db.library.tasks import Task, TaskSet, Twins
 from rollbook.db.records import Json
 from rollbook.db.scratch import Scratch
 from rollbook.db.space import temporary_file
@@ -36,6 +38,7 @@ class TaskFile:
     """The tasks of a file, a folder or a zip. They wait in a temporary file, and any thread may read them.
 
     `fields` maps a role to its column, where the usual names do not. `notes` says what was changed or assumed.
+    With `db`, the validation file of one of its datasets gives the tasks that its rows came from.
     """
 
     task_set: TaskSet
@@ -49,13 +52,15 @@ class TaskFile:
         name: str | None = None,
         fields: Mapping[str, str] | None = None,
         encoding: str | None = None,
+        db: Database | None = None,
     ) -> None:
         self._name = name or (str(target) if isinstance(target, Path) else "tasks")
         rows = _Rows(target, self._name, read_fields(fields or {}), checked_encoding(encoding))
         self._lock, self._offsets = threading.Lock(), array("q")
         self._spool = temporary_file()
         try:
-            self._load(rows)
+            if fields or db is None or not self._load_frozen(db, rows.sources):
+                self._load(rows)
         except BaseException:
             self.close()
             raise
@@ -91,15 +96,28 @@ class TaskFile:
             self._spool.seek(self._offsets[index])
             return list(islice(self._spool, _BLOCK))
 
+    def _load_frozen(self, db: Database, files: list[Source]) -> bool:
+        """Returns whether the file is a dataset's validation file, whose tasks the dataset has kept."""
+        dataset = _dataset_of(db, files[0]) if len(files) == 1 else None
+        if dataset is None:
+            return False
+        self._write(_renumbered(datasets.validation_tasks(db, dataset.id)))
+        self.columns, self.roles = [], {}
+        self.notes = [
+            f"This is the validation file of the dataset {dataset.name}, so its tasks are played as they were, "
+            "with their own references and columns."
+        ]
+        return self.task_set.size > 0
+
     def _load(self, rows: "_Rows") -> None:
         if not sum(1 for _ in islice(rows, _SAMPLE)):
             raise RollbookError(" ".join([f"{self._name} holds no tasks.", *rows.notes]))
         roles = rows.roles()
-        self._write(rows, roles)
+        self._write_rows(rows, roles)
         # In JSON, a column may first appear far down the file.
         if (later := rows.roles()) != roles:
             roles = later
-            self._write(rows, roles)
+            self._write_rows(rows, roles)
         self.columns, self.roles = list(rows.columns), joined(roles)
         self.notes += rows.notes
         self.notes += [
@@ -109,11 +127,38 @@ class TaskFile:
             if column in rows.columns and not any(column in used for used in roles.values())
         ]
 
-    def _write(self, rows: "_Rows", roles: dict[str, list[str]]) -> None:
+    def _write_rows(self, rows: "_Rows", roles: dict[str, list[str]]) -> None:
+        def noted(fields: Json) -> Json:
+            twins.note(Task(**fields))
+            return fields
+
+        def with_key(fields: Json) -> Json:
+            key = twins.key_of(Task(**fields))
+            return fields | {"key": key} if key else fields
+
+        with closing(Twins(has_ids="id" in roles)) as twins:
+            self._write(map(noted, self._read(rows, roles)))
+            if twins.found:
+                self._write(map(with_key, self._read(rows, roles)))
+
+    def _write(self, tasks: Iterable[Json]) -> None:
         self._spool.seek(0)
         self._spool.truncate()
         del self._offsets[:]
-        reader, content, size = RowReader(roles), hashlib.blake2b(digest_size=16), 0
+        content, size = hashlib.blake2b(digest_size=16), 0
+        for task in tasks:
+            if size % _BLOCK == 0:
+                self._offsets.append(self._spool.tell())
+            line = canonical(task) + b"\n"
+            self._spool.write(line)
+            content.update(line)
+            size += 1
+        self._spool.flush()
+        stem = _ENDINGS.sub("", PurePosixPath(self._name.replace("\\", "/")).name)
+        self.task_set = TaskSet(content.hexdigest(), stem or "tasks", size)
+
+    def _read(self, rows: "_Rows", roles: dict[str, list[str]]) -> Iterator[Json]:
+        reader, size = RowReader(roles), 0
         if "choices" in roles and "reference" in roles:
             reader.learn_references(rows)
         prompt = roles["prompt"][0]
@@ -130,15 +175,8 @@ class TaskFile:
                         task["id"] = ids.checked(task["id"], row) or str(size)
                 except BadRecord as fault:
                     raise RollbookError(f"{row.where}: {fault}") from None
-                if size % _BLOCK == 0:
-                    self._offsets.append(self._spool.tell())
-                line = canonical(task) + b"\n"
-                self._spool.write(line)
-                content.update(line)
+                yield task
                 size += 1
-        self._spool.flush()
-        stem = _ENDINGS.sub("", PurePosixPath(self._name.replace("\\", "/")).name)
-        self.task_set = TaskSet(content.hexdigest(), stem or "tasks", size)
         self.notes = [f"{change} ({count:,} of {size:,} tasks)." for change, count in reader.changes.items()]
 
 
@@ -182,7 +220,7 @@ class _Rows:
         self, target: Path | BinaryIO, name: str, fields: dict[str, str], encoding: str | None
     ) -> None:
         self._encoding = encoding
-        self._sources, self._name, self._fields = list(sources(target, name)), name, fields
+        self.sources, self._name, self._fields = list(sources(target, name)), name, fields
         self._prompts = prompt_names(fields)
         self._keys: dict[tuple[str, ...], list[str]] = {}
         self._nested: dict[str, None] = {}
@@ -198,7 +236,7 @@ class _Rows:
 
     def __iter__(self) -> Iterator[Row]:
         unseen = [path for path in self._paths if "." in path]
-        for source in self._sources:
+        for source in self.sources:
             try:
                 for document in self._documents(source):
                     row = self._row(source.name, document)
@@ -267,6 +305,28 @@ class _Rows:
         if len(self._keys) < _MOST_COLUMNS:
             self._keys[tuple(value)] = keys
         return keys
+
+
+def _dataset_of(db: Database, file: Source) -> datasets.Dataset | None:
+    """Knows a validation file under any name, by the hash that its dataset's card gives."""
+    frozen = datasets.all_datasets(db)
+    if not frozen or file.nested:
+        return None
+    with file.open() as stream:
+        found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    listed = re.compile(rf"^\| validation\.\w+ .*`{found}`".encode(), re.MULTILINE)
+    for dataset in frozen:
+        if listed.search(b"".join(datasets.files(db, dataset.name)["README.md"])):
+            return dataset
+    return None
+
+
+def _renumbered(tasks: Iterable[Task]) -> Iterator[Json]:
+    """Tasks from several files may have one id, or none."""
+    with closing(Scratch()) as ids:
+        for number, task in enumerate(tasks):
+            is_free = task.id and ids.remember(task.id.encode()) is None
+            yield snapshot(task) | {"number": number, "id": task.id if is_free else task.key}
 
 
 def _task(line: bytes) -> Task:

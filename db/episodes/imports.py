@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 from sqlalchemy import Connection
 
@@ -11,7 +11,7 @@ from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived import matches
 from rollbook.db.derived.matches import Match
-from rollbook.db.episodes import deletion, storing
+from rollbook.db.episodes import deletion, instances, storing
 from rollbook.db.episodes.packing import Packed
 from rollbook.db.jobs import JobLease, add_job, take_over
 from rollbook.db.jsontext import encode, scrub
@@ -21,7 +21,7 @@ from rollbook.db.sql import HIDDEN, LISTED, insert_rows
 
 IMPORTED = "import"
 _ASKED_AT_ONCE = 500
-_LINK = "UPDATE episode SET parent = ?, family = (SELECT family FROM episode WHERE id = ?) WHERE id = ?"
+_ANY_CHILD = "SELECT 1 FROM episode INDEXED BY episode_parent WHERE parent NOT NULL AND run = ?"
 
 
 class HiddenRun:
@@ -55,13 +55,12 @@ class HiddenRun:
             judgements.restore(connection, [(ids[at], judgement) for at, judgement in said], self.batch)
         return ids
 
-    def link_branches(self, parents: dict[int, int | str]) -> int:
-        """From a branch's id to its parent's id or outside id. Returns how many parents are not stored.
+    def follow_stated_ids(self) -> None:
+        """Makes one task of the episodes that state one id within a source."""
+        instances.follow_stated_ids(self._db, self.id)
 
-        A branch takes its root's family, so that a split keeps them together.
-        """
-        if not parents:
-            return 0
+    def link_branches(self, parents: dict[int, int | str]) -> int:
+        """Takes each branch's id with its parent's id or outside id. Returns how many parents are not stored."""
         with self._db.write(bulk=True) as connection:
             self._lease.renew(connection)
             wanted = encode([parent for parent in parents.values() if isinstance(parent, str)]).decode()
@@ -70,9 +69,10 @@ class HiddenRun:
             found = {branch: stored.get(to) if isinstance(to, str) else to for branch, to in parents.items()}
             links = {branch: parent for branch, parent in found.items() if parent not in (None, branch)}
             if links:
-                connection.exec_driver_sql(
-                    _LINK, [(parent, root, branch) for branch, parent, root in _rooted(links)]
-                )
+                sql = "UPDATE episode SET parent = ?2 WHERE id = ?1"
+                connection.exec_driver_sql(sql, list(links.items()))
+            if connection.exec_driver_sql(_ANY_CHILD, (self.id,)).first():
+                instances.inherit(connection)
         return len(parents) - len(links)
 
     @property
@@ -120,18 +120,6 @@ def discard_abandoned(db: Database) -> int:
             return 0
         abandoned = connection.exec_driver_sql(HIDDEN).scalars().all()
     return sum(deletion.discard_hidden(db, run_id) for run_id in abandoned)
-
-
-def _rooted(links: dict[int, Any]) -> Iterator[tuple[int, int, int]]:
-    """Each branch, its parent and its root."""
-    roots: dict[int, int] = {}
-    for branch, parent in links.items():
-        way, root = {branch}, parent
-        while root in links and root not in roots and root not in way:
-            way.add(root)
-            root = links[root]
-        roots |= dict.fromkeys(way, roots.get(root, root))
-        yield branch, parent, roots[branch]
 
 
 def already_imported(db: Database, fingerprints: Sequence[bytes]) -> set[bytes]:

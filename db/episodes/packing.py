@@ -30,17 +30,17 @@ LEFT_OUT = "left_out"
 COLUMNS = (
     *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
     *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
-    *("steps", "tokens", "created_at", "task_key"),
+    *("steps", "tokens", "created_at", "task_key", "task_source"),
 )
 RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
 _READ = [
-    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_key")),
+    *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_source")),
     *(f"e.{name}" for name in (*FACTS, "branch", "extra_try")),
     *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
 ]
-_FIELDS = [*(column[2:].removesuffix("_key") for column in _READ), "scores"]
+_FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores"]
 UNPACKED = ", ".join([*_READ, SCORES])
 """From `episode e` and `episode_body b`."""
 _NO_RETURN = "The return was not a finite number, so the episode has none."
@@ -101,7 +101,8 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         *(scrub(episode.instance), scrub(episode.family), episode.train_step, episode.seat, episode.match),
         *(episode.run, episode.run_index, episode.attempt, episode.parent, episode.fork_step),
         *(episode.status, episode.success, episode.total_reward),
-        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at, task_key_of(episode)),
+        *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at),
+        *(task_key_of(episode), episode.task_source),
     )
     # SQLite's JSON functions refuse NaN.
     meta = encode(episode.meta, strict=True).decode() if episode.meta else None

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived import counts, index, tallies
-from rollbook.db.episodes import images, success
+from rollbook.db.episodes import images, instances, success
 from rollbook.db.episodes.packing import COLUMNS, RARE_COLUMNS, Packed, pack, store_spec
 from rollbook.db.jsontext import encode, scrub
 from rollbook.db.records import Episode, Judgement
@@ -36,6 +36,8 @@ def add_episodes(
         sql = f"SELECT id FROM episode WHERE status = 'running' AND id IN {LISTED}"
         running = set(connection.exec_driver_sql(sql, (listed(replacing),)).scalars()) if replacing else set()
         ids = insert(connection, packed, {at: n for at, n in enumerate(replacing) if n in running})
+        if any(each.row[COLUMNS.index("task_source")] for each in packed):
+            instances.set_keys(connection, instances.keys_by_stated_ids(connection, ids[0]))
         judgements.restore(connection, [(ids[0], judgement) for judgement in said], "carried")
     return ids
 

@@ -1,5 +1,6 @@
 """Stored tasks. A set of them is named by a hash of its content, so it never changes."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.jsontext import decode_own, encode, scrub
-from rollbook.db.records import Json, Message, Record
+from rollbook.db.jsontext import decode_own, digest, encode, scrub
+from rollbook.db.records import Episode, Json, Message, Record
+from rollbook.db.records.identity import opening_messages, prompt_key, reference_of, shown_task, told_apart
+from rollbook.db.scratch import Scratch
 
 BATCH = 500
 
@@ -23,6 +26,39 @@ class Task(Record):
     reference: Any = None
     columns: Json = Field(default_factory=dict)
     """The rest of its row, for graders. `choices` is a list of texts."""
+    key: str = Field(default="", exclude_if=operator.not_)
+    """Its key, where its own fields do not give that."""
+
+    @property
+    def task_key(self) -> str:
+        return self.key or prompt_key(self.prompt, self.reference, self.columns)
+
+
+class Twins:
+    """Tells apart the tasks of one file that ask the same: by their other columns, or else by their ids."""
+
+    def __init__(self, has_ids: bool) -> None:
+        self._has_ids, self._first = has_ids, Scratch()
+        self.found: dict[str, bool] = {}
+        """For each key that several tasks would have: whether their columns differ."""
+
+    def note(self, task: Task) -> None:
+        key, columns = task.task_key, digest(task.columns)
+        first = self._first.remember(key.encode(), columns)
+        if first is not None and first != columns:
+            self.found[key] = True
+        elif first is not None and self._has_ids:
+            self.found.setdefault(key, False)
+
+    def key_of(self, task: Task) -> str:
+        """Once all are noted, returns a twin's own key, and nothing for any other task."""
+        key = task.task_key
+        if key not in self.found:
+            return ""
+        return told_apart(key, digest(task.columns) if self.found[key] else task.id)
+
+    def close(self) -> None:
+        self._first.close()
 
 
 class TaskSet(NamedTuple):
@@ -79,10 +115,31 @@ def find_task(db: Database, key: str, task_id: str) -> Task | None:
     return Task.model_validate(decode_own(body)) if body else None
 
 
-def count_solved(db: Database, run_id: int) -> int:
+def task_of(db: Database, episode: Episode) -> Task | None:
+    """Returns the task that an episode had, without its key, to be played again. A game has none."""
+    task_set = episode.env_spec.task_set
+    stored = find_task(db, task_set.key, episode.task or "") if task_set else None
+    if stored:
+        return stored.model_copy(update={"key": ""})
+    is_game = any(step.observation is not None for step in episode.steps)
+    prompt = shown_task(episode) or (None if is_game else opening_messages(episode))
+    if not prompt:
+        return None
+    columns = episode.meta.get("task", {}) if task_set else {}
+    return Task(
+        number=0, id=episode.task or "", prompt=prompt, reference=reference_of(episode), columns=columns
+    )
+
+
+def count_solved(db: Database, run_id: int) -> tuple[int, int]:
+    """Returns how many tasks a run has solved at least once, and how many it has played."""
+    sql = (
+        "SELECT count(DISTINCT task_key) FILTER (WHERE success AND status != 'error'), count(DISTINCT task_key) "
+        "FROM episode WHERE run = ?"
+    )
     with db.read() as connection:
-        sql = "SELECT count(DISTINCT task) FROM episode WHERE run = ? AND success AND status != 'error'"
-        return int(connection.exec_driver_sql(sql, (run_id,)).scalar_one())
+        solved, played = connection.exec_driver_sql(sql, (run_id,)).one()
+    return solved, played
 
 
 def forget_if_unused(connection: Connection, key: str) -> None:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.episodes import storing
+from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import Length, pack
 from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.records import Branch, Episode
+from rollbook.db.records.identity import QUESTION_LENGTH, question_of, task_key_of
 
 PROXY = "proxy"
 """The kind of a run that the proxy records."""
@@ -152,7 +153,9 @@ class Ledger:
     def begin(self, episode: Episode, thread: Thread) -> Thread:
         """`thread` lacks its episode's id, and has the line 0 if it starts one."""
         if episode.parent:
-            episode.family = self.run_sql("SELECT family FROM episode WHERE id = ?", episode.parent)[0][0]
+            sql = "SELECT family, task_key FROM episode WHERE id = ?"
+            episode.family, parents_key = self.run_sql(sql, episode.parent)[0]
+            episode.task_key = question_of(parents_key) + task_key_of(episode)[QUESTION_LENGTH:]
         [episode_id] = storing.insert(self.connection, [pack(episode)])
         thread = thread._replace(episode=episode_id, line=thread.line or episode_id)
         self._insert("recorded", thread)
@@ -178,13 +181,14 @@ class Ledger:
     def make_root(self, thread: Thread, instead_of: Thread, branch: Branch) -> None:
         """The earlier root becomes its `branch`, and what came from that root now comes from it."""
         new, old = thread.episode, instead_of.episode
-        self.run_sql("UPDATE episode SET parent = NULL, branch = NULL, family = instance WHERE id = ?", new)
+        own_key = task_key_of(self.load(new).model_copy(update={"task_key": ""}))
+        sql = "UPDATE episode SET parent = NULL, branch = NULL, family = instance, task_key = ? WHERE id = ?"
+        self.run_sql(sql, own_key, new)
         self.run_sql(
             "UPDATE episode SET parent = ? WHERE parent = ? AND branch IN ('side', 'subagent')", new, old
         )
         self.run_sql("UPDATE episode SET parent = ?, branch = ? WHERE id = ?", new, branch, old)
-        sql = "UPDATE episode SET family = (SELECT family FROM episode WHERE id = ?1) WHERE parent = ?1 OR parent = ?2"
-        self.run_sql(sql, new, old)
+        instances.inherit(self.connection, new)
 
     def run_sql(self, sql: str, *parameters: object) -> list[Any]:
         result = self.connection.exec_driver_sql(sql, parameters)

@@ -203,9 +203,13 @@ class Episode(Record):
     task: str | None = None
     seed: int | None = Field(default=None, ge=0, le=MAX_INTEGER)
     instance: str = ""
-    """The exact problem. Attempts, matches and preference pairs group by it."""
+    """The exact problem, as its environment or its file names it."""
     family: str = ""
-    """What a split must keep on one side."""
+    """Its environment's name for related instances, which a split keeps on one side."""
+    task_key: str = Field(default="", exclude=True)
+    """Equal for the tries at one task. An episode that has none gets it from `identity.py` as it is stored."""
+    task_source: str | None = Field(default=None, exclude=True)
+    """While it is imported: stands for the file, benchmark or name within which its `instance` is an id."""
 
     policy_seed: int | None = None
     train_step: int | None = None

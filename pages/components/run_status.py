@@ -6,6 +6,7 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import apply_success_rule, count_episodes, delete_run, summaries
+from rollbook.backend.runs.plan import as_list
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.db.episodes.imports import IMPORTED
@@ -49,7 +50,7 @@ def settings(run: Run) -> None:
     if plan.get("profile"):
         facts.append(f"profile {Profile.model_validate(plan['profile']).title}")
     if plan.get("task"):
-        facts.append(f"task {plan['task']}")
+        facts.append(f"task {', '.join(as_list(plan['task']))}")
     last_seed = plan["seed"] + plan["episodes"] - 1
     if tasks := plan.get("tasks"):
         facts.append(f"{plan['episodes']:,} of {plural(tasks['size'], 'task')}")

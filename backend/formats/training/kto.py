@@ -20,6 +20,3 @@ class Kto(PromptCompletionWriter):
 
     def snippet(self, dataset: snippets.Dataset) -> str:
         return snippets.trl(dataset, "KTO")
-
-    def identity(self, chat: Chat) -> object:
-        return super().identity(chat), chat.episode.label

@@ -9,7 +9,7 @@ import time
 from functools import cached_property
 
 from rollbook.backend.core.template import call_id
-from rollbook.backend.formats.conversation import named_env, opening_digest, turn_action
+from rollbook.backend.formats.conversation import named_env, turn_action
 from rollbook.backend.formats.stitching import message_key
 from rollbook.backend.llm.codec import Reply, as_string, without
 from rollbook.backend.recording.proxy import repairs
@@ -19,6 +19,7 @@ from rollbook.db.jsontext import decode, digest, encode, snapshot
 from rollbook.db.recorded import Ledger, StoredCall, Thread
 from rollbook.db.recorded.endings import NOTES
 from rollbook.db.records import Branch, Episode, Message, PolicySpec, Step, Unread, Usage
+from rollbook.db.records.identity import opening_digest
 
 # A thread's weight. Of a session's conversations the heaviest is the main one, and of equals the first.
 ASIDE, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS = range(4)

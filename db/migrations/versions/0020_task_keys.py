@@ -1,20 +1,197 @@
-"""One key for each task, by which every statistic, match and split groups episodes."""
+"""Gives each episode the key of its task, and each frozen dataset the keys of the tasks that it holds."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
-from rollbook.db.jsontext import digest
+from rollbook.db.episodes import bodies, instances
+from rollbook.db.jsontext import decode_own, encode
+from rollbook.db.library.tasks import Task, Twins
+from rollbook.db.migrations.progress import Reading
+from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec
+from rollbook.db.records.identity import (
+    draw_of,
+    game_key,
+    place_in_source,
+    prompt_key,
+    question_of,
+    task_key_of,
+)
 
 revision = "0020"
 down_revision = "0019"
 
+_ONE_FILE = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|xls[xm]|parquet|eval|traj)(\.gz)?$", re.IGNORECASE)
+_EPISODES = """
+    SELECT e.id, e.env, e.env_spec, e.task, e.seed, e.instance, e.family, e.seat, e.match_key, e.branch,
+        e.fork_step, e.run, run.env AS file, run.kind
+    FROM episode e LEFT JOIN run ON run.id = e.run WHERE e.id > ? ORDER BY e.id LIMIT 2000"""
+_REJECTED_LIKE_CHOSEN = """
+    UPDATE episode SET task_key = chosen.task_key FROM match JOIN episode chosen ON chosen.id = left_episode
+    WHERE match.source = 'import' AND episode.id = right_episode AND episode.instance = chosen.instance"""
+_STEP = ("observation", "action", "reward", "done", "message")
+_ANYONE = PolicySpec(name="anyone")
+
 
 def upgrade() -> None:
     op.add_column("episode", sa.Column("task_key", sa.String, nullable=False, server_default=""))
+    op.add_column("episode", sa.Column("task_source", sa.String))
+    op.create_table(
+        "dataset_task",
+        sa.Column("dataset", sa.Integer, primary_key=True),
+        sa.Column("split", sa.String, primary_key=True),
+        sa.Column("task_key", sa.String, primary_key=True),
+        sa.Column("draw", sa.Float, nullable=False),
+        sa.Column("task", sa.String),
+    )
+    op.create_index("dataset_task_key", "dataset_task", ["task_key"])
     connection = op.get_bind()
-    rows = connection.exec_driver_sql("SELECT id, env, instance FROM episode").all()
-    for episode_id, env, instance in rows:
-        key = digest([env, instance or episode_id])
-        connection.exec_driver_sql("UPDATE episode SET task_key = ? WHERE id = ?", (key, episode_id))
+    for task_set in connection.exec_driver_sql("SELECT key FROM task_set").scalars().all():
+        _tell_twins_apart(connection, task_set)
     op.drop_index("episode_instance")
+    _key_episodes(connection)
     op.create_index("episode_task_key", "episode", ["task_key"])
+    stated = sa.text("task_source IS NOT NULL")
+    op.create_index("episode_stated_id", "episode", ["task_source", "instance"], sqlite_where=stated)
+    instances.set_keys(connection, instances.keys_by_stated_ids(connection, 0))
+    connection.exec_driver_sql(_REJECTED_LIKE_CHOSEN)
+    instances.inherit(connection)
+    for dataset in connection.exec_driver_sql("SELECT id FROM dataset WHERE owner IS NULL").scalars().all():
+        _key_dataset(connection, dataset)
+    op.drop_table("dataset_family")
+
+
+def _tell_twins_apart(connection: sa.Connection, task_set: str) -> None:
+    def tasks() -> Iterator[Task]:
+        rows = connection.exec_driver_sql("SELECT body FROM task WHERE task_set = ?", (task_set,))
+        return (Task.model_validate(decode_own(body)) for body in rows.scalars())
+
+    sql = "SELECT 1 FROM task WHERE task_set = ? AND id != CAST(number AS TEXT)"
+    with closing(Twins(has_ids=bool(connection.exec_driver_sql(sql, (task_set,)).first()))) as twins:
+        for task in tasks():
+            twins.note(task)
+        for task in [task for task in tasks() if twins.key_of(task)] if twins.found else []:
+            task.key = twins.key_of(task)
+            sql = "UPDATE task SET body = ? WHERE task_set = ? AND number = ?"
+            connection.exec_driver_sql(sql, (encode(task).decode(), task_set, task.number))
+
+
+def _stored_task(connection: sa.Connection, task_set: str | None, task_id: str | None) -> Task | None:
+    sql = "SELECT body FROM task WHERE task_set = ? AND id = ?"
+    body = connection.exec_driver_sql(sql, (task_set, task_id)).scalar()
+    return Task.model_validate(decode_own(body)) if body else None
+
+
+def _key_episodes(connection: sa.Connection) -> None:
+    @cache
+    def spec_of(spec_id: int) -> EnvSpec:
+        sql = "SELECT body FROM spec WHERE id = ?"
+        return EnvSpec.model_validate(decode_own(connection.exec_driver_sql(sql, (spec_id,)).scalar_one()))
+
+    last, reading = 0, Reading(connection)
+    while rows := connection.exec_driver_sql(_EPISODES, (last,)).all():
+        last = rows[-1].id
+        reading.reached(last)
+        keys = [(*_key_and_source(connection, row, spec_of(row.env_spec)), row.id) for row in rows]
+        connection.exec_driver_sql("UPDATE episode SET task_key = ?, task_source = ? WHERE id = ?", keys)
+
+
+def _key_and_source(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) -> tuple[str, str | None]:
+    if spec.task_set:
+        if task := _stored_task(connection, spec.task_set.key, row.task):
+            return task.task_key, None
+    elif row.instance and row.kind == "play":
+        return game_key(row.env, row.task, row.instance, row.family), None
+    episode = _episode_of(connection, row, spec)
+    origin = episode.meta.get("rollbook_origin")
+    file = f"{row.run} {origin.get('run') if isinstance(origin, dict) else ''}"
+    if not _ONE_FILE.search(row.file or ""):
+        # Nothing says which file of a folder, or which call of Book.add, it came from. So its question must agree too.
+        asked = episode.model_copy()
+        place_in_source(asked, file)
+        file += question_of(asked.task_key)
+    place_in_source(episode, file)
+    return task_key_of(episode), episode.task_source
+
+
+def _episode_of(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) -> Episode:
+    """Reads as much of an episode as its key needs. A damaged one has only what its row says."""
+    named = ("task", "instance", "family", "seat", "branch", "fork_step")
+    fields = {name: getattr(row, name) for name in named}
+    fields |= {"env_spec": spec, "policy_spec": _ANYONE, "match": row.match_key}
+    sql = "SELECT meta, body FROM episode_body WHERE id = ?"
+    with suppress(bodies.Damaged, ValueError, LookupError):
+        meta, data = connection.exec_driver_sql(sql, (row.id,)).all()[0]
+        body = bodies.read(data, connection)
+        read: Json = {
+            name: body.get(name) for name in ("reset", "messages", "final_observation", "reference")
+        }
+        steps = body["steps"][:1] if row.instance else body["steps"]
+        read["steps"] = [dict(zip(_STEP, step, strict=True)) for step in steps]
+        return Episode(**fields, **read, meta=decode_own(meta) if meta else {})
+    return Episode(**fields)
+
+
+def _key_dataset(connection: sa.Connection, dataset: int) -> None:
+    # A redacted dataset must not be played with its original words.
+    is_redacted = b"redact = true" in _lines(connection, dataset, "README.md")
+    origins = map(decode_own, _lines(connection, dataset, "provenance.jsonl"))
+    for file, of_file in groupby(origins, itemgetter("file")):
+        split, lines = file.partition(".")[0], _lines(connection, dataset, file)
+        for origin in of_file:
+            line = next(lines, b"") if file.endswith(".jsonl") else b""
+            sql = (
+                "SELECT task_key, json_extract(iif(json_valid(body), body, '{}'), '$.task_set.key'), task "
+                "FROM episode JOIN spec ON spec.id = env_spec WHERE episode.id = ?"
+            )
+            stored = connection.exec_driver_sql(sql, (int(origin["episodes"][0]),)).first()
+            task = None
+            if stored and split == "validation" and not is_redacted:
+                task = _stored_task(connection, stored[1], stored[2])
+            # This is the number by which 0.2.0 chose its side, so a later split leaves it there.
+            old_hash = hashlib.blake2b(f"{origin['env']}\n{origin['family']}".encode(), digest_size=16)
+            draw = draw_of(old_hash.hexdigest())
+            for key in [stored[0]] if stored else _keys_of_deleted(origin, line):
+                own_draw = draw if origin["family"] else draw_of(key)
+                held = (dataset, split, key, own_draw, task and encode(task).decode())
+                connection.exec_driver_sql("INSERT OR IGNORE INTO dataset_task VALUES (?, ?, ?, ?, ?)", held)
+
+
+def _keys_of_deleted(origin: Json, line: bytes) -> Iterator[str]:
+    """Yields keys with the question that a row had, whether that was a game or a conversation."""
+    yield game_key(origin["env"], None, origin["instance"], origin["family"])
+    with suppress(ValueError, LookupError, TypeError):
+        row = decode_own(line)
+        if "episode" in row:
+            yield task_key_of(Episode.model_validate(decode_own(row["episode"])))
+            return
+        roles = {"human": "user", "gpt": "assistant"}
+        turns = [
+            {"role": turn["role"], "content": turn.get("content") or ""}
+            if "role" in turn
+            else {"role": roles.get(turn["from"], "tool"), "content": turn["value"]}
+            for turn in row.get("messages") or row.get("conversations") or row["prompt"]
+        ]
+        messages = [Message.model_validate(turn) for turn in turns]
+        chat = Episode(env_spec=EnvSpec(name="chat"), policy_spec=_ANYONE, messages=messages)
+        yield task_key_of(chat)
+        if "prompt" in row:  # The answers in a prompt may be examples.
+            yield prompt_key(chat.messages)
+
+
+def _lines(connection: sa.Connection, dataset: int, file: str) -> Iterator[bytes]:
+    sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
+    number, rest = 0, b""
+    while data := connection.exec_driver_sql(sql, (dataset, file, number)).scalar():
+        *lines, rest = (rest + zlib.decompress(data)).split(b"\n")
+        yield from lines
+        number += 1

@@ -62,7 +62,9 @@ def _dropped(upload: UploadedFile) -> TaskFile | None:
     read = _read(upload, {})
     columns, found = (read.columns, read.roles) if isinstance(read, TaskFile | ColumnError) else ([], {})
     fields = {}
-    for role, place in zip(ROLES, st.columns(len(ROLES)), strict=True):
+    # A dataset's validation file has no columns to choose from.
+    places = st.columns(len(ROLES)) if columns or not isinstance(read, TaskFile) else []
+    for role, place in zip(ROLES, places, strict=False):
         usual = found.get(role) or NO_COLUMN
         choices = list(dict.fromkeys([usual, *columns, NO_COLUMN]))
         with place:
@@ -101,7 +103,7 @@ def _read(upload: UploadedFile, fields: dict[str, str]) -> TaskFile | RollbookEr
     if (read := readings.pop(key, None)) is None:
         try:
             with st.spinner("Reading the tasks"):
-                read = TaskFile(io.BytesIO(upload.getvalue()), upload.name, fields)
+                read = TaskFile(io.BytesIO(upload.getvalue()), upload.name, fields, db=context.db())
         except RollbookError as error:
             read = error
     readings[key] = read
