@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from rollbook.db.jsontext import canonical, digest, scrub, snapshot
+from rollbook.db.jsontext import canonical, decode_own, digest, encode, scrub
 from rollbook.db.records import Episode, Json, Message
 
 QUESTION_LENGTH = 16
@@ -55,7 +55,7 @@ def task_key_of(episode: Episode) -> str:
     # Nothing says what it was asked, so it is a task of its own, which only the other seat of its match shares.
     if episode.match:
         return game_key(episode.env, None, episode.match, episode.family)
-    family = episode.family or digest(snapshot([episode.steps, episode.messages]))
+    family = episode.family or _hash(encode([episode.steps, episode.messages]).decode())
     return game_key(episode.env, None, secrets.token_hex(12), family)
 
 
@@ -247,7 +247,9 @@ def _plain(value: Any) -> str:
         return ""
     if isinstance(value, list) and len(value) == 1:
         return _plain(value[0])
-    text = " ".join(value.split()) if isinstance(value, str) else canonical(snapshot(value)).decode()
+    text = (
+        " ".join(value.split()) if isinstance(value, str) else canonical(decode_own(encode(value))).decode()
+    )
     return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text
 
 

@@ -16,7 +16,8 @@ from support.tools import make_episode, play
 @given(strategies.episodes)
 def test_an_episode_comes_back_as_it_was_stored(db, episode):
     [episode_id] = add_episodes(db, [episode])
-    assert get_episode(db, episode_id) == episode.model_copy(update={"id": episode_id})
+    stored = get_episode(db, episode_id)
+    assert stored == episode.model_copy(update={"id": episode_id, "task_key": stored.task_key})
 
 
 @given(strategies.episodes)

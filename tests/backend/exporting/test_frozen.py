@@ -54,7 +54,7 @@ def test_an_evaluation_sets_families_can_be_left_out(db, cards):
     written = [unit.episodes[0] for unit in job.selection.units()]
     assert written
     assert not any(episode.label for episode in written)
-    assert job.report.left_out["its family is in the dataset cards"] > cards.rows
+    assert job.report.left_out["its question is in the dataset cards"] > cards.rows
 
 
 def test_a_duplicate_never_crosses_the_split(db):
@@ -98,7 +98,7 @@ def test_a_card_lists_only_the_options_that_were_applied(db):
 
 def stored_parts(db):
     with db.read() as connection:
-        tables = ("dataset", "dataset_piece", "dataset_family")
+        tables = ("dataset", "dataset_piece", "dataset_task")
         return [connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar() for table in tables]
 
 
