@@ -26,6 +26,7 @@ from rollbook.db.episodes import deletion, imports
 from rollbook.db.episodes.packing import pack
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError, StorageError
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from rollbook.db.upkeep.integrity import damage
 from support.games import lost_hand
@@ -189,7 +190,7 @@ def test_a_fork_with_its_marks_and_an_undo_with_its_match_are_one_write_each(db,
     failing_write(db, monkeypatch, after=3)
     fork.act({"action": "Stick"})
     compare.pick(db, fork.stored, parent.id, 1.0, "a", "pick")
-    labels.undo(db, "pick")
+    undo_batch(db, "pick")
     assert (get_episode(db, fork.stored).marks, preferences(db, [fork.stored])) == ({0: "skip"}, [])
 
 

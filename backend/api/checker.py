@@ -6,7 +6,15 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from referencing import Registry
 
-from rollbook.backend.core.environment import EnvFactory, Environment, Refused, StepResult, checked, close_env
+from rollbook.backend.core.environment import (
+    EnvFactory,
+    Environment,
+    Refused,
+    StepResult,
+    checked,
+    close_env,
+    closing_env,
+)
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Policy
 from rollbook.backend.envs.registry import local_env_factory
@@ -26,10 +34,8 @@ class CheckFailed(RollbookError):
 
 def check_environment(env: EnvFactory | str, policy: Any = None, *, seeds: Iterable[int] = SEEDS) -> None:
     """`env` is a class, or anything that makes one. Give a `policy` when `random` cannot play it."""
-    factory = local_env_factory(env) if isinstance(env, str) else checked(env)
-    player = as_policy(policy or RandomPolicy)
-    used = factory()
-    try:
+    factory, player = _factory_of(env), as_policy(policy or RandomPolicy)
+    with closing_env(factory()) as used:
         if not isinstance(used.reset(seed=0), StepResult):
             raise CheckFailed("reset() must return a rollbook.StepResult.")
         for seed in seeds:
@@ -38,14 +44,12 @@ def check_environment(env: EnvFactory | str, policy: Any = None, *, seeds: Itera
             if episode.status == "finished" and episode.steps:
                 _must_refuse_a_step(used, episode.steps[-1].action)
             _check_seeding(factory, episode)
-    finally:
-        close_env(used)
 
 
 def check_policy(policy: Any, env: EnvFactory | str, *, seeds: Iterable[int] = SEEDS) -> None:
     """The policy must give actions that `env` takes, and the same ones again for the same seed."""
-    used, player = (local_env_factory(env) if isinstance(env, str) else checked(env))(), as_policy(policy)
-    try:
+    factory, player = _factory_of(env), as_policy(policy)
+    with closing_env(factory()) as used:
         for seed in seeds:
             first, second = _play(used, player, seed), _play(used, player, seed)
             _check_schemas(first)
@@ -53,8 +57,10 @@ def check_policy(policy: Any, env: EnvFactory | str, *, seeds: Iterable[int] = S
                 raise CheckFailed(
                     f"The policy played seed {seed} in two ways. Take its chance from the seed that `start` gets."
                 )
-    finally:
-        close_env(used)
+
+
+def _factory_of(env: EnvFactory | str) -> EnvFactory:
+    return local_env_factory(env) if isinstance(env, str) else checked(env)
 
 
 def _play(env: Environment, policy: Policy, seed: int) -> Episode:

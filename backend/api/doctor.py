@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rollbook.backend.core.environment import close_env
+from rollbook.backend.core.environment import closing_env
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.jobs.waiting import Waiter, working_for
 from rollbook.backend.llm.endpoint import PROBE_TOKENS, ChatEndpoint
@@ -134,11 +134,8 @@ def _libraries() -> Said:
 def _server(url: str) -> Said:
     url = base_url(url)
     server = look_up(url)
-    client = env_factory(url, spec=server.spec)()
-    try:
+    with closing_env(env_factory(url, spec=server.spec)()) as client:
         client.reset()
-    finally:
-        close_env(client)
     yield "ok", f"{server.spec.name} is {server.health}, and took a reset."
 
 

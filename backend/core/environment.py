@@ -1,6 +1,7 @@
 """The environment protocol, with its optional parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
@@ -109,6 +110,14 @@ class ServerFull(Unreachable):
 def close_env(env: Environment) -> None:
     if isinstance(env, Closable):
         env.close()
+
+
+@contextmanager
+def closing_env(env: Environment) -> Iterator[Environment]:
+    try:
+        yield env
+    finally:
+        close_env(env)
 
 
 def is_instant(part: object) -> bool:

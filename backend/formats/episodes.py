@@ -6,8 +6,8 @@ from typing import Any
 from rollbook.backend.core.rewards import BAD_REWARD, fail_if_void, void_return
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
 from rollbook.backend.formats.conversation import named_env, named_policy
+from rollbook.backend.formats.log_fields import inside
 from rollbook.backend.formats.reader import (
-    BadRecord,
     Reader,
     ReadResult,
     Rewards,
@@ -127,12 +127,10 @@ class EpisodesReader(Reader):
 
 
 def _read_step(given: Any, number: int, rewards: Rewards) -> Step:
-    try:
+    with inside(f"step {number}"):
         return Step(
             observation=need(given, "observation", dict, "an object"),
             action=need(given, "action", dict, "an object"),
             reward=rewards.read(given.get("reward")),
             done=bool(truth_of(given.get("done"))),
         )
-    except BadRecord as fault:
-        raise BadRecord(f"step {number}: {fault}") from None

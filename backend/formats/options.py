@@ -48,7 +48,7 @@ class ExportOptions(BaseModel):
 
     @field_validator("mask", "unlike", "tools", "tokenizer", mode="before")
     @classmethod
-    def _as_programs_give_them(cls, given: Any, about: ValidationInfo) -> Any:
+    def _coerce_paths_and_lists(cls, given: Any, about: ValidationInfo) -> Any:
         """A path may be a `Path`, and a list of one may be that one."""
         if about.field_name in ("tools", "tokenizer"):
             return os.fspath(given) if isinstance(given, os.PathLike) else given

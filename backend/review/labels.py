@@ -12,7 +12,6 @@ from rollbook.db.database import Database
 from rollbook.db.episodes.queries import summaries
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.judgements import Receipt
-from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 
 LABELS = ("good", "bad", "unsure", "none")
@@ -87,10 +86,6 @@ def remove_model_labels(
     name = reviewer_name(reviewer)
     refresh_for(db, where)
     return judgements.withdraw_model_labels(db, name, where=where, model=model, batch=batch)
-
-
-def undo(db: Database, batch: str) -> None:
-    undo_batch(db, batch)
 
 
 def _need_step(db: Database, ids: Sequence[int] | None, step: int | None) -> None:

@@ -2,7 +2,6 @@
 
 import subprocess
 import threading
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from rollbook.backend.core.environment import Unreachable
@@ -11,9 +10,6 @@ from rollbook.backend.system.outbound import note_built_in_server
 from rollbook.backend.system.ports import LOOPBACK
 from rollbook.backend.system.processes import dismiss, spawn
 from rollbook.db.errors import RollbookError, suggest
-
-if TYPE_CHECKING:
-    pass
 
 _START_SECONDS = 60
 

@@ -4,7 +4,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rollbook.backend.core.environment import EnvError, EnvFactory, Environment, close_env, is_instant
+from rollbook.backend.core.environment import (
+    EnvError,
+    EnvFactory,
+    Environment,
+    closing_env,
+    is_instant,
+)
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, policy_seed
 from rollbook.backend.core.prompts import shows_task
@@ -64,12 +70,9 @@ class Game:
             tasks = _source(plan.tasks, db) if tasks is None else tasks
             self.open_env = factory = TaskEnvFactory(plan.tasks, tasks, plan.timeout)
             self.server_spec = factory.server_spec
-        probe = (self.open_env if plan.tasks else env_factory(target, plan.timeout))()
-        try:
+        with closing_env((self.open_env if plan.tasks else env_factory(target, plan.timeout))()) as probe:
             self.own_spec = own_spec = probe.spec
             self.tasks = Tasks(plan, probe, tasks)
-        finally:
-            close_env(probe)
         if not plan.tasks:
             self.open_env = env_factory(target, plan.timeout, own_spec)
         spec = _as_played(plan, own_spec, self.tasks.ids)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from rollbook.backend.core.actions import resolve
-from rollbook.backend.core.environment import EnvError, close_env
+from rollbook.backend.core.environment import EnvError, closing_env
 from rollbook.backend.core.fields import field_at, field_paths
 from rollbook.backend.core.prompts import shown_fields
 from rollbook.backend.core.template import Template
@@ -102,13 +102,10 @@ def offer(plan: Plan, server: str | None = None) -> Offer:
 
 @contextmanager
 def _started(game: Game) -> Iterator[Rollout]:
-    env = game.open_env()
-    try:
+    with closing_env(game.open_env()) as env:
         rollout = Rollout(env, game.unplayed(0, 0), game.policies, game.plan.max_steps)
         rollout.reset()
         yield rollout
-    finally:
-        close_env(env)
 
 
 def _fields(spec: EnvSpec, observation: Json) -> list[str]:

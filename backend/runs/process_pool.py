@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from multiprocessing.connection import Connection
 
-from rollbook.backend.core.environment import close_env
+from rollbook.backend.core.environment import closing_env
 from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
@@ -130,11 +130,10 @@ def game_of(plan: str) -> Game:
 def _play_chunk(plan: str, run_id: int, chunk: list[int]) -> list[list[Packed]]:
     """Playing a few games and then packing them keeps each half's code in the processor's cache."""
     game = game_of(plan)
-    env = game.open_env()
     packed: list[list[Packed]] = []
     played: list[list[Episode]] = []
     steps = 0
-    try:
+    with closing_env(game.open_env()) as env:
         for index in chunk:
             rollout, _ = game.start(env, run_id, index)  # A child's game has recalled no checkpoints.
             played.append(episodes := game.finish(rollout, index))
@@ -142,6 +141,4 @@ def _play_chunk(plan: str, run_id: int, chunk: list[int]) -> list[list[Packed]]:
             if steps >= STEPS_UNPACKED or index == chunk[-1]:
                 packed += [list(map(pack, each)) for each in played]
                 played, steps = [], 0
-    finally:
-        close_env(env)
     return packed

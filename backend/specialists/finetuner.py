@@ -151,11 +151,9 @@ class Improving(Job[Specialist]):
         if len(entries) < self._min_entries:
             return "skipped", f"it has {len(entries)} of the {self._min_entries} entries that are needed"
         mean = statistics.mean(entry.reward or 0 for entry in entries)
-        return (
-            ("skipped", f"its mean reward of {_figure(mean)} is not under {self._threshold:g}")
-            if mean >= self._threshold
-            else None
-        )
+        if mean >= self._threshold:
+            return "skipped", f"its mean reward of {_figure(mean)} is not under {self._threshold:g}"
+        return None
 
     def _rewrite(self, specialist: Specialist, entries: list[MemoryEntry]) -> tuple[str, str]:
         if self._budget.left < 1 + 2 * self._tasks:
@@ -182,13 +180,8 @@ class Improving(Job[Specialist]):
             )
             raise RollbookError(f"version {version} is undecided: {describe(error)}") from error
         evidence = weigh(rewards) | self._models(trial)
-        status = specialists.decide(
-            self.db,
-            specialist,
-            version,
-            "promoted" if evidence["p"] <= SIGNIFICANCE else "rejected",
-            evidence,
-        )
+        verdict: specialists.Status = "promoted" if evidence["p"] <= SIGNIFICANCE else "rejected"
+        status = specialists.decide(self.db, specialist, version, verdict, evidence)
         if status == "undecided":
             raise RollbookError(f"version {version} won, but the active prompt was changed during its trial")
         return status, f"version {version} {summary(evidence)}"

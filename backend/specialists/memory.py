@@ -10,6 +10,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.library.specialists import Specialist, recent_episodes
 from rollbook.db.records import Episode
+from rollbook.db.records.facts import fail
 
 CAPACITY = 200
 
@@ -29,9 +30,9 @@ class SpecialistMemory:
 
     def record(self, specialist_id: str, task: str, output: str, reward: float | None) -> int:
         """Store one piece of work as an episode, and return its id. A reward of None is a failure."""
-        episode = entry_episode(
-            task, output, reward, policy_spec=specialist_spec(self._registry.get(specialist_id))
-        )
+        episode = entry_episode(task, output, reward, specialist_spec(self._registry.get(specialist_id)))
+        if reward is None:
+            fail(episode, "answer", "The specialist failed.")
         return add_episodes(self._registry._db, [episode])[0]
 
     def entries(self, specialist_id: str) -> list[MemoryEntry]:

@@ -33,6 +33,7 @@ def examples(entries: list[MemoryEntry]) -> list[MemoryEntry]:
 
 def propose(db: Database, model: LanguageModel, specialist: Specialist, shown: list[MemoryEntry]) -> str:
     said = judgements.history(db, [entry.episode.id or 0 for entry in shown])
+    rejected = [each.text for each in specialists.versions(db, specialist.name) if each.status == "rejected"]
     evidence = {
         "role": specialist.role,
         "description": specialist.description,
@@ -46,9 +47,7 @@ def propose(db: Database, model: LanguageModel, specialist: Specialist, shown: l
             }
             for entry in shown
         ],
-        "did_not_help": [v.text for v in specialists.versions(db, specialist.name) if v.status == "rejected"][
-            -REJECTED:
-        ],
+        "did_not_help": rejected[-REJECTED:],
     }
     asked = [Message(role="system", content=_BRIEF), Message(role="user", content=as_text(evidence))]
     prompt = _read_prompt(model.endpoint.complete(model.model, asked))
@@ -83,9 +82,8 @@ def _gist(messages: list[Message]) -> list[Message]:
 
 
 def _clipped(message: Message) -> str:
-    text = message.content + "".join(
-        f" {call.name}({as_text(call.arguments)})" for call in message.tool_calls
-    )
-    return (
-        f"{message.role}: {text[:CHARACTERS_A_MESSAGE]}{' […]' if len(text) > CHARACTERS_A_MESSAGE else ''}"
-    )
+    calls = [f" {call.name}({as_text(call.arguments)})" for call in message.tool_calls]
+    text = message.content + "".join(calls)
+    if len(text) > CHARACTERS_A_MESSAGE:
+        text = f"{text[:CHARACTERS_A_MESSAGE]} […]"
+    return f"{message.role}: {text}"

@@ -45,19 +45,13 @@ class SpecialistTeamEnv(gymnasium.Env[Features, np.int64]):
         config: Json | None = None,
         failure_reward: float = 0.0,
     ) -> None:
-        self.registry, self.specialist_memory, self.config = (
-            registry,
-            SpecialistMemory(registry),
-            config or {},
-        )
+        self.registry, self.config = registry, config or {}
+        self.specialist_memory = SpecialistMemory(registry)
         self.specialists = list(specialists or registry.names())
         if not self.specialists:
             raise RollbookError("The team has no specialists. Add some with registry.add(name, prompt).")
-        self._model, self._env, self._failure_reward = (
-            connect(registry._model),
-            env_factory(env)(),
-            failure_reward,
-        )
+        self._model, self._env = connect(registry._model), env_factory(env)()
+        self._failure_reward = failure_reward
         self._reset: Json = {}
         tasks = len(self._env.spec.tasks)
         self.action_space = gymnasium.spaces.Discrete(len(self.specialists))

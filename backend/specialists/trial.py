@@ -8,7 +8,7 @@ from itertools import cycle
 
 import numpy as np
 
-from rollbook.backend.core.environment import Connectable, Environment, close_env
+from rollbook.backend.core.environment import Connectable, Environment, closing_env
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.jobs.waiting import Stopped, current_waiter
 from rollbook.backend.llm.settings import ModelSettings
@@ -83,8 +83,7 @@ class EnvTrial:
             SpecialistPolicy(each, self.player)
             for each in (old, replace(old, version=version, prompt=prompt))
         ]
-        env = self._open()
-        try:
+        with closing_env(self._open()) as env:
             if isinstance(env, Connectable):
                 env.connect()  # A wrong address fails at once, and only an outage is waited for.
             for like in cycle(chance.sample(self._like, len(self._like))):
@@ -95,8 +94,6 @@ class EnvTrial:
                 ]
                 self._play_pair(env, policies, pair)
                 yield pair
-        finally:
-            close_env(env)
 
     def _play_pair(self, env: Environment, policies: list[SpecialistPolicy], pair: list[Episode]) -> None:
         try:

@@ -11,6 +11,7 @@ from rollbook.backend.core.environment import (
     Refused,
     StepResult,
     close_env,
+    closing_env,
     refuse_options,
 )
 from rollbook.backend.envs.registry import env_factory
@@ -68,13 +69,10 @@ class TaskEnvFactory:
 
 
 def _server_spec(url: str, timeout: float) -> EnvSpec:
-    server = env_factory(url, timeout)()
-    try:
+    with closing_env(env_factory(url, timeout)()) as server:
         if server.spec.seats:
             raise RollbookError(f"{server.spec.name} is a game for two, so it cannot be given tasks.")
         return server.spec
-    finally:
-        close_env(server)
 
 
 class TaskEnv:

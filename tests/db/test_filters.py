@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollbook.backend.review.labels import label_episodes, undo
+from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.scoring.agreement import measure_agreement
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import count_episodes, summaries
@@ -12,6 +12,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import FilterError
 from rollbook.db.filters import KEYS, SORTS, needs_quality
 from rollbook.db.filters.syntax import quote
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 
@@ -232,7 +233,7 @@ def test_labelled_by_finds_the_episodes_that_agreement_counts(db):
     label_episodes(db, "good", ids=[1, 2, 3], reviewer="ann")
     label_episodes(db, "bad", ids=[2], reviewer="ann")
     label_episodes(db, "none", ids=[3], reviewer="ann")
-    undo(db, label_episodes(db, "good", ids=[4], reviewer="ann").batch)
+    undo_batch(db, label_episodes(db, "good", ids=[4], reviewer="ann").batch)
     judgements.append(db, Judgement(kind="tag", value="gold", reviewer="ann"), ids=[5])
     label_episodes(db, "good", ids=[1, 6], reviewer="bo")
     assert found(db, "labelled-by:ann") == {1, 2}

@@ -1,10 +1,11 @@
 import pytest
 
-from rollbook.backend.review.labels import label_episodes, undo
+from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 
@@ -36,7 +37,7 @@ def test_the_effective_label(db, votes, effective):
 
 def test_undo_brings_back_the_label_before_and_keeps_the_history(db):
     label_episodes(db, "bad", ids=[1])
-    undo(db, label_episodes(db, "good", where="").batch)
+    undo_batch(db, label_episodes(db, "good", where="").batch)
     assert [get_episode(db, n).label for n in (1, 2)] == ["bad", None]
     assert [(j.value, bool(j.undone_at)) for j in judgements.history(db, [1])[1]] == [
         ("bad", False),

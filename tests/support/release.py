@@ -29,6 +29,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.jobs.leases import Lease
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.library import definitions, specialists, tasks
 from rollbook.db.records import Image, Judgement, Message
 from support.agents import agent, calls
@@ -74,7 +75,7 @@ def fill(db):
 def _judge(db):
     for reviewer, label in (("first", "good"), ("second", "good"), ("third", "bad")):
         labels.label_episodes(db, label, where="run:2 success:true seed<9", reviewer=reviewer, note="A note")
-    labels.undo(db, labels.label_episodes(db, "bad", ids=[1], reviewer="first").batch)
+    undo_batch(db, labels.label_episodes(db, "bad", ids=[1], reviewer="first").batch)
     for said in (
         {"kind": "tag", "value": "odd"},
         {"kind": "mark", "value": "skip", "step": 0},

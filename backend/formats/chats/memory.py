@@ -28,33 +28,20 @@ class Memory(Reader):
                     rest = rest_of(entry, "task", "output", "reward", "specialist_id")
                     rewards = Rewards()
                     reward = rewards.read(entry.get("reward"))
-                    episode = entry_episode(
-                        task,
-                        output,
-                        reward,
-                        policy_spec=player,
-                        meta=rest,
-                        status="finished",
-                        error=None,
-                        fault=None,
-                    )
+                    episode = entry_episode(task, output, reward, player)
+                    episode.meta = rest
                     yield ReadResult([name, entry], [episode], bad_rewards=rewards.bad)
                 except BadRecord as fault:
                     yield BadRecord(f"entry {number} of '{name}': {fault}")
 
 
-def entry_episode(task: str, output: str, reward: float | None, **fields: object) -> Episode:
-    blame = {"fault": "answer"}
-    failure = {"status": "error", "error": "The specialist failed.", "meta": blame, **blame}
-    return Episode.model_validate(
-        {
-            "env_spec": RECORDED,
-            "instance": digest(task),
-            "family": digest(task),
-            "messages": [Message(role="user", content=task), Message(role="assistant", content=output)],
-            "steps": [Step(action={"content": output}, reward=reward, done=True, message=1)],
-            "total_reward": reward,
-            **(failure if reward is None else {}),
-            **fields,
-        }
+def entry_episode(task: str, output: str, reward: float | None, player: PolicySpec) -> Episode:
+    return Episode(
+        env_spec=RECORDED,
+        policy_spec=player,
+        instance=digest(task),
+        family=digest(task),
+        messages=[Message(role="user", content=task), Message(role="assistant", content=output)],
+        steps=[Step(action={"content": output}, reward=reward, done=True, message=1)],
+        total_reward=reward,
     )

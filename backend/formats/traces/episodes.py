@@ -178,9 +178,9 @@ def _is_during(inner: Span, outer: Span) -> bool:
 
 
 def _outline(call: ModelCall) -> tuple[str, str]:
-    return message_key(call.request[-1]) if call.request else "", message_key(
-        call.reply
-    ) if call.reply else ""
+    question = message_key(call.request[-1]) if call.request else ""
+    answer = message_key(call.reply) if call.reply else ""
+    return question, answer
 
 
 def _kept(spans: list[Span], episode: Episode) -> list[Json]:

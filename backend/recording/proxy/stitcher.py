@@ -79,7 +79,7 @@ def last_call_in(ledger: Ledger, history: History) -> tuple[StoredCall | None, b
 
 
 class Stitching:
-    """Of one reply."""
+    """Adds one model reply to its episode."""
 
     def __init__(self, ledger: Ledger, run_id: int, env: str, exchange: Exchange, reply: Reply) -> None:
         self.ledger, self.run_id, self.env, self.exchange = ledger, run_id, env, exchange
@@ -104,7 +104,7 @@ class Stitching:
         thread = self.ledger.thread(link.episode)
         is_side = self._is_side_of(thread)
         if thread.session and not is_side and not self.ledger.calls_after(thread.episode, link.length):
-            self._demote_interludes(thread)
+            self._mark_as_side_conversations(thread)
         if link.is_last and thread.model == self.prompt.model and not is_side:
             self._append(self._settled(thread), link.length, link)
         elif is_side or (thread.is_open and not link.is_last):
@@ -117,7 +117,7 @@ class Stitching:
         else:
             self._begin(thread, "continuation")
 
-    def _demote_interludes(self, thread: Thread) -> None:
+    def _mark_as_side_conversations(self, thread: Thread) -> None:
         """A conversation that goes on was not replaced by the others that began meanwhile."""
         where = "line = ? AND episode > ? AND opening != ? AND scored_at IS NULL"
         for other in self.ledger.threads(where, thread.line, thread.episode, thread.opening):

@@ -27,6 +27,7 @@ from rollbook.db.episodes.queries import count_episodes, find_episodes, get_epis
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from support.chats import MOVE, answer, chat, result, user
 from support.tools import ROLLBOOK, play, rollbook, wait_until
@@ -140,7 +141,7 @@ def varied(tmp_path_factory):
         )
         labels.label_episodes(db, "good", where="return>0", note="won")
         labels.label_episodes(db, "bad", where="return<0")
-        labels.undo(db, labels.label_episodes(db, "unsure", ids=[2]).batch)
+        undo_batch(db, labels.label_episodes(db, "unsure", ids=[2]).batch)
         labels.record(db, Judgement(kind="mark", value="skip", step=0, reviewer="r"), ids=[3])
         compare.pick(db, 5, 6, 0, "r", "pick")
         yield db

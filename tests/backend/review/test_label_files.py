@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollbook.backend.review.label_files import ROWS_A_CHUNK, LabelFile, inert
-from rollbook.backend.review.labels import label_episodes, undo
+from rollbook.backend.review.labels import label_episodes
 from rollbook.db import judgements
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from support.tools import make_episode, read_jsonl
 
@@ -38,7 +39,7 @@ def test_ordinary_text_is_left_alone():
 def test_both_files_hold_the_whole_history_of_the_filter(db, tmp_path):
     add_episodes(db, [make_episode({}, env="=env"), make_episode({})])
     note = ' =1+1, "é" 🎲\nnext'
-    undo(db, label_episodes(db, "bad", where="", reviewer="@a", note=note).batch)
+    undo_batch(db, label_episodes(db, "bad", where="", reviewer="@a", note=note).batch)
     label_episodes(db, "good", where="", reviewer="b")
     judgements.append(db, Judgement(kind="mark", value="skip", step=0, reviewer="b", created_at=0))
     judgements.append(db, Judgement(kind="tag", value="-flaky", reviewer="b"))

@@ -9,6 +9,7 @@ from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from rollbook.db.statistics.facets import facets
 from support.chats import answer, chat, user
@@ -61,9 +62,9 @@ def test_a_pick_beats_the_returns_replaces_an_earlier_one_and_can_be_undone(db):
         ("sound", 1016, 1),
         ("lucky", 984, 1),
     ]
-    labels.undo(db, "second")
+    undo_batch(db, "second")
     assert [s.player for s in leaderboards(db)["toy/picks"]] == ["lucky", "sound"]
-    labels.undo(db, "first")
+    undo_batch(db, "first")
     assert (chosen(), list(leaderboards(db))) == ("lucky", ["toy"])
 
 

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollbook.backend.review.labels import label_episodes, undo
+from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.scoring.agreement import VERDICTS, measure_agreement, nominal_alpha
 from rollbook.db import judgements
 from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from support.tools import make_episode
 
@@ -39,7 +40,7 @@ def test_only_current_labels_count_and_models_are_compared_with_the_effective_on
     label_episodes(db, "bad", ids=[2], reviewer="a")
     label_episodes(db, "good", ids=[1, 2, 3], reviewer="b")
     label_episodes(db, "none", ids=[3], reviewer="b")
-    undo(db, label_episodes(db, "bad", where="", reviewer="b").batch)
+    undo_batch(db, label_episodes(db, "bad", where="", reviewer="b").batch)
     judgements.append(db, Judgement(kind="tag", value="flaky", reviewer="c"))
     judgements.append(db, Judgement(kind="label", value="good", reviewer="llm:m", source="model"))
 
