@@ -6,7 +6,6 @@ import streamlit as st
 
 from rollbook.backend.review.episodes import count_episodes, last_change
 from rollbook.backend.scoring.agreement import VERDICTS, Agreement, JudgeAgreement, measure_agreement
-from rollbook.backend.scoring.judge import Judging
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.judgements.queries import last_rubric
@@ -49,7 +48,7 @@ def render() -> None:
         busy = judge_form.status()
         example = "Good if the agent checks its work before it answers. Bad if it guesses."
         rubric = inputs.text("Rubric", "rubric", last_rubric(context.db()), area=True, placeholder=example)
-        judge_form.show(Judging, rubric, where, busy)
+        judge_form.show(rubric, where, busy)
         frame.link("rubrics", "Or ask questions, and change no label")
 
 

@@ -7,7 +7,6 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import count_episodes
-from rollbook.backend.scoring.judge import Answering
 from rollbook.backend.scoring.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
 from rollbook.backend.scoring.rubrics import Rubric, find_rubric, rubric_titles
 from rollbook.backend.scoring.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
@@ -58,7 +57,7 @@ def render() -> None:
     with right:
         _people(rubric, sample, where)
         st.subheader("Model judge", anchor=False)
-        judge_form.show(Answering, rubric.title, where, judge_form.status())
+        judge_form.show(rubric.title, where, judge_form.status())
 
 
 def _edit(what: str | None) -> None:
@@ -137,27 +136,36 @@ class _Links:
         return review_url(self.where, who, said, *terms, rubric=self.title)
 
 
+def _sides(report: QuestionReport) -> list[tuple[str, dict[int, str], str]]:
+    """Returns the name, the answers and the colour of people and of the judge, if they have answered."""
+    sides = [("People", report.people, charts.PALETTE[0]), ("Judge", report.judge, charts.PALETTE[1])]
+    return [(name, answers, colour) for name, answers, colour in sides if answers]
+
+
 def _options(report: QuestionReport, links: _Links) -> None:
     rows = []
-    counts = Counter(report.people.values()), Counter(report.judge.values())
     for option in report.question.options:
         row: dict[str, Entry] = {"Answer": option}
-        if report.people:
-            row["People"] = _share(counts[0][option], len(report.people), links.to(option))
-        if report.judge:
-            row["Judge"] = _share(counts[1][option], len(report.judge), links.to(option, by_judge=True))
-        if report.both:
+        for name, answers, _ in _sides(report):
+            count = list(answers.values()).count(option)
+            row[name] = _share(count, len(answers), links.to(option, by_judge=name == "Judge"))
+        if report.agreement.episodes:
             by_people, by_judge = (
                 f"answered-by.{links.title}:{quote(who)}" for who in ("people", links.judge or "")
             )
-            row["Precision"] = _share(*report.precision(option), links.to(option, by_people, by_judge=True))
-            row["Recall"] = _share(*report.recall(option), links.to(option, by_judge))
-        if rate := report.corrected(option):
+            row["Precision"] = _share(
+                *report.agreement.precision(option), links.to(option, by_people, by_judge=True)
+            )
+            row["Recall"] = _share(*report.agreement.recall(option), links.to(option, by_judge))
+        rate = report.corrected(option)
+        if rate:
             row["Corrected"] = Cell(percent(rate.value), note=interval(rate, ".0%"))
         rows.append(row)
     linked_table.show(
         f"Answers to {report.question.name}", list(rows[0]), [list(row.values()) for row in rows]
     )
+    if report.agreement.episodes:
+        st.caption(plain(f"{links.judge}: {report.agreement.describe()}"))
     height = 90 + 34 * len(rows)
     charts.show(_rates(report), f"rates-{report.question.name}", "Share of episodes", "Answer", height)
 
@@ -172,14 +180,12 @@ def _rates(report: QuestionReport) -> go.Figure:
         layout={"yaxis": {"type": "category", "autorange": "reversed"}, "xaxis_tickformat": ".0%"}
     )
     names = list(map(chart_text, options))
-    for name, answers, colour in (
-        ("People", report.people, charts.PALETTE[0]),
-        ("Judge", report.judge, charts.PALETTE[1]),
-    ):
-        if counts := Counter(answers.values()):
-            shares = [counts[option] / len(answers) for option in options]
-            figure.add_bar(x=shares, y=names, orientation="h", name=name, marker_color=colour)
-    if rates := [rate for rate in map(report.corrected, options) if rate]:
+    for name, answers, colour in _sides(report):
+        counts = Counter(answers.values())
+        shares = [counts[option] / len(answers) for option in options]
+        figure.add_bar(x=shares, y=names, orientation="h", name=name, marker_color=colour)
+    rates = [rate for rate in map(report.corrected, options) if rate]
+    if rates:
         figure.add_bar(
             x=[rate.value for rate in rates],
             y=names,
@@ -197,18 +203,16 @@ def _rates(report: QuestionReport) -> go.Figure:
 def _numbers(report: QuestionReport, links: _Links) -> None:
     row: dict[str, Entry] = {}
     figure = go.Figure(layout={"showlegend": True, "yaxis_tickformat": ".0%"})
-    for name, answers, colour in (
-        ("People", report.people, charts.PALETTE[0]),
-        ("Judge", report.judge, charts.PALETTE[1]),
-    ):
-        if answers:
-            href = links.to(None, by_judge=name == "Judge")
-            row[f"{name}'s mean"] = Cell(f"{mean_answer(answers):.3g}", href, f"n = {len(answers):,}")
-            values = list(map(float, answers.values()))
-            figure.add_histogram(x=values, histnorm="probability", name=name, marker_color=colour)
-    if (error := report.mean_error()) is not None:
-        row["The judge's mean error"] = Cell(f"{error:.3g}", note=f"n = {len(report.both):,}")
-    if mean := report.corrected():
+    for name, answers, colour in _sides(report):
+        href = links.to(None, by_judge=name == "Judge")
+        row[f"{name}'s mean"] = Cell(f"{mean_answer(answers):.3g}", href, f"n = {len(answers):,}")
+        values = list(map(float, answers.values()))
+        figure.add_histogram(x=values, histnorm="probability", name=name, marker_color=colour)
+    error = report.agreement.mean_error()
+    if error is not None:
+        row["The judge's mean error"] = Cell(f"{error:.3g}", note=f"n = {report.agreement.episodes:,}")
+    mean = report.corrected()
+    if mean:
         row["Corrected mean"] = Cell(f"{mean.value:.3g}", note=interval(mean, ".3g"))
     linked_table.show(f"Answers to {report.question.name}", list(row), [list(row.values())])
     charts.show(figure, f"rates-{report.question.name}", "Answer", "Share of episodes", 170)

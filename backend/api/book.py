@@ -1,9 +1,9 @@
 """A database, as a program sees it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 from rollbook.backend.analysis.comparison import compare
 from rollbook.backend.analysis.statistics import grouped
@@ -16,8 +16,10 @@ from rollbook.backend.review import episodes as stored
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.errors import RollbookError
+from rollbook.db.filters.keys import as_number
 from rollbook.db.jsontext import snapshot
-from rollbook.db.records import Episode, Json
+from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.upkeep.compaction import clean_backup
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
     from rollbook.backend.importing.summary import Summary
     from rollbook.backend.play.repair import Repairs
-    from rollbook.backend.scoring.grade import Grades
+    from rollbook.backend.scoring.job import Counts
 
 # They name runs and episodes of the database that an episode came from.
 _PLACE = dict.fromkeys(("run", "run_index", "parent", "fork_step", "match"))
@@ -75,8 +77,8 @@ class Book:
         )
         return import_records(self._db, scan, name)
 
-    def get(self, episode_id: int) -> Episode:
-        return stored.get_episode(self._db, episode_id)
+    def get(self, episode_id: SupportsIndex) -> Episode:
+        return stored.get_episode(self._db, _as_id(episode_id))
 
     def find(self, where: str = "") -> Iterator[Episode]:
         """Oldest first, and one at a time."""
@@ -88,14 +90,14 @@ class Book:
     def label(
         self,
         label: str,
-        ids: Sequence[int] | int | None = None,
+        ids: Iterable[SupportsIndex] | SupportsIndex | None = None,
         *,
         where: str | None = None,
         reviewer: str | None = None,
         note: str = "",
     ) -> int:
         """Label `good`, `bad`, `unsure` or `none`. Returns how many episodes that was."""
-        chosen = [ids] if isinstance(ids, int) else None if ids is None else [int(n) for n in ids]
+        chosen = None if ids is None else _as_ids(ids)
         return label_episodes(self._db, label, ids=chosen, where=where, reviewer=reviewer, note=note).episodes
 
     def score(
@@ -127,7 +129,7 @@ class Book:
         base_url: str | None = None,
         api_key_env: str | None = None,
         timeout: float | None = None,
-    ) -> "Grades":
+    ) -> "Counts":
         """Add a named score to episodes, as `rollbook grade` does, and say how they did."""
         from rollbook.backend.llm.settings import configured_model
         from rollbook.backend.scoring.grade import GradingJob
@@ -140,7 +142,7 @@ class Book:
         job.run()
         if job.error:
             raise for_python(job.error)
-        return next(iter(job.found.by_name.values()))
+        return next(iter(job.counts.values()))
 
     def repair(
         self,
@@ -205,13 +207,19 @@ class Book:
         return [question.as_json() for question in report.questions]
 
     def answer(
-        self, episode_id: int, rubric: str, question: str, value: str | float, *, reviewer: str | None = None
+        self,
+        episode_id: SupportsIndex,
+        rubric: str,
+        question: str,
+        value: str | float,
+        *,
+        reviewer: str | None = None,
     ) -> None:
         """Store a person's answer to a question of a saved rubric. `none` withdraws it."""
         from rollbook.backend.review.answers import record_answer
 
-        text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
-        record_answer(self._db, int(episode_id), rubric, question, text, reviewer=reviewer)
+        given = bool(value) if isinstance(_plain(value), bool) else str(value)
+        record_answer(self._db, _as_id(episode_id), rubric, question, given, reviewer=reviewer)
 
     def dataframe(self, where: str = "") -> "pd.DataFrame":
         """A row for each episode, with the fields of `rollbook ls --json`."""
@@ -232,3 +240,23 @@ class Book:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _plain(value: Any) -> Any:
+    """Returns a number or an array of NumPy, pandas or PyTorch as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_id(value: Any) -> int:
+    """Takes 3.0 and "3" too, as a table's column may hold them. True is a mask's entry, and no id."""
+    number = as_number(str(_plain(value)))
+    if number is None or number != int(number) or abs(number) > MAX_INTEGER:
+        raise RollbookError(f"{value!r:.60} is no episode's id. Give a whole number, as in the column `id`.")
+    return int(number)
+
+
+def _as_ids(given: Any) -> list[int]:
+    ids = _plain(given)
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        ids = [ids]
+    return [_as_id(each) for each in ids]

@@ -59,7 +59,7 @@ def grade(
             database, grading, filter_from(terms), reference=reference, concurrency=concurrency, max_wait=wait
         )
         run_in_foreground(job, "Grading", job.total)
-    for name, grades in job.found.by_name.items():
+    for name, grades in job.counts.items():
         mean = f", {grades.passed:,} passed, mean {grades.total / grades.scored:.3f}" if grades.scored else ""
         say(f"score.{name}: {plural(grades.scored, 'episode')}{mean}")
         if grades.kept:
@@ -68,11 +68,11 @@ def grade(
             warn(f"A different score of this name was replaced: {grades.replaced:,}.")
         if grades.failed:
             warn(f"The grader failed, and gave no score: {grades.failed:,}. {grades.first_failure}")
-    for reason, count in job.found.skipped.items():
-        warn(f"Not graded ({reason}): {count:,}.")
+    for remark in job.remarks():
+        warn(remark)
     if job.error:
         raise job.error
     if job.done < job.total:
         warn(f"Stopped with {plural(job.total - job.done, 'episode')} not reached.")
-    if job.done < job.total or any(grades.failed for grades in job.found.by_name.values()):
+    if not job.is_whole:
         raise typer.Exit(1)

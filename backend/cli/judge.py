@@ -5,15 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import (
-    DbOption,
-    Terms,
-    filter_from,
-    open_db,
-    say,
-    warn,
-)
+from rollbook.backend.cli import model_options, task_options
+from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
 from rollbook.db.errors import RollbookError
 
@@ -21,7 +14,9 @@ from rollbook.db.errors import RollbookError
 def judge(
     model: Annotated[str, typer.Option(metavar="llm:MODEL", help="The judge.")],
     terms: Terms = None,
-    rubric: Annotated[str | None, typer.Option(help="What makes an episode good or bad.")] = None,
+    rubric: Annotated[
+        str | None, typer.Option(help="What makes an episode good or bad, or a saved rubric's name.")
+    ] = None,
     rubric_file: Annotated[Path | None, typer.Option(help="The same, from a file.")] = None,
     questions: Annotated[
         str | None,
@@ -45,8 +40,8 @@ def judge(
     db: DbOption = None,
 ) -> None:
     """Let a model label episodes, or answer a saved rubric's questions about them."""
-    from rollbook.backend.scoring.judge import Answering, Judge, Judging
-    from rollbook.backend.system.reading.text import whole_text
+    from rollbook.backend.scoring.judge import Judge, judging
+    from rollbook.backend.scoring.rubrics import find_rubric
 
     if [rubric, rubric_file, questions].count(None) != 2:
         raise typer.BadParameter("Give one of --rubric TEXT, --rubric-file FILE and --questions RUBRIC.")
@@ -55,19 +50,12 @@ def judge(
     )
     if settings is None:
         raise typer.BadParameter("Give the model's endpoint, in --base-url or in OPENAI_BASE_URL.")
-    limits: dict[str, Any] = {
-        "concurrency": concurrency,
-        "max_characters": max_characters,
-        "max_wait": max_wait,
-    }
-    chosen = Judge(
-        model=model,
-        rubric=whole_text(rubric_file) if rubric_file else rubric or questions or "",
-        settings=settings,
-        **{name: limit for name, limit in limits.items() if limit is not None},
-    )
+    limits = {"concurrency": concurrency, "max_characters": max_characters, "max_wait": max_wait}
+    given: dict[str, Any] = {name: limit for name, limit in limits.items() if limit is not None}
+    chosen = Judge(model=model, settings=settings, **given)
+    text, where = task_options.rubric_text(rubric, rubric_file), filter_from(terms)
     with open_db(db) as database:
-        job = (Answering if questions else Judging)(database, chosen, filter_from(terms))
+        job = judging(database, chosen, find_rubric(database, questions).title if questions else text, where)
         if count:
             say(str(len(job.backlog.unjudged)))
             return
@@ -79,5 +67,5 @@ def judge(
     say(job.summary())
     if job.error:
         raise job.error
-    if job.counts.labelled + job.counts.restored < job.total:
+    if not job.is_whole:
         raise typer.Exit(1)

@@ -5,15 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rollbook.backend.cli.common import (
-    DbOption,
-    Terms,
-    filter_from,
-    open_db,
-    print_table,
-    say,
-    warn,
-)
+from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, print_table, say, warn
 from rollbook.backend.core.wording import plural
 
 if TYPE_CHECKING:

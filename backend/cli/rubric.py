@@ -59,6 +59,9 @@ def rubric(
         else:
             report = rubric_report(database, rubrics.find_rubric(database, name), where, judge)
             _print([question.as_json() for question in report.questions], report.judge, as_json)
+            for each in report.questions:
+                if each.question.options and each.agreement.episodes and not as_json:
+                    say(f"{each.question.name}: {each.agreement.describe()}")
             if report.caveat:
                 warn(report.caveat)
 
@@ -86,17 +89,8 @@ def _print(questions: list[Json], judge: str | None, as_json: bool) -> None:
         if "answers" not in question:
             means = [_number(question[key], ".4g") for key in ("people_mean", "judge_mean")]
             rows.append([question["question"], "(mean)", *means, None, None, *_corrected(question, ".4g")])
-    header = [
-        "question",
-        "answer",
-        "people",
-        judge or "judge",
-        "precision",
-        "recall",
-        "corrected",
-        "95% interval",
-    ]
-    print_table(header, rows)
+    scores = ["precision", "recall", "corrected", "95% interval"]
+    print_table(["question", "answer", "people", judge or "judge", *scores], rows)
 
 
 def _number(value: float | None, form: str) -> str | None:

@@ -1,5 +1,6 @@
 """The options of the commands that read tasks or grade answers."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,11 +21,19 @@ Rubric = Annotated[str | None, typer.Option(help="What an llm: grader is to judg
 RubricFile = Annotated[Path | None, typer.Option(help="The same, from a file.")]
 
 
-def grading(graders: list[str] | None, rubric: str | None, rubric_file: Path | None) -> "Grading":
-    from rollbook.backend.scoring.grading import Grading
+def rubric_text(rubric: str | None, rubric_file: Path | None) -> str:
+    """Treats a --rubric with a folder or an extension as a file."""
+    from rollbook.backend.scoring.rubrics import is_file_name, tidy
     from rollbook.backend.system.reading.text import whole_text
 
     if rubric and rubric_file:
         raise typer.BadParameter("Give only one of --rubric and --rubric-file.")
-    text = whole_text(rubric_file) if rubric_file else rubric or ""
-    return Grading(graders=graders or [], rubric=text.replace("\r\n", "\n").strip())
+    if rubric and (is_file_name(rubric) or (" " in rubric and os.path.isfile(rubric))):
+        rubric_file = Path(rubric)
+    return tidy(whole_text(rubric_file) if rubric_file else rubric or "")
+
+
+def grading(graders: list[str] | None, rubric: str | None, rubric_file: Path | None) -> "Grading":
+    from rollbook.backend.scoring.grading import Grading
+
+    return Grading(graders=graders or [], rubric=rubric_text(rubric, rubric_file))

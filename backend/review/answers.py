@@ -13,7 +13,7 @@ def record_answer(
     episode_id: int,
     rubric_title: str,
     question: str,
-    value: str,
+    value: str | float,
     *,
     reviewer: str | None,
     batch: str | None = None,
@@ -25,7 +25,9 @@ def record_answer(
         kind="answer",
         rubric=rubric.title,
         question=asked.name,
-        value=WITHDRAWN if value.strip().lower() == WITHDRAWN else asked.checked(value),
+        value=WITHDRAWN
+        if isinstance(value, str) and value.strip().lower() == WITHDRAWN
+        else asked.checked(value),
         reviewer=reviewer_name(reviewer),
     )
     return judgements.append(db, answer, ids=[episode_id], batch=batch)

@@ -263,6 +263,10 @@ def submit(db: Database, game: Game) -> int:
     from rollbook.db.jobs.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
 
     plan, policy = game.plan, game.players[game.seat].name
+    if plan.tasks and plan.tasks.rubric:
+        from rollbook.backend.scoring.rubrics import check_grading_rubric
+
+        check_grading_rubric(db, plan.tasks.rubric)
     if (source := game.tasks.source) is not None:
         stored_tasks.store(db, source.task_set, source)
     return create_run(

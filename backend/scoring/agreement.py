@@ -1,15 +1,18 @@
-"""How far people agree with each other, and model judges with them."""
+"""How far people agree with each other, and a model with them: on labels, and on a rubric's questions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.scoring.rubrics import LABEL
 from rollbook.db.database import Database
 from rollbook.db.judgements.queries import CurrentLabel, current_labels
 
-VERDICTS = ("good", "bad", "unsure")
+VERDICTS = tuple(LABEL.options)
 Patterns = Mapping[tuple[str, ...], int]
 """For each combination of labels, the number of episodes that got it."""
 
@@ -20,18 +23,12 @@ class Alpha:
     episodes: int
     """Those with two labels or more. The others say nothing about agreement."""
 
-    @property
-    def why_undefined(self) -> str:
-        if not self.episodes:
-            return "no episode has labels from two reviewers"
-        return "every label is the same, so agreement cannot be told from chance"
-
     def describe(self) -> str:
-        if self.value is None and not self.episodes:
-            return f"Alpha is undefined: {self.why_undefined}."
         basis = f"on {plural(self.episodes, 'episode')}"
+        if not self.episodes:
+            return "Alpha is undefined: no episode has labels from two reviewers."
         if self.value is None:
-            return f"Alpha is undefined {basis}: {self.why_undefined}."
+            return f"Alpha is undefined {basis}: every label is the same, so agreement cannot be told from chance."
         return f"Alpha is {self.value:.2f} {basis}."
 
 
@@ -53,28 +50,47 @@ def _unlike_pairs(labels: Counter[str]) -> int:
     return labels.total() ** 2 - sum(count**2 for count in labels.values())
 
 
+class Share(NamedTuple):
+    agreed: int
+    total: int
+
+    @property
+    def value(self) -> float | None:
+        return self.agreed / self.total if self.total else None
+
+
 @dataclass
 class JudgeAgreement:
+    """One model's answers to one question, beside people's. A label is such an answer."""
+
     confusion: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    """Episodes by the people's effective label and then the model's."""
+    """Counts the episodes by people's answer and then the model's."""
 
     @property
     def episodes(self) -> int:
         return self.confusion.total()
 
-    @property
-    def same(self) -> int:
-        return sum(self.confusion[label, label] for label in VERDICTS)
+    def precision(self, option: str) -> Share:
+        """Of the episodes on which the model gave this answer, those on which people did too."""
+        total = sum(count for (_, judge), count in self.confusion.items() if judge == option)
+        return Share(self.confusion[option, option], total)
 
-    @property
-    def alpha(self) -> Alpha:
-        return nominal_alpha(self.confusion)
+    def recall(self, option: str) -> Share:
+        """Of the episodes on which people gave this answer, those on which the model did too."""
+        total = sum(count for (people, _), count in self.confusion.items() if people == option)
+        return Share(self.confusion[option, option], total)
+
+    def mean_error(self) -> float | None:
+        """Returns how far apart the answers are, for a question that takes a number."""
+        errors = [abs(float(people) - float(judge)) for people, judge in self.confusion.elements()]
+        return fmean(errors) if errors else None
 
     def describe(self) -> str:
         if not self.episodes:
             return "Agreement is undefined: no person has labelled an episode that it judged."
-        share = f"{self.same:,} of {self.episodes:,} ({self.same / self.episodes:.1%})"
-        return f"Agrees with people on {share}. {self.alpha.describe()}"
+        same = sum(count for (people, judge), count in self.confusion.items() if people == judge)
+        share = f"{same:,} of {self.episodes:,} ({same / self.episodes:.1%})"
+        return f"Agrees with people on {share}. {nominal_alpha(self.confusion).describe()}"
 
 
 @dataclass

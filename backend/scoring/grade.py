@@ -1,52 +1,24 @@
-"""Adds named scores to stored episodes. No player is called, and no return or success changes."""
+"""Adds named scores to stored episodes. No player is called."""
 
-import threading
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from rollbook.backend.core.fields import field_at
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
-from rollbook.backend.jobs.job import Job
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import Grading, answer_of, conversation_of, fields_of, make_graders
+from rollbook.backend.scoring.job import BATCH, Scoring
+from rollbook.backend.scoring.rubrics import check_grading_rubric
 from rollbook.db.database import Database
 from rollbook.db.episodes import scores
-from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.library import tasks
 from rollbook.db.records import Episode, Json, Message, Score
 
-BATCH = 200
-MODEL_CONCURRENCY = 4
-FAILURES_AT_START = 20
 REFERENCE_KEYS = ("reference", "answer", "target", "ground_truth", "expected", "expected_answer")
-"""Where other tools' files keep a reference, which an import leaves in the metadata."""
+"""Other tools' files keep a reference under these keys, which an import leaves in the metadata."""
 
 
-@dataclass
-class Grades:
-    """What one grader made of the episodes."""
-
-    scored: int = 0
-    passed: int = 0
-    total: float = 0
-    replaced: int = 0
-    """How many had another score under this name."""
-    kept: int = 0
-    """How many the same model had already graded by the same rubric. They are among the scored."""
-    failed: int = 0
-    first_failure: str = ""
-
-
-@dataclass
-class GradeReport:
-    by_name: dict[str, Grades]
-    skipped: Counter[str] = field(default_factory=Counter)
-
-
-class GradingJob(Job[Episode]):
+class GradingJob(Scoring):
     kind = "grade"
 
     def __init__(
@@ -60,68 +32,59 @@ class GradingJob(Job[Episode]):
         max_wait: float = DEFAULT_MAX_WAIT,
     ) -> None:
         """`reference` is the key of the metadata that holds it, for episodes that have none of their own."""
-        self._graders, self._reference_key = make_graders(grading), reference
-        # Fixed now, because new scores change what a filter such as `score.number:none` matches.
-        self._ids = scores.matching_ids(db, where)
-        if not self._ids:
+        self._graders = {grader.name: grader for grader in make_graders(grading)}
+        check_grading_rubric(db, grading.rubric)
+        ids = scores.matching_ids(db, where)
+        if not ids:
             raise RollbookError("No episode matches the filter. `rollbook ls` lists the stored ones.")
-        super().__init__(db, where, len(self._ids), max_wait)
-        self._is_paid = any(grader.is_paid for grader in self._graders)
-        self.threads = concurrency or (MODEL_CONCURRENCY if self._is_paid else 0)
-        self.found = GradeReport({grader.name: Grades() for grader in self._graders})
+        is_paid = any(grader.is_paid for grader in self._graders.values())
+        super().__init__(
+            db, where, ids, self._graders, is_paid=is_paid, concurrency=concurrency, max_wait=max_wait
+        )
+        self._reference_key = reference
         self._unstored: list[tuple[int, str, Score]] = []
-        self._lock = threading.Lock()
-
-    def items(self) -> Iterator[Episode]:
-        for start in range(0, len(self._ids), BATCH):
-            with self.db.read() as connection:
-                yield from load_episodes(self.db, connection, self._ids[start : start + BATCH])
 
     def work(self) -> None:
         try:
             super().work()
         finally:
-            with self._lock:
-                self._store()
+            self._store()
 
-    def do(self, episode: Episode) -> None:
-        attempt, why_not = self._attempt(episode), _why_not(episode)
-        for grader in () if why_not else self._graders:
-            earlier = episode.scores.get(grader.name)
+    def score(self, episode: Episode) -> None:
+        episode_id = episode.id or 0
+        if episode.status == "running" or (episode.status == "error" and episode.fault != "grader"):
+            why = "still running" if episode.status == "running" else "ended in error"
+            self.note(f"Not graded ({why})", episode_id)
+            return
+        attempt = self._attempt(episode)
+        for name, grader in self._graders.items():
+            earlier = episode.scores.get(name)
             if grader.is_paid and earlier and earlier.value is not None and earlier.scorer == grader.scorer:
-                self._count(episode, grader.name, earlier)
+                self._count(episode_id, name, earlier, earlier)
             else:
-                self._count(episode, grader.name, grader.score(attempt))
-        with self._lock:
-            self.done += 1
-            if why_not:
-                self.found.skipped[why_not] += 1
+                self._count(episode_id, name, grader.score(attempt), earlier)
 
-    def _count(self, episode: Episode, name: str, score: Score) -> None:
-        grades, earlier = self.found.by_name[name], episode.scores.get(name)
-        with self._lock:
+    def _count(self, episode_id: int, name: str, score: Score, earlier: Score | None) -> None:
+        counts = self.counts[name]
+        with self.lock:
             if score is earlier:
-                grades.kept += 1
+                counts.kept += 1
             else:
-                self._unstored.append((episode.id or 0, name, score))
-            if self._is_paid or len(self._unstored) >= BATCH:
+                self._unstored.append((episode_id, name, score))
+            if self.is_paid or len(self._unstored) >= BATCH:
                 self._store()
-            if score.value is not None:
-                grades.scored += 1
-                grades.passed += score.value >= 1
-                grades.total += score.value
-                grades.replaced += earlier is not None and earlier.value not in (None, score.value)
+            if score.value is None:
+                self.count_failure(name, episode_id, score.explanation)
                 return
-            grades.failed += 1
-            grades.first_failure = grades.first_failure or f"Episode {episode.id}: {score.explanation}"
-            if self._is_paid and not grades.scored and grades.failed >= FAILURES_AT_START:
-                raise RollbookError(
-                    f"{name} failed on its first {FAILURES_AT_START} episodes, so it was stopped."
-                )
+            counts.scored += 1
+            counts.passed += score.value >= 1
+            counts.total += score.value
+            counts.replaced += earlier is not None and earlier.value not in (None, score.value)
 
     def _store(self) -> None:
-        due, self._unstored = self._unstored, []
-        scores.store_scores(self.db, due)
+        with self.lock:
+            due, self._unstored = self._unstored, []
+            scores.store_scores(self.db, due)
 
     def _attempt(self, episode: Episode) -> Attempt:
         messages = conversation_of(episode)
@@ -131,7 +94,8 @@ class GradingJob(Job[Episode]):
         return Attempt(answer_of(episode, messages), self._reference(episode, fields), fields, messages)
 
     def _reference(self, episode: Episode, fields: Json) -> Any:
-        if key := self._reference_key:
+        key = self._reference_key
+        if key:
             # A task's columns are kept in lower case.
             return fields.get(key.lower(), field_at(episode.meta, key.removeprefix("meta.")))
         if episode.reference is not None:
@@ -146,9 +110,3 @@ class GradingJob(Job[Episode]):
 def _imported_fields(episode: Episode, messages: list[Message]) -> Json:
     prompt = next((message.content for message in messages if message.role == "user"), "")
     return episode.meta | {"id": episode.task, "prompt": prompt}
-
-
-def _why_not(episode: Episode) -> str:
-    if episode.status == "running":
-        return "still running"
-    return "ended in error" if episode.status == "error" and episode.fault != "grader" else ""

@@ -1,5 +1,6 @@
 """Several graders under their names, and an episode as they are given it."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,16 +8,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rollbook.backend.core.actions import FINAL_ANSWER, has_final_answer
 from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
+from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, Paid, Slow
+from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError, Paid, Slow
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
-from rollbook.backend.scoring.graders.scoring import score
-from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import digest
+from rollbook.db.errors import RollbookError, describe
+from rollbook.db.jsontext import digest, scrub
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode, Json, Message, Score
 
+MAX_EXPLANATION = 2000
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
 
@@ -39,7 +41,27 @@ class NamedGrader:
         self.demonstrable = grader if isinstance(grader, Demonstrable) else None
 
     def score(self, attempt: Attempt) -> Score:
-        return score(self.grader, self.scorer, attempt)
+        """A failure gives a score with no value. Faults that would hit every attempt are raised."""
+        try:
+            grade = self.grader.grade(attempt)
+            if not math.isfinite(grade.value):
+                raise GraderError(f"The grader gave {grade.value}, but a score must be a finite number.")
+            return Score(
+                value=float(grade.value),
+                scorer=self.scorer,
+                explanation=within(grade.explanation or "", MAX_EXPLANATION),
+                extracted=None if grade.extracted is None else within(grade.extracted, MAX_EXPLANATION),
+            )
+        except CannotPlay:
+            raise
+        except (Exception, SystemExit) as error:  # A user's grader may call sys.exit().
+            return Score(value=None, scorer=self.scorer, explanation=within(describe(error), MAX_EXPLANATION))
+
+
+def within(value: object, most: int) -> str:
+    """Returns a value as text that can be stored, in at most this many characters."""
+    text = scrub(str(value))
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def split_name(written: str) -> tuple[str, str]:
@@ -67,7 +89,8 @@ def make_graders(grading: Grading) -> list[NamedGrader]:
     for written in grading.graders:
         name, scorer = split_name(written)
         grader = make_grader(scorer, settings=grading.model, rubric=grading.rubric)
-        if (name := name or score_name(scorer)) in made:
+        name = name or score_name(scorer)
+        if name in made:
             raise RollbookError(
                 f"Two graders give the score '{name}'. Name one, as in --grader second={scorer}."
             )

@@ -13,13 +13,12 @@ from rollbook.db.errors import RollbookError, describe
 def read_rubric(path: Path) -> Rubric:
     """It takes the file's name, unless it gives its own."""
     settings = parse_toml(whole_text(path, limit=MAX_FILE_BYTES), str(path))
-    if not settings.get("questions"):
+    questions = settings.get("questions")
+    if not questions or not isinstance(questions, list):
         raise RollbookError(
             f"{path} has no questions. Start each with [[questions]], and give its name and text."
         )
-    for number, question in enumerate(
-        settings["questions"] if isinstance(settings["questions"], list) else [], 1
-    ):
+    for number, question in enumerate(questions, 1):
         if isinstance(question, dict) and not (question.get("name") and question.get("text")):
             raise RollbookError(f"{path}: question {number} needs a name and a text.")
     try:

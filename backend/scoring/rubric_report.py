@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from rollbook.backend.analysis.correction import (
     stratified_rate,
 )
 from rollbook.backend.analysis.intervals import Estimate
+from rollbook.backend.scoring.agreement import JudgeAgreement
 from rollbook.backend.scoring.rubrics import Question, Rubric
 from rollbook.backend.scoring.samples import Sample, current_sample, goes_by_answers
 from rollbook.db.database import Database
@@ -38,9 +40,9 @@ class QuestionReport:
     strata: list[Judged]
 
     @property
-    def checked(self) -> list[int]:
-        """The episodes of the random sample that both have answered."""
-        return [episode for stratum in self.strata for episode in stratum.checked]
+    def checked(self) -> int:
+        """How many episodes of the random sample both have answered."""
+        return sum(len(stratum.checked) for stratum in self.strata)
 
     @property
     def covered(self) -> list[Judged]:
@@ -48,26 +50,10 @@ class QuestionReport:
         enough = [each for each in self.strata if is_sufficient(len(each.checked), len(each.rest))]
         return enough if sum(len(each.checked) for each in enough) >= SMALLEST_SAMPLE else []
 
-    @property
-    def both(self) -> list[int]:
-        return [episode for episode in self.people if episode in self.judge]
-
-    def confusion(self) -> Counter[tuple[str, str]]:
-        """Episodes by people's answer and then the judge's."""
-        return Counter((self.people[episode], self.judge[episode]) for episode in self.both)
-
-    def precision(self, option: str) -> tuple[int, int]:
-        """Of the episodes on which the judge said this: on how many people did too, and how many there are."""
-        said = [self.people[episode] for episode in self.both if self.judge[episode] == option]
-        return said.count(option), len(said)
-
-    def recall(self, option: str) -> tuple[int, int]:
-        said = [self.judge[episode] for episode in self.both if self.people[episode] == option]
-        return said.count(option), len(said)
-
-    def mean_error(self) -> float | None:
-        errors = [abs(float(self.people[episode]) - float(self.judge[episode])) for episode in self.both]
-        return fmean(errors) if errors else None
+    @cached_property
+    def agreement(self) -> JudgeAgreement:
+        both = self.people.keys() & self.judge.keys()
+        return JudgeAgreement(Counter((self.people[episode], self.judge[episode]) for episode in both))
 
     def corrected(self, option: str | None = None) -> Estimate | None:
         """An option's rate, or without one a number's mean."""
@@ -86,19 +72,19 @@ class QuestionReport:
         return stratified_mean(strata) if option is None else stratified_rate(strata)
 
     def as_json(self) -> Json:
-        counts = {"people": len(self.people), "judge": len(self.judge), "checked": len(self.checked)}
+        counts = {"people": len(self.people), "judge": len(self.judge), "checked": self.checked}
         row = {"question": self.question.name, "kind": self.question.kind, **counts}
         if self.question.options:
             return row | {"answers": {option: self._of_option(option) for option in self.question.options}}
         means = {"people_mean": mean_answer(self.people), "judge_mean": mean_answer(self.judge)}
-        return row | means | {"mean_error": self.mean_error()} | _interval(self.corrected())
+        return row | means | {"mean_error": self.agreement.mean_error()} | _interval(self.corrected())
 
     def _of_option(self, option: str) -> Json:
-        shares = {"precision": self.precision(option), "recall": self.recall(option)}
         return {
             "people": list(self.people.values()).count(option),
             "judge": list(self.judge.values()).count(option),
-            **{name: agreed / total if total else None for name, (agreed, total) in shares.items()},
+            "precision": self.agreement.precision(option).value,
+            "recall": self.agreement.recall(option).value,
             **_interval(self.corrected(option)),
         }
 
@@ -162,18 +148,21 @@ def _caveat(questions: list[QuestionReport], sample: Sample | None, is_biased: b
         return "Nothing is corrected, because this filter goes by answers, so the sample is no longer random."
     if sample is None:
         return "To correct the judge's figures, draw a random sample and answer it."
-    if (fewest := min(len(each.checked) for each in questions)) < SMALLEST_SAMPLE:
+    fewest = min(each.checked for each in questions)
+    if fewest < SMALLEST_SAMPLE:
         return (
             f"A corrected figure needs {SMALLEST_SAMPLE} episodes of the sample that both a person and the judge "
             f"have answered. So far there are {fewest}."
         )
     remarks, population = [], sample.population
-    if thin := max(_in_thin_strata(each) for each in questions):
+    thin = max(_size(each.strata) - _size(each.covered) for each in questions)
+    if thin:
         remarks.append(
             f"The corrected figures leave out {thin:,} judged episodes. They were drawn from apart from the others, "
             f"and need {SMALLEST_SAMPLE} answers of their own. Answer the sample, or draw more."
         )
-    if outside := max(len(each.judge.keys() - population) for each in questions):
+    outside = max(len(each.judge.keys() - population) for each in questions)
+    if outside:
         remarks.append(
             f"The corrected figures leave out {outside:,} judged episodes that the sample was not drawn from. "
             "Draw again to cover them."
@@ -181,10 +170,5 @@ def _caveat(questions: list[QuestionReport], sample: Sample | None, is_biased: b
     return " ".join(remarks)
 
 
-def _in_thin_strata(report: QuestionReport) -> int:
-    """How many judged episodes the sample was drawn from, but does not cover yet."""
-    drawn_from, covered = (
-        sum(len(each.checked) + len(each.rest) for each in strata)
-        for strata in (report.strata, report.covered)
-    )
-    return drawn_from - covered
+def _size(strata: list[Judged]) -> int:
+    return sum(len(each.checked) + len(each.rest) for each in strata)

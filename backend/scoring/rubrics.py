@@ -19,6 +19,10 @@ MAX_CHOICE_LENGTH = 60
 MAX_TEXT_LENGTH = 50_000
 WITHDRAWN = "none"
 _QUESTION_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
+_ONE_WORD = re.compile(r"([^\W\u2e80-\ud7ff]|-)+(@\w*)?")
+"""It leaves out the scripts that write a whole sentence without a space."""
+_FILE_NAME = re.compile(r"[!-~]*[/\\][!-~]+|\S*\.[A-Za-z][A-Za-z0-9]{0,7}")
+"""One word that has a folder or an extension."""
 
 
 def tidy(text: str) -> str:
@@ -81,9 +85,11 @@ class Question(BaseModel):
         bounds = {"from": self.low, "up to": self.high}
         return "a number" + "".join(f" {word} {n:g}" for word, n in bounds.items() if n is not None)
 
-    def checked(self, value: str) -> str:
-        """An answer as it is stored."""
-        value = value.strip()
+    def checked(self, answer: str | float) -> str:
+        """Returns an answer as it is stored. True and False are yes and no."""
+        value = str(answer).strip()
+        if isinstance(answer, bool):
+            value = "yes" if answer else "no"
         for option in self.options:
             if option.lower() == value.lower():
                 return option
@@ -95,6 +101,21 @@ class Question(BaseModel):
         ):
             raise RollbookError(f"'{value[:60]}' does not answer '{self.name}', which takes {self.takes}.")
         return f"{number + 0:.12g}"
+
+
+LABEL = Question(
+    name="label",
+    text="How does the episode stand by the rubric? Choose unsure when the rubric does not decide.",
+    kind="category",
+    choices=["good", "bad", "unsure"],
+)
+GRADE = Question(
+    name="score",
+    text="What does the attempt score by the rubric? 1 is full success.",
+    kind="number",
+    low=0,
+    high=1,
+)
 
 
 class Rubric(BaseModel):
@@ -117,7 +138,8 @@ class Rubric(BaseModel):
         if not 0 < len(questions) <= MAX_QUESTIONS:
             raise RollbookError(f"A rubric has 1 to {MAX_QUESTIONS} questions.")
         names = [question.name for question in questions]
-        if twice := [name for name in names if names.count(name) > 1]:
+        twice = [name for name in names if names.count(name) > 1]
+        if twice:
             raise RollbookError(f"Two questions are named '{twice[0]}'. Rename one.")
         return questions
 
@@ -154,3 +176,40 @@ def save_rubric(db: Database, rubric: Rubric, *, new: bool = False) -> Rubric:
                     carry_over(db, question.name, old.title, saved.title)
                     break
     return saved
+
+
+def is_file_name(text: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(text.strip()))
+
+
+def named_rubric(db: Database, written: str) -> Rubric | None:
+    """Returns the saved rubric that the user named, or None for a rubric's own text.
+
+    What was meant as a name and names nothing is refused, so that no model is paid to judge by it.
+    """
+    text, titles = tidy(written), rubric_titles(db)
+    if any(text in (title, title.partition("@")[0]) for title in titles):
+        return find_rubric(db, text)
+    if is_file_name(text):
+        raise RollbookError(
+            f"'{text[:200]}' is the name of a file. Give the rubric's text, or a saved one's name."
+        )
+    if re.search(r"^\[\[questions\]\]", text, re.M):
+        raise RollbookError(
+            "This rubric has questions. Save it with `rollbook rubric --save FILE`, and give its name."
+        )
+    if _ONE_WORD.fullmatch(text) and (titles or not text.isalpha()):
+        advice = suggest(text, titles) if titles else "None is saved."
+        raise RollbookError(
+            f"There is no rubric '{text[:80]}'. {advice} A rubric's own text needs a sentence."
+        )
+    return None
+
+
+def check_grading_rubric(db: Database, written: str) -> None:
+    saved = named_rubric(db, written)
+    if saved:
+        raise RollbookError(
+            f"{saved.title} is a saved rubric, whose questions a judge answers: on the Rubrics page, or with "
+            f"`rollbook judge --rubric {saved.name}`. A grader gives one score, so tell it in a sentence what earns 1."
+        )

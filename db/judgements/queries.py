@@ -16,6 +16,7 @@ _LABELS_OF_MODEL = (
     "FROM judgement j WHERE j.episode = e.id AND j.kind = 'label' AND j.source = 'model' "
     "AND j.undone_at IS NULL AND j.reviewer = ?"
 )
+_LABEL_AND_NOTE = "SELECT value, note FROM judgement WHERE id = ?"
 
 
 class CurrentLabel(NamedTuple):
@@ -32,8 +33,8 @@ class Backlog(NamedTuple):
     """The ended episodes of a filter, as one model with one rubric stands to them."""
 
     unjudged: list[int]
-    replaced: list[tuple[int, int]]
-    """An episode, and the id of a verdict on it that a verdict under another rubric has replaced."""
+    replaced: dict[int, tuple[str, str]]
+    """By episode, the label and note that a verdict under another rubric has replaced."""
     current: int
 
 
@@ -71,24 +72,18 @@ def backlog(db: Database, where: str, reviewer: str, batch_prefix: str) -> Backl
     sql = selection.sql(
         f"e.id, {latest}, {under_rubric}", f"AND e.status != 'running' ORDER BY {selection.id}"
     )
-    unjudged, replaced, current = [], [], 0
+    unjudged, replaced, current = [], {}, 0
     with db.read() as connection:
         parameters = (reviewer, reviewer, batch_prefix, *selection.parameters)
-        for episode, last, verdict in connection.exec_driver_sql(sql, parameters):
+        for episode, last, verdict in connection.exec_driver_sql(sql, parameters).all():
             if verdict is None:
                 unjudged.append(episode)
             elif verdict != last:
-                replaced.append((episode, verdict))
+                label, note = connection.exec_driver_sql(_LABEL_AND_NOTE, (verdict,)).one()
+                replaced[episode] = label, note
             else:
                 current += 1
     return Backlog(unjudged, replaced, current)
-
-
-def label_and_note(db: Database, judgement_id: int) -> tuple[str, str] | None:
-    with db.read() as connection:
-        sql = "SELECT value, note FROM judgement WHERE id = ?"
-        row = connection.exec_driver_sql(sql, (judgement_id,)).first()
-    return None if row is None else (row.value, row.note)
 
 
 def remember_rubric(db: Database, rubric: str) -> None:

@@ -3,6 +3,7 @@ import threading
 from playwright.sync_api import expect
 
 from rollbook.backend.review.labels import label_episodes, record
+from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.records import Judgement
 from support.hands import reload, type_in
@@ -70,6 +71,22 @@ def test_a_judge_counts_first_survives_a_reload_stops_and_goes_on(page, db):
     expect(page.get_by_text("Agrees with people on 0 of 1")).to_be_visible()
     expect(page.get_by_role("link", name="where a model and a person differ")).to_be_visible()
     assert (len(model.requests), set(model.keys)) == (10, {None})
+
+
+def test_the_name_of_a_saved_rubric_has_its_questions_answered(page, db):
+    play(db, episodes=2)
+    save_rubric(db, Rubric(name="support", questions=[Question(name="polite", text="Is it polite?")]))
+    with scripted_model('{"polite": {"quote": "", "answer": "yes"}}') as model:
+        page.goto("/labels")
+        type_in(page, "Rubric", "suport")
+        type_in(page, "Endpoint", f"{model.url}\n")
+        expect(page.get_by_text("There is no rubric 'suport'")).to_be_visible()
+        type_in(page, "Rubric", "support")
+        page.keyboard.press("Tab")
+        expect(page.get_by_text("It answers support@1, and gives no label")).to_be_visible()
+        page.get_by_role("button", name="Judge 2 episodes").click()
+        expect(page.get_by_text("answered 2 of 2")).to_be_visible()
+    assert count_episodes(db, "answer.polite:yes label:none") == 2
 
 
 def test_a_reviewers_total_opens_as_many_episodes_as_it_counts(page, db):

@@ -4,7 +4,9 @@ import streamlit as st
 
 from rollbook.backend.core.limits import MAX_CONCURRENCY
 from rollbook.backend.core.wording import plural
-from rollbook.backend.scoring.judge import CONCURRENCY, MAX_CHARACTERS, Answering, Judge, Judging
+from rollbook.backend.scoring.job import CONCURRENCY
+from rollbook.backend.scoring.judge import Answering, Judge, Judging, judging
+from rollbook.backend.scoring.transcript import MAX_CHARACTERS
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs import JobState
@@ -24,10 +26,11 @@ def status() -> bool:
     return bool(job and job.active)
 
 
-def show(kind: type[Judging | Answering], rubric: str, where: str, busy: bool) -> None:
+def show(rubric: str, where: str, busy: bool) -> None:
     try:
-        if (judge := _choose(rubric)) and not busy:
-            _offer(kind(context.db(), judge, where))
+        judge = _choose(rubric)
+        if judge and not busy:
+            _offer(judging(context.db(), judge, rubric, where))
     except RollbookError as error:
         show_error(error)
 
@@ -50,7 +53,6 @@ def _choose(rubric: str) -> Judge | None:
         return None
     return Judge(
         model=f"llm:{model.name}",
-        rubric=rubric,
         settings=model.settings,
         concurrency=concurrency,
         max_characters=characters,
@@ -58,12 +60,13 @@ def _choose(rubric: str) -> Judge | None:
     )
 
 
-def _offer(job: Judging | Answering) -> None:
+def _offer(job: Judging) -> None:
     offered = visits.current().scoped("offered")
     with st.container(horizontal=True, vertical_alignment="center"):
         clicked = st.button(f"Judge {plural(job.total, 'episode')}", key="judge", type="primary")
         free = f" Reused at no cost: {len(job.backlog.replaced):,}." if job.backlog.replaced else ""
-        st.caption(f"Already judged by this model and rubric: {job.backlog.current:,}.{free}")
+        saved = f"It answers {job.rubric.title}, and gives no label. " if isinstance(job, Answering) else ""
+        st.caption(plain(f"{saved}Already judged by this model and rubric: {job.backlog.current:,}.{free}"))
     agreed, st.session_state[offered] = st.session_state.get(offered, 0), job.total
     if clicked and not job.total:
         st.info("There is nothing to judge.")
@@ -74,15 +77,20 @@ def _offer(job: Judging | Answering) -> None:
 
 
 def _remarks(job: JobState) -> None:
-    if remarks := job.result.get("remarks"):
-        st.caption(plain("\n".join(remarks)))
+    if job.result.get("remarks"):
+        st.caption(plain("\n".join(job.result["remarks"])))
 
 
 def _outcome(job: JobState) -> None:
     result = job.result
     lines = filter(None, [job_status.why_unfinished(job), result.get("summary"), *result.get("remarks", [])])
-    notify = st.error if job.status == "failed" else st.success if result.get("whole") else st.warning
-    notify(plain("\n".join(lines)))
+    text = plain("\n".join(lines))
+    if job.status == "failed":
+        st.error(text)
+    elif result.get("whole"):
+        st.success(text)
+    else:
+        st.warning(text)
     job_status.notices(job)
     if result.get("labelled"):
         frame.link("review", "Review the model-labelled episodes", q=f"labelled-by:{quote(job.subject)}")

@@ -111,8 +111,7 @@ def _question(draft: str, number: int, start: Question | None) -> Json:
                 st.columns(2), ("low", "high"), ("Lowest", "Highest"), strict=True
             ):
                 with column:
-                    stored = (
-                        "" if not start or getattr(start, bound) is None else f"{getattr(start, bound):.15g}"
-                    )
+                    value = getattr(start, bound, None)
+                    stored = "" if value is None else f"{value:.15g}"
                     row[bound] = inputs.text(f"{label} {number}", f"{own}-{bound}", stored).strip() or None
     return row

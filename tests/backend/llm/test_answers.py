@@ -9,9 +9,7 @@ from pydantic import BaseModel
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.llm.answers import Unreadable, read_actions
-from rollbook.backend.scoring.prompt import LabelPrompt
 from rollbook.db.records import EnvSpec, Message, Tool, ToolCall
-from support.tools import make_episode
 
 
 def template(**fields):
@@ -82,11 +80,6 @@ def test_any_reply_is_an_action_or_unreadable(pieces):
     for form in (CARDS, COLUMN, CODE, POINT):
         with contextlib.suppress(Unreadable):
             assert read(form, "".join(pieces))
-
-
-def test_a_judges_label_is_read_in_any_case():
-    reply = Message(role="assistant", content='{"reason": "Good play", "label": "Good"}')
-    assert LabelPrompt("Rubric.", make_episode({}), 1000).read(reply, True) == ("good", "Good play")
 
 
 class Finding(BaseModel):

@@ -8,12 +8,11 @@ from rollbook.backend.analysis.correction import corrected_mean, corrected_rate
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.undo import undo_last
-from rollbook.backend.scoring.judge import Answering, Judge
+from rollbook.backend.scoring.judge import Judge, judging
 from rollbook.backend.scoring.rubric_files import read_rubric
 from rollbook.backend.scoring.rubric_report import rubric_report
-from rollbook.backend.scoring.rubrics import Question, Rubric, find_rubric, save_rubric
+from rollbook.backend.scoring.rubrics import Question, Rubric, find_rubric, named_rubric, save_rubric
 from rollbook.backend.scoring.samples import draw_sample
-from rollbook.backend.scoring.transcript import JudgeTranscript
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.episodes.storing import add_episodes
@@ -21,6 +20,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records import Judgement
 from support.chats import answer, chat, result, user
 from support.models import scripted_model
+from support.sums import write_sums
 from support.tools import read_jsonl, rollbook
 
 DONE = Question(name="done", text="Does it say that it is done?")
@@ -60,7 +60,7 @@ def said(quote="", value="yes", **others):
 def ask(db, *script, retries=1):
     with scripted_model(*script) as model:
         settings = ModelSettings(base_url=model.url, retries=retries)
-        job = Answering(db, Judge(model="llm:tiny", rubric="shop", settings=settings, concurrency=1))
+        job = judging(db, Judge(model="llm:tiny", settings=settings, concurrency=1), "shop")
         job.run()
     assert job.error is None
     return job, model.requests
@@ -133,7 +133,7 @@ def test_a_quote_that_stays_false_is_not_stored_and_is_counted(db, quote):
     job, _ = ask(db, said(quote))
     [stored] = judgements.history(db, [1])[1]
     assert stored.quote is None and "not in the episode" in stored.note
-    assert job.counts.misquoted == [1]
+    assert job.remarks() == ["Stored without a quote, since the model's is not in the episode: 1 (id:1)."]
 
 
 def test_a_judge_is_asked_only_what_it_has_not_answered_and_never_sees_the_outcome(db):
@@ -150,15 +150,6 @@ def test_a_judge_is_asked_only_what_it_has_not_answered_and_never_sees_the_outco
     assert count_episodes(db, "answer.shop@2.clarity:4 answer.shop@2.done:yes") == 1
 
 
-@pytest.mark.parametrize("limit", [200, 5000, 50_000])
-def test_a_clipped_episode_keeps_every_call_and_the_reference(limit):
-    turns = [turn for n in range(60) for turn in (answer("", (f"tool_{n}_", {"n": n})), result("x " * 2000))]
-    transcript = JudgeTranscript(chat(user("Go."), *turns, reference="Forty-two"), limit, with_outcome=False)
-    shown = transcript.message("").content
-    assert all(f"[call] tool_{n}_" in shown for n in range(60)) and "Forty-two" in shown
-    assert transcript.clipped > 180_000 and len(shown) < max(limit, 2000) * 1.5
-
-
 def test_the_report_has_precision_and_recall_and_corrects_only_by_the_random_sample(db):
     add_episodes(db, [refund() for _ in range(100)])
     rubric = saved(db, DONE)
@@ -168,7 +159,8 @@ def test_the_report_has_precision_and_recall_and_corrects_only_by_the_random_sam
         record_answer(db, number, "shop", "done", "yes" if number <= 40 else "no", reviewer="first")
     report = rubric_report(db, rubric)
     [done] = report.questions
-    assert (done.precision("yes"), done.recall("yes"), done.recall("no")) == ((10, 40), (10, 10), (10, 40))
+    assert done.agreement.precision("yes") == done.agreement.recall("no") == (10, 40)
+    assert done.agreement.recall("yes") == (10, 10)
     assert done.corrected("yes") is None and "draw a random sample" in report.caveat
 
     first = draw_sample(db, rubric, "", 30).drawn
@@ -230,7 +222,7 @@ def test_the_commands_and_book_go_from_a_file_to_a_report(db, tmp_path):
     assert report == json.loads(rollbook(tmp_path, "rubric", "shop", "--json").stdout)
     assert [report[0]["answers"]["yes"][key] for key in ("precision", "recall", "corrected")] == [0.5, 1, 0.5]
     assert (report[1]["mean_error"], report[1]["corrected"]) == (1, 3)
-    assert "50.0%" in rollbook(tmp_path, "rubric", "shop").stdout
+    assert "done: Agrees with people on 6 of 12 (50.0%)" in rollbook(tmp_path, "rubric", "shop").stdout
     rollbook(tmp_path, "labels", "id:1", "-o", "said.jsonl")
     assert [read_jsonl(tmp_path / "said.jsonl")[0][key] for key in ("question", "quote")] == [
         "done",
@@ -252,3 +244,68 @@ def test_a_bad_file_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "shop.toml").write_text(text)
     complaint = rollbook(tmp_path, "rubric", "--save", "shop.toml", code=1).stderr
     assert "shop.toml" in complaint and message in complaint
+
+
+@pytest.mark.parametrize("name", ["shop", "shop@1", " shop\n"])
+def test_the_judge_answers_the_saved_rubric_that_is_named_as_its_rubric(db, tmp_path, name):
+    add_episodes(db, [refund()])
+    saved(db, DONE)
+    with scripted_model(said()) as model:
+        judge = ["judge", "--model", "llm:tiny", "--base-url", model.url]
+        assert "answered 1 of 1" in rollbook(tmp_path, *judge, "--rubric", name).stdout
+        assert "Already judged: 1" in rollbook(tmp_path, *judge, "--questions", "shop").stdout
+    assert (len(model.requests), count_episodes(db, "answer.done:yes label:none")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("shpo", "Did you mean 'shop"),
+        ("shop@2", "There is no rubric 'shop@2'"),
+        ("kundenbetreuung-ü", "There is no rubric"),
+        ("rubirc.txt", "name of a file"),
+        ("rubrics/strict", "name of a file"),
+        ("C:\\rubrics\\strict", "name of a file"),
+        (FILE, "rollbook rubric --save"),
+    ],
+)
+def test_a_name_that_names_nothing_is_no_text_to_judge_by(db, written, message):
+    saved(db, DONE)
+    with pytest.raises(RollbookError, match=message):
+        named_rubric(db, written)
+
+
+@pytest.mark.parametrize(
+    "text", ["Polite?", "Good if it updates README.md", "good/bad by tone", "回答正确就是好"]
+)
+def test_a_short_rubric_is_still_a_text(db, text):
+    saved(db, DONE)
+    assert named_rubric(db, text) is None
+
+
+def test_a_plain_word_is_a_text_only_where_no_rubric_is_saved(db):
+    assert named_rubric(db, "helpfulness") is None
+    with pytest.raises(RollbookError, match="None is saved"):
+        named_rubric(db, "support_v2")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["judge", "--model", "llm:tiny"],
+        ["grade", "--grader", "llm:tiny"],
+        ["run", "sums.csv", "--policy", "llm:tiny", "--grader", "llm:tiny"],
+    ],
+)
+def test_every_command_reads_a_rubrics_file_and_pays_nothing_for_a_mistyped_name(db, tmp_path, command):
+    add_episodes(db, [refund()])
+    saved(db, DONE)
+    write_sums(tmp_path / "sums.csv", 1)
+    (tmp_path / "rubric.txt").write_text("Be strict.")
+    with scripted_model('{"reason": "Fine.", "label": "good", "score": 1}') as model:
+        asking = [*command, "--base-url", model.url, "--rubric"]
+        for name in ["rubirc.txt", "shpo", *([] if command[0] == "judge" else ["shop"])]:
+            assert name in rollbook(tmp_path, *asking, name, code=1).stderr
+        assert model.requests == []
+        rollbook(tmp_path, *asking, "rubric.txt")
+    assert model.requests[-1]["messages"][0]["content"].endswith("Rubric:\nBe strict.")

@@ -11,7 +11,7 @@ from rollbook.backend.play.origins import open_first, origins
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.tries import Tries
-from rollbook.backend.scoring.prompt import LabelPrompt
+from rollbook.backend.scoring.transcript import of_episode
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.db.derived import tallies
 from rollbook.db.episodes.deletion import delete_run
@@ -69,7 +69,7 @@ def test_two_commands_turn_a_task_file_into_the_best_attempts(db, tmp_path, sums
         False,
         "15",
     )
-    assert '"5"' in LabelPrompt("Is it right?", lost, 10_000).messages[1].content
+    assert "\n5\nEND REFERENCE" in of_episode(lost, 10_000, with_outcome=True).message("").content
     assert "[reference]\n5\n" in rollbook(tmp_path, "show", lost.id).stdout
 
 

@@ -6,7 +6,7 @@ from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError, Paid
 from rollbook.backend.scoring.graders.registry import make_grader
-from rollbook.backend.scoring.graders.scoring import score
+from rollbook.backend.scoring.grading import NamedGrader
 from rollbook.db.records import Message, ToolCall
 from support.models import scripted_model
 
@@ -56,4 +56,4 @@ def test_an_empty_reply_costs_nothing_and_a_reference_is_optional():
 
 def test_a_refused_key_stops_the_work():
     with scripted_model((401, {"error": {"message": "Bad key"}})) as model, pytest.raises(CannotPlay):
-        score(grader_at(model), "llm:judge", ATTEMPT)
+        NamedGrader("llm", "llm:judge", grader_at(model)).score(ATTEMPT)

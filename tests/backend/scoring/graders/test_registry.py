@@ -6,7 +6,7 @@ import pytest
 
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.graders.registry import make_grader, score_name, suggest_grader
-from rollbook.backend.scoring.graders.scoring import MAX_EXPLANATION, score
+from rollbook.backend.scoring.grading import MAX_EXPLANATION, NamedGrader
 from rollbook.db.errors import RollbookError
 
 OWN = """
@@ -41,7 +41,7 @@ def own_module(tmp_path, monkeypatch):
 
 def scored(function):
     name = f"python:own_graders:{function}"
-    return score(make_grader(name), name, Attempt("ab", "ab", {"n": 5}))
+    return NamedGrader(name, name, make_grader(name)).score(Attempt("ab", "ab", {"n": 5}))
 
 
 @pytest.mark.parametrize(
