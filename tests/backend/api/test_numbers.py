@@ -52,7 +52,7 @@ def test_answers_are_taken_from_numpy(db, book):
 
 def test_options_are_taken_from_numpy(db, book, tmp_path):
     options = {"per_instance": np.int64(1), "max_tokens": np.float32(500), "redact": np.True_}
-    assert book.export(tmp_path / "train.jsonl", **options).rows == 1
+    assert book.export(tmp_path / "train.jsonl", "id:2", **options).rows == 1
     assert book.score(session=np.int64(4), reward=np.float32(1), success=np.True_) == []
     with scripted_model('{"reason": "Fine.", "score": 1}') as model:
         assert book.grade("llm:tiny", "id:1", base_url=model.url, timeout=np.int64(30)).scored == 1
