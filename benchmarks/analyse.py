@@ -13,7 +13,7 @@ from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
 from rollbook.backend.scoring.samples import draw_sample
 from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import catch_up
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement, PolicySpec
 from support.agents import agent, calls

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from rollbook import EnvSpec, Refused, StepResult
-from rollbook.backend.analysis.quality.strategy import imitation_return
+from rollbook.backend.analysis.strategy import imitation_return
 from rollbook.backend.exporting.export import Export
 from rollbook.db.database import Database
 from support.servers import serve_ours

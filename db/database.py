@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from rollbook.db import schema, space
 from rollbook.db.capabilities import need_capable_sqlite
+from rollbook.db.derived import keeping
 from rollbook.db.derived.search import fold_case
 from rollbook.db.episodes.bodies import final_observation
 from rollbook.db.errors import StorageError
@@ -78,6 +79,7 @@ class Database:
     def write(self, *, bulk: bool = False) -> Iterator[Connection]:
         """One transaction, on disk when the block ends. Keep it short: there is one writer at a time.
 
+        What is derived from the episodes that it changes is brought in step when the block ends, and not before.
         A `bulk` write tries for the lock less often, so that a person's label gets in first.
         """
         # Threads queue here, so that only one of them at a time competes with other processes.
@@ -87,6 +89,8 @@ class Database:
             with self._connection() as connection:
                 _when_free(connection, "BEGIN IMMEDIATE", 0.05 if bulk else 0.001)
                 yield connection
+                if not self.outdated:
+                    keeping.follow(connection)
                 connection.commit()
         finally:
             self._writing.release()

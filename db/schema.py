@@ -5,6 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
+from rollbook.db.derived import keeping
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
 from rollbook.db.upkeep import remains
@@ -48,6 +49,9 @@ def upgrade(connection: Connection, stored: str) -> None:
     for number, revision in enumerate(later, 1):
         progress.say(f"Upgrading: step {number} of {len(later)}.")
         migrate(connection, revision)
+    # No migration changes the text that is searched.
+    for name in keeping.rebuild(connection, search_index=False):
+        progress.say(f"Upgrading: rebuilding the {name}.")
 
 
 def drop_old_pages(connection: Connection) -> None:

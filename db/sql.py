@@ -1,13 +1,13 @@
 """Fragments that many queries share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection
 
 from rollbook.db.jsontext import encode
-from rollbook.db.records import REPAIR_BRANCHES
+from rollbook.db.records import OWN_FAULTS, REPAIR_BRANCHES
 
 _ROWS_A_STATEMENT = 256
 LISTED = "(SELECT value FROM json_each(?))"
@@ -15,6 +15,26 @@ LISTED = "(SELECT value FROM json_each(?))"
 HIDDEN = "SELECT id FROM run WHERE hidden"
 """Imports that are still being written. No filter, tally or match sees their episodes."""
 VISIBLE = f"(NOT EXISTS ({HIDDEN}) OR coalesce(e.run, 0) NOT IN ({HIDDEN}))"
+REPAIRING = repr(REPAIR_BRANCHES)
+
+# Each of these is a condition on `episode e` that is never NULL.
+A_TRY = "(e.parent IS NULL AND e.status != 'running')"
+"""A fork or a sub-agent is no try of its own."""
+UNANSWERED = f"(e.status = 'error' AND coalesce(e.fault, '') IN {OWN_FAULTS!r})"
+"""The model gave no answer that could be used."""
+VOID = f"(e.status = 'error' AND NOT {UNANSWERED})"
+"""A fault of the machinery ended it, so it says nothing about the player."""
+UNFINISHED = f"(e.status = 'truncated' OR {UNANSWERED})"
+OWN_FAILURE = f"({UNFINISHED} AND e.success IS 0)"
+COUNTED = f"({A_TRY} AND NOT {VOID} AND e.extra_try IS NULL)"
+"""The episodes behind every rate, mean and match. Hard tasks get the most extra tries, so those are no sample."""
+
+OUTCOME = f"""CASE WHEN e.status = 'running' THEN NULL WHEN {VOID} THEN 'void'
+    WHEN e.success THEN 'solved' WHEN NOT e.success THEN 'unsolved' ELSE 'unjudged' END"""
+SCALE = 2**40
+"""Dividing by a power of two is exact, and keeps the sum behind an average from overflowing."""
+MEAN_RETURN = f"avg(e.total_reward / {SCALE}) FILTER (WHERE {COUNTED}) * {SCALE}"
+"""The mean return of one task's tries."""
 
 
 def listed(values: Iterable[object]) -> str:
@@ -35,9 +55,27 @@ def insert_rows(connection: Connection, head: str, rows: Sequence[tuple[Any, ...
         start += size
 
 
-TASK = "iif(e.instance = '', e.id, e.instance)"
-"""With its environment and seat, what names an episode's task."""
-A_TRY = "e.parent IS NULL AND e.status != 'running'"
-SAMPLED = "e.status != 'error' AND e.extra_try IS NULL"
-"""An error is never a loss. Hard tasks get the most extra tries, so only those that every task gets are a sample."""
-REPAIRING = repr(REPAIR_BRANCHES)
+def in_batches(connection: Connection, table: str, column: str, size: int = 2000) -> Iterator[Sequence[Any]]:
+    """Yields the distinct values of an indexed column in order. The table may be written to between two batches."""
+    first = f"SELECT DISTINCT {column} FROM {table} ORDER BY 1 LIMIT {size}"
+    later = f"SELECT DISTINCT {column} FROM {table} WHERE {column} > ? ORDER BY 1 LIMIT {size}"
+    batch = connection.exec_driver_sql(first).scalars().all()
+    while batch:
+        yield batch
+        batch = connection.exec_driver_sql(later, (batch[-1],)).scalars().all()
+
+
+def count_differences(connection: Connection, one: str, other: str) -> int:
+    """Counts the rows that differ between two tables, on the side that has more of them."""
+    only_in = "(SELECT count(*) FROM (SELECT * FROM {} EXCEPT SELECT * FROM {}))"
+    sql = f"SELECT max({only_in.format(one, other)}, {only_in.format(other, one)})"
+    return int(connection.exec_driver_sql(sql).scalar_one())
+
+
+def reported(column: str) -> str:
+    """Returns a query for a column's old and new values in the visible, ended episodes that this write has changed."""
+    shown = f"{{0}}.status != 'running' AND coalesce({{0}}.run, 0) NOT IN ({HIDDEN})"
+    return f"""
+        SELECT {column} FROM episode_change was WHERE is_major AND {shown.format("was")}
+        UNION ALL SELECT e.{column} FROM episode_change CROSS JOIN episode e USING (id)
+        WHERE is_major AND {shown.format("e")}"""

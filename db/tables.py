@@ -134,6 +134,9 @@ class EpisodeRow(Table, table=True):
     # As `rules.py` derives it.
     extra_try: bool | None = None
     rules: str | None
+    # `success` is derived from these two.
+    env_success: bool | None
+    success_rule: str | None
 
 
 class BodyRow(Table, table=True):
@@ -300,23 +303,72 @@ class WaitingScoreRow(Table, table=True):
     success: bool | None
 
 
-class TallyRow(Table, table=True):
-    """Running sums over ended episodes, so that no page scans them for a mean. Run 0 is "no run"."""
+class ChangeRow(Table, table=True):
+    """An episode that the present write has changed, as it was before. `derived/keeping.py` explains it."""
 
-    __tablename__ = "tally"
+    __tablename__ = "episode_change"
+
+    id: int = Field(primary_key=True)
+    is_major: bool
+    run: int | None
+    env: str | None
+    policy: str | None
+    seat: str | None
+    task: str | None
+    task_key: str | None
+    status: str | None
+    fault: str | None
+    parent: int | None
+    extra_try: bool | None
+    success: bool | None
+    label: str | None
+    total_reward: float | None
+
+
+class JudgingRow(Table, table=True):
+    """An environment that has given a verdict. `derived/outcomes.py` explains it."""
+
+    __tablename__ = "judging"
+
+    env_spec: int = Field(primary_key=True)
+    run: int = Field(primary_key=True)
+
+
+class Scoped(Table):
+    """`derived/sums.py` explains the tables that have these columns. Run 0 is "no run"."""
 
     run: int = Field(primary_key=True)
     env: str = Field(primary_key=True)
     policy: str = Field(primary_key=True)
     seat: str = Field(primary_key=True)
+
+
+class TallyRow(Scoped, table=True):
+    __tablename__ = "tally"
+
     episodes: int
     errors: int
     scored: int
-    scored_starts: int
     truncated: int
+    unanswered: int
+    void: int
+
+
+class MeanRow(Scoped, table=True):
+    __tablename__ = "mean"
+
+    tasks: int
     # Exact fractions, such as "-7/4".
-    reward_sum: str
-    reward_squares: str
+    total: str
+    squares: str
+
+
+class CrowdedTaskRow(Scoped, table=True):
+    __tablename__ = "crowded_task"
+
+    task_key: str = Field(primary_key=True)
+    tries: int
+    total: str
 
 
 class FacetRow(Table, table=True):
@@ -388,12 +440,12 @@ class ActRow(Table, table=True):
 
 
 class UnratedRow(Table, table=True):
-    """A JSON array of episodes whose matches are still to be found. Writers leave that to later."""
+    """A JSON array of the keys of tasks whose matches may have changed. Writers leave that to later."""
 
     __tablename__ = "unrated"
 
     id: int = Field(primary_key=True)
-    episodes: str
+    tasks: str
 
 
 class MatchRow(Table, table=True):
@@ -537,5 +589,3 @@ class QualityRow(Table, table=True):
     mistakes: int | None
     luck: str | None
     surprise: float | None
-    advantage: float | None
-    rank: int | None

@@ -7,9 +7,9 @@ import streamlit as st
 
 from rollbook.backend.analysis.comparison import Comparison, TaskPair, compare, telling_tries
 from rollbook.backend.analysis.tasks import prompts_of, task_filter
-from rollbook.db.derived import tallies
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
+from rollbook.db.statistics import tallies
 from rollbook.pages.components import analysis, context, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, interval, page_url, review_url
 from rollbook.pages.components.text import show_error
@@ -37,10 +37,8 @@ def render() -> None:
     with st.container(gap="xsmall"):
         st.subheader(found.verdict(), anchor=False)
         _summary(found, a, b)
-        if found.only_a or found.only_b:
-            st.caption(
-                f"Left out: tasks that only A has, {found.only_a:,}; that only B has, {found.only_b:,}."
-            )
+        if notes := found.notes():
+            st.caption(" ".join(notes))
     _tasks(found, a, b)
 
 

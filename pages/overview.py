@@ -9,10 +9,10 @@ from rollbook.backend.review.episodes import agent_envs, count_labels, deletion_
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import plan_for
 from rollbook.backend.tasks.built_in import SHOP, shop_tasks
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, recent_runs
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import charts, clicks, context, frame, run_status
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import strategy_chart
@@ -24,6 +24,7 @@ AGENT_BATCH_TASKS = 40
 AGENT_BATCH_ATTEMPTS = 4
 RUNS_SHOWN = 8
 AGENT_ENVS_SHOWN = 8
+VOID = "Tries that a fault of the server, the endpoint or a grader ended. They are in no rate or mean."
 
 
 def render() -> None:
@@ -85,7 +86,7 @@ def _stored(was_live: bool) -> None:
         st.metric("Episodes", f"{sum(tally.episodes for tally in stored.values()):,}")
         st.metric("Labelled", f"{sum(labels.values()):,}")
         st.metric("Good", f"{labels.get('good', 0):,}")
-        st.metric("Errors", f"{sum(tally.errors for tally in stored.values()):,}")
+        st.metric("Void", f"{sum(tally.void for tally in stored.values()):,}", help=VOID)
         # A link, since `st.switch_page` beside a fragment that reruns on a timer can leave a blank page.
         frame.main_link("review", "Review episodes", ":material/rate_review:")
     left, right = st.columns(2, gap="large")

@@ -10,12 +10,12 @@ import streamlit as st
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import count_episodes, get_episode, summaries
 from rollbook.backend.specialists import finetuner, registry
-from rollbook.db.derived.tallies import Tally
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobState
 from rollbook.db.jsontext import digest
 from rollbook.db.library import specialists
 from rollbook.db.library.specialists import PromptVersion, Specialist
+from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import charts, clicks, context, frame, inputs, job_status, visits
 from rollbook.pages.components.forms import model_form
 from rollbook.pages.components.text import announce, plain, show_error

@@ -4,7 +4,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.ratings.bradley_terry import TooManyPlayers
 from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, Standing, leaderboard
-from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.derived.matches import arenas
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.pages.components import context, frame, inputs
 from rollbook.pages.components.charts import rating_charts
@@ -17,8 +17,7 @@ RATED_AT_ONCE = 20_000
 
 def render() -> None:
     with st.spinner("Rating new episodes"):
-        catch_up(context.db())
-    sizes = arenas.arena_sizes(context.db())
+        sizes = arenas.arena_sizes(context.db())
     if not sizes:
         st.info("There are no matches yet. Let two policies play the same seeds, or start a code duel.")
         frame.main_link("run", "Start a run")

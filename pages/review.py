@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.scoring.rubrics import rubric_titles
-from rollbook.db.derived import tallies
+from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.filters import KEYS, SORTS
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.statistics import tallies
 from rollbook.pages.components import context, frame
 
 ANALYSED_UNASKED = 5000

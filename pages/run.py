@@ -254,7 +254,7 @@ def _progress(run_id: int, was_active: bool) -> None:
         if run.kind == RECORDED or (run.kind == IMPORTED and has_learning_curve(context.db(), run.id)):
             learning_curve.show(run)
         elif not says_all and (curve := return_curve(context.db(), run)):
-            banded = run.tally.margin and run.tally.scored_starts > charts.LEAST_STARTS_FOR_A_BAR
+            banded = run.tally.margin and run.tally.returns.tasks > charts.LEAST_STARTS_FOR_A_BAR
             band = " The band is the 95% interval." if banded else ""
             st.caption(f"Mean return {plain(run.tally.describe())}.{band} {plain(run.mean_caveat)}")
             charts.show(

@@ -66,7 +66,7 @@ def _grid(groups: list[Stats], where: str, by: str) -> None:
     tasks: dict[tuple[object, ...], Tries] = defaultdict(dict)
     for number, stats in enumerate(groups):
         for task in stats.tasks:
-            tasks[task.env, task.seat, task.instance][number] = task
+            tasks[task.key, task.seat][number] = task
     with st.container(horizontal=True, vertical_alignment="bottom"):
         about = "By the tries of all the groups together."
         label = "Tasks, the hardest first"
@@ -115,7 +115,7 @@ def _cell(task: TaskTally | None, where: str, by: str) -> Cell:
         )
     if task.mean_return is not None:
         return Cell(f"{task.mean_return:+.3g}", href, title="Mean return")
-    return Cell("error" if task.errors else "unknown", href)
+    return Cell("void" if task.void else "unknown", href)
 
 
 def _curves(groups: list[Stats]) -> go.Figure:

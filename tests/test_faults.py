@@ -20,8 +20,8 @@ from rollbook.backend.review import compare, labels
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.db import jobs
-from rollbook.db.derived.matches import catch_up, preferences
 from rollbook.db.derived.matches.arenas import current_elo
+from rollbook.db.derived.matches.catching_up import catch_up, preferences
 from rollbook.db.episodes import deletion, imports
 from rollbook.db.episodes.packing import pack
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode

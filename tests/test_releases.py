@@ -19,7 +19,7 @@ from rollbook.db.records.calls import calls_of
 from rollbook.db.records.facts import FACTS, facts_in_meta
 from rollbook.db.schema import REVISIONS
 from rollbook.db.tables import Table
-from rollbook.db.upkeep.integrity import damage
+from rollbook.db.upkeep.integrity import damage, out_of_step
 from support.release import PAIRWISE, RELEASES, contents
 from support.surface import PINNED, flags, surface
 from support.tools import ROLLBOOK, ROOT, play
@@ -33,7 +33,15 @@ def unpacked(release, folder):
 
 
 def stored_contents(release):
-    return json.loads(gzip.decompress((RELEASES / release / "contents.json.gz").read_bytes()))
+    return without_task_names(
+        json.loads(gzip.decompress((RELEASES / release / "contents.json.gz").read_bytes()))
+    )
+
+
+def without_task_names(found):
+    """A match names its task by a key that is derived."""
+    matches = {arena: sorted(match[1:] for match in played) for arena, played in found["matches"].items()}
+    return found | {"matches": matches}
 
 
 def opened(release, folder):
@@ -53,8 +61,8 @@ def as_far_as(known, now):
 def test_a_released_database_opens_whole(release, tmp_path):
     stored = stored_contents(release)
     with opened(release, tmp_path) as db:
-        assert damage(db) == []
-        assert as_far_as(stored, contents(db)) == stored
+        assert damage(db) + out_of_step(db) == []
+        assert as_far_as(stored, without_task_names(contents(db))) == stored
 
 
 @EVERY_RELEASE
@@ -76,8 +84,10 @@ def test_an_upgrade_says_how_far_it_is_and_a_kill_leaves_the_old_database(tmp_pa
         [(revision,)] = connection.execute("SELECT version_num FROM alembic_version")
     assert revision in ("0008", REVISIONS[-1])  # The second if the kill came too late.
     with Database(path) as db:
-        assert damage(db) == []
-        assert as_far_as(stored_contents("0.1.0"), contents(db)) == stored_contents("0.1.0")
+        assert damage(db) + out_of_step(db) == []
+        assert as_far_as(stored_contents("0.1.0"), without_task_names(contents(db))) == stored_contents(
+            "0.1.0"
+        )
 
 
 def test_this_releases_database_has_a_row_in_every_table(tmp_path):

@@ -1,17 +1,16 @@
 """Is B better than A? The two are compared task by task, which takes the tasks' own difficulty out."""
 
 import math
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, p_value
-from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.analysis.tasks import listed_tries
+from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.db.statistics.grouping import TaskTally, by_task
+from rollbook.db.statistics.grouping import ReturnRange, TaskTally, by_task, return_range
 
 
 class TaskPair(NamedTuple):
@@ -26,11 +25,16 @@ class Comparison:
     pairs: list[TaskPair]
     """The tasks that both played, from B's greatest gain to its greatest loss."""
     measure: str
-    """What is compared: "return", or "success" where there are no returns."""
+    """What is compared: "return", or "success" where returns are missing or would mislead."""
     difference: Estimate
     p: float | None
     only_a: int
     only_b: int
+    void: tuple[int, int]
+    own_failures: tuple[int, int]
+    """Of A and of B, like `void`."""
+    caveat: str = ""
+    """Why success is compared, although there are returns."""
 
     @property
     def better(self) -> int:
@@ -51,6 +55,23 @@ class Comparison:
             return f"B is {'better' if low > 0 else 'worse'} than A."
         return "These tasks do not tell A and B apart."
 
+    def notes(self) -> list[str]:
+        """Returns the sentences that belong beside the difference."""
+        notes = [self.caveat] if self.caveat else []
+        if self.only_a or self.only_b:
+            notes.append(
+                f"Left out: {plural(self.only_a, 'task')} that only A has, and {self.only_b:,} that only B has."
+            )
+        if any(self.own_failures):
+            notes.append(
+                "Lost by the model's own failure: {:,} of A's tries and {:,} of B's.".format(
+                    *self.own_failures
+                )
+            )
+        if any(self.void):
+            notes.append("Void, and so left out: {:,} of A's tries and {:,} of B's.".format(*self.void))
+        return notes
+
     def as_json(self) -> Json:
         value, low, high, error = self.difference
         return {
@@ -65,45 +86,80 @@ class Comparison:
             "measure": self.measure,
             "only_a": self.only_a,
             "only_b": self.only_b,
+            **dict(zip(("void_a", "void_b"), self.void, strict=True)),
+            **dict(zip(("own_failures_a", "own_failures_b"), self.own_failures, strict=True)),
         }
 
 
 def compare(db: Database, a: str, b: str) -> Comparison:
-    first, second = _tasks(db, a, "A"), _tasks(db, b, "B")
-    has_returns = all(any(task.mean_return is not None for task in side) for side in (first, second))
-    value = _mean_return if has_returns else _success_rate
-    first, second = ([task for task in side if value(task) is not None] for side in (first, second))
-    pairs = [TaskPair(x, y, _less(value(y) or 0.0, value(x) or 0.0)) for x, y in _matched(first, second)]
+    sides = _tasks(db, a, "A"), _tasks(db, b, "B")
+    has_returns = all(any(task.mean_return is not None for task in side) for side in sides)
+    caveat = ""
+    if has_returns and all(any(task.judged for task in side) for side in sides):
+        caveat = _why_returns_mislead(return_range(db, a), return_range(db, b))
+    measure = "return" if has_returns and not caveat else "success"
+    value = _mean_return if measure == "return" else _success_rate
+    first, second = ({(t.key, t.seat): t for t in side if value(t) is not None} for side in sides)
+    pairs = [
+        TaskPair(task, second[key], _less(value(second[key]) or 0.0, value(task) or 0.0))
+        for key, task in first.items()
+        if key in second
+    ]
     if not pairs:
         raise RollbookError(
-            "A and B share no task on which both have a return or a known success. Let both play the same tasks, "
-            "or import them with --field task=COLUMN."
+            "A and B share no task on which both have a return or a known success. Let both play the same tasks. "
+            "Files that have only the tasks' ids share them if they are imported under one name."
         )
-    difference = mean_of([pair.difference for pair in pairs])
-    if not math.isfinite(difference.value):
+    if not all(math.isfinite(pair.difference) for pair in pairs):
         raise RollbookError("Some returns are too large to subtract. Leave them out, as in return<1e100.")
-    p = None
-    if difference.standard_error:
-        p = p_value(difference.value / difference.standard_error, len(pairs) - 1)
-    elif difference.standard_error == 0:
-        # Every task differs by the same. That is no proof that all would, so only the signs are counted.
-        p = 2.0 ** (1 - len(pairs)) if difference.value else 1.0
-        difference = (
-            difference if p < 0.05 or len(pairs) >= 30 else Estimate(difference.value, standard_error=0)
-        )
     pairs.sort(key=lambda pair: -pair.difference)
-    measure = "return" if has_returns else "success"
-    return Comparison(pairs, measure, difference, p, len(first) - len(pairs), len(second) - len(pairs))
+    difference, p = _paired_test([pair.difference for pair in pairs])
+    void_a, void_b = (sum(task.void for task in side) for side in sides)
+    failed_a, failed_b = (sum(task.own_failures for task in side) for side in sides)
+    only_a, only_b = len(first) - len(pairs), len(second) - len(pairs)
+    return Comparison(
+        pairs, measure, difference, p, only_a, only_b, (void_a, void_b), (failed_a, failed_b), caveat
+    )
+
+
+def _paired_test(differences: list[float]) -> tuple[Estimate, float | None]:
+    mean = mean_of(differences)
+    if mean.standard_error is None:
+        return mean, None
+    if mean.low is not None and mean.standard_error > 0:
+        return mean, p_value(mean.value / mean.standard_error, len(differences) - 1)
+    # Every task differs by the same. That is no proof that all would, so only the signs are counted.
+    p = 2.0 ** (1 - len(differences)) if mean.value else 1.0
+    if p < 0.05 and mean.standard_error < 1e-9:
+        return mean._replace(low=mean.value, high=mean.value), p
+    return mean, p
+
+
+def _why_returns_mislead(*sides: ReturnRange) -> str:
+    """Success comes before return, so returns are compared only where they rank the tries in the same way."""
+
+    def exceeds(highs: list[float | None], lows: list[float | None]) -> bool:
+        return any(high is not None and low is not None and high > low for high in highs for low in lows)
+
+    if any(side.judged_without for side in sides):
+        return "Success is compared, since some judged tries have no return."
+    if exceeds([side.best_loss for side in sides], [side.worst_win for side in sides]):
+        return "Success is compared, since some losses earned more than some wins."
+    if exceeds([side.best_own_failure for side in sides], [side.worst for side in sides]):
+        return (
+            "Success is compared, since a try that the model failed to finish earned more than some others."
+        )
+    return ""
 
 
 def telling_tries(db: Database, a: str, b: str, pairs: list[TaskPair]) -> list[tuple[int, int]]:
     """For each task, a try of A and one of B that show the difference: the loser's worst and the winner's best."""
 
-    def merit(line: Json) -> tuple[float, bool]:
-        return line["return"] or 0, bool(line["success"])
+    def merit(line: Json) -> tuple[bool, float]:
+        return bool(line["success"]), line["return"] or 0
 
     def chosen(lines: list[Json], task: TaskTally, is_best: bool) -> int:
-        ended = [line for line in lines if line["status"] != "error"]
+        ended = [line for line in lines if line["outcome"] != "void"]
         return int((max if is_best else min)(ended, key=merit)["id"]) if ended else task.example
 
     of_a = listed_tries(db, a, [pair.a for pair in pairs])
@@ -115,7 +171,6 @@ def telling_tries(db: Database, a: str, b: str, pairs: list[TaskPair]) -> list[t
 
 
 def _tasks(db: Database, where: str, side: str) -> list[TaskTally]:
-    refresh_for(db, where)
     if not (tasks := by_task(db, where)):
         raise RollbookError(f"No episode matches {side}, '{where}'. Change that filter.")
     return tasks
@@ -132,20 +187,3 @@ def _success_rate(task: TaskTally) -> float | None:
 def _less(one: float, other: float) -> float:
     """The same returns in another order may add up a little differently."""
     return 0.0 if math.isclose(one, other, rel_tol=1e-12) else one - other
-
-
-def _matched(first: list[TaskTally], second: list[TaskTally]) -> list[tuple[TaskTally, TaskTally]]:
-    """Two imports may name their environment differently, and a run and an import share only a task's id."""
-    keys: list[Callable[[TaskTally], Hashable]] = [
-        lambda task: (task.env, task.seat, task.instance),
-        lambda task: (task.seat, task.instance),
-        lambda task: (task.seat, task.name) if task.name else id(task),
-    ]
-    for key in keys:
-        left, right = ({key(task): task for task in side} for side in (first, second))
-        is_one_to_one = len(left) == len(first) and len(right) == len(second)
-        if is_one_to_one and (
-            shared := [(task, right[name]) for name, task in left.items() if name in right]
-        ):
-            return shared
-    return []

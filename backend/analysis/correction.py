@@ -9,7 +9,7 @@ from statistics import covariance, fmean
 from typing import NamedTuple
 
 from rollbook.backend.analysis.intervals import ENOUGH_FOR_SYMMETRY, Estimate, wilson
-from rollbook.db.derived.tallies import student_t95
+from rollbook.db.statistics.estimator import student_t95
 
 SMALLEST_SAMPLE = 10
 

@@ -1,10 +1,11 @@
 """95% intervals in which each task counts once, however often it was tried."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rollbook.db.derived.tallies import student_t95
+from rollbook.db.statistics.estimator import Mean, student_t95
 
 ENOUGH_FOR_SYMMETRY = 20
 """With fewer wins or fewer losses than this, in effect, a rate's interval is Wilson's."""
@@ -19,29 +20,29 @@ class Estimate(NamedTuple):
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
-    """With Student's interval. One value has none, and nor have values that are too large to subtract."""
-    count = len(values)
-    mean = math.fsum(value / count for value in values) if all(map(math.isfinite, values)) else math.nan
-    if count < 2:
-        return Estimate(mean)
-    error = math.hypot(*(value - mean for value in values)) / math.sqrt(count * (count - 1))
-    margin = student_t95(count - 1) * error
-    if not math.isfinite(abs(mean) + margin):
-        return Estimate(mean)
-    return Estimate(mean, mean - margin, mean + margin, error)
+    """Each value is one task's. There is no interval for one value, a few equal ones, or very large ones."""
+    mean = Mean.of(Counter(values))
+    value, margin = mean.value or 0.0, mean.margin
+    if margin is None or not math.isfinite(abs(value) + margin):
+        return Estimate(value, standard_error=mean.standard_error)
+    return Estimate(value, value - margin, value + margin, mean.standard_error)
 
 
 def rate_of(tasks: Sequence[tuple[int, int]]) -> Estimate:
     """The mean of the tasks' success rates. Each task is its wins and its tries."""
-    estimate = mean_of([wins / tries for wins, tries in tasks])
-    rate, error = min(estimate.value, 1.0), estimate.standard_error
-    if error is None or estimate.low is None or estimate.high is None:
+    rate, low, high, error = mean_of([wins / tries for wins, tries in tasks])
+    if error is None:
         return Estimate(rate)
     # As many independent tries as would give this error. It is from one a task to all of them.
     worth = rate * (1 - rate) / error**2 if error > 1e-9 else 0
     worth = min(max(worth, len(tasks)), sum(tries for _, tries in tasks))
-    if error > 1e-9 and worth * min(rate, 1 - rate) >= ENOUGH_FOR_SYMMETRY:
-        return Estimate(rate, max(estimate.low, 0), min(estimate.high, 1), error)
+    if (
+        error > 1e-9
+        and low is not None
+        and high is not None
+        and worth * min(rate, 1 - rate) >= ENOUGH_FOR_SYMMETRY
+    ):
+        return Estimate(rate, max(low, 0), min(high, 1), error)
     return Estimate(rate, *wilson(rate, worth, student_t95(len(tasks) - 1)), error)
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, rate_of
-from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import Json
-from rollbook.db.statistics.grouping import COUNTED, TaskTally, by_task
+from rollbook.db.statistics.grouping import TRIES, TaskTally, by_task
 
 MOST_TRIES = 128
 """The largest k."""
@@ -21,12 +20,15 @@ Solved = Literal["always", "sometimes", "never"]
 
 @dataclass
 class Stats:
-    """One group's episodes. Each task has the same weight, and errors and extra tries are in no rate or mean."""
+    """One group's episodes. Each task has the same weight, and void and extra tries are in no rate or mean."""
 
     group: Any
     tasks: list[TaskTally]
     episodes: int
     errors: int
+    void: int
+    own_failures: int
+    """The losses in which the model gave no answer, or ran out of steps."""
     success: Estimate | None
     """None where no episode's success is known."""
     returns: Estimate | None
@@ -45,17 +47,18 @@ class Stats:
             "success_rate": rate,
             "low": low,
             "high": high,
-            "mean_return": self.returns.value if self.returns and math.isfinite(self.returns.value) else None,
+            "mean_return": self.returns.value if self.returns else None,
             "pass_at": {str(k): chance for k, chance in self.pass_at.items()},
             "pass_all": {str(k): chance for k, chance in self.pass_all.items()},
             "errors": self.errors,
+            "void": self.void,
+            "own_failures": self.own_failures,
             **{kind: self.solved[kind] for kind in ("always", "sometimes", "never")},
         }
 
 
 def task_stats(db: Database, where: str = "", by: str | None = None) -> list[Stats]:
     """Without `by` there is one group, named "all", unless nothing matches."""
-    refresh_for(db, where)
     groups: dict[Any, list[TaskTally]] = defaultdict(list)
     for task in by_task(db, where, by):
         groups[task.group if by else "all"].append(task)
@@ -74,6 +77,8 @@ def stats_of(group: Any, tasks: list[TaskTally]) -> Stats:
         tasks,
         sum(task.episodes for task in tasks),
         sum(task.errors for task in tasks),
+        sum(task.void for task in tasks),
+        sum(task.own_failures for task in tasks),
         rate_of(judged) if judged else None,
         mean_of(returns) if returns else None,
         pass_at,
@@ -91,7 +96,7 @@ def how_solved(task: TaskTally) -> Solved | None:
 
 
 def _passes(judged: Sequence[tuple[int, int]]) -> tuple[dict[int, float], dict[int, float]]:
-    """A few tasks may have lost a try to an error. They are left out of the k that they cannot reach."""
+    """A few tasks may have lost a try to a fault. They are left out of the k that they cannot reach."""
     alike = Counter(judged)
     pass_at, pass_all = {}, {}
     for k in range(1, MOST_TRIES + 1):
@@ -108,10 +113,8 @@ def _passes(judged: Sequence[tuple[int, int]]) -> tuple[dict[int, float], dict[i
 
 def task_filter(task: TaskTally) -> str:
     """The terms that pick one task's episodes."""
-    if isinstance(task.instance, int):
-        return f"id:{task.instance}"
     seat = f" seat:{quote(task.seat)}" if task.seat else ""
-    return f"env:{quote(task.env)} instance:{quote(task.instance)}{seat}"
+    return f"task-key:{quote(task.key)}{seat}"
 
 
 def group_filter(by: str | None, group: Any) -> str:
@@ -124,18 +127,16 @@ def group_filter(by: str | None, group: Any) -> str:
 def counted_filter(db: Database, where: str) -> str:
     """The filter, less the episodes that are no tries, if it matches any. Then a link opens what was counted."""
     others = count_episodes(db, f"{where} has:parent") + count_episodes(db, f"{where} status:running")
-    return f"{where} {COUNTED}".strip() if others else where
+    return f"{where} {TRIES}".strip() if others else where
 
 
 def listed_tries(db: Database, where: str, tasks: Sequence[TaskTally]) -> list[list[Json]]:
     """For each of a page of tasks, the lines that a list has for its episodes."""
-    instances = {quote(task.instance) for task in tasks if isinstance(task.instance, str)}
-    ids = {str(task.instance) for task in tasks if isinstance(task.instance, int)}
-    terms = [f"{key}:{','.join(values)}" for key, values in (("instance", instances), ("id", ids)) if values]
+    keys = ",".join({quote(task.key) for task in tasks})
     found = defaultdict(list)
-    for line in summaries(db, f"{where} {COUNTED} {' OR '.join(terms)}") if terms else []:
-        found[line["env"], line["seat"], line["instance"] or line["id"]].append(line)
-    return [found[task.env, task.seat, task.instance] for task in tasks]
+    for line in summaries(db, f"{where} {TRIES} task-key:{keys}") if keys else []:
+        found[line["task_key"], line["seat"]].append(line)
+    return [found[task.key, task.seat] for task in tasks]
 
 
 def prompts_of(db: Database, tasks: Sequence[TaskTally]) -> list[str]:

@@ -27,7 +27,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.records import Json, Message
 from rollbook.db.upkeep.backup import copies_beside
-from rollbook.db.upkeep.integrity import damage
+from rollbook.db.upkeep.integrity import damage, out_of_step
 
 EXTRAS = {"gym": "gymnasium", "sb3": "stable_baselines3", "ray": "ray", "math": "math_verify"}
 LITTLE_SPACE = 500 * 2**20
@@ -87,6 +87,11 @@ def _database(path: Path) -> Said:
             raise RollbookError(
                 f"{path} is damaged: {'; '.join(faults)}. Restore a backup, or save what can be read with "
                 '`rollbook export --where "" --format rollbook`.'
+            )
+        if stale := out_of_step(db):
+            raise RollbookError(
+                f"Some figures of {path} differ from its episodes ({'; '.join(stale)}). No episode is harmed. "
+                "To derive them anew, run: rollbook doctor --rebuild"
             )
         with db.write():  # Shows that it is neither locked nor read-only.
             pass

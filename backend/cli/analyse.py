@@ -16,14 +16,14 @@ def analyse(
     db: DbOption = None,
 ) -> None:
     """Estimate the quality of every move. Filters and exports that need it do this by themselves."""
-    from rollbook.backend.analysis.quality import estimation
-    from rollbook.db.derived.quality import stamps
+    from rollbook.db.derived.quality import estimation
+    from rollbook.db.statistics.tallies import envs
 
     if situation is not None and env is None:
         raise typer.BadParameter("--situation is for one environment. Name it.")
     fields = None if situation is None else situation.replace(",", " ").split()
     with open_db(db) as database:
-        if not (names := [env] if env else list(stamps(database))):
+        if not (names := [env] if env else sorted(envs(database))):
             warn("No episode is stored. `rollbook run blackjack` plays some.")
         for name in names:
             with progress_bar(name, None) as show:

@@ -21,10 +21,8 @@ def compare(
 
     with open_db(db) as database:
         found = comparison.compare(database, filter_from([a]), filter_from([b]))
-    if found.only_a or found.only_b:
-        warn(
-            f"Left out: {plural(found.only_a, 'task')} that only A has, and {found.only_b:,} that only B has."
-        )
+    for note in found.notes():
+        warn(note)
     if as_json:
         sys.stdout.buffer.write(json_line(found.as_json()))
         return

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, say
+from rollbook.backend.cli.common import DbOption, open_db, say, warn
 from rollbook.backend.llm.advice import with_flags
 
 
@@ -17,11 +17,15 @@ def doctor(
     key_variable: model_options.KeyVariable = None,
     sampling: model_options.Sampling = None,
     timeout: model_options.Timeout = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="First derive all counts, outcomes, means and matches anew.")
+    ] = False,
     db: DbOption = None,
 ) -> None:
     """Check the database, the sandbox and the extras, and say how to fix what is wrong."""
     from rollbook.backend.api.doctor import examine
     from rollbook.db.database import locate
+    from rollbook.db.upkeep import backup, integrity
 
     settings = None
     if base_url or model:
@@ -30,6 +34,10 @@ def doctor(
         )
     if model and not settings:
         raise typer.BadParameter("--model needs its endpoint in --base-url.")
+    if rebuild:
+        backup.need_database(locate(db))
+        with open_db(db) as database:
+            integrity.rebuild(database, warn)
     levels = set()
     for finding in examine(locate(db), server, settings):
         say(f"{finding.level:8} {finding.subject:9} {with_flags(finding.text)}")

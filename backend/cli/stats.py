@@ -53,7 +53,8 @@ def _of_tasks(row: Json) -> Json:
     has_rate, k = row["success_rate"] is not None, max(row["pass_at"], key=int, default="1")
     return {
         "episodes": row["episodes"],
-        "errors": row["errors"],
+        "void": row["void"],
+        "own failures": row["own_failures"],
         "tasks": row["tasks"],
         "success": f"{row['success_rate']:.1%}" if has_rate else None,
         "95% interval": None if row["low"] is None else f"{row['low']:.1%} to {row['high']:.1%}",

@@ -6,19 +6,14 @@ from rollbook.backend.core.environment import EnvError
 from rollbook.backend.core.fields import without_fields
 from rollbook.db.jsontext import as_text, encode
 from rollbook.db.records import EnvSpec, Episode, Json
-
-_CHANGING_FIELDS = ("episode_id", "timestamp")
+from rollbook.db.records.openings import without_clocks
 
 
 def steady(observation: Json, spec: EnvSpec | None = None) -> Json:
     """An observation without the fields that differ between two plays of the same game."""
     if spec and spec.profile:
         observation = without_fields(observation, spec.profile.volatile)
-    return {
-        name: steady(value) if name == "metadata" and isinstance(value, dict) else value
-        for name, value in observation.items()
-        if name not in _CHANGING_FIELDS
-    }
+    return without_clocks(observation)
 
 
 def same_value(one: Any, other: Any) -> bool:

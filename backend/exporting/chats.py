@@ -1,7 +1,7 @@
 """From a stored episode to the conversation that a format is given."""
 
-from rollbook.backend.analysis.quality.verdicts import Verdicts
 from rollbook.backend.analysis.repairs import may_be_hindsight
+from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.template import Templates, readable_conversation
 from rollbook.backend.exporting import masks
 from rollbook.backend.exporting.attachments import tools_in

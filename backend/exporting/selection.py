@@ -8,7 +8,6 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
-from rollbook.backend.analysis.quality.freshness import analyse_stale, refresh_for
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
 from rollbook.backend.exporting.attachments import prompts_in
@@ -28,10 +27,11 @@ from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
 from rollbook.db import datasets
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import preferences
 from rollbook.db.episodes.branches import continued_elsewhere
+from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import json_line
+from rollbook.db.judgements.picks import preferences
 from rollbook.db.records import Episode, Message
 from rollbook.db.records.identity import draw_of, question_of
 from rollbook.db.scratch import Scratch
@@ -87,7 +87,6 @@ class Selection:
             analyse_stale(self._db)
         across_episodes = self.writer.paired and self.options.steps == "all"
         grouped = across_episodes or self.options.per_instance is not None or self.options.balance
-        refresh_for(self._db, self.where)
         self._continued = continued_elsewhere(self._db, self.where)
         self._caps = balance.caps(self._db, self.where) if self.options.balance else {}
         self._shared = SharedText(self._sample() if self.options.dedupe_near or self._evaluations else ())

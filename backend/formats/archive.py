@@ -13,11 +13,11 @@ from rollbook.backend.formats.training.call_ids import CallNumbers
 from rollbook.db.errors import describe
 from rollbook.db.jsontext import decode_episode, decode_own, encode
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, PolicySpec
-from rollbook.db.records.facts import FACTS, facts_in_meta
+from rollbook.db.records.facts import FACTS, facts_in_meta, rule_in_meta
 from rollbook.db.records.identity import KEY, task_key_of
 
-VERSIONS = (1, 2)
-"""The last is written. Version 1 has Rollbook's own facts only in `meta`."""
+VERSIONS = (1, 2, 3)
+"""The last is written. Version 1 has Rollbook's own facts only in `meta`, and 2 has a success rule there."""
 PLACE = ("id", "run", "run_index", "parent", "match")
 ORIGIN = "rollbook_origin"
 """The metadata key under which an imported episode keeps its first place, which is what it exports."""
@@ -110,6 +110,8 @@ class ArchiveReader(Reader):
             raise BadRecord("the episode has not ended")
         if document["rollbook"] == 1:
             episode = episode.model_copy(update=facts_in_meta(episode))
+        if document["rollbook"] == 2:
+            episode = episode.model_copy(update=rule_in_meta(episode))
         if self._last == (episode.env_spec, episode.policy_spec):
             episode.env_spec, episode.policy_spec = self._last  # So that a batch stores them once.
         self._last = episode.env_spec, episode.policy_spec

@@ -8,7 +8,7 @@ from typing import Any
 
 from rollbook.backend.core.environment import StepResult
 from rollbook.backend.core.observations import steady
-from rollbook.backend.core.policy import Turn, policy_seed
+from rollbook.backend.core.policy import PolicyError, Turn, policy_seed
 from rollbook.backend.core.rewards import (
     BAD_REWARD,
     OVERFLOW,
@@ -19,8 +19,9 @@ from rollbook.backend.core.rewards import (
     void_return,
 )
 from rollbook.backend.play import sides
+from rollbook.db.errors import describe
 from rollbook.db.jsontext import digest, snapshot
-from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Score, Step, Usage
+from rollbook.db.records import OWN_FAULTS, EnvSpec, Episode, Json, Message, PolicySpec, Score, Step, Usage
 from rollbook.db.records.facts import fail
 
 DEFAULT_MAX_STEPS = 100
@@ -129,6 +130,20 @@ def end(episodes: Sequence[Episode], result: StepResult[Json]) -> None:
             episode.final_observation = snapshot(result.observation)
             if result.done and BAD_REWARD not in episode.meta:
                 _settle(episode, outcome)
+
+
+def end_by_policy(episodes: Sequence[Episode], mover: Episode, error: PolicyError) -> None:
+    """A model's own failure is a loss, with what it has earned so far. To the other seat it is the game's fault."""
+    add_messages(mover, error.messages)
+    fail(mover, error.fault, describe(error))
+    is_own = mover.fault in OWN_FAULTS
+    for other in episodes:
+        if other is not mover:
+            fail(other, "environment" if is_own else error.fault, describe(error))
+    tasks = mover.env_spec.task_set
+    has_rewards = not mover.seat and BAD_REWARD not in mover.meta and (tasks is None or tasks.graders)
+    if is_own and has_rewards and mover.total_reward is None:
+        mover.total_reward = 0.0
 
 
 def add_scores(episode: Episode, scores: dict[str, Score]) -> None:

@@ -24,7 +24,7 @@ from rollbook.backend.policies.registry import make_policy
 from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
-from rollbook.db.episodes import repairs, success
+from rollbook.db.episodes import repairs
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import REPAIR_BRANCHES, Episode, Json
@@ -216,11 +216,9 @@ class Repairing(Job[int]):
             return not self._is_spent
 
     def _store(self, branch: Episode, parent: Episode) -> list[int]:
-        ids = add_episodes(self.db, [branch])
         # A branch has won only by the rule that its parent lost by.
-        if rule := parent.meta.get(success.RULE):
-            with self.db.write() as connection:
-                success.judge(connection, ids, rule)
+        branch.success_rule, branch.env_success = parent.success_rule, branch.success
+        ids = add_episodes(self.db, [branch])
         with self._lock:
             self.found.branches += 1
         if not self.threads:

@@ -180,11 +180,10 @@ class Rollout:
             if isinstance(error, (CannotPlay, Unreachable, Refused, *raised)):
                 raise
             if isinstance(error, PolicyError):
-                bookkeeping.add_messages(self.to_move, error.messages)
-            for episode in self.episodes:
-                fail(
-                    episode, error.fault if isinstance(error, PolicyError) else "environment", describe(error)
-                )
+                bookkeeping.end_by_policy(self.episodes, self.to_move, error)
+            else:
+                for episode in self.episodes:
+                    fail(episode, "environment", describe(error))
 
     def _through_outages(self, waiter: Waiter, call: Callable[[], StepResult[Json]]) -> StepResult[Json]:
         whom, losses, lost = "the environment", 0, False

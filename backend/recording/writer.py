@@ -20,7 +20,7 @@ from rollbook.backend.core.rewards import (
 from rollbook.backend.envs.blackjack.env import ACTIONS
 from rollbook.backend.gym import cards
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import catch_up
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs import Progress

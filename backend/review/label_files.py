@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.system.files import replacing
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
@@ -33,7 +32,6 @@ class LabelFile:
 
     def chunks(self) -> Iterator[bytes]:
         """At least one. A bad filter is refused before the first."""
-        refresh_for(self._db, self._where)
         judgements = map(_dated, whole_history(self._db, self._where))
         as_csv = self._format == "csv"
         # Without the byte order mark, Excel reads the local code page.

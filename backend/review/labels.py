@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 
-from rollbook.backend.analysis.quality.freshness import refresh_for
 from rollbook.backend.core.limits import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -70,7 +69,6 @@ def record(
         raise RollbookError("A tag is one word of up to 60 characters. A minus before it removes it.")
     if kind == "mark":
         _need_step(db, ids, judgement.step)
-    refresh_for(db, where or "")
     return judgements.append(db, judgement, ids=ids, where=where or "", batch=batch)
 
 
@@ -84,7 +82,6 @@ def remove_model_labels(
 ) -> Receipt:
     """The labels stay in the history, so an undo or the same judge brings them back at no cost."""
     name = reviewer_name(reviewer)
-    refresh_for(db, where)
     return judgements.withdraw_model_labels(db, name, where=where, model=model, batch=batch)
 
 

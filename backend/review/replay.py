@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rollbook.backend.analysis.quality.verdicts import Verdicts
 from rollbook.backend.analysis.repairs import diagnose
+from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.grids import grid_rows
 from rollbook.backend.core.template import Template, Templates, readable_conversation
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.derived import quality
+from rollbook.db.derived.quality import stored as quality
 from rollbook.db.episodes import repairs
 from rollbook.db.episodes.branches import branches_of
 from rollbook.db.episodes.queries import existing_ids, load_episodes, no_such_episode

@@ -19,7 +19,7 @@ from rollbook.backend.runs.seeds import difference_in_episodes, join_equal_games
 from rollbook.backend.runs.threads import ThreadExecutor
 from rollbook.backend.runs.tries import Tries
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import catch_up
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.instances import note_seeds_ignored
 from rollbook.db.episodes.packing import Packed
 from rollbook.db.episodes.success import missing_field

@@ -1,31 +1,37 @@
-"""The `facet` table, which answers for episodes wherever a filter names only the columns that it counts by.
-
-New episodes are counted in a batch at a time. Triggers follow every later change and deletion.
-"""
+"""The `facet` table, which answers for episodes wherever a filter names only the columns that it counts by."""
 
 import re
-from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
 from rollbook.db.filters import Selection
-from rollbook.db.sql import LISTED, listed
 
 _KEY = ("run", "env", "policy", "task", "status", "success", "label", "total_reward")
 # A key cannot hold NULL, so an empty blob stands for it.
 _STORED = ", ".join(f"coalesce({name}, x'')" for name in _KEY)
 _READ = ", ".join(f"nullif({name}, x'') AS {name}" for name in _KEY)
-_FRESH = f"SELECT {_STORED}, count(*) FROM episode"
-_GROUPED = f"GROUP BY {', '.join(_KEY)}"
 _AS_EPISODES = f"(SELECT {_READ}, episodes FROM facet) e"
 _COLUMN = re.compile(r"\be\.(\w+)")
 
 
-def count_in(connection: Connection, ids: Sequence[int]) -> None:
+def follow(connection: Connection) -> None:
+    columns = ", ".join(_KEY)
+    was = "FROM episode_change WHERE status IS NOT NULL"
+    connection.exec_driver_sql(f"""
+        INSERT INTO facet SELECT {_STORED}, sum(sign) FROM (
+            SELECT {columns}, 1 AS sign FROM episode WHERE id IN (SELECT id FROM episode_change)
+            UNION ALL SELECT {columns}, -1 {was})
+        GROUP BY {columns} HAVING sum(sign) != 0
+        ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes""")
     connection.exec_driver_sql(
-        f"INSERT INTO facet {_FRESH} WHERE id IN {LISTED} {_GROUPED} "
-        "ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes",
-        (listed(ids),),
+        f"DELETE FROM facet WHERE ({columns}) IN (SELECT {_STORED} {was}) AND episodes = 0"
+    )
+
+
+def rebuild(connection: Connection) -> None:
+    connection.exec_driver_sql("DELETE FROM facet")
+    connection.exec_driver_sql(
+        f"INSERT INTO facet SELECT {_STORED}, count(*) FROM episode GROUP BY {', '.join(_KEY)}"
     )
 
 
@@ -43,10 +49,3 @@ def counting(selection: Selection, *columns: str, tail: str = "") -> str:
 
 def count(connection: Connection, selection: Selection) -> int:
     return int(connection.exec_driver_sql(counting(selection), selection.parameters).scalar_one())
-
-
-def miscounted(connection: Connection) -> int:
-    """How many rows differ from a fresh count."""
-    fresh, stored = f"{_FRESH} {_GROUPED}", "SELECT * FROM facet"
-    sql = f"SELECT (SELECT count(*) FROM ({fresh} EXCEPT {stored})) + (SELECT count(*) FROM ({stored} EXCEPT {fresh}))"
-    return int(connection.exec_driver_sql(sql).scalar_one())

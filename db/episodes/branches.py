@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rollbook.db.database import Database
-from rollbook.db.filters import compile_filter
+from rollbook.db.episodes.selecting import select
 from rollbook.db.records import Json
 from rollbook.db.sql import LISTED, REPAIRING, listed
 
@@ -20,7 +20,7 @@ def branches_of(db: Database, ids: Sequence[int]) -> dict[int, list[Json]]:
 
 def continued_elsewhere(db: Database, where: str) -> set[int]:
     """The matching episodes whose conversation goes on in one that does not match."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     sql = (
         "SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN ('continuation', 'compaction')"
     )

@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import index, matches
 from rollbook.db.episodes import storing
+from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import RollbookError
-from rollbook.db.filters import compile_filter
 from rollbook.db.library import tasks
 from rollbook.db.recorded import PROXY, Ledger, endings
 from rollbook.db.sql import HIDDEN, LISTED, listed
@@ -54,7 +54,7 @@ def finish(db: Database) -> int:
 
 
 def _delete(db: Database, where: str, expected: int | None, run_id: int | None = None) -> int:
-    selection = compile_filter(where)
+    selection = select(db, where)
     with db.read() as connection:
         ids = connection.exec_driver_sql(selection.sql("e.id"), selection.parameters).scalars().all()
         runs = (
@@ -99,12 +99,9 @@ def _envs_of(db: Database, ids: Sequence[int]) -> Sequence[str]:
 def _remove(db: Database, ids: Sequence[int]) -> None:
     for batch in _batches(db, sorted(ids)):
         with db.read() as connection:
-            known = index.entries(db, connection, batch)
-        with db.write(bulk=True) as connection:
-            matches.remove_episodes(connection, batch)
-            with endings.keeping_earlier_scores(Ledger(db, connection), batch):
-                storing.remove(db, connection, batch, known)
-    matches.settle_removals(db)
+            known = index.entries(connection, batch)
+        with db.write(bulk=True) as connection, endings.keeping_earlier_scores(Ledger(db, connection), batch):
+            storing.remove(connection, batch, known)
 
 
 def _batches(db: Database, ids: Sequence[int]) -> Iterator[list[int]]:

@@ -5,11 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from sqlalchemy import Connection
-
-from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.derived import matches
+from rollbook.db.derived import keeping, matches
 from rollbook.db.derived.matches import Match
 from rollbook.db.episodes import deletion, instances, storing
 from rollbook.db.episodes.packing import Packed
@@ -51,8 +48,10 @@ class HiddenRun:
                 return []
             rows = [(fingerprint, self.id) for fingerprint in sorted(fingerprints)]
             insert_rows(connection, "INSERT INTO imported (fingerprint, run)", rows)
-            ids = storing.insert(connection, packed, rated=False)
-            judgements.restore(connection, [(ids[at], judgement) for at, judgement in said], self.batch)
+            ids = storing.insert(connection, packed)
+            storing.insert_judgements(
+                connection, [(ids[at], judgement) for at, judgement in said], self.batch
+            )
         return ids
 
     def follow_stated_ids(self) -> None:
@@ -88,9 +87,9 @@ class HiddenRun:
             self._lease.renew(connection)
             for played in self._spooled_matches():
                 matches.store(connection, played)
-            _queue_for_rating(connection, self.id)
+            keeping.reveal(connection, self.id)
             connection.exec_driver_sql(
-                "UPDATE run SET hidden = 0, total = ?, policy = ? WHERE id = ?", (total, formats, self.id)
+                "UPDATE run SET total = ?, policy = ? WHERE id = ?", (total, formats, self.id)
             )
             add_job(connection, IMPORTED, run=self.id, status="finished")
 
@@ -130,13 +129,3 @@ def already_imported(db: Database, fingerprints: Sequence[bytes]) -> set[bytes]:
             sql = f"SELECT fingerprint FROM imported WHERE fingerprint IN ({', '.join('?' * len(some))})"
             known.update(connection.exec_driver_sql(sql, some).scalars())
     return known
-
-
-def _queue_for_rating(connection: Connection, run_id: int) -> None:
-    # Both seats of a duel go into one batch, since they are matched within it.
-    connection.exec_driver_sql(
-        "INSERT INTO unrated (episodes) SELECT json_group_array(id) FROM episode "
-        "WHERE run = ? AND (total_reward IS NOT NULL OR seat != '') "
-        "GROUP BY iif(seat = '', run_index / 1000, -1)",
-        (run_id,),
-    )

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.derived import matches, tallies
-from rollbook.db.episodes.success import note_change
 from rollbook.db.jsontext import decode, scrub
 from rollbook.db.records import Json
 from rollbook.db.records.identity import BY_ID, QUESTION_LENGTH, game_key, told_apart
@@ -107,7 +105,6 @@ def note_seeds_alike(db: Database, ids: Sequence[int]) -> None:
     """Makes one task of episodes whose seeds all give the same game."""
     with db.write() as connection:
         _rename_instances(connection, ids, "family")
-    matches.rate_stale_arenas(db)
 
 
 def _rename_instances(connection: Connection, ids: Sequence[int], instance: str) -> None:
@@ -116,11 +113,7 @@ def _rename_instances(connection: Connection, ids: Sequence[int], instance: str)
     rows = connection.exec_driver_sql(sql, (listed(ids),))
     renamed = [(name, game_key(env, task, name, family), id) for id, env, task, name, family in rows]
     if renamed:
-        tallies.count_in(connection, ids, -1)
         connection.exec_driver_sql("UPDATE episode SET instance = ?, task_key = ? WHERE id = ?", renamed)
-        tallies.count_in(connection, ids, +1)
-        matches.remove_comparisons(connection, ids)
-        note_change(connection)
 
 
 def shared_starts(db: Database, run_id: int, limit: int) -> list[list[int]]:
@@ -137,8 +130,5 @@ def note_seeds_ignored(db: Database, run_id: int, evidence: str) -> None:
             (scrub(evidence), run_id),
         )
         ids = connection.exec_driver_sql("SELECT id FROM episode WHERE run = ?", (run_id,)).scalars().all()
-        tallies.count_in(connection, ids, -1)
         connection.exec_driver_sql("UPDATE episode SET attempt = 0 WHERE run = ?", (run_id,))
-        tallies.count_in(connection, ids, +1)
         _rename_instances(connection, ids, "instance || '#' || run || '/' || run_index")
-    matches.rate_stale_arenas(db)

@@ -1,7 +1,8 @@
 """Between an Episode and its rows."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -10,41 +11,50 @@ from sqlalchemy import Connection, Row
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes import bodies
 from rollbook.db.episodes.images import Images
-from rollbook.db.episodes.success import RULE
 from rollbook.db.errors import StorageError
 from rollbook.db.jsontext import decode, decode_own, digest, encode, scrub, snapshot
 from rollbook.db.records import EnvSpec, Episode, Json, PolicySpec, Score, Status, Usage
 from rollbook.db.records.calls import calls_of
 from rollbook.db.records.credentials import Remover, without_credentials
-from rollbook.db.records.facts import FACTS
-from rollbook.db.records.findings import Finding, findings_of
+from rollbook.db.records.facts import FACTS, is_overflow
+from rollbook.db.records.findings import findings_of
 from rollbook.db.records.identity import task_key_of
 from rollbook.db.records.openings import opening_of
 from rollbook.db.records.rules import rules_of
+from rollbook.db.sql import LISTED, listed
 
 CHARACTERS_PER_TOKEN = 4
 LONGEST_CAUSE = 500
+BAD_REWARD = "bad_reward"
+"""In an episode's metadata: why it has no return."""
 LEFT_OUT = "left_out"
 """In the metadata of a reply and of its episode: the settings that the endpoint did not take."""
 
 COLUMNS = (
     *("env", "policy", "task", "seed", "instance", "family", "train_step", "seat", "match_key"),
     *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
-    *("steps", "tokens", "created_at", "task_key", "task_source"),
+    *("steps", "tokens", "created_at", "env_success", "task_key", "task_source"),
 )
-RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", *Usage.model_fields)
+RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", "success_rule", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
 _READ = [
     *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_source")),
-    *(f"e.{name}" for name in (*FACTS, "branch", "extra_try")),
+    *(f"e.{name}" for name in (*FACTS, "branch", "extra_try", "success_rule")),
     *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
 ]
 _FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores"]
 UNPACKED = ", ".join([*_READ, SCORES])
-"""From `episode e` and `episode_body b`."""
+WITH_BODY = "CROSS JOIN episode_body b ON b.id = e.id"
 _NO_RETURN = "The return was not a finite number, so the episode has none."
 SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
+
+
+class Parts(NamedTuple):
+    """An episode's rows of `call` and of `finding`, without its id."""
+
+    calls: list[tuple[Any, ...]]
+    findings: list[tuple[str, int, str]]
 
 
 class Packed(NamedTuple):
@@ -63,15 +73,12 @@ class Packed(NamedTuple):
     meta: str | None
     body: bytes
     text: str
-    calls: list[tuple[Any, ...]]
-    findings: list[Finding]
+    parts: Parts
     opening: str | None
     scores: dict[str, Score]
     images: Images
     is_tail: bool
     """Whether it holds only what a running episode has gained since it was last packed."""
-    success_rule: str
-    """Its profile's, if that is still to judge it."""
 
     @property
     def won(self) -> bool:
@@ -90,7 +97,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         episode = episode.model_copy(update=gained)
     if not math.isfinite(episode.total_reward or 0):
         # Only an assignment gets this past the model's own check.
-        meta_with_note = {"bad_reward": _NO_RETURN} | episode.meta
+        meta_with_note = {BAD_REWARD: _NO_RETURN} | episode.meta
         episode = episode.model_copy(update={"total_reward": None, "meta": meta_with_note})
     episode = Remover().episode(_with_settings_as_played(episode))
     body, images = bodies.write(episode)
@@ -102,12 +109,10 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         *(episode.run, episode.run_index, episode.attempt, episode.parent, episode.fork_step),
         *(episode.status, episode.success, episode.total_reward),
         *(len(episode.steps), length // CHARACTERS_PER_TOKEN, episode.created_at),
-        *(task_key_of(episode), episode.task_source),
+        *(_env_success(episode), task_key_of(episode), episode.task_source),
     )
     # SQLite's JSON functions refuse NaN.
     meta = encode(episode.meta, strict=True).decode() if episode.meta else None
-    has_ended = episode.status != "running"
-    calls = calls_of(episode) if has_ended else []
     return Packed(
         episode.env_spec,
         episode.policy_spec,
@@ -121,14 +126,20 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         meta,
         body,
         text,
-        [call.row() for call in calls],
-        findings_of(episode, calls) if has_ended else [],
+        parts_of(episode),
         opening_of(episode),
         episode.scores,
         images,
         after is not None,
-        _success_rule(episode),
     )
+
+
+def parts_of(episode: Episode) -> Parts:
+    if episode.status == "running":
+        return Parts([], [])
+    calls = calls_of(episode)
+    findings = [(kind, step, scrub(detail)) for kind, step, detail in findings_of(episode, calls)]
+    return Parts([call.row() for call in calls], findings)
 
 
 def _with_settings_as_played(episode: Episode) -> Episode:
@@ -150,16 +161,23 @@ def without_settings(policy: PolicySpec, names: Container[str]) -> PolicySpec:
     return policy.model_copy(update={"settings": kept})
 
 
-def _success_rule(episode: Episode) -> str:
+def _env_success(episode: Episode) -> bool | None:
+    return episode.env_success if episode.success_rule or episode.success is None else episode.success
+
+
+def _success_rule(episode: Episode) -> str | None:
     profile = episode.env_spec.profile
     # An edited copy was never played, so nothing can be said of its outcome.
-    return "" if profile is None or {RULE, "edited"} & episode.meta.keys() else profile.success
+    if episode.status == "running" or "edited" in episode.meta:
+        return None
+    return episode.success_rule or (profile.success if profile else None) or None
 
 
 def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
     cause = episode.error and episode.error[:LONGEST_CAUSE]
+    is_refusal = episode.status == "error" and episode.fault in (None, "policy")
     own = (
-        episode.fault,
+        "context" if is_refusal and is_overflow(cause or "") else episode.fault,
         episode.arena,
         episode.winner,
         episode.trial,
@@ -167,6 +185,7 @@ def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
         episode.extra_try,
         cause,
         rules_of(episode),
+        _success_rule(episode),
     )
     if own.count(None) == len(own) and not episode.usage:
         return None
@@ -182,12 +201,28 @@ def _spoken(episode: Episode) -> list[str]:
     ]
 
 
+def packed_rows(connection: Connection, ids: Sequence[int]) -> Iterator[Row[Any]]:
+    sql = f"SELECT {UNPACKED} FROM episode e {WITH_BODY} WHERE e.id IN {LISTED} ORDER BY e.id"
+    return iter(connection.exec_driver_sql(sql, (listed(ids),)))
+
+
+def readable_episodes(
+    connection: Connection, ids: Sequence[int], specs: dict[int, Any]
+) -> Iterator[tuple[Episode, int]]:
+    """Yields what `unpack` gives, and passes over a damaged episode."""
+    for row in packed_rows(connection, ids):
+        with suppress(StorageError):
+            yield unpack(row, connection, specs)
+
+
 def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tuple[Episode, int]:
     """`row` has the `UNPACKED` columns. Returns the version of its body too."""
     fields = dict(zip(_FIELDS, row, strict=True))
     body = _read_body(fields["id"], fields.pop("body"), connection)
     if fields["status"] == "running":
         _add_tails(fields["id"], body, connection)
+    if fields["success_rule"] is None and fields["success"] is not None:
+        fields["env_success"] = None  # It would only repeat `success`.
     version = body.pop("v")
     fields.update(
         body,
@@ -235,7 +270,7 @@ def _without_bad_rewards(fields: dict[str, Any]) -> dict[str, Any]:
     """The first release stored a two-player game's NaN or infinite reward, which no Step takes."""
     for step in fields["steps"]:
         if isinstance(step["reward"], float) and not math.isfinite(step["reward"]):
-            fields["meta"].setdefault("bad_reward", f"The reward {step['reward']} is not a finite number.")
+            fields["meta"].setdefault(BAD_REWARD, f"The reward {step['reward']} is not a finite number.")
             step["reward"] = None
     return fields
 

@@ -8,32 +8,35 @@ from sqlalchemy import Connection, Row
 from rollbook.db.database import Database
 from rollbook.db.derived import counts
 from rollbook.db.episodes import sorting
-from rollbook.db.episodes.packing import SCORES, UNPACKED, unpack
+from rollbook.db.episodes.packing import SCORES, UNPACKED, WITH_BODY, packed_rows, unpack
+from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.records.merit import BEST_FIRST
-from rollbook.db.sql import LISTED, VISIBLE, listed
+from rollbook.db.sql import LISTED, OUTCOME, VISIBLE, listed
 
 _SUMMARY_COLUMNS = (
     'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
-    "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch, e.task_key"
+    "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch, e.task_key, "
+    "e.parent, e.extra_try, e.fault"
 )
 _SUMMARY = (
     f"{_SUMMARY_COLUMNS}, {SCORES} AS scores, (SELECT opening FROM episode_body WHERE id = e.id) AS prompt, "
-    "(SELECT group_concat(DISTINCT kind) FROM finding WHERE episode = e.id) AS findings"
+    "(SELECT group_concat(DISTINCT kind) FROM finding WHERE episode = e.id) AS findings, "
+    f"{OUTCOME} AS outcome"
 )
 SUMMARY_FIELDS = [
     *(column.split()[-1].strip('"').removeprefix("e.") for column in _SUMMARY_COLUMNS.split(",")),
-    *("scores", "prompt", "findings"),
+    *("scores", "prompt", "findings", "outcome"),
 ]
 _WHOLE = f"SELECT {UNPACKED} FROM"
-_WITH_BODY = "CROSS JOIN episode_body b ON b.id = e.id"
 
 
-def count_episodes(db: Database, where: str = "") -> int:
-    selection = compile_filter(where)
+def count_episodes(db: Database, where: str = "", *, as_listed: bool = False) -> int:
+    """With `as_listed`, by the estimates that a list on the screen was made with."""
+    selection = compile_filter(where) if as_listed else select(db, where)
     with db.read() as connection:
         return counts.count(connection, selection)
 
@@ -60,8 +63,8 @@ def count_labels(db: Database) -> dict[str, int]:
 def last_change(db: Database) -> tuple[object, ...]:
     """Differs once episodes or judgements have been added, changed, taken back or removed."""
     sql = (
-        "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT total(episodes) FROM tally), "
-        "(SELECT max(undone_at) FROM judgement), (SELECT value FROM setting WHERE key = 'changes')"
+        "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT max(undone_at) FROM judgement), "
+        "(SELECT value FROM setting WHERE key = 'changes')"
     )
     with db.read() as connection:
         return tuple(connection.exec_driver_sql(sql).one())
@@ -71,7 +74,8 @@ def summaries(
     db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
 ) -> Iterator[Json]:
     """Lines of a list, newest first or as the filter sorts. `after` is the id on the last line of the page before."""
-    selection = compile_filter(where)
+    # A list's later pages go by the estimates of its first, so that its order holds.
+    selection = compile_filter(where) if after else select(db, where)
     with db.read() as connection:
         if selection.sort:
             page = sorting.page(connection, selection, after, limit)
@@ -98,6 +102,7 @@ def _summary(row: Row[Any]) -> Json:
     summary = dict(zip(row._fields, row, strict=True))
     if summary["success"] is not None:
         summary["success"] = bool(summary["success"])
+    summary["extra_try"] = bool(summary["extra_try"])
     scores = decode(summary["scores"]) if summary["scores"] else {}
     summary["scores"] = {name: score["value"] for name, score in scores.items()}
     summary["findings"] = summary["findings"].split(",") if summary["findings"] else []
@@ -109,9 +114,9 @@ def find_episodes(db: Database, where: str = "", *, best_first: bool = False) ->
 
     With `best_first` they come by task instead, and within one in the order of merit.
     """
-    selection = compile_filter(where)
+    selection = select(db, where)
     order = f"e.task_key, e.seat, {BEST_FIRST}" if best_first else selection.id
-    sql = f"{_WHOLE} {selection.source} {_WITH_BODY} WHERE {selection.where} ORDER BY {order}"
+    sql = f"{_WHOLE} {selection.source} {WITH_BODY} WHERE {selection.where} ORDER BY {order}"
     with db.read() as connection:
         for row in connection.exec_driver_sql(sql, selection.parameters):
             yield unpack(row, connection, db.specs)[0]
@@ -119,11 +124,6 @@ def find_episodes(db: Database, where: str = "", *, best_first: bool = False) ->
 
 def load_episodes(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
     return (unpack(row, connection, db.specs)[0] for row in packed_rows(connection, ids))
-
-
-def packed_rows(connection: Connection, ids: Sequence[int]) -> Iterator[Row[Any]]:
-    sql = f"{_WHOLE} episode e {_WITH_BODY} WHERE e.id IN {LISTED} ORDER BY e.id"
-    return iter(connection.exec_driver_sql(sql, (listed(ids),)))
 
 
 def get_episode(db: Database, episode_id: int) -> Episode:

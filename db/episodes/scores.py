@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from rollbook.db.database import Database
-from rollbook.db.episodes.success import note_change
-from rollbook.db.filters import compile_filter
+from rollbook.db.episodes.selecting import select
 from rollbook.db.jsontext import encode, scrub
 from rollbook.db.records import Score
 
@@ -16,7 +15,7 @@ _STORE = """
 
 
 def matching_ids(db: Database, where: str) -> list[int]:
-    selection = compile_filter(where)
+    selection = select(db, where)
     with db.read() as connection:
         sql = selection.sql("e.id", "ORDER BY e.id")
         return list(connection.exec_driver_sql(sql, selection.parameters).scalars())
@@ -27,4 +26,3 @@ def store_scores(db: Database, scores: Sequence[tuple[int, str, Score]]) -> None
     if rows := [(n, scrub(name), score.value, encode(score).decode()) for n, name, score in scores]:
         with db.write(bulk=True) as connection:
             connection.exec_driver_sql(_STORE, rows)
-            note_change(connection)

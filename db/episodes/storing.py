@@ -1,13 +1,12 @@
-"""Adds and removes episodes, keeping the search index and the tallies in step."""
+"""Adds and removes episodes, with their bodies and what comes from those."""
 
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection
 
-from rollbook.db import judgements
 from rollbook.db.database import Database
-from rollbook.db.derived import counts, index, tallies
-from rollbook.db.episodes import images, instances, success
+from rollbook.db.derived import index, parts
+from rollbook.db.episodes import images, instances
 from rollbook.db.episodes.packing import COLUMNS, RARE_COLUMNS, Packed, pack, store_spec
 from rollbook.db.jsontext import encode, scrub
 from rollbook.db.records import Episode, Judgement
@@ -17,6 +16,7 @@ from rollbook.db.upkeep import remains
 _SET_RARE = (
     f"UPDATE episode SET ({', '.join(RARE_COLUMNS)}) = ({', '.join('?' * len(RARE_COLUMNS))}) WHERE id = ?"
 )
+JUDGEMENT_FIELDS = tuple(Judgement.model_fields)
 _NONE_RARE = (None,) * len(RARE_COLUMNS)
 
 
@@ -38,7 +38,7 @@ def add_episodes(
         ids = insert(connection, packed, {at: n for at, n in enumerate(replacing) if n in running})
         if any(each.row[COLUMNS.index("task_source")] for each in packed):
             instances.set_keys(connection, instances.keys_by_stated_ids(connection, ids[0]))
-        judgements.restore(connection, [(ids[0], judgement) for judgement in said], "carried")
+        insert_judgements(connection, [(ids[0], judgement) for judgement in said], "carried")
     return ids
 
 
@@ -46,8 +46,6 @@ def insert(
     connection: Connection,
     packed: Sequence[Packed],
     kept_ids: dict[int, int] | None = None,
-    *,
-    rated: bool = True,
 ) -> list[int]:
     """`kept_ids` maps a position in `packed` to the id of the running episode that it replaces."""
     if not packed:
@@ -72,19 +70,19 @@ def insert(
         "INSERT INTO episode_body (id, meta, body, opening)",
         [(n, p.meta, p.body, p.opening) for n, p in numbered],
     )
-    counts.count_in(connection, ids)
     _insert_parts(connection, numbered)
-    if ended := [(n, p.text) for n, p in numbered if p.status != "running"]:
-        index.add(connection, ended)
-    if ended and rated:
-        connection.exec_driver_sql(
-            "INSERT INTO unrated (episodes) VALUES (?)", (listed(n for n, _ in ended),)
-        )
-    for rule in {p.success_rule for p in packed} - {""}:
-        success.judge(connection, [n for n, p in numbered if p.success_rule == rule], rule)
-    if ended:
-        tallies.count_in(connection, ids, +1)
+    index.add(connection, [(n, p.text) for n, p in numbered if p.status != "running"])
     return ids
+
+
+def insert_judgements(connection: Connection, said: Sequence[tuple[int, Judgement]], batch: str) -> None:
+    """Stores judgements that were made elsewhere, with their own times."""
+    if said:
+        own_batch = f"{batch}:{said[0][0]}"
+        rows = [(n, own_batch, *(getattr(one, field) for field in JUDGEMENT_FIELDS)) for n, one in said]
+        insert_rows(
+            connection, f"INSERT INTO judgement (episode, batch, {', '.join(JUDGEMENT_FIELDS)})", rows
+        )
 
 
 def append(connection: Connection, episode_id: int, tail: Packed) -> None:
@@ -105,27 +103,19 @@ def append(connection: Connection, episode_id: int, tail: Packed) -> None:
 
 
 def _insert_parts(connection: Connection, numbered: list[tuple[int, Packed]]) -> None:
-    calls, findings, scores = [], [], []
+    parts.add(connection, [(episode_id, packed.parts) for episode_id, packed in numbered])
+    scores = []
     for episode_id, packed in numbered:
-        for number, call in enumerate(packed.calls):
-            calls.append((episode_id, number, *call))
-        for kind, step, detail in packed.findings:
-            findings.append((episode_id, kind, step, scrub(detail)))
         for name, score in packed.scores.items():
             scores.append((episode_id, scrub(name), score.value, encode(score).decode()))
         if packed.images:
             images.store(connection, episode_id, packed.images)
-    insert_rows(connection, "INSERT INTO call (episode, number, step, tool, failed, error)", calls)
-    insert_rows(connection, "INSERT OR IGNORE INTO finding (episode, kind, step, detail)", findings)
     insert_rows(connection, "REPLACE INTO score (episode, name, value, body)", scores)
 
 
-def remove(
-    db: Database, connection: Connection, ids: Sequence[int], known: dict[int, index.Entry] | None = None
-) -> None:
+def remove(connection: Connection, ids: Sequence[int], known: dict[int, index.Entry] | None = None) -> None:
     """Delete episodes with everything that refers to them."""
-    index.remove(db, connection, ids, known)
-    tallies.count_in(connection, ids, -1)
+    index.remove(connection, ids, known)
     for table in ("judgement", "recorded", "recorded_call", "deleting"):
         connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
     _delete_rows(connection, ids)
@@ -135,6 +125,7 @@ def remove(
 def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:
     for table in ("episode", "episode_body", "quality"):
         connection.exec_driver_sql(f"DELETE FROM {table} WHERE id IN {LISTED}", (listed(ids),))
-    for table in ("episode_tail", "call", "finding", "score"):
+    for table in ("episode_tail", "score"):
         connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+    parts.remove(connection, ids)
     images.release(connection, ids)

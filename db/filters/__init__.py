@@ -10,7 +10,7 @@ from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import keys
 from rollbook.db.filters.keys import Condition
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.sql import A_TRY, SAMPLED, TASK, VISIBLE
+from rollbook.db.sql import A_TRY, COUNTED, VISIBLE
 
 KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
@@ -88,6 +88,10 @@ def needs_quality(text: str) -> bool:
     return any(key in keys.QUALITY_KEYS or (key, value) == ("sort", "suggested") for key, value in keyed)
 
 
+def needs_matches(text: str) -> bool:
+    return any((term.key or "").lower() in keys.MATCH_KEYS for clause in parse(text) for term in clause)
+
+
 def pointers(text: str) -> dict[str, list[str]]:
     """What a filter looks for inside episodes: its search words, and the findings and failed tools that it names."""
     found: dict[str, list[str]] = {"words": [], "findings": [], "tools": []}
@@ -115,11 +119,11 @@ def _solved(term: Term, among: Selection) -> Condition:
     for value in term.values:
         if value.lower() not in SOLVED or term.operator != "=":
             raise FilterError(f"'{value}' is not a value of 'solved'. {suggest(value, SOLVED)}")
-    sampled = f"FILTER (WHERE {SAMPLED}) OVER task"
+    sampled = f"FILTER (WHERE {COUNTED}) OVER task"
     how = f"""CASE WHEN min(e.success) {sampled} THEN 'always'
-        WHEN max(e.success AND e.status != 'error') OVER task THEN 'sometimes'
+        WHEN max(e.success) OVER task THEN 'sometimes'
         WHEN count(e.success) {sampled} THEN 'never' ELSE '' END"""
-    window = f"AND {A_TRY} WINDOW task AS (PARTITION BY {TASK}, e.env, e.seat)"
+    window = f"AND {A_TRY} WINDOW task AS (PARTITION BY e.task_key, e.seat)"
     kinds = [value.lower() for value in term.values]
     chosen = f"solved {'NOT IN' if term.negated else 'IN'} ({', '.join('?' * len(kinds))})"
     sql = f"e.id IN (SELECT id FROM ({among.sql(f'e.id AS id, {how} AS solved', window)}) WHERE {chosen})"

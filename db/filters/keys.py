@@ -7,9 +7,11 @@ from typing import Any, get_args
 from rollbook.db.derived.search import fold_case
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters.answers import effective_answers, standing_answers
+from rollbook.db.filters.ranks import ranks
 from rollbook.db.filters.syntax import Term
 from rollbook.db.records import MAX_INTEGER, Branch, Fault
 from rollbook.db.records.findings import KINDS
+from rollbook.db.sql import OUTCOME, OWN_FAILURE
 
 Condition = tuple[str, list[Any]]
 Key = Callable[[Term, str], Condition]
@@ -50,6 +52,10 @@ _HAS = {
     "repair": "e.id IN (SELECT parent FROM episode WHERE parent IS NOT NULL AND branch = 'repair')",
     "parent": "e.parent IS NOT NULL",
     "branch": "e.id IN (SELECT parent FROM episode WHERE parent IS NOT NULL AND branch IS NOT NULL)",
+}
+_OUTCOMES = {
+    **{name: f"({OUTCOME}) = '{name}'" for name in ("solved", "unsolved", "unjudged", "void")},
+    "own-failure": OWN_FAILURE,
 }
 _ANY_FINDING = "SELECT 1 FROM finding WHERE episode = e.id"
 _FINDINGS = {
@@ -205,11 +211,30 @@ def estimated(column: str) -> str:
     return f"(SELECT {column} FROM quality q WHERE q.id = e.id)"
 
 
+def _ranked(column: str) -> Key:
+    def condition(term: Term, value: str) -> Condition:
+        if value.lower() == "none" and term.operator == "=":
+            return f"e.id NOT IN (SELECT id FROM ({ranks()}) WHERE {column} IS NOT NULL)", []
+        compared, bounds = _number(column)(term, value)
+        return f"e.id IN (SELECT id FROM ({ranks()}) WHERE {compared})", bounds
+
+    return condition
+
+
+MATCH_KEYS: dict[str, Key] = {
+    "arena": _in_match("arena", "arena"),
+    "player": _in_match("left_player", "right_player"),
+    "vs": _in_match("right_player", "left_player"),
+}
 QUALITY_KEYS: dict[str, Key] = {
-    **{name: _number(estimated(name)) for name in ("mistakes", "advantage", "rank")},
+    "mistakes": _number(estimated("mistakes")),
     "luck": _one_of(_equal_to(estimated("luck"), "lucky", "unlucky")),
 }
-KEYS: dict[str, Key] = QUALITY_KEYS | {
+KEYS: dict[str, Key] = {
+    **QUALITY_KEYS,
+    **MATCH_KEYS,
+    "advantage": _ranked("advantage"),
+    "rank": _ranked("rank"),
     "id": _number("e.id"),
     "run": _number("e.run"),
     "env": _text("e.env"),
@@ -224,9 +249,6 @@ KEYS: dict[str, Key] = QUALITY_KEYS | {
     "index": _number("e.run_index"),
     "seat": _text("e.seat", missing="= ''"),
     "match": _text("e.match_key"),
-    "arena": _in_match("arena", "arena"),
-    "player": _in_match("left_player", "right_player"),
-    "vs": _in_match("right_player", "left_player"),
     "instance": _text("e.instance"),
     "family": _text("e.family"),
     "step": _number("e.train_step"),
@@ -246,6 +268,7 @@ KEYS: dict[str, Key] = QUALITY_KEYS | {
     "tool-error": _tool_error,
     "finding": _one_of(_FINDINGS),
     "success": _one_of({"true": "e.success = 1", "false": "e.success = 0", "unknown": "e.success IS NULL"}),
+    "outcome": _one_of(_OUTCOMES),
     "label": _one_of(_equal_to("e.label", "good", "bad", "unsure") | {"none": "e.label IS NULL"}),
     "tag": _among(f"SELECT episode FROM ({TAGS}) WHERE tag = ?", lambda tag: tag.lstrip("#") or tag),
     "note": _among(f"{STANDING} AND note != '' AND instr(fold_case(note), ?)", fold_case),

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
 from rollbook.db.episodes import storing
 from rollbook.db.episodes.packing import Packed, pack
 from rollbook.db.episodes.queries import load_episodes
@@ -14,9 +13,10 @@ from rollbook.db.jobs import JobLease, JobStatus, Progress
 from rollbook.db.jobs.runs import read_run
 from rollbook.db.records import Episode
 from rollbook.db.sql import LISTED, listed
+from rollbook.db.statistics import tallies
 
 ENDED, WON = 1, 2
-_NOT_THE_PLAYERS_FAULTS = ("environment", "policy", "grader")
+_RESUMABLE_FAULTS = ("environment", "policy", "context", "grader")
 
 
 class Lease:
@@ -31,7 +31,7 @@ class Lease:
         """For each index of the run: `ENDED` or `WON` where its episode has ended, and else 0."""
         ended = bytearray(self.run.total)
         sql = (
-            "SELECT run_index, success AND status != 'error' AND seat = ? FROM episode "
+            "SELECT run_index, success AND seat = ? FROM episode "
             "WHERE run = ? AND status != 'running' AND run_index IS NOT NULL"
         )
         with self._db.read() as connection:
@@ -51,6 +51,7 @@ class Lease:
                 games[index].append(episode_id)
         with self._db.write() as connection:
             kept = sum(self._reopen(connection, ids) for ids in games.values())
+        with self._db.write() as connection:
             self._take_stock(connection)
             self.of_job.renew(connection)
         return kept
@@ -103,21 +104,20 @@ class Lease:
         """A model's game goes on from its steps if something else broke. Nothing paid or judged is deleted."""
         game = list(load_episodes(self._db, connection, ids))
         paid = any(message.role == "assistant" for episode in game for message in episode.messages)
-        goes_on = paid and game[0].fault in _NOT_THE_PLAYERS_FAULTS
+        goes_on = paid and game[0].fault in _RESUMABLE_FAULTS
         sql = f"SELECT 1 FROM judgement WHERE episode IN {LISTED}"
         judged = connection.exec_driver_sql(sql, (listed(ids),)).first() is not None
         keep = judged or (paid and not goes_on)
         if keep:
             self._move_outside(connection, ids)
         else:
-            storing.remove(self._db, connection, ids)
+            storing.remove(connection, ids)
         if goes_on:
             same_ids = {} if keep else {at: episode.id or 0 for at, episode in enumerate(game)}
             storing.insert(connection, [pack(_as_checkpoint(episode)) for episode in game], same_ids)
         return len(ids) if keep else 0
 
     def _move_outside(self, connection: Connection, ids: Sequence[int]) -> None:
-        tallies.count_in(connection, ids, -1)
         # The game that takes its place gets its match key.
         connection.exec_driver_sql(
             f"UPDATE episode SET run = NULL, run_index = NULL, match_key = match_key || ? WHERE id IN {LISTED}",
@@ -127,9 +127,8 @@ class Lease:
             f"UPDATE episode_body SET meta = json_set(coalesce(meta, '{{}}'), '$.left_run', ?) WHERE id IN {LISTED}",
             (self._run_id, listed(ids)),
         )
-        tallies.count_in(connection, ids, +1)
 
 
 def _as_checkpoint(episode: Episode) -> Episode:
-    ending = dict.fromkeys(("error", "fault", "label"))
+    ending = dict.fromkeys(("error", "fault", "label", "success", "env_success", "success_rule"))
     return episode.model_copy(update=ending | {"status": "running", "scores": {}, "marks": {}})

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from pathlib import PurePath
 
 from sqlalchemy import Connection
@@ -10,15 +9,15 @@ from sqlmodel import Session, col, select
 
 from rollbook.db import jobs
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.run_errors import commonest_causes, with_causes
 from rollbook.db.jsontext import decode, encode, scrub
 from rollbook.db.records import MAX_INTEGER, Json
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 from rollbook.db.tables import RunRow
 
-CURVE_EPISODES = 50_000
+CURVE_EPISODES = 20_000
 
 
 @dataclass(frozen=True)
@@ -120,16 +119,12 @@ def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
 
     Past `CURVE_EPISODES` a running mean hardly moves, so the curve goes straight to the run's tally.
     """
-    sql = (
-        "SELECT run_index / ? AS stage, status, total_reward, attempt FROM episode "
-        "WHERE run = ? AND seat = ? AND status IN ('finished', 'truncated') "
-        "AND total_reward IS NOT NULL AND extra_try IS NULL AND run_index < ?"
-    )
     width = max(1, min(run.tally.episodes, CURVE_EPISODES) // points)
     with db.read() as connection:
-        stages = tallies.count_stages(connection, sql, (width, run.id, run.seat, CURVE_EPISODES))
-    curve = list(accumulate(stages.values()))
-    return [*curve, run.tally] if run.tally.episodes > CURVE_EPISODES and run.tally.scored else curve
+        curve = tallies.running_tallies(connection, run.id, run.seat, width, CURVE_EPISODES)
+    if curve and run.tally.episodes <= CURVE_EPISODES:
+        curve.pop()  # The run's own tally also says how many were cut off or void.
+    return [*curve, run.tally] if run.tally.scored else curve
 
 
 def _view(connection: Connection, row: RunRow) -> Run:

@@ -10,44 +10,12 @@ from sqlalchemy import Connection
 
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import no_such_episode
+from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.storing import JUDGEMENT_FIELDS, insert_judgements
 from rollbook.db.errors import RollbookError
-from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import scrub
 from rollbook.db.records import Judgement
 from rollbook.db.sql import LISTED, listed
-
-_FIELDS = (
-    "kind",
-    "value",
-    "step",
-    "note",
-    "reviewer",
-    "source",
-    "created_at",
-    "undone_at",
-    "rubric",
-    "question",
-    "quote",
-)
-# Each reviewer's latest label counts, and needs more than half of the votes to stand.
-_MAJORITY = """(
-    SELECT CASE WHEN count(*) = 0 THEN NULL WHEN 2 * sum(value = 'good') > count(*) THEN 'good'
-        WHEN 2 * sum(value = 'bad') > count(*) THEN 'bad' ELSE 'unsure' END
-    FROM (SELECT value, max(id) FROM judgement j
-          WHERE j.episode = episode.id AND kind = 'label' AND source = '{}' AND undone_at IS NULL
-          GROUP BY reviewer)
-    WHERE value != 'none')"""
-_SETTLE = f"""
-    UPDATE episode SET label = coalesce({_MAJORITY.format("person")}, {_MAJORITY.format("model")})
-    WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'label')"""
-# The latest mark on a step stands, whoever made it.
-_SETTLE_MARKS = """
-    UPDATE episode SET marks = (
-        SELECT nullif(json_group_object(CAST(step AS TEXT), mark), '{}') FROM (
-            SELECT step, value AS mark, max(id) FROM judgement j
-            WHERE j.episode = episode.id AND kind = 'mark' AND undone_at IS NULL GROUP BY step)
-        WHERE mark != 'none')
-    WHERE id IN (SELECT episode FROM judgement WHERE batch = ? AND kind = 'mark')"""
 
 
 class Receipt(NamedTuple):
@@ -69,11 +37,14 @@ def append(
     A `batch` that is already stored adds nothing, so a request can safely be sent again.
     """
     batch = batch or uuid.uuid4().hex
-    selection = compile_filter(where)
-    values = [scrub(v) if isinstance(v, str) else v for v in (getattr(judgement, field) for field in _FIELDS)]
+    selection = select(db, where)
+    values = [
+        scrub(v) if isinstance(v, str) else v
+        for v in (getattr(judgement, field) for field in JUDGEMENT_FIELDS)
+    ]
     chosen = "AND e.status != 'running'" if ids is None else f"AND e.id IN {LISTED}"
-    sql = f"INSERT INTO judgement (episode, batch, {', '.join(_FIELDS)}) " + selection.sql(
-        "e.id, ?" + ", ?" * len(_FIELDS), chosen
+    sql = f"INSERT INTO judgement (episode, batch, {', '.join(JUDGEMENT_FIELDS)}) " + selection.sql(
+        "e.id, ?" + ", ?" * len(JUDGEMENT_FIELDS), chosen
     )
     parameters: tuple[Any, ...] = (
         batch,
@@ -88,7 +59,6 @@ def append(
         if not count:
             _check_judgeable(connection, ids or [])
             count = connection.exec_driver_sql(sql, parameters).rowcount
-            settle(connection, batch)
             if count and judgement.source == "person":
                 add_act(connection, batch, judgement.reviewer)
     return Receipt(batch, count)
@@ -98,14 +68,14 @@ def append_together(db: Database, episode_id: int, said: Sequence[Judgement]) ->
     """All that a model said about one episode in one reply."""
     with db.write() as connection:
         _check_judgeable(connection, [episode_id])
-        restore(connection, [(episode_id, judgement) for judgement in said], uuid.uuid4().hex)
+        insert_judgements(connection, [(episode_id, judgement) for judgement in said], uuid.uuid4().hex)
 
 
 def withdraw_model_labels(
     db: Database, reviewer: str, *, where: str, model: str | None = None, batch: str | None = None
 ) -> Receipt:
     """Withdraw the current labels of `model`, or of every model, as one act of `reviewer`."""
-    batch, selection = batch or uuid.uuid4().hex, compile_filter(where)
+    batch, selection = batch or uuid.uuid4().hex, select(db, where)
     sql = f"""
         INSERT INTO judgement (episode, batch, kind, value, note, reviewer, source, created_at)
         SELECT episode, ?, 'label', 'none', ?, reviewer, 'model', ? FROM (
@@ -121,7 +91,6 @@ def withdraw_model_labels(
             parameters = (batch, note, time.time(), model and scrub(model), *selection.parameters)
             if connection.exec_driver_sql(sql, parameters).rowcount:
                 add_act(connection, batch, reviewer)
-                settle(connection, batch)
         return Receipt(batch, connection.exec_driver_sql(counting, (batch,)).scalar_one())
 
 
@@ -132,38 +101,16 @@ def add_act(connection: Connection, batch: str, reviewer: str, replaced: str | N
     )
 
 
-def restore(connection: Connection, said: Sequence[tuple[int, Judgement]], batch: str) -> None:
-    """Store judgements that were made elsewhere, with their own times."""
-    if said:
-        sql = f"INSERT INTO judgement (episode, batch, {', '.join(_FIELDS)}) VALUES (?, ?{', ?' * len(_FIELDS)})"
-        own = f"{batch}:{said[0][0]}"
-        connection.exec_driver_sql(
-            sql, [(n, own, *(getattr(j, field) for field in _FIELDS)) for n, j in said]
-        )
-        settle(connection, own)
-
-
 def history(db: Database, ids: Sequence[int]) -> dict[int, list[Judgement]]:
     """Everything that was ever said about these episodes, oldest first."""
     found: dict[int, list[Judgement]] = defaultdict(list)
-    sql = f"SELECT episode, {', '.join(_FIELDS)} FROM judgement WHERE episode IN {LISTED} ORDER BY id"
+    sql = (
+        f"SELECT episode, {', '.join(JUDGEMENT_FIELDS)} FROM judgement WHERE episode IN {LISTED} ORDER BY id"
+    )
     with db.read() as connection:
         for episode, *values in connection.exec_driver_sql(sql, (listed(ids),)):
-            found[episode].append(Judgement(**dict(zip(_FIELDS, values, strict=True))))
+            found[episode].append(Judgement(**dict(zip(JUDGEMENT_FIELDS, values, strict=True))))
     return found
-
-
-def settle(connection: Connection, batch: str) -> None:
-    """Work out again the labels and marks of the episodes that a batch is about."""
-    for sql in (_SETTLE, _SETTLE_MARKS):
-        connection.exec_driver_sql(sql, (batch,))
-
-
-def settle_episode(connection: Connection, episode_id: int) -> None:
-    """After its row was written anew."""
-    sql = "SELECT min(batch) FROM judgement WHERE episode = ? GROUP BY kind"
-    for batch in connection.exec_driver_sql(sql, (episode_id,)).scalars().all():
-        settle(connection, batch)
 
 
 def _check_judgeable(connection: Connection, ids: Sequence[int]) -> None:

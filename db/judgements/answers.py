@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.filters import compile_filter
+from rollbook.db.episodes.selecting import select
 from rollbook.db.filters.answers import standing_answers
 
 
@@ -17,7 +17,7 @@ class Answer(NamedTuple):
 
 def answers_to(db: Database, rubric: str, where: str = "", reviewer: str = "") -> list[Answer]:
     """Those that stand, oldest first."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     standing, parameters = standing_answers(rubric, reviewer=reviewer)
     sql = (
         f"SELECT {', '.join(Answer._fields)} FROM ({standing}) "
@@ -29,7 +29,7 @@ def answers_to(db: Database, rubric: str, where: str = "", reviewer: str = "") -
 
 
 def ended_ids(db: Database, where: str = "") -> list[int]:
-    selection = compile_filter(where)
+    selection = select(db, where)
     sql = selection.sql("e.id", f"AND e.status != 'running' ORDER BY {selection.id}")
     with db.read() as connection:
         return list(connection.exec_driver_sql(sql, selection.parameters).scalars())

@@ -1,6 +1,7 @@
 """A reviewer's choice between two episodes: a judgement, and a match that goes with it."""
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -10,7 +11,7 @@ from rollbook.db.database import Database
 from rollbook.db.derived import matches
 from rollbook.db.derived.matches import PLAYER, Match
 from rollbook.db.jsontext import scrub
-from rollbook.db.sql import REPAIRING
+from rollbook.db.sql import LISTED, REPAIRING, listed
 
 VERDICTS = {1.0: "better than", 0.5: "equal to", 0.0: "worse than"}
 
@@ -67,12 +68,23 @@ def picks_of(db: Database, episode_id: int) -> list[Pick]:
         return [Pick(*row) for row in connection.exec_driver_sql(sql, (episode_id,))]
 
 
+def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
+    """The (better, worse) episodes that somebody chose between, oldest choice first."""
+    sql = (
+        f"SELECT left_episode, right_episode, score FROM match WHERE left_episode IN {LISTED} "
+        "AND source IN ('person', 'import') AND score != 0.5 ORDER BY id"
+    )
+    with db.read() as connection:
+        rows = connection.exec_driver_sql(sql, (listed(ids),))
+        return [(left, right) if score else (right, left) for left, right, score in rows]
+
+
 def _store_match(connection: Connection, left: int, right: int, score: float, batch: str) -> None:
-    sql = f"SELECT {PLAYER} AS player, env, instance, branch IN {REPAIRING} AS is_branch FROM episode e WHERE id = ?"
+    sql = f"SELECT {PLAYER} AS player, env, task_key, branch IN {REPAIRING} AS is_branch FROM episode e WHERE id = ?"
     one, other = (connection.exec_driver_sql(sql, (n,)).one() for n in (left, right))
     # Two attempts of one player make a preference pair, but say nothing about the player.
     # Nor does a branch, most of which another player played.
     is_unrated = one.player == other.player or one.is_branch or other.is_branch
     arena = matches.UNRATED if is_unrated else f"{one.env}/picks"
-    match = Match(arena, one.player, other.player, score, one.instance, "person", left, right, batch)
+    match = Match(arena, one.player, other.player, score, one.task_key, "person", left, right, batch)
     matches.store(connection, [match])

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.filters import Selection, compile_filter
+from rollbook.db.episodes.selecting import select
+from rollbook.db.filters import Selection
 from rollbook.db.records import Json
 
 _HISTORY = (
@@ -40,7 +41,7 @@ class Backlog(NamedTuple):
 
 def current_labels(db: Database, where: str = "") -> Iterator[CurrentLabel]:
     """In order of episode. A label that was replaced, withdrawn or undone is not current."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     sql = (
         f"SELECT j.episode, j.source, j.reviewer, j.value, e.label, max(j.id) {_judged(selection)} "
         "AND j.kind = 'label' AND j.undone_at IS NULL GROUP BY 1, 2, 3 ORDER BY 1"
@@ -53,7 +54,7 @@ def current_labels(db: Database, where: str = "") -> Iterator[CurrentLabel]:
 
 def whole_history(db: Database, where: str = "") -> Iterator[Json]:
     """Every judgement of the matching episodes, by episode and then oldest first."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     sql = f"SELECT {_HISTORY} {_judged(selection)} ORDER BY {selection.id}, j.id"
     with db.read() as connection:
         for row in connection.exec_driver_sql(sql, selection.parameters):
@@ -66,7 +67,7 @@ def _judged(selection: Selection) -> str:
 
 def backlog(db: Database, where: str, reviewer: str, batch_prefix: str) -> Backlog:
     """A verdict's batch starts with a prefix that stands for its rubric."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     latest = f"(SELECT max(j.id) {_LABELS_OF_MODEL})"
     under_rubric = f"(SELECT max(j.id) {_LABELS_OF_MODEL} AND instr(j.batch, ?) = 1)"
     sql = selection.sql(

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived import matches
 from rollbook.db.jsontext import scrub
@@ -51,7 +50,6 @@ def _take_back(connection: Connection, batch: str) -> None:
     sql = "UPDATE judgement SET undone_at = ? WHERE batch = ? AND undone_at IS NULL"
     if not connection.exec_driver_sql(sql, (time.time(), batch)).rowcount:
         return
-    judgements.settle(connection, batch)
     matches.remove_batch(connection, batch)
     if replaced := connection.exec_driver_sql("SELECT replaced FROM act WHERE batch = ?", (batch,)).scalar():
         picks.bring_back(connection, replaced)

@@ -7,23 +7,22 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
 from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, encode, scrub
 from rollbook.db.library.definitions import not_found
 from rollbook.db.records import Episode, Json
+from rollbook.db.sql import COUNTED
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 
 Status = Literal["written", "undecided", "promoted", "rejected"]
 _PLAYED = """
-    SELECT e.id, e.status, e.total_reward, e.attempt, e.extra_try, e.env, e.instance, e.seed,
-        CAST(substr(json_extract(s.body, '$.version'), 2) AS INT) AS version, e.trial
+    SELECT e.*,
+        CAST(substr(json_extract(s.body, '$.version'), 2) AS INT) AS version
     FROM episode e JOIN spec s ON s.id = e.policy_spec
     WHERE e.policy = 'specialist:' || ? AND e.status != 'running'"""
-_SCORED = (
-    f"SELECT * FROM ({_PLAYED}) WHERE status != 'error' AND total_reward IS NOT NULL AND extra_try IS NULL"
-)
+_SCORED = f"SELECT * FROM ({_PLAYED}) e WHERE {COUNTED} AND total_reward IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -147,23 +146,20 @@ def recent_episodes(db: Database, specialist: Specialist, limit: int) -> list[Ep
 
 def scores(db: Database, name: str) -> dict[int, Tally]:
     with db.read() as connection:
-        counted = tallies.count(connection, _SCORED, (name,), by="version", seeds_repeat=True)
-    return {version: tally for (version,), tally in counted.items()}
+        return tallies.count(connection, f"SELECT *, version AS part FROM ({_PLAYED})", (name,))
 
 
 def reward_over_time(db: Database, name: str, points: int = 40) -> list[Stretch]:
     numbered = f"""
-        SELECT *, (number - 1) / max(10, played / ?) AS stretch
+        SELECT *, version || '/' || ((number - 1) / max(10, played / ?)) AS part
         FROM (SELECT *, row_number() OVER (ORDER BY id) AS number, count(*) OVER () AS played
               FROM ({_SCORED}) WHERE trial IS NULL)"""
-    ends = (
-        f"SELECT version, stretch, max(number), min(id), max(id) FROM ({numbered}) GROUP BY 1, 2 ORDER BY 3"
-    )
+    ends = f"SELECT version, part, max(number), min(id), max(id) FROM ({numbered}) GROUP BY 1, 2 ORDER BY 3"
     with db.read() as connection:
-        counted = tallies.count(connection, numbered, (points, name), "version, stretch", seeds_repeat=True)
+        counted = tallies.count(connection, numbered, (points, name))
         return [
-            Stretch(version, played, first, last, counted[version, stretch])
-            for version, stretch, played, first, last in connection.exec_driver_sql(ends, (points, name))
+            Stretch(version, played, first, last, counted[part])
+            for version, part, played, first, last in connection.exec_driver_sql(ends, (points, name))
         ]
 
 

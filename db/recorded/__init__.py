@@ -10,8 +10,7 @@ from sqlalchemy import Connection
 
 from rollbook.db.database import Database
 from rollbook.db.episodes import instances, storing
-from rollbook.db.episodes.packing import Length, pack
-from rollbook.db.episodes.queries import load_episodes
+from rollbook.db.episodes.packing import Length, pack, packed_rows, unpack
 from rollbook.db.records import Branch, Episode
 from rollbook.db.records.identity import QUESTION_LENGTH, question_of, task_key_of
 
@@ -98,7 +97,7 @@ class Ledger:
         self.run_sql(f"UPDATE recorded SET {assignments} WHERE episode = ?", *fields.values(), episode_id)
 
     def keep_open(self, thread: Thread, now: float) -> None:
-        """An agent that waits for its sub-agent is not quiet."""
+        """Resets the idle timer of the whole session, since an agent may be waiting for its sub-agent."""
         if thread.session:
             self.run_sql(
                 "UPDATE recorded SET last_at = ? WHERE session = ? AND +is_open", now, thread.session
@@ -147,8 +146,8 @@ class Ledger:
         self.run_sql(sql, one, other, length)
 
     def load(self, episode_id: int) -> Episode:
-        [episode] = load_episodes(self.db, self.connection, [episode_id])
-        return episode
+        [row] = packed_rows(self.connection, [episode_id])
+        return unpack(row, self.connection, self.db.specs)[0]
 
     def begin(self, episode: Episode, thread: Thread) -> Thread:
         """`thread` lacks its episode's id, and has the line 0 if it starts one."""
@@ -166,8 +165,8 @@ class Ledger:
         storing.append(self.connection, episode_id, tail._replace(rare_row=None))  # It keeps its branch.
 
     def rewrite(self, episode: Episode) -> None:
-        """Of one that is stored as running. Equal prompts do not make equal problems, so none is rated."""
-        storing.insert(self.connection, [pack(episode)], {0: episode.id or 0}, rated=False)
+        """Stores the episode anew under its id. It must not be in the search index."""
+        storing.insert(self.connection, [pack(episode)], {0: episode.id or 0})
 
     def set_branch(self, episode_id: int, branch: Branch) -> None:
         self.run_sql("UPDATE episode SET branch = ? WHERE id = ?", branch, episode_id)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from rollbook.db import jobs, judgements
+from rollbook.db import jobs
 from rollbook.db.database import Database
-from rollbook.db.derived import index, tallies
-from rollbook.db.episodes import success
+from rollbook.db.derived import index
 from rollbook.db.errors import RollbookError
 from rollbook.db.recorded import Ledger, Thread
 from rollbook.db.records import MAX_INTEGER, Episode, Usage
@@ -44,7 +43,7 @@ def end_quiet(db: Database, run_id: int, before: float, reason: str) -> int:
 def end_abandoned(db: Database) -> None:
     """Those of recorders that were killed."""
     with db.read() as connection:
-        runs = connection.exec_driver_sql("SELECT DISTINCT run FROM recorded WHERE is_open").scalars().all()
+        runs = set(connection.exec_driver_sql("SELECT run FROM recorded WHERE is_open").scalars())
         abandoned = [run_id for run_id in runs if not jobs.job_of_run(connection, run_id).active]
     for run_id in abandoned:
         while end_quiet(db, run_id, float("inf"), "interruption"):
@@ -171,7 +170,7 @@ def _inherited(ledger: Ledger, thread: Thread, episode: Episode) -> Outcome | No
     if thread.line == thread.episode:
         return None
     sql = (
-        "SELECT id, total_reward, success FROM recorded JOIN episode ON id = episode "
+        "SELECT id, total_reward, env_success FROM recorded JOIN episode ON id = episode "
         "WHERE line = ? AND scored_at IS NOT NULL ORDER BY scored_at DESC LIMIT 1"
     )
     for source, reward, succeeded in ledger.run_sql(sql, thread.line):
@@ -183,15 +182,12 @@ def _inherited(ledger: Ledger, thread: Thread, episode: Episode) -> Outcome | No
 def _rescore(ledger: Ledger, episode_id: int, outcome: Outcome) -> None:
     episode = ledger.load(episode_id)
     _give(episode, outcome)
-    for key in ("score_from", success.RULE, "env_success"):
-        episode.meta.pop(key, None)
+    episode.meta.pop("score_from", None)
+    episode.env_success = episode.success_rule = None
     if episode.status == "error":  # Whoever scores it knows that it came to an end.
         episode.status, episode.error, episode.fault = "truncated", None, None
-    tallies.count_in(ledger.connection, [episode_id], -1)
-    index.remove(ledger.db, ledger.connection, [episode_id])
+    index.remove(ledger.connection, [episode_id])
     ledger.rewrite(episode)
-    judgements.settle_episode(ledger.connection, episode_id)
-    success.note_change(ledger.connection)
 
 
 def _give(episode: Episode, outcome: Outcome) -> None:

@@ -13,7 +13,9 @@ Status = Literal["running", "finished", "truncated", "error"]
 Label = Literal["good", "bad", "unsure"]
 Mark = Literal["skip", "keep"]
 Source = Literal["person", "model"]
-Fault = Literal["environment", "policy", "answer", "reward", "replay", "grader"]
+Fault = Literal["environment", "policy", "answer", "context", "reward", "replay", "grader"]
+OWN_FAULTS = ("answer", "context")
+"""The model gave no readable answer, or overflowed its context. Any other fault is the machinery's."""
 Branch = Literal["subagent", "compaction", "continuation", "side", "probe", "repair"]
 REPAIR_BRANCHES = ("probe", "repair")
 """The branches that a repair plays. They share their parent's luck, so they are no sample of anything."""
@@ -89,6 +91,8 @@ class EnvSpec(Record):
     """The observation fields that decide what the best action is. Empty means all."""
     hidden_chance: bool | None = None
     """Whether the seed decides more than the first observation shows. None means unknown."""
+    judges: bool | None = _optional()
+    """True if it says whether each game was solved, so that one which the model fails to finish is a loss."""
     seats: dict[str, Seat] = Field(default_factory=dict)
     """For a two-player game, in the order of play. `backend/play/sides.py` says what it must send."""
     profile: Profile | None = _optional()
@@ -230,7 +234,10 @@ class Episode(Record):
     status: Status = "finished"
     error: str | None = None
     success: bool | None = None
-    """What the environment or the user's success rule said: never guessed from a reward."""
+    """The outcome: by its rule, or else by its environment, or else False for the model's own failure.
+
+    None means unjudged or void. It is never guessed from a reward.
+    """
     total_reward: FiniteFloat | None = None
     """The return. None when no reward was ever given."""
     meta: Json = Field(default_factory=dict)
@@ -255,6 +262,10 @@ class Episode(Record):
     unread: list[Unread] = _optional_many(list)
     """Those that belong to no one message."""
 
+    success_rule: str | None = _optional()
+    """The filter that judges it, once it is stored."""
+    env_success: bool | None = _optional()
+    """Its environment's verdict, where a rule or a fault has put that aside."""
     fault: Fault | None = _optional()
     """What is to blame for its `error`."""
     arena: str | None = _optional()

@@ -1,9 +1,19 @@
 """The start of an episode's prompt, which lists show."""
 
 from rollbook.db.jsontext import scrub
-from rollbook.db.records import Episode
+from rollbook.db.records import Episode, Json
 
 LENGTH = 160
+_CLOCKS = ("episode_id", "timestamp")
+
+
+def without_clocks(observation: Json) -> Json:
+    """Returns an observation without the fields that differ between any two plays."""
+    return {
+        name: without_clocks(value) if name == "metadata" and isinstance(value, dict) else value
+        for name, value in observation.items()
+        if name not in _CLOCKS
+    }
 
 
 def opening_of(episode: Episode) -> str | None:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from rollbook.db.database import Database
-from rollbook.db.filters import Selection, compile_filter
+from rollbook.db.episodes.selecting import select
+from rollbook.db.filters import Selection
 from rollbook.db.sql import A_TRY
 
 _COUNTED = f"AND {A_TRY}"
@@ -14,7 +15,7 @@ def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
 
     A sub-agent's calls count, and a fork's do not, since most of them are its parent's.
     """
-    selection = compile_filter(where)
+    selection = select(db, where)
     among = selection.sql("e.id", "AND e.fork_step IS NULL")
     sql = f"SELECT tool, error, count(*) FROM call WHERE +episode IN ({among}) GROUP BY 1, 2"
     return _rows(db, sql, selection)
@@ -22,7 +23,7 @@ def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
 
 def finding_counts(db: Database, where: str) -> list[tuple[str | None, bool | None, int]]:
     """Episodes by kind of finding and by success. The kind None stands for all episodes."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     tail = f"{_COUNTED} AND e.status != 'error'"
     every = selection.sql("NULL, e.success, count(*)", f"{tail} GROUP BY 2")
     found = (

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rollbook.db.database import Database
 from rollbook.db.derived import counts
-from rollbook.db.filters import compile_filter
+from rollbook.db.episodes.selecting import select
 from rollbook.db.filters.keys import TAGS
 
 BINS = 20
@@ -25,7 +25,7 @@ _BESIDE = {
 
 def facets(db: Database, where: str, most: int = 12) -> dict[str, list[tuple[str, int]]]:
     """For each filter key, its commonest values with their counts."""
-    selection = compile_filter(where)
+    selection = select(db, where)
     found: dict[str, Counter[str]] = {key: Counter() for key in (*_FACETS, *_BESIDE)}
     groups = ", ".join(str(place + 1) for place in range(len(_FACETS)))
     with db.read() as connection:
@@ -47,7 +47,7 @@ def facets(db: Database, where: str, most: int = 12) -> dict[str, list[tuple[str
 
 def return_histogram(db: Database, where: str) -> list[tuple[float, float, int]]:
     """For each bin that holds any: its lowest return, its highest, and its count."""
-    selection, ends = compile_filter(where), ("min(e.total_reward)", "max(e.total_reward)")
+    selection, ends = select(db, where), ("min(e.total_reward)", "max(e.total_reward)")
     with db.read() as connection:
         low, high, _ = connection.exec_driver_sql(
             counts.counting(selection, *ends), selection.parameters

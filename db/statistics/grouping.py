@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
+from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import FilterError, suggest
-from rollbook.db.filters import compile_filter
-from rollbook.db.sql import A_TRY, HIDDEN, SAMPLED, TASK
+from rollbook.db.sql import A_TRY, COUNTED, HIDDEN, MEAN_RETURN, OWN_FAILURE, VOID
 
-COUNTED = "parent:none -status:running"
-"""The filter of the episodes that statistics are about. A fork or a sub-agent is no try of its own."""
-_COUNTED = f"AND {A_TRY}"
+TRIES = "parent:none -status:running"
+"""`sql.A_TRY`, as a filter."""
 GROUPS = {
     "env": "e.env",
     "policy": "e.policy",
@@ -23,23 +22,24 @@ GROUPS = {
     "status": "e.status",
     "label": "e.label",
 }
-_SAMPLED = f"FILTER (WHERE {SAMPLED})"
 
 
 class TaskTally(NamedTuple):
-    """The tries of one group at one task, which is an environment's instance."""
+    """The tries of one group at one task, from one seat."""
 
     group: Any
+    key: str
     env: str
+    """One of the names under which it was played."""
     seat: str
-    instance: str | int
-    """An episode with none is a task of its own, under its id."""
     name: str | None
-    """Its id, as the episodes' `task` has it."""
+    """The id that its file or its environment gave it."""
     episodes: int
     errors: int
+    void: int
+    own_failures: int
     judged: int
-    """The sampled tries whose success is known."""
+    """The counted tries whose success is known."""
     wins: int
     ever_won: bool
     """Also in an extra try."""
@@ -48,18 +48,41 @@ class TaskTally(NamedTuple):
     """The id of one of its episodes."""
 
 
+class ReturnRange(NamedTuple):
+    """The ends of the returns of a filter's counted tries, by how they ended."""
+
+    worst: float | None
+    worst_win: float | None
+    best_loss: float | None
+    best_own_failure: float | None
+    judged_without: int
+    """The tries that have a verdict and no return."""
+
+
 def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
-    selection = compile_filter(where)
+    selection = select(db, where)
     group, parameters = _group(by)
     columns = f"""
-        {group}, e.env, e.seat, {TASK}, min(e.task), count(*),
-        sum(e.status = 'error'), count(e.success) {_SAMPLED}, coalesce(sum(e.success) {_SAMPLED}, 0),
-        max(e.success IS 1 AND e.status != 'error'), avg(e.total_reward) {_SAMPLED}, min(e.id)"""
-    sql = selection.sql(columns, f"{_COUNTED} GROUP BY 4, 2, 3, 1")
+        {group}, e.task_key, min(e.env), e.seat, min(e.task), count(*), sum(e.status = 'error'),
+        count(*) FILTER (WHERE {VOID}), count(*) FILTER (WHERE {OWN_FAILURE} AND {COUNTED}),
+        count(e.success) FILTER (WHERE {COUNTED}), count(*) FILTER (WHERE e.success AND {COUNTED}),
+        max(e.success IS 1), {MEAN_RETURN}, min(e.id)"""
+    # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
+    sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1")
     with db.read() as connection:
-        return list(
-            map(TaskTally._make, connection.exec_driver_sql(sql, (*parameters, *selection.parameters)).all())
-        )
+        rows = connection.exec_driver_sql(sql, (*parameters, *selection.parameters)).all()
+    return list(map(TaskTally._make, rows))
+
+
+def return_range(db: Database, where: str) -> ReturnRange:
+    selection = select(db, where)
+    columns = f"""
+        min(+e.total_reward), min(e.total_reward) FILTER (WHERE e.success),
+        max(e.total_reward) FILTER (WHERE NOT e.success), max(e.total_reward) FILTER (WHERE {OWN_FAILURE}),
+        count(e.success) FILTER (WHERE e.total_reward IS NULL)"""
+    with db.read() as connection:
+        sql = selection.sql(columns, f"AND {COUNTED}")
+        return ReturnRange(*connection.exec_driver_sql(sql, selection.parameters).one())
 
 
 def _group(by: str | None) -> tuple[str, list[str]]:

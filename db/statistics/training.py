@@ -6,14 +6,14 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import COUNTED, LISTED, listed
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 
 RECORDED = "record"
 """The kind of a run that somebody else's loop plays. It has no plan and no known length."""
 
-_SCORED = "status IN ('finished', 'truncated') AND total_reward IS NOT NULL AND train_step IS NOT NULL"
+_SCORED = f"{COUNTED} AND total_reward IS NOT NULL AND train_step IS NOT NULL"
 
 
 class Stage(NamedTuple):
@@ -26,13 +26,13 @@ class Stage(NamedTuple):
 
 def has_learning_curve(db: Database, run_id: int) -> bool:
     with db.read() as connection:
-        sql = f"SELECT 1 FROM episode WHERE run = ? AND {_SCORED} LIMIT 1"
+        sql = f"SELECT 1 FROM episode e WHERE run = ? AND {_SCORED} LIMIT 1"
         return connection.exec_driver_sql(sql, (run_id,)).scalar() is not None
 
 
 def learning_curve(db: Database, run_id: int, points: int = 50) -> list[Stage]:
     """Of a recorded run."""
-    episodes = f"FROM episode WHERE run = ? AND {_SCORED}"
+    episodes = f"FROM episode e WHERE run = ? AND {_SCORED}"
     with db.read() as connection:
         # Steps rise with the index, so the index finds both ends without a scan.
         first, last = (
@@ -46,7 +46,7 @@ def learning_curve(db: Database, run_id: int, points: int = 50) -> list[Stage]:
 
 def imported_curve(db: Database, run_ids: Sequence[int], points: int = 50) -> list[Stage]:
     """Of runs whose steps come in any order."""
-    episodes, runs = f"FROM episode WHERE run IN {LISTED} AND {_SCORED}", listed(run_ids)
+    episodes, runs = f"FROM episode e WHERE run IN {LISTED} AND {_SCORED}", listed(run_ids)
     with db.read() as connection:
         ends = f"SELECT min(train_step), max(train_step) {episodes}"
         first, last = connection.exec_driver_sql(ends, (runs,)).one()
@@ -61,10 +61,10 @@ def _stages(
     width = _round_up((last - first + 1) / points)
     # Step 0 is the policy before any training, and has a point of its own.
     stage = "CASE WHEN train_step > 0 THEN (train_step - 1) / ? ELSE -1 END"
-    sql = f"SELECT {stage} AS stage, status, total_reward, attempt {episodes}"
+    sql = f"SELECT {stage} AS part, * {episodes}"
     return [
         Stage(at * width + 1 if at >= 0 else min(first, 0), min((at + 1) * width, last), tally)
-        for at, tally in tallies.count_stages(connection, sql, (width, runs)).items()
+        for at, tally in tallies.count(connection, sql, (width, runs)).items()
     ]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rollbook.db import datasets, jobs, schema
 from rollbook.db.database import Database
-from rollbook.db.derived import index, quality
+from rollbook.db.derived.quality.stored import forget_moves, stale_envs
 from rollbook.db.episodes import deletion, imports
 from rollbook.db.upkeep import backup, erasure, remains
 
@@ -36,7 +36,7 @@ def compact(db: Database) -> Compacted:
         orphans = list(connection.exec_driver_sql(_ORPHANS).scalars())
     if mark is not None:
         _forget_derived(db)
-    index.purge(db)
+    erasure.purge_index(db)
     db.vacuum()
     after = db.size()
     with db.write() as connection:
@@ -62,7 +62,7 @@ def _compact_copy(path: Path) -> None:
 
 def _forget_derived(db: Database) -> None:
     """What may quote a deleted episode: its spec, estimates of its moves, and the reports of ended jobs."""
-    quality.forget_moves(db, quality.stale_envs(db))
+    forget_moves(db, stale_envs(db))
     with db.write() as connection:
         erasure.empty_unused_specs(connection)
         jobs.forget_ended(connection)

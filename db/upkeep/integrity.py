@@ -1,8 +1,9 @@
 """Finds damage: in the file, and between the tables that must agree."""
 
+from collections.abc import Callable
+
 from rollbook.db.database import Database
-from rollbook.db.derived.counts import miscounted
-from rollbook.db.derived.tallies import wrong_tallies
+from rollbook.db.derived import keeping
 from rollbook.db.episodes import bodies
 
 _COUNTED = {
@@ -13,9 +14,6 @@ _COUNTED = {
     ),
     "judgements of no stored episode": "SELECT count(*) FROM judgement WHERE episode NOT IN (SELECT id FROM episode)",
     "images that are gone": "SELECT count(*) FROM episode_image WHERE hash NOT IN (SELECT hash FROM image)",
-    "episodes miscounted in the means": (
-        "SELECT abs((SELECT count(*) FROM episode WHERE status != 'running') - coalesce(sum(episodes), 0)) FROM tally"
-    ),
 }
 
 
@@ -31,9 +29,20 @@ def damage(db: Database) -> list[str]:
         ]:
             return [f"episodes that cannot be read: {len(broken):,} (id:{','.join(map(str, broken[:20]))})"]
         counts = {fault: connection.exec_driver_sql(sql).scalar_one() for fault, sql in _COUNTED.items()}
-        counts["means that differ from their episodes"] = wrong_tallies(connection)
-        counts["counts that differ from their episodes"] = miscounted(connection)
     return [f"{fault}: {count:,}" for fault, count in counts.items() if count]
+
+
+def out_of_step(db: Database) -> list[str]:
+    """Names what differs from a rebuild. It reads every episode, and blocks no writer."""
+    with db.read() as connection:
+        return [f"{name}: {count:,}" for name, count in keeping.out_of_step(connection).items()]
+
+
+def rebuild(db: Database, say: Callable[[str], object]) -> None:
+    """Derives everything anew, in one write. Other writers wait for it."""
+    with db.write() as connection:
+        for name in keeping.rebuild(connection):
+            say(f"Rebuilding the {name}.")
 
 
 def _unpacks(body: bytes) -> bool:

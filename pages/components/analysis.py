@@ -15,8 +15,8 @@ from rollbook.backend.analysis.tasks import (
 )
 from rollbook.backend.analysis.tools import FindingStats, ToolStats, finding_stats, tool_stats
 from rollbook.backend.review.episodes import agent_envs, last_change, summaries
-from rollbook.db.derived import tallies
 from rollbook.db.filters.syntax import quote
+from rollbook.db.statistics import tallies
 from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import context, frame, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, interval, percent, review_url
@@ -87,11 +87,13 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
         row: dict[str, Entry] = {(by or "").capitalize(): group_name(stats.group)} if by else {}
         if not brief:
             row["Episodes"] = count_cell(stats.episodes, *own)
-            if any(each.errors for each in groups):
-                row["Errors"] = count_cell(stats.errors, *own, "status:error")
         row["Tasks"] = count_cell(len(stats.tasks), *own)
         if judged:
             row["Success (95% interval)"] = success_cell(stats, *own)
+        if any(each.own_failures for each in groups):
+            row["Own failures"] = count_cell(stats.own_failures, *own, "outcome:own-failure extra-try:false")
+        if any(each.void for each in groups):
+            row["Void"] = count_cell(stats.void, *own, "outcome:void")
         if k > 1:
             for title, chances, kinds in (
                 (f"pass@{k}", stats.pass_at, "always,sometimes"),
@@ -120,5 +122,5 @@ def has_own_returns(stats: Stats) -> bool:
 
 
 def task_cell(task: TaskTally, where: str) -> Cell:
-    name = task.name or (f"#{task.instance}" if isinstance(task.instance, int) else task.instance[:12])
+    name = task.name or task.key[:12]
     return Cell(name, review_url(where, task_filter(task)), task.seat, name)

@@ -65,7 +65,7 @@ def test_every_part_survives_storage_and_the_lossless_format(db, tmp_path):
         other.import_file(tmp_path / "first.jsonl")
         other.export(tmp_path / "second.jsonl", "", format="rollbook")
         assert other.get(1).messages == given.messages
-    assert read_jsonl(tmp_path / "first.jsonl")[0]["rollbook"] == 2
+    assert read_jsonl(tmp_path / "first.jsonl")[0]["rollbook"] == 3
     assert (tmp_path / "first.jsonl").read_bytes() == (tmp_path / "second.jsonl").read_bytes()
 
 
@@ -190,5 +190,5 @@ def test_an_episode_that_was_imported_from_version_1_is_known_in_version_2(db, t
         del fields["fault"]
         (tmp_path / "old.jsonl").write_text(json.dumps(row | {"rollbook": 1, "episode": json.dumps(fields)}))
         other.import_file(tmp_path / "old.jsonl")
-        assert (row["rollbook"], other.get(1).fault) == (2, "answer")
+        assert (row["rollbook"], other.get(1).fault) == (3, "answer")
         assert other.import_file(tmp_path / "new.jsonl").known == 1

@@ -8,13 +8,13 @@ from contextlib import closing
 import pytest
 
 from rollbook import Book
-from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.db import database, jobs
 from rollbook.db.database import Database
 from rollbook.db.derived import index
 from rollbook.db.episodes import deletion, imports
 from rollbook.db.episodes.packing import pack
 from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.records import EnvSpec, PolicySpec, Step

@@ -12,7 +12,7 @@ from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.filters import SORTS, compile_filter
 from rollbook.db.statistics import facets
-from rollbook.db.upkeep.integrity import damage
+from rollbook.db.upkeep.integrity import damage, out_of_step
 from support.agents import agent, calls
 from support.tools import make_episode, play
 
@@ -87,7 +87,7 @@ def test_the_pages_of_a_sorted_list_make_the_whole_list(varied, monkeypatch, str
 def test_the_doctor_notices_a_wrong_count(varied):
     with varied.write() as connection:
         connection.exec_driver_sql("DELETE FROM facet WHERE env = 'desk'")
-    assert damage(varied) == ["counts that differ from their episodes: 1"]
+    assert out_of_step(varied) == ["counts: 1"]
 
 
 def test_a_sorted_list_does_not_seem_to_end_at_a_deleted_episode(db):

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from rollbook import Book, SpecialistRegistry
-from rollbook.db import datasets
+from rollbook.db import datasets, schema
 from rollbook.db.database import Database
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
@@ -199,6 +199,8 @@ def as_before(monkeypatch, tmp_path):
             def done():
                 db.close()
                 old.undo()
+                # The file already has the later tables, so only the step that is tested is taken again.
+                monkeypatch.setattr(schema, "REVISIONS", schema.REVISIONS[:19])
                 with closing(sqlite3.connect(db.path)) as connection, connection:
                     connection.execute("UPDATE alembic_version SET version_num = '0018'")
                 return db.path

@@ -4,11 +4,11 @@ import statistics
 import pytest
 from hypothesis import given
 
-from rollbook.db.derived import tallies
 from rollbook.db.episodes import bodies
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.episodes.storing import add_episodes, remove
 from rollbook.db.errors import StorageError
+from rollbook.db.statistics import tallies
 from support import strategies
 from support.tools import make_episode, play
 
@@ -17,14 +17,20 @@ from support.tools import make_episode, play
 def test_an_episode_comes_back_as_it_was_stored(db, episode):
     [episode_id] = add_episodes(db, [episode])
     stored = get_episode(db, episode_id)
-    assert stored == episode.model_copy(update={"id": episode_id, "task_key": stored.task_key})
+    derived = {"id": episode_id, "task_key": stored.task_key}
+    if episode.status == "error":
+        derived |= {"success": None, "env_success": episode.success}
+    elif episode.status == "truncated" and episode.success is None:
+        assert stored.success is not True
+        derived["success"] = stored.success
+    assert stored == episode.model_copy(update=derived)
 
 
 @given(strategies.episodes)
 def test_removal_leaves_nothing_in_the_index_or_the_tallies(db, episode):
     ids = add_episodes(db, [episode, make_episode({"text": "lone \ud83d 回合", "n": [1, "two"]})])
     with db.write() as connection:
-        remove(db, connection, ids)
+        remove(connection, ids)
         connection.exec_driver_sql(
             "CREATE VIRTUAL TABLE IF NOT EXISTS temp.words USING fts5vocab(main, episode_text, row)"
         )
@@ -53,7 +59,12 @@ def test_an_error_stays_out_of_the_mean(db):
 def test_attempts_at_one_start_do_not_narrow_the_interval(db):
     add_episodes(db, [make_episode({}, policy="once", reward=n % 2) for n in range(100)])
     add_episodes(
-        db, [make_episode({}, policy="often", reward=n % 2, attempt=k) for n in range(100) for k in range(9)]
+        db,
+        [
+            make_episode({}, policy="often", reward=n % 2, attempt=k, instance=f"{n}")
+            for n in range(100)
+            for k in range(9)
+        ],
     )
     found = tallies.by_policy(db)
     assert found["toy", "often"].margin == pytest.approx(found["toy", "once"].margin, rel=0.01)
@@ -61,7 +72,7 @@ def test_attempts_at_one_start_do_not_narrow_the_interval(db):
 
 def test_playing_the_same_seeds_again_does_not_narrow_a_mean(db):
     def starts():
-        return tallies.by_policy(db)["blackjack", "random"].scored_starts
+        return tallies.by_policy(db)["blackjack", "random"].returns.tasks
 
     for seed, episodes, expected in ((0, 20, 20), (0, 20, 20), (15, 10, 25), (2, 3, 25), (100, 5, 30)):
         play(db, seed=seed, episodes=episodes)

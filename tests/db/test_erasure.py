@@ -8,13 +8,13 @@ import subprocess
 import pytest
 
 from rollbook import Book
-from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.db.database import Database
-from rollbook.db.derived import index
 from rollbook.db.episodes import deletion
 from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import EnvSpec, PolicySpec, Step
+from rollbook.db.upkeep import erasure
 from rollbook.db.upkeep.integrity import damage
 from support.agents import agent, calls
 from support.chats import turns
@@ -85,7 +85,7 @@ def test_words_go_from_an_index_of_many_pieces_while_others_write(db, monkeypatc
     gone = set(dice.sample(words, 1000))
     for start in range(0, len(words), 30):
         add_episodes(db, map(episode_with, words[start : start + 30]))
-    monkeypatch.setattr(index, "PAGES_A_WRITE", 2)
+    monkeypatch.setattr(erasure, "PAGES_A_WRITE", 2)
     with Database(db.path) as other, monkeypatch.context() as patched:
         real = db.write
         patched.setattr(db, "write", write_with_another_between)

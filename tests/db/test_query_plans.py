@@ -7,10 +7,9 @@ from sqlalchemy import event
 
 from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.review.replay import replays
-from rollbook.db.derived import tallies
 from rollbook.db.episodes import queries
 from rollbook.db.jobs import runs
-from rollbook.db.statistics import facets
+from rollbook.db.statistics import facets, tallies
 from support.tools import play
 
 LARGE_TABLE = r"SCAN (e|b|j|episode|episode_body|judgement|match|quality)\b"
@@ -48,7 +47,7 @@ def plans(db):
         ("run:1 steps:1", "episode_run (run=? AND rowid<?)"),
         ("label:good", "episode_label (label=? AND rowid<?)"),
         ("status:error", "episode_unfinished (status=? AND rowid<?)"),
-        ("instance:a", "episode_instance (instance=? AND rowid<?)"),
+        ("task-key:a", "episode_task_key (task_key=? AND rowid<?)"),
         ("usable OR dealer", "SCAN t VIRTUAL TABLE"),
         ("run:1 return<0 OR usable", "episode_run (run=? AND rowid<?)"),
         ('"usable ace" run:1', "SCAN t VIRTUAL TABLE"),

@@ -9,17 +9,18 @@ from contextlib import closing
 import pytest
 
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
+from rollbook.backend.analysis.tasks import task_stats
 from rollbook.backend.policies.specialist import specialist_spec
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.jobs.runs import create_run, get_run, return_curve
 from rollbook.db.library import specialists
-from rollbook.db.statistics import facets
+from rollbook.db.statistics import facets, tallies
+from rollbook.db.statistics.estimator import student_t95
 from rollbook.db.statistics.training import learning_curve
-from rollbook.db.upkeep.integrity import damage
+from rollbook.db.upkeep.integrity import damage, out_of_step
 from support.release import RELEASES
 from support.tools import make_episode, play
 
@@ -86,9 +87,9 @@ def test_tallies_equal_a_fresh_computation_after_any_adds_and_deletes(db, seed):
             assert tally.truncated == count_episodes(db, f"policy:{policy} status:truncated")
             if tally.margin is not None:
                 error = statistics.stdev(kept) / math.sqrt(len(kept))
-                expected = min(LARGEST, tallies.student_t95(len(kept) - 1) * error)
+                expected = min(LARGEST, student_t95(len(kept) - 1) * error)
                 assert tally.margin == pytest.approx(expected)
-    assert damage(db) == []
+    assert damage(db) + out_of_step(db) == []
 
 
 def test_an_interval_is_right_for_large_returns_that_differ_by_little(db):
@@ -109,7 +110,7 @@ def test_the_largest_returns_have_a_mean_that_can_be_read(db):
 
 def test_every_mean_says_how_many_of_its_episodes_were_cut_off(db):
     found = every_tally(db, [0, 0, 0, 9], ["truncated", "finished", "truncated", "error"])
-    assert {tally.describe() for tally in found} == {"+0.000 (n = 3, 2 cut off)"}
+    assert {tally.describe() for tally in found} == {"+0.000 (n = 3, 2 cut off, 1 void)"}
 
 
 def test_playing_a_run_again_leaves_its_interval_as_it_was(db):
@@ -123,21 +124,23 @@ def test_seeds_that_are_left_after_a_deletion_still_count_once(db):
     play(db, episodes=20)
     play(db, episodes=10, seed=10)
     delete(db, "seed<10")
-    assert tallies.by_policy(db)["blackjack", "random"].scored_starts == 10
+    assert tallies.by_policy(db)["blackjack", "random"].returns.tasks == 10
 
 
 def test_a_specialists_score_counts_a_repeated_seed_once(db):
     specialists.save_specialist(db, "s", "", "", "Be good.", replace=False)
     player = specialist_spec(specialists.get_specialist(db, "s"))
-    add_episodes(db, [make_episode({}, reward=n % 2, seed=n, policy_spec=player) for n in range(4)] * 2)
+    add_episodes(
+        db, [make_episode({}, reward=n % 2, instance=f"{n}", policy_spec=player) for n in range(4)] * 2
+    )
     assert specialists.scores(db, "s")[1].describe() == "+0.500 ± 0.919 (n = 8)"
 
 
 def test_a_wrong_sum_is_found_as_damage(db):
     add(db, 0, 1)
     with db.write() as connection:
-        connection.exec_driver_sql("UPDATE tally SET reward_sum = 0")
-    assert damage(db) == ["means that differ from their episodes: 1"]
+        connection.exec_driver_sql("UPDATE mean SET total = 0")
+    assert out_of_step(db) == ["means: 1"]
 
 
 def test_an_episode_that_was_given_an_infinite_reward_can_be_read_and_deleted(db):
@@ -165,10 +168,10 @@ def test_an_upgrade_mends_wrong_tallies_and_infinite_returns(tmp_path):
         "UPDATE tally SET reward_sum = 0, reward_squares = 9e999",
     )
     with first_release(tmp_path / "old.db", *spoiled) as db:
-        infinite, *others = find_episodes(db, "run:2")
+        infinite, *_ = find_episodes(db, "run:2")
         assert (infinite.total_reward, "bad_reward" in infinite.meta) == (None, True)
-        assert get_run(db, 2).tally.mean == statistics.mean(e.total_reward for e in others) != 0
-        assert damage(db) == []
+        assert get_run(db, 2).tally.mean == pytest.approx(task_stats(db, "run:2")[0].returns.value) != 0
+        assert damage(db) + out_of_step(db) == []
 
 
 def test_an_upgrade_gives_old_runs_the_cause_of_their_errors(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from statistics import fmean
 
 import pytest
 
@@ -24,7 +25,7 @@ def test_each_stage_holds_the_episodes_that_its_steps_select(db, tmp_path, steps
     assert sum(stage.tally.scored for stage in stages) == len(steps) - steps.count(None)
     for stage in stages:
         returns = [e.total_reward for e in find_episodes(db, f"step:{stage.first}..{stage.last}")]
-        assert (len(returns), sum(returns)) == (stage.tally.scored, stage.tally.reward_sum)
+        assert (len(returns), fmean(returns)) == (stage.tally.scored, pytest.approx(stage.tally.mean))
 
 
 def test_a_run_without_steps_has_no_curve(db, tmp_path):

@@ -11,7 +11,6 @@ from hashlib import sha256
 from pathlib import Path
 
 from rollbook import Book, RecordEpisodes, SpecialistFinetuner, SpecialistMemory, SpecialistRegistry
-from rollbook.backend.analysis.quality.freshness import analyse_stale
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.exporting import frozen
 from rollbook.backend.formats.options import ExportOptions
@@ -22,9 +21,11 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.db import datasets, judgements
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.derived.matches import arenas
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.packing import Length, pack
 from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.jobs.leases import Lease

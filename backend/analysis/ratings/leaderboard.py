@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rollbook.backend.analysis.ratings.bradley_terry import TooManyPlayers, fit
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.derived.matches import arenas
 from rollbook.db.derived.matches.elo import START
-from rollbook.db.derived.tallies import Tally
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.records import Json
+from rollbook.db.statistics.tallies import Tally
 
 NEVER_MET = "Some groups of players never met. Ratings compare only within a group."
 
@@ -41,7 +41,6 @@ def leaderboards(
     db: Database, arena: str | None = None, on_oversized: Callable[[str], object] = warnings.warn
 ) -> dict[str, list[Standing]]:
     """Unless it was asked for by name, an arena with too many players is left out, and told of."""
-    catch_up(db)
     known = list(arenas.arena_sizes(db))
     if arena is not None and arena not in known:
         hint = suggest(arena, known) if known else "Let two policies play the same seeds."

@@ -66,6 +66,7 @@ class Blackjack:
         text_field="text",
         situation=["player_total", "usable_ace", "dealer_card"],
         hidden_chance=True,
+        judges=True,
     )
 
     def __init__(self) -> None:

@@ -85,6 +85,7 @@ SPEC = EnvSpec(
     tasks=[*PROBLEMS, *ARCHETYPES],
     text_field="text",
     hidden_chance=True,
+    judges=True,
     seats=_SEATS,
 )
 

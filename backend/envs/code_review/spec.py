@@ -124,4 +124,5 @@ SPEC = EnvSpec(
     max_steps=MAX_STEPS,
     text_field="text",
     hidden_chance=False,
+    judges=True,
 )

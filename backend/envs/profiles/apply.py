@@ -4,7 +4,7 @@ from typing import Any
 
 from rollbook.backend.core.actions import main_field, resolve
 from rollbook.backend.core.template import Template
-from rollbook.db.episodes.success import compile_rule
+from rollbook.db.derived.outcomes import compile_rule
 from rollbook.db.errors import FilterError, ProfileError
 from rollbook.db.jsontext import decode
 from rollbook.db.records import EnvSpec, Json, Seat

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
+from rollbook.db.derived.matches.catching_up import catch_up
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 
 _SIDES = """
     SELECT id, left_player AS player, left_elo AS elo, left_episode AS episode, right_episode AS other
@@ -35,6 +36,7 @@ class DuelStage(NamedTuple):
 
 def arena_sizes(db: Database) -> dict[str, tuple[int, int]]:
     """For each arena, its number of matches and its latest match. Together they change with any write."""
+    catch_up(db)
     with db.read() as connection:
         rows = connection.exec_driver_sql(
             "SELECT arena, count(*), max(id) FROM match WHERE arena != '' GROUP BY 1"
@@ -58,12 +60,10 @@ def current_elo(db: Database, arena: str) -> dict[str, float]:
 def returns(db: Database, arena: str) -> dict[str, Tally]:
     """Each player's returns, over its episodes that were in a match."""
     sql = f"""
-        SELECT player, status, total_reward, attempt, env, instance, seed
-        FROM (SELECT DISTINCT player, episode FROM ({_SIDES})) JOIN episode e ON e.id = episode
-        WHERE total_reward IS NOT NULL AND status != 'error' AND extra_try IS NULL"""
+        SELECT player AS part, e.* FROM (SELECT DISTINCT player, episode FROM ({_SIDES}))
+        JOIN episode e ON e.id = episode"""
     with db.read() as connection:
-        counted = tallies.count(connection, sql, (arena,), by="player", seeds_repeat=True)
-    return {player: tally for (player,), tally in counted.items()}
+        return tallies.count(connection, sql, (arena,))
 
 
 def seats(db: Database, arena: str) -> dict[str, list[str]]:

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import plotly.graph_objects as go
 import streamlit as st
 
-from rollbook.db.derived import tallies
-from rollbook.db.derived.tallies import Tally
+from rollbook.db.statistics import tallies
+from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.charts import axes
 from rollbook.pages.components.text import chart_text
@@ -50,7 +50,7 @@ def means(by_policy: dict[str, Tally]) -> go.Figure:
         figure.add_scatter(
             x=[tally.mean],
             y=[chart_text(policy)],
-            error_x={"array": [tally.margin if tally.scored_starts >= LEAST_STARTS_FOR_A_BAR else None]},
+            error_x={"array": [tally.margin if tally.returns.tasks >= LEAST_STARTS_FOR_A_BAR else None]},
             marker={"color": colour(policy), "size": 11},
             mode="markers+text",
             text=[tally.describe()],
@@ -69,7 +69,7 @@ def running_mean(curve: list[Tally], policy: str) -> go.Figure:
     sure = [
         (t.scored, t.mean, t.margin)
         for t in curve
-        if t.mean is not None and t.margin and t.scored_starts >= LEAST_STARTS_FOR_A_BAR
+        if t.mean is not None and t.margin and t.returns.tasks >= LEAST_STARTS_FOR_A_BAR
     ]
     figure.add_scatter(
         x=[n for n, _, _ in sure + sure[::-1]],

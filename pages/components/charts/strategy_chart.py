@@ -5,7 +5,7 @@ from collections.abc import Callable
 import plotly.graph_objects as go
 import streamlit as st
 
-from rollbook.backend.analysis.quality.strategy import Situation, decisions, imitation_return
+from rollbook.backend.analysis.strategy import Situation, decisions, imitation_return
 from rollbook.backend.envs.blackjack.odds import expected_return, should_hit
 from rollbook.backend.review.episodes import find_episodes
 from rollbook.db.filters.syntax import quote

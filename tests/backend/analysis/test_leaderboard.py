@@ -5,12 +5,14 @@ import pytest
 
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.db.derived import tallies
-from rollbook.db.derived.matches import MAX_OPPONENTS, arenas, catch_up
+from rollbook.db.derived.matches import arenas
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.derived.matches.elo import START, elo_update
+from rollbook.db.derived.matches.pairing import MAX_OPPONENTS
 from rollbook.db.episodes.deletion import delete_run
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.episodes.storing import add_episodes
+from rollbook.db.statistics import tallies
 from support.tools import make_episode, play, rollbook
 
 

@@ -1,14 +1,14 @@
 import pytest
 
 from benchmarks import sound_steps
-from rollbook.backend.analysis.quality.estimation import analyse
-from rollbook.backend.analysis.quality.strategy import imitation_return
+from rollbook.backend.analysis.strategy import imitation_return
 from rollbook.backend.envs.blackjack.odds import should_hit
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.review import labels
 from rollbook.backend.review.episodes import count_episodes, summaries
 from rollbook.backend.review.replay import replay, replays
 from rollbook.db.database import Database
+from rollbook.db.derived.quality.estimation import analyse
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Judgement, Step

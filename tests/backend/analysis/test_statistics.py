@@ -13,7 +13,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import EnvSpec, PolicySpec
-from rollbook.db.statistics.grouping import COUNTED
+from rollbook.db.statistics.grouping import TRIES
 from support.tools import make_episode, rollbook
 
 DRAWS = 1500
@@ -103,7 +103,7 @@ def test_errors_extra_tries_and_forks_are_in_no_rate(db):
     [stats] = task_stats(db)
     assert (stats.success.value, stats.returns.value, stats.pass_at) == (0.5, 0.5, {1: 0.5, 2: 0.5})
     assert (stats.episodes, stats.errors, stats.solved) == (6, 1, {"always": 1, "sometimes": 1})
-    assert [count_episodes(db, f"{COUNTED} {task_filter(task)}") for task in stats.tasks] == [3, 3]
+    assert [count_episodes(db, f"{TRIES} {task_filter(task)}") for task in stats.tasks] == [3, 3]
 
 
 def test_groups_come_in_order_and_unknown_success_is_no_loss(db):

@@ -20,7 +20,6 @@ from rollbook.backend.importing.scan import Scan
 from rollbook.backend.review import compare, labels
 from rollbook.backend.review.replay import replay
 from rollbook.db.database import Database
-from rollbook.db.derived import tallies
 from rollbook.db.derived.matches import arenas
 from rollbook.db.episodes import deletion
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
@@ -29,6 +28,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
+from rollbook.db.statistics import tallies
 from support.chats import MOVE, answer, chat, result, user
 from support.tools import ROLLBOOK, play, rollbook, wait_until
 

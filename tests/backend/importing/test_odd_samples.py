@@ -5,8 +5,8 @@ import pytest
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.derived import tallies
 from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.statistics import tallies
 from support.tools import rollbook
 
 

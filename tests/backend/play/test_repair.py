@@ -15,11 +15,11 @@ from rollbook.backend.review.compare import pick
 from rollbook.backend.review.replay import replay
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.db import judgements
-from rollbook.db.derived import tallies
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.episodes.repairs import StoredBranch
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement, Message, ToolCall
+from rollbook.db.statistics import tallies
 from support.agents import agent
 from support.faults import planted_step
 from support.models import completion, scripted_model

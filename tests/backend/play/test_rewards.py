@@ -13,10 +13,10 @@ from rollbook.backend.openenv.frames import read_result
 from rollbook.backend.runs.worker import play_run
 from rollbook.backend.specialists.memory import SpecialistMemory
 from rollbook.backend.specialists.registry import SpecialistRegistry
-from rollbook.db.derived import tallies
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import find_episodes, get_episode
 from rollbook.db.jobs.runs import get_run
+from rollbook.db.statistics import tallies
 from support.payers import Payer, Toss
 from support.servers import serve_ours
 from support.tools import play, rollbook

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 
 from rollbook import RecordCallback, RecordEpisodes, RollbookError
 from rollbook.backend.envs.blackjack.env import hand_value
-from rollbook.db.derived.matches import catch_up
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from rollbook.db.jobs.runs import get_run, recent_runs
 from rollbook.db.statistics.training import learning_curve

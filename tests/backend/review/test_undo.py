@@ -6,11 +6,11 @@ import pytest
 from rollbook.backend.review import compare, labels
 from rollbook.backend.review.undo import describe_undone, undo_last
 from rollbook.db.database import Database
-from rollbook.db.derived.matches import arenas, preferences
+from rollbook.db.derived.matches import arenas
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, find_episodes, summaries
 from rollbook.db.episodes.storing import add_episodes
-from rollbook.db.judgements.picks import picks_of
+from rollbook.db.judgements.picks import picks_of, preferences
 from rollbook.db.records import Judgement
 from support.tools import ROOT, make_episode, rollbook
 

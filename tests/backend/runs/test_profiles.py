@@ -9,7 +9,8 @@ from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.play.forks import fork
 from rollbook.backend.play.origins import open_env
 from rollbook.backend.review.replay import replay
-from rollbook.db.derived.matches import arenas, catch_up
+from rollbook.db.derived.matches import arenas
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support import foreign
 from support.models import completion, scripted_model

@@ -13,12 +13,12 @@ from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.tries import Tries
 from rollbook.backend.scoring.transcript import of_episode
 from rollbook.backend.tasks.plan import TaskPlan
-from rollbook.db.derived import tallies
 from rollbook.db.episodes.deletion import delete_run
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import get_run, recent_runs
 from rollbook.db.library.tasks import all_sets
+from rollbook.db.statistics import tallies
 from support import foreign
 from support.models import completion, scripted_model
 from support.servers import serve_official_tools
@@ -233,7 +233,7 @@ def test_until_wins_stops_each_task_and_keeps_the_mean_fair(db, tmp_path):
 def test_tasks_count_once_in_an_interval_whatever_the_seed(db, tmp_path, sums):
     for seed in (0, 1000):
         rollbook(tmp_path, "run", sums, "--seed", seed)
-    assert tallies.by_policy(db)["sums", "random"].scored_starts == 6
+    assert tallies.by_policy(db)["sums", "random"].returns.tasks == 6
 
 
 @pytest.mark.parametrize("seed", range(20))

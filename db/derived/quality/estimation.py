@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from rollbook.backend.analysis.quality.values import Estimate, Seen, estimate
-from rollbook.backend.core.observations import steady
-from rollbook.backend.core.rewards import BAD_REWARD
 from rollbook.db.database import Database
-from rollbook.db.derived import quality
-from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.derived.quality import stored
+from rollbook.db.derived.quality.values import Estimate, Seen, estimate
+from rollbook.db.episodes.packing import BAD_REWARD, UNPACKED, WITH_BODY, unpack
 from rollbook.db.errors import RollbookError, suggest
-from rollbook.db.filters.syntax import quote
 from rollbook.db.jsontext import canonical, digest
 from rollbook.db.records import Episode, Json
+from rollbook.db.records.openings import without_clocks
+from rollbook.db.sql import REPAIRING, VISIBLE
 
 RECURRING_SHARE = 0.5
 """Moves are judged only where at least this share of them was played more than once."""
@@ -55,7 +54,7 @@ class Finding:
 def situation_of(observation: Json, fields: Sequence[str]) -> str:
     if fields and all(name in observation for name in fields):
         return digest([observation[name] for name in fields])
-    return digest(steady(observation))
+    return digest(without_clocks(observation))
 
 
 def moves_of(episode: Episode, fields: Sequence[str]) -> list[tuple[str, str]]:
@@ -73,24 +72,31 @@ def analyse(
     db: Database, env: str, situation: Sequence[str] | None = None, on_progress: Callable[[int], object] = int
 ) -> Finding:
     """`situation` names the observation's fields that matter, and is remembered. Empty restores the default."""
-    stamp = quality.stamp_of(db, env)
-    fields = quality.situation_fields(db, env) if situation is None else list(situation)
+    stamp = stored.stamp_of(db, env)
+    fields = stored.situation_fields(db, env) if situation is None else list(situation)
     if situation:
         _need_fields(db, env, fields)
     seen, left_out = _count_transitions(db, env, fields, on_progress)
     visits = [sum(each.visits.values()) for each in seen.values()]
     recurs = visits and sum(count for count in visits if count > 1) >= RECURRING_SHARE * sum(visits)
     estimates = estimate(seen) if recurs else {}
-    quality.store_moves(
+    stored.store_moves(
         db, env, [(*move, e.value, e.error, e.visits, e.verdict, e.best) for move, e in estimates.items()]
     )
-    grouped = quality.store_episodes(db, env, _episode_rows(db, env, fields, estimates))
-    quality.finish(db, env, stamp, fields)
-    return Finding(env, len(estimates), grouped, left_out)
+    stored.store_episodes(db, env, _episode_rows(db, env, fields, estimates))
+    stored.finish(db, env, stamp, fields)
+    return Finding(env, len(estimates), stored.count_ranked(db, env), left_out)
 
 
 def _ended(db: Database, env: str) -> Iterator[Episode]:
-    return find_episodes(db, f"env:{quote(env)} -status:running -branch:probe,repair", best_first=True)
+    """Yields those of one instance together."""
+    sql = f"""
+        SELECT {UNPACKED} FROM episode e {WITH_BODY}
+        WHERE e.env = ? AND e.status != 'running' AND coalesce(e.branch, '') NOT IN {REPAIRING} AND {VISIBLE}
+        ORDER BY e.task_key, e.id"""
+    with db.read() as connection:
+        for row in connection.exec_driver_sql(sql, (env,)):
+            yield unpack(row, connection, db.specs)[0]
 
 
 def _count_transitions(

@@ -2,13 +2,15 @@
 
 from functools import lru_cache
 
-from rollbook.backend.analysis.quality.estimation import moves_of
 from rollbook.backend.analysis.repairs import may_be_hindsight
 from rollbook.db.database import Database
-from rollbook.db.derived import quality
+from rollbook.db.derived.quality import stored as quality
+from rollbook.db.derived.quality.estimation import moves_of
 from rollbook.db.episodes.repairs import StoredBranch, played_from
 from rollbook.db.jsontext import decode
 from rollbook.db.records import Episode, Json
+
+REMEMBERED_TRIES = 200_000
 
 
 class Verdicts:
@@ -19,6 +21,7 @@ class Verdicts:
         self._db, self._hindsight = db, hindsight
         self._fields = lru_cache(None)(lambda env: quality.situation_fields(db, env))
         self._has_moves = lru_cache(None)(lambda env: quality.has_moves(db, env))
+        self._best_tries: dict[int, bool] = {}
         self._moves_in = lru_cache(20_000)(lambda env, situation: quality.moves_in(db, env, situation))
 
     def of_steps(self, episode: Episode) -> list[Json] | None:
@@ -37,16 +40,21 @@ class Verdicts:
             unsound = set(range(repair.step, len(episode.steps)))
         elif verdicts := self.of_steps(episode):
             unsound = {at for at, each in enumerate(verdicts) if not each["leading"]}
-        elif (standing := quality.of_episodes(self._db, [episode.id or 0]).get(episode.id or 0, {})).get(
-            "rank"
-        ):
-            best = standing["rank"] == 1 and standing["advantage"] > 0
-            unsound = set() if best else set(range(len(episode.steps)))
+        elif (is_best := self._is_best_try(episode.id or 0)) is not None:
+            unsound = set() if is_best else set(range(len(episode.steps)))
         elif "keep" in episode.marks.values():
             unsound = set(range(len(episode.steps)))
         else:
             return None
         return {at for at in unsound if episode.marks.get(at) != "keep"}
+
+    def _is_best_try(self, episode_id: int) -> bool | None:
+        """None if it has no rank. A task's tries are ranked together, so those of recent tasks are remembered."""
+        if episode_id not in self._best_tries:
+            if len(self._best_tries) > REMEMBERED_TRIES:
+                self._best_tries.clear()
+            self._best_tries |= quality.best_tries(self._db, episode_id)
+        return self._best_tries.get(episode_id)
 
     def repair_of(self, episode: Episode) -> StoredBranch | None:
         if episode.success is not False or (may_be_hindsight(episode) and not self._hindsight):

@@ -1,1 +1,0 @@
-"""Telling skill from luck, from stored episodes alone."""

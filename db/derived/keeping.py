@@ -1,0 +1,107 @@
+"""Keeps everything that is derived from episodes in step with them.
+
+Triggers report each episode that a write adds, changes or removes: `episode_change` gets its id and its columns
+as they were, which are NULL for a new one. `Database.write` calls `follow` before it commits, so no writer has
+anything to remember. Only what comes from an episode's body is written with the body, by `episodes/storing.py`.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from rollbook.db.derived import counts, index, labels, outcomes, parts, quality, sums
+from rollbook.db.derived.matches import pairing
+from rollbook.db.sql import count_differences
+
+Action = Callable[[Connection], None]
+
+
+class Derived(NamedTuple):
+    name: str
+    follow: Action | None
+    """Adds and removes what the reported episodes give and gave."""
+    rebuild: Action
+    count_wrong: Callable[[Connection], int]
+    """Counts what a rebuild would change, and writes nothing."""
+
+
+def _differences(tables: tuple[str, ...], rebuild: Action, connection: Connection) -> int:
+    """A temporary table hides the stored one of its name, so the rebuild goes there."""
+    for table in tables:
+        sql = connection.exec_driver_sql(
+            "SELECT sql FROM sqlite_master WHERE name = ?", (table,)
+        ).scalar_one()
+        connection.exec_driver_sql(sql.replace("CREATE TABLE", "CREATE TEMP TABLE", 1))
+    rebuild(connection)
+    wrong = 0
+    for table in tables:
+        wrong += count_differences(connection, f"main.{table}", f"temp.{table}")
+        connection.exec_driver_sql(f"DROP TABLE temp.{table}")
+    return wrong
+
+
+def _in_tables(name: str, follow: Action | None, rebuild: Action, tables: tuple[str, ...]) -> Derived:
+    return Derived(name, follow, rebuild, partial(_differences, tables, rebuild))
+
+
+SEARCH_INDEX = Derived("search index", None, index.rebuild, index.count_wrong)
+LABELS = Derived("labels", labels.follow, labels.rebuild, labels.count_wrong)
+FACETS = _in_tables("counts", counts.follow, counts.rebuild, ("facet",))
+DERIVED = (
+    SEARCH_INDEX,
+    _in_tables("calls and findings", None, parts.rebuild, parts.TABLES),
+    LABELS,
+    Derived("outcomes", outcomes.follow, outcomes.rebuild, outcomes.count_wrong),
+    FACETS,
+    _in_tables("means", sums.follow, sums.rebuild, sums.TABLES),
+    Derived("matches", pairing.follow, pairing.rebuild, pairing.count_wrong),
+    Derived("estimates of moves", quality.follow, quality.rebuild, quality.count_wrong),
+)
+"""Each may read those before it."""
+
+
+def follow(connection: Connection) -> None:
+    """A change is major unless it is only to a label or to a running episode."""
+    is_major = connection.exec_driver_sql("SELECT max(is_major) FROM episode_change").scalar()
+    if is_major is None:
+        return
+    for derived in DERIVED if is_major else (LABELS, FACETS):
+        if derived.follow:
+            derived.follow(connection)
+    _close_report(connection, is_major)
+
+
+def rebuild(connection: Connection, *, search_index: bool = True) -> Iterator[str]:
+    """Yields the name of each derived thing, and then rebuilds it."""
+    for derived in DERIVED:
+        if search_index or derived is not SEARCH_INDEX:
+            yield derived.name
+            derived.rebuild(connection)
+    _close_report(connection, is_major=True)
+
+
+def out_of_step(connection: Connection) -> dict[str, int]:
+    """Returns how much of each derived thing differs from a rebuild, if any does."""
+    found = {derived.name: derived.count_wrong(connection) for derived in DERIVED}
+    return {name: count for name, count in found.items() if count}
+
+
+def reveal(connection: Connection, run_id: int) -> None:
+    """Shows a hidden run, whose episodes have been in no policy's mean, match or estimate."""
+    follow(connection)
+    connection.exec_driver_sql("UPDATE run SET hidden = 0 WHERE id = ?", (run_id,))
+    sums.reveal(connection, run_id)
+    pairing.queue_run(connection, run_id)
+    quality.mark_stale(connection, f"SELECT env FROM tally WHERE run = {run_id:d}")
+    _close_report(connection, is_major=True)
+
+
+def _close_report(connection: Connection, is_major: bool) -> None:
+    connection.exec_driver_sql("DELETE FROM episode_change")
+    if is_major:
+        # Pages read their figures again when this number changes.
+        connection.exec_driver_sql(
+            "INSERT INTO setting VALUES ('changes', 1) ON CONFLICT DO UPDATE SET value = value + 1"
+        )

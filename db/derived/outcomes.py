@@ -1,0 +1,99 @@
+"""Keeps `episode.success`, which comes from the environment's verdict, a success rule and how the episode ended.
+
+A model's own failure is a loss wherever there is such a thing as solved. That is so where the environment says
+that it judges, or has once given a verdict. `judging` remembers the latter: for played episodes by their
+environment's spec, and for others by their run too, since two files may share no more than a name.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection
+
+from rollbook.db.errors import FilterError, suggest
+from rollbook.db.filters import compile_filter
+from rollbook.db.filters.keys import Condition
+from rollbook.db.filters.syntax import Term, parse
+from rollbook.db.sql import LISTED, UNANSWERED, UNFINISHED, VISIBLE, VOID
+
+_RULE_KEYS = (
+    *("return", "steps", "status", "success", "task", "seat", "tool", "failed-tool", "finding"),
+    *("final.", "meta.", "score."),
+)
+_REPORTED = "e.id IN (SELECT id FROM episode_change WHERE is_major)"
+_SOURCE = "e.env_spec, coalesce((SELECT id FROM run WHERE id = e.run AND kind != 'play'), 0)"
+_NOTE_VERDICTS = (
+    f"INSERT OR IGNORE INTO judging SELECT DISTINCT {_SOURCE} FROM episode e WHERE env_success NOT NULL"
+)
+_UNJUDGED_FAILURES = """e.id IN (
+    SELECT id FROM episode WHERE (status = 'truncated' OR status = 'error') AND success IS NULL)"""
+_CAN_BE_SOLVED = f"""(
+    ({_SOURCE}) IN (SELECT env_spec, run FROM judging) OR EXISTS (
+        SELECT 1 FROM spec WHERE id = e.env_spec
+            AND (json_extract(body, '$.judges') OR json_array_length(body, '$.task_set.graders'))))"""
+_UNRULED = f"""CASE WHEN {VOID} THEN NULL WHEN e.env_success IS NOT NULL THEN e.env_success
+    WHEN {UNFINISHED} AND e.parent IS NULL AND {_CAN_BE_SOLVED} THEN 0 END"""
+
+
+def rule_terms(rule: str) -> list[Term]:
+    """Refuses a rule that is empty, or that uses what is not the episode's own, such as a label."""
+    terms = [term for clause in parse(rule) for term in clause]
+    if not terms:
+        raise FilterError("The success rule is empty. Write a filter, such as return>=1.")
+    for term in terms:
+        name, dot, _ = (term.key or "").lower().partition(".")
+        if term.key and name + dot not in _RULE_KEYS:
+            raise FilterError(f"A success rule cannot use '{term.key}'. {suggest(name, _RULE_KEYS)}")
+    return terms
+
+
+def compile_rule(rule: str, ids: str = "[]") -> Condition:
+    """Returns SQL for the success of `episode e` under the rule, for the episodes with these listed ids."""
+    selection = compile_filter(rule)
+    keys = [term.key or "" for term in rule_terms(rule) if "none" not in term.values]
+    scores = [key.partition(".")[2] for key in keys if key.lower().startswith("score.")]
+    # A rule's `success` is the environment's verdict, and a rule also judges an import that is still hidden.
+    matching = selection.sql("e.id", f"AND e.id IN {LISTED}")
+    matching = matching.replace("e.success", "e.env_success").replace(VISIBLE, "1")
+    # A grader that failed, or has not run yet, has not said no.
+    has_score = " AND (SELECT value FROM score WHERE episode = e.id AND name = ?) IS NOT NULL"
+    sql = f"""CASE WHEN {VOID} THEN NULL WHEN {UNANSWERED} THEN 0 WHEN e.id IN ({matching}) THEN 1
+        WHEN {UNFINISHED} OR (1{has_score * len(scores)}) THEN 0 END"""
+    return sql, [*selection.parameters, ids, *scores]
+
+
+def follow(connection: Connection) -> None:
+    if connection.exec_driver_sql(f"{_NOTE_VERDICTS} AND {_REPORTED}").rowcount:
+        _settle(connection, _UNJUDGED_FAILURES)
+    _settle(connection, _REPORTED)
+
+
+def rebuild(connection: Connection) -> None:
+    connection.exec_driver_sql(_NOTE_VERDICTS)
+    _settle(connection, "1")
+
+
+def count_wrong(connection: Connection) -> int:
+    counts = (
+        connection.exec_driver_sql(f"SELECT count(*) FROM ({sql})", parameters).scalar_one()
+        for sql, parameters in _corrections(connection, "1")
+    )
+    return sum(counts)
+
+
+def _settle(connection: Connection, among: str) -> None:
+    for corrections, parameters in _corrections(connection, among):
+        sql = f"UPDATE episode SET success = new.outcome FROM ({corrections}) new WHERE episode.id = new.id"
+        connection.exec_driver_sql(sql, parameters)
+
+
+def _corrections(connection: Connection, among: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Yields queries for the ids of the episodes whose success is wrong, with the right one."""
+    wrong = "SELECT e.id, {} AS outcome FROM episode e WHERE {} AND outcome IS NOT e.success"
+    yield wrong.format(_UNRULED, f"{among} AND e.success_rule IS NULL"), ()
+    sql = f"""
+        SELECT success_rule, json_group_array(id) FROM episode e
+        WHERE {among} AND success_rule IS NOT NULL GROUP BY 1"""
+    for rule, ids in connection.exec_driver_sql(sql).all():
+        success, parameters = compile_rule(rule, ids)
+        yield wrong.format(success, f"e.id IN {LISTED}"), (*parameters, ids)

@@ -1,0 +1,32 @@
+"""Compiles a filter for a query, and first brings up to date whatever it needs that is worked out on demand."""
+
+import threading
+
+from rollbook.db.database import Database
+from rollbook.db.derived.matches.catching_up import catch_up
+from rollbook.db.derived.quality.stored import stale_envs
+from rollbook.db.filters import Selection, compile_filter, needs_matches, needs_quality
+from rollbook.db.recorded.endings import end_abandoned
+
+_analysing = threading.Lock()
+
+
+def select(db: Database, where: str) -> Selection:
+    """Call it outside any transaction, since it may write."""
+    selection = compile_filter(where)
+    end_abandoned(db)
+    if needs_matches(where):
+        catch_up(db)
+    if needs_quality(where):
+        analyse_stale(db)
+    return selection
+
+
+def analyse_stale(db: Database, most_episodes: int | None = None) -> None:
+    # It brings NumPy, which most commands never need.
+    from rollbook.db.derived.quality.estimation import analyse
+
+    with _analysing:
+        for env, episodes in stale_envs(db).items():
+            if most_episodes is None or episodes <= most_episodes:
+                analyse(db, env)
