@@ -7,6 +7,7 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
@@ -161,4 +162,4 @@ def _confirm_delete(name: str, rows: int) -> None:
 
 @st.dialog("Dataset card", width="large")
 def _card(name: str) -> None:
-    st.code(frozen.card(context.db(), name), language="markdown", wrap_lines=True)
+    st.code(stored_card(context.db(), name), language="markdown", wrap_lines=True)

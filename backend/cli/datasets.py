@@ -23,6 +23,7 @@ def datasets(
 ) -> None:
     """List the frozen datasets, or get or delete one."""
     from rollbook.backend.exporting import frozen
+    from rollbook.backend.exporting.card import stored_card
     from rollbook.db.datasets import all_datasets, find
 
     if output and not name:
@@ -44,7 +45,7 @@ def datasets(
             frozen.save(database, name, output, keep_secrets=keep_secrets)
             say(f"Wrote {output}.")
         elif name:
-            say(frozen.card(database, name))
+            say(stored_card(database, name))
         elif stored := all_datasets(database):
             print_table(
                 ["name", "format", "rows", "filter"], [[d.name, d.format, d.rows, d.filter] for d in stored]

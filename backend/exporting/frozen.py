@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rollbook.backend.exporting.attachments import with_stored_files
-from rollbook.backend.exporting.card import CARD_FILE, contents_of, stored_card, write_card
+from rollbook.backend.exporting.card import CARD_FILE, contents_of, write_card
 from rollbook.backend.exporting.export import INDEX_FILE, as_index
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection, Unit
@@ -81,10 +81,6 @@ def _task_to_keep(db: Database, selection: Selection, unit: Unit) -> str | None:
 def delete(db: Database, name: str) -> None:
     """Remove a dataset for good. Its episodes stay, and its name is free at once."""
     datasets.delete(db, name)
-
-
-def card(db: Database, name: str) -> str:
-    return stored_card(db, name)
 
 
 def download(db: Database, name: str, *, keep_secrets: bool = False) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.llm.chat_api import wire_tool
@@ -54,7 +55,7 @@ def freeze(db, tmp_path, monkeypatch):
         frozen.freeze(db, "d", ExportOptions(**options), validation)
         frozen.save(db, "d", tmp_path / "d")
         monkeypatch.chdir(tmp_path / "d")
-        training = frozen.card(db, "d").split("## Training")[1].split("## Publishing")[0]
+        training = stored_card(db, "d").split("## Training")[1].split("## Publishing")[0]
         return dict(re.findall(r"```(\w+)\n(.*?)```", training, re.DOTALL))
 
     return freeze

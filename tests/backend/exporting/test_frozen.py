@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.labels import label_episodes
@@ -38,7 +39,7 @@ def test_no_family_is_in_both_splits_and_the_card_has_the_hashes(db, cards, tmp_
         )
     assert not families["train.jsonl"] & families["validation.jsonl"]
     assert 0.1 < len(files["validation.jsonl"]) / cards.rows < 0.3
-    assert hashlib.sha256((tmp_path / "out/train.jsonl").read_bytes()).hexdigest() in frozen.card(db, "cards")
+    assert hashlib.sha256((tmp_path / "out/train.jsonl").read_bytes()).hexdigest() in stored_card(db, "cards")
 
 
 def test_the_download_survives_relabelling_and_deletion(db, cards):
@@ -84,16 +85,16 @@ def test_no_step_is_in_both_splits(db, tmp_path, name):
     assert len({*train, *held}) == 21
     dropped = 40 - len(train) - len(held)
     assert report.dropped_rows == {"a duplicate of a row in the other split": dropped}
-    assert f"Duplicates: 19, of which {19 - dropped} kept" in frozen.card(db, "d")
+    assert f"Duplicates: 19, of which {19 - dropped} kept" in stored_card(db, "d")
     assert len(read_jsonl(tmp_path / "out/provenance.jsonl")) == report.rows == 40 - dropped
 
 
 def test_a_card_lists_only_the_options_that_were_applied(db):
     play(db, episodes=3)
     frozen.freeze(db, "d", ExportOptions(where="", format="rollbook", system_prompt="Win.", dedupe=True))
-    recipe = tomllib.loads(frozen.card(db, "d").split("```toml")[1].split("```")[0])
+    recipe = tomllib.loads(stored_card(db, "d").split("```toml")[1].split("```")[0])
     assert recipe == {"where": "", "format": "rollbook", "dedupe": True}
-    assert "system_prompt was not applied" in frozen.card(db, "d")
+    assert "system_prompt was not applied" in stored_card(db, "d")
 
 
 def stored_parts(db):

@@ -4,6 +4,7 @@ import pytest
 
 from rollbook import Book, RollbookError
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.recipes import find_recipe, recipe_text, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.episodes.storing import add_episodes
@@ -41,7 +42,7 @@ def test_a_changed_recipe_is_a_new_version(stored):
 def test_a_card_holds_its_recipe_which_reads_back(stored, tmp_path):
     options = ExportOptions(where="", system_prompt='Say "hi"\n\\', mask=["loops"], per_instance=2)
     frozen.freeze(stored, "a", options)
-    assert recipe_text(options) in frozen.card(stored, "a")
+    assert recipe_text(options) in stored_card(stored, "a")
     (tmp_path / "r.toml").write_text(recipe_text(options))
     assert find_recipe(stored, str(tmp_path / "r.toml")) == options
 

@@ -8,6 +8,7 @@ import pytest
 
 from rollbook import Book, write_jsonl
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
@@ -98,8 +99,8 @@ def test_a_key_in_the_options_is_in_no_file_of_a_dataset(db, options):
 def test_a_password_that_the_filter_searches_for_is_not_on_the_card(db):
     add_episodes(db, [chat(user(f"DB_PASS={PASSWORD}"), answer("Hello."))])
     frozen.freeze(db, "a", ExportOptions(where=f'"{PASSWORD}"'))
-    assert '- Filter: `"[KEY_1]"`' in frozen.card(db, "a")
-    assert PASSWORD not in frozen.card(db, "a")
+    assert '- Filter: `"[KEY_1]"`' in stored_card(db, "a")
+    assert PASSWORD not in stored_card(db, "a")
 
 
 @pytest.mark.parametrize("format", ["messages", "parquet"])

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollbook import BadRecord, Episode, Reader, ReadResult
+from rollbook import BadRecord, Book, Episode, Reader, ReadResult, RollbookError
 from rollbook.backend.formats.registry import READERS
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import sources
@@ -114,6 +114,12 @@ def test_a_damaged_record_gives_valid_episodes_or_a_bad_record(name):
 @pytest.mark.parametrize("name", sorted(set(READERS.names()) - {"rollbook", "duel", "pairwise"}))
 def test_no_text_of_a_record_is_lost_in_silence(name, db):
     assert silent_losses(db, RECORDS[name]) == []
+
+
+def test_a_plug_in_that_is_no_reader_is_refused_by_name(db, tmp_path, monkeypatch):
+    monkeypatch.setitem(READERS.built_in, "duck", "collections:Counter")
+    with Book(db.path) as book, pytest.raises(RollbookError, match="'duck' must be a subclass"):
+        book.import_file(tmp_path, format="duck")
 
 
 def test_the_documented_plug_in_imports_and_exports(tmp_path):

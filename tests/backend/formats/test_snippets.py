@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from rollbook.backend.exporting import frozen
+from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.labels import label_episodes
@@ -44,7 +45,7 @@ def snippet(db, tmp_path, monkeypatch):
         frozen.freeze(db, "d", ExportOptions(**options), validation)
         frozen.save(db, "d", tmp_path / "d")
         monkeypatch.chdir(tmp_path / "d")
-        training = frozen.card(db, "d").split("## Training")[1].split("## Publishing")[0]
+        training = stored_card(db, "d").split("## Training")[1].split("## Publishing")[0]
         return re.findall(r"```\w+\n(.*?)```", training, re.DOTALL)[-1]
 
     return snippet
