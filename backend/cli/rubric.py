@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from rollbook.backend.cli.common import DbOption, JsonOption, open_db, print_tab
 from rollbook.backend.core.wording import plural
 from rollbook.db.jsontext import json_line
 from rollbook.db.records import Json
+
+if TYPE_CHECKING:
+    from rollbook.backend.scoring.rubric_report import RubricReport
 
 
 def rubric(
@@ -58,10 +61,10 @@ def rubric(
             say(f"Answer them from the Rubrics page. The filter drawn:{found.name} lists them.")
         else:
             report = rubric_report(database, rubrics.find_rubric(database, name), where, judge)
-            _print([question.as_json() for question in report.questions], report.judge, as_json)
-            for each in report.questions:
-                if each.question.options and each.agreement.episodes and not as_json:
-                    say(f"{each.question.name}: {each.agreement.describe()}")
+            if as_json:
+                sys.stdout.buffer.write(json_line([question.as_json() for question in report.questions]))
+            else:
+                _print(report)
             if report.caveat:
                 warn(report.caveat)
 
@@ -75,22 +78,21 @@ def _list(titles: list[str], as_json: bool) -> None:
         warn("No rubric is saved. Save one with --save FILE, or on the Rubrics page.")
 
 
-def _print(questions: list[Json], judge: str | None, as_json: bool) -> None:
-    if as_json:
-        sys.stdout.buffer.write(json_line(questions))
-        return
+def _print(report: "RubricReport") -> None:
     rows: list[list[object]] = []
-    for question in questions:
-        for option, row in question.get("answers", {}).items():
+    for each in report.questions:
+        name, figures = each.question.name, each.as_json()
+        for option, row in figures.get("answers", {}).items():
             shares = [_number(row[key], ".1%") for key in ("precision", "recall")]
-            rows.append(
-                [question["question"], option, row["people"], row["judge"], *shares, *_corrected(row, ".1%")]
-            )
-        if "answers" not in question:
-            means = [_number(question[key], ".4g") for key in ("people_mean", "judge_mean")]
-            rows.append([question["question"], "(mean)", *means, None, None, *_corrected(question, ".4g")])
+            rows.append([name, option, row["people"], row["judge"], *shares, *_corrected(row, ".1%")])
+        if not each.question.options:
+            means = [_number(figures[key], ".4g") for key in ("people_mean", "judge_mean")]
+            rows.append([name, "(mean)", *means, None, None, *_corrected(figures, ".4g")])
     scores = ["precision", "recall", "corrected", "95% interval"]
-    print_table(["question", "answer", "people", judge or "judge", *scores], rows)
+    print_table(["question", "answer", "people", report.judge or "judge", *scores], rows)
+    for each in report.questions:
+        if each.question.options and each.agreement.episodes:
+            say(f"{each.question.name}: {each.agreement.describe()}")
 
 
 def _number(value: float | None, form: str) -> str | None:

@@ -6,7 +6,7 @@ from rollbook.backend.core.fields import field_at
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import Grading, answer_of, conversation_of, fields_of, make_graders
-from rollbook.backend.scoring.job import BATCH, Scoring
+from rollbook.backend.scoring.job import BATCH, CONCURRENCY, Scoring
 from rollbook.backend.scoring.rubrics import check_grading_rubric
 from rollbook.db.database import Database
 from rollbook.db.episodes import scores
@@ -37,10 +37,9 @@ class GradingJob(Scoring):
         ids = scores.matching_ids(db, where)
         if not ids:
             raise RollbookError("No episode matches the filter. `rollbook ls` lists the stored ones.")
-        is_paid = any(grader.is_paid for grader in self._graders.values())
-        super().__init__(
-            db, where, ids, self._graders, is_paid=is_paid, concurrency=concurrency, max_wait=max_wait
-        )
+        self.is_paid = any(grader.is_paid for grader in self._graders.values())
+        threads = concurrency or (CONCURRENCY if self.is_paid else 0)
+        super().__init__(db, where, ids, list(self._graders), threads, max_wait)
         self._reference_key = reference
         self._unstored: list[tuple[int, str, Score]] = []
 

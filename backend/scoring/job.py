@@ -2,10 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.jobs.job import Job
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import load_episodes
@@ -39,20 +38,13 @@ class Scoring(Job[Episode]):
     A subclass gives `score`, which stores what it finds and counts it.
     """
 
+    is_paid = True
+
     def __init__(
-        self,
-        db: Database,
-        subject: str,
-        ids: list[int],
-        names: Iterable[str],
-        *,
-        is_paid: bool,
-        concurrency: int | None = None,
-        max_wait: float = DEFAULT_MAX_WAIT,
+        self, db: Database, subject: str, ids: list[int], names: list[str], threads: int, max_wait: float
     ) -> None:
         super().__init__(db, subject, len(ids), max_wait)
-        self.ids, self.is_paid = ids, is_paid
-        self.threads = min(len(ids), concurrency or (CONCURRENCY if is_paid else 0))
+        self.ids, self.threads = ids, min(len(ids), threads)
         self.counts = {name: Counts() for name in names}
         self.noted: dict[str, list[int]] = defaultdict(list)
         """The episodes to which each remark applies."""

@@ -50,18 +50,11 @@ class Judging(Scoring):
 
     kind = "judge"
     verb: str
+    sees_outcome: bool
 
     def __init__(self, db: Database, judge: Judge, backlog: queries.Backlog) -> None:
         ids = [*backlog.replaced, *backlog.unjudged]
-        super().__init__(
-            db,
-            judge.model,
-            ids,
-            [judge.model],
-            is_paid=True,
-            concurrency=judge.concurrency,
-            max_wait=judge.max_wait,
-        )
+        super().__init__(db, judge.model, ids, [judge.model], judge.concurrency, judge.max_wait)
         self.judge, self.backlog, self.found = judge, backlog, self.counts[judge.model]
         self.found.scored = self.found.kept = backlog.current + len(backlog.replaced)
         self._scorer = Scorer(judge.model.removeprefix("llm:"), judge.settings)
@@ -74,13 +67,9 @@ class Judging(Scoring):
 
     def score(self, episode: Episode) -> None:
         episode_id = episode.id or 0
-        prompt = self.prompt_for(episode_id)
         try:
-            # People answer a rubric's questions blind, so the model that is compared with them does too.
-            shown = transcript.of_episode(
-                episode, self.judge.max_characters, with_outcome=not prompt.with_quotes
-            )
-            given = self._scorer.ask(prompt, shown)
+            shown = transcript.of_episode(episode, self.judge.max_characters, with_outcome=self.sees_outcome)
+            given = self._scorer.ask(self.prompt_for(episode_id), shown)
             self.store(episode_id, given)
         except (CannotPlay, StorageError):
             raise
@@ -116,7 +105,7 @@ class Judging(Scoring):
 class Labelling(Judging):
     """Gives labels by a text. Going back to an earlier text restores its labels at no cost."""
 
-    verb = "labelled"
+    verb, sees_outcome = "labelled", True
 
     def __init__(self, db: Database, judge: Judge, rubric: str, where: str = "") -> None:
         self._prompt = Prompt(tidy(rubric), [LABEL])
@@ -153,7 +142,8 @@ class Labelling(Judging):
 class Answering(Judging):
     """Gives answers, and no label. An episode is asked only the questions that this model has not answered."""
 
-    verb = "answered"
+    # People answer blind, so the model that is compared with them does too.
+    verb, sees_outcome = "answered", False
 
     def __init__(self, db: Database, judge: Judge, rubric: Rubric, where: str = "") -> None:
         self.rubric = rubric

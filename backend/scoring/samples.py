@@ -4,7 +4,6 @@ A draw never drops an episode from it. Episodes that came later had no chance in
 stratum of their own. Within each stratum the sample is a simple random one.
 """
 
-import heapq
 import random
 from itertools import groupby
 from typing import NamedTuple
@@ -81,17 +80,14 @@ def _draw_more(strata: list[set[int]], drawn: set[int], size: int) -> list[int]:
     undrawn = [random.sample(sorted(stratum - drawn), min(size, len(stratum - drawn))) for stratum in strata]
     counts = [len(stratum & drawn) for stratum in strata]
 
-    def rank(at: int) -> tuple[bool, float, int]:
-        return counts[at] >= SMALLEST_SAMPLE, counts[at] / len(strata[at]), at
+    def rank(at: int) -> tuple[bool, float]:
+        return counts[at] >= SMALLEST_SAMPLE, counts[at] / len(strata[at])
 
-    waiting = sorted(rank(at) for at in range(len(strata)) if undrawn[at])
     added: list[int] = []
-    while waiting and len(added) < size:
-        *_, at = heapq.heappop(waiting)
+    while len(added) < size and any(undrawn):
+        at = min((at for at in range(len(strata)) if undrawn[at]), key=rank)
         added.append(undrawn[at].pop())
         counts[at] += 1
-        if undrawn[at]:
-            heapq.heappush(waiting, rank(at))
     return added
 
 

@@ -10,7 +10,6 @@ from rollbook.backend.core.actions import has_final_answer
 from rollbook.backend.core.fields import without_fields
 from rollbook.backend.core.prompts import listing, shown_images
 from rollbook.backend.core.template import Template, readable_conversation
-from rollbook.backend.core.wording import plural
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.graders.reading import is_missing
@@ -22,6 +21,7 @@ from rollbook.db.records import Episode, Image, Json, Message
 MAX_CHARACTERS = 24_000
 MAX_IMAGES = 20
 SHORTEST_PASSAGE = 200
+_LEFT_OUT = "[left out] "
 _SENDABLE = ("data:image/", "https://", "http://")
 _LIKE_A_HEADING = re.compile(
     r"^([ \t]*)(?=\[(?:system|user|assistant|tool|call|reward|final observation)[],])", re.M
@@ -48,7 +48,7 @@ class Transcript:
         self._facts = {fact.heading: _shortened(fact.text, max_characters) for fact in facts}
         self.clipped += sum(max(0, len(fact.text) - max_characters) for fact in facts)
         self.images = sum(bool(passage.image) for passage in conversation)
-        self.images_left_out = sum(bool(passage.image) for passage in self._passages) - self.images
+        self.parts_left_out = sum(passage.heading == _LEFT_OUT for passage in conversation)
 
     @property
     def caveat(self) -> str:
@@ -56,8 +56,8 @@ class Transcript:
         cuts = []
         if self.clipped:
             cuts.append(f"{self.clipped:,} characters clipped from its middle")
-        if self.images_left_out:
-            cuts.append(f"{plural(self.images_left_out, 'image')} left out")
+        if self.parts_left_out:
+            cuts.append(f"{self.parts_left_out:,} of its images or attachments left out")
         return f"[The episode is judged with {' and '.join(cuts)}.] " if cuts else ""
 
     def message(self, request: str) -> Message:
@@ -122,12 +122,16 @@ def of_episode(episode: Episode, max_characters: int, *, with_outcome: bool) -> 
 def of_attempt(attempt: Attempt) -> Transcript:
     """A grade is about the answer, so the reasoning is left out."""
     messages = [message.model_copy(update={"reasoning": ""}) for message in attempt.messages]
-    if messages and messages[-1].content.strip() == attempt.answer.strip():
+    if (
+        messages
+        and messages[-1].role == "assistant"
+        and messages[-1].content.strip() == attempt.answer.strip()
+    ):
         messages[-1].content = ""  # The answer has a section of its own.
     if not any(message.role == "user" for message in messages):
         asked = [as_string(attempt.task[name]) for name in ("prompt", "choices") if name in attempt.task]
         messages.insert(0, Message(role="user", content="\n".join(asked)))
-    said = [message for message in messages if message.content or message.tool_calls or message.images]
+    said = [each for each in messages if each.content or each.tool_calls or each.images or each.unread]
     conversation = [passage for message in said for passage in _of_message(message, None)]
     facts = [Passage(None, "FINAL ANSWER", attempt.answer), *_of_reference(attempt.reference)]
     return Transcript(conversation, facts, MAX_CHARACTERS)
@@ -149,6 +153,7 @@ def _of_message(message: Message, step: int | None) -> Iterator[Passage]:
     yield Passage(step, f"\n[{', '.join(facts)}]\n", reasoning + first, essential=bool(message.failed))
     for image, text_after in zip(images, later, strict=True):
         yield Passage(step, "[image] ", text_after, image=image.url)
+    yield from (Passage(step, _LEFT_OUT, f"({part.what})") for part in message.unread if part.needed)
     for call in message.tool_calls:
         yield Passage(step, "[call] ", f"{call.name} {as_text(call.arguments)}", essential=True)
 
@@ -173,7 +178,7 @@ def _with_images_chosen(passages: list[Passage]) -> list[Passage]:
         if place in sent:
             chosen[place] = passage._replace(essential=True)
         elif passage.image:
-            chosen[place] = passage._replace(heading="[image left out] ", image="")
+            chosen[place] = passage._replace(heading=_LEFT_OUT, image="")
     return chosen
 
 

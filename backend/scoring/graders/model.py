@@ -34,7 +34,8 @@ class ModelGrader:
         return self._scorer.endpoint.tokens_used
 
     def grade(self, attempt: Attempt) -> Grade:
-        if not attempt.answer.strip() and not any(message.tool_calls for message in attempt.messages):
+        replies = [message for message in attempt.messages if message.role == "assistant"]
+        if not attempt.answer.strip() and not any(reply.tool_calls or reply.images for reply in replies):
             return Grade(0, None, "The reply is empty.")
         default = RUBRIC_WITHOUT_REFERENCE if is_missing(attempt.reference) else DEFAULT_RUBRIC
         (answer,) = self._scorer.ask(Prompt(self._rubric or default, [GRADE]), of_attempt(attempt))

@@ -4,7 +4,7 @@ import pytest
 
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.transcript import MAX_IMAGES, of_attempt, of_episode
-from rollbook.db.records import Image, Message
+from rollbook.db.records import Image, Message, Unread
 from rollbook.db.records.profile import Profile
 from support.chats import answer, chat, result, user
 from support.tools import make_episode
@@ -81,4 +81,11 @@ def test_of_many_images_the_first_and_last_are_sent_and_the_rest_are_counted():
     transcript = of_episode(chat(*turns, answer("A")), 200, with_outcome=True)
     half = MAX_IMAGES // 2
     assert [image.url for image in transcript.message("").images] == urls[:half] + urls[50 - half : 50]
-    assert f"{51 - MAX_IMAGES} images left out" in transcript.caveat
+    assert f"{51 - MAX_IMAGES} of its images or attachments left out" in transcript.caveat
+
+
+def test_a_part_that_cannot_be_sent_is_named_and_counted():
+    asked = Message(role="user", unread=[Unread(what="a part of type 'audio'", needed=True)])
+    transcript = of_attempt(Attempt("Hello", "Hello", {}, [asked]))
+    assert "[left out] (a part of type 'audio')" in transcript.message("").content
+    assert "1 of its images or attachments left out" in transcript.caveat
