@@ -162,7 +162,7 @@ def _would_show_a_secret(episode: Episode) -> bool:
     """Wrong guesses may be answered alike, whatever the secret is. A win is not, nor a game of legal moves."""
     if episode.status == "error" or not episode.steps:
         return False
-    if episode.success or (episode.success is None and (episode.total_reward or 0) > 0):
+    if episode.success or (episode.success is None and (episode.steps[-1].reward or 0) >= 1):
         return True
     spec, first = episode.env_spec, episode.steps[0].observation or {}
     return len(episode.steps) >= MOVES and bool(legal_actions(spec.action_schema, first))

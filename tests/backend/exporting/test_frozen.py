@@ -109,7 +109,7 @@ def test_a_deleted_dataset_leaves_nothing_and_frees_its_name(db, monkeypatch):
     before, other = stored_parts(db), b"".join(frozen.download(db, "other"))
     frozen.freeze(db, "d", ExportOptions(where=""))
     monkeypatch.setattr(datasets, "PIECES_A_WRITE", 1)
-    monkeypatch.setattr(datasets, "FAMILIES_A_WRITE", 3)
+    monkeypatch.setattr(datasets, "TASKS_A_WRITE", 3)
     frozen.delete(db, "d")
     assert (stored_parts(db), b"".join(frozen.download(db, "other"))) == (before, other)
     with pytest.raises(RollbookError, match="no frozen dataset 'd'"):
