@@ -12,7 +12,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes import scores
 from rollbook.db.errors import RollbookError
 from rollbook.db.library import tasks
-from rollbook.db.records import Episode, Json, Message, Score
+from rollbook.db.records import OWN_FAULTS, Episode, Json, Message, Score
 
 REFERENCE_KEYS = ("reference", "answer", "target", "ground_truth", "expected", "expected_answer")
 """Other tools' files keep a reference under these keys, which an import leaves in the metadata."""
@@ -51,17 +51,24 @@ class GradingJob(Scoring):
 
     def score(self, episode: Episode) -> None:
         episode_id = episode.id or 0
-        if episode.status == "running" or (episode.status == "error" and episode.fault != "grader"):
-            why = "still running" if episode.status == "running" else "ended in error"
-            self.note(f"Not graded ({why})", episode_id)
+        if episode.status == "running":
+            self.note("Not graded (still running)", episode_id)
             return
+        if episode.status == "error" and episode.fault not in ("grader", *OWN_FAULTS):
+            self.note("Not graded (ended in error)", episode_id)
+            return
+        is_unfinished_task = episode.status == "truncated" and episode.env_spec.task_set is not None
         attempt = self._attempt(episode)
         for name, grader in self._graders.items():
             earlier = episode.scores.get(name)
             if grader.is_paid and earlier and earlier.value is not None and earlier.scorer == grader.scorer:
-                self._count(episode_id, name, earlier, earlier)
+                score = earlier
+            elif episode.fault in OWN_FAULTS or is_unfinished_task:
+                # The model's own failure is a loss, as in a run. To skip it would raise the mean.
+                score = Score(value=0, scorer=grader.scorer, explanation="It ended with no answer.")
             else:
-                self._count(episode_id, name, grader.score(attempt), earlier)
+                score = grader.score(attempt)
+            self._count(episode_id, name, score, earlier)
 
     def _count(self, episode_id: int, name: str, score: Score, earlier: Score | None) -> None:
         counts = self.counts[name]

@@ -2,7 +2,7 @@ import json
 
 from rollbook import Book
 from rollbook.db.episodes.queries import count_episodes, find_episodes
-from support.models import scripted_model
+from support.models import completion, scripted_model
 from support.sums import teacher, write_sums
 from support.tools import rollbook
 
@@ -53,3 +53,24 @@ def test_a_model_is_not_paid_twice_for_one_rubric(db, tmp_path):
             rollbook(tmp_path, "grade", "--grader", "llm:judge", "--base-url", judge.url, "--rubric", rubric)
             assert len(judge.requests) == calls
     assert count_episodes(db, "score.llm:0.5") == 2
+
+
+def test_a_models_own_failure_scores_0_at_no_cost_and_a_void_episode_has_no_score(db, tmp_path):
+    tasks = write_sums(tmp_path / "sums.csv", 3)
+    with scripted_model("1", completion("3", "length"), (400, {"error": "Unwell."})) as model:
+        playing = ["--policy", "llm:t", "--base-url", model.url, "--concurrency", 1, "--retries", 0]
+        rollbook(tmp_path, "run", tasks, *playing)
+    with scripted_model(json.dumps({"reason": "Right.", "score": 1})) as judge:
+        done = rollbook(tmp_path, "grade", "--grader", "llm:judge", "--base-url", judge.url)
+    assert (done.stdout, len(judge.requests)) == ("score.llm: 2 episodes, 1 passed, mean 0.500\n", 1)
+    assert "Not graded (ended in error): 1 (id:3)" in done.stderr
+
+
+def test_grading_again_agrees_with_the_run_where_the_step_limit_was_reached(db, tmp_path):
+    (tmp_path / "tools.py").write_text('def add(a: int, b: int):\n    """Adds."""\n    return a + b\n')
+    with scripted_model(completion("It may be 1.", calls=[("add", {"a": 0, "b": 1})])) as model:
+        playing = ["--policy", "llm:t", "--base-url", model.url, "--tools", "tools.py", "--max-steps", 1]
+        rollbook(tmp_path, "run", write_sums(tmp_path / "sums.csv", 1), *playing)
+    rollbook(tmp_path, "grade", "--grader", "again=number")
+    [episode] = find_episodes(db)
+    assert episode.scores["again"] == episode.scores["number"] and episode.scores["again"].value == 0
