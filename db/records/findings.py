@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from rollbook.db.records import Episode, Json, Message
+from rollbook.db.records import OWN_FAULTS, Episode, Json, Message
 from rollbook.db.records.calls import Call
 
 KINDS = {
@@ -14,6 +14,7 @@ KINDS = {
     "skipped-action": "An expected call was never made",
     "missed-action": "An expected call was not made as expected",
 }
+OF_ACTIONS = ("skipped-action", "missed-action")
 REPEATS = 3
 """A loop is this many rounds in a row, with the same actions and the same results."""
 LONGEST_ROUND = 3
@@ -30,6 +31,9 @@ FILTERS = frozenset(
 CUT_OFF_REASONS = TOKEN_LIMITS | BREAKS | FILTERS | {"repetition", "pause_turn"}
 """Why a reply may end before the model has ended it, as any provider says that."""
 _REASON_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
+_CHECKS_OF_ACTIONS = ("ACTION", "DB", "ENV_ASSERTION")
+"""The scores in which tau2-bench judges the calls, or the state that they left."""
+_CHECKS_OF_WORDS = ("COMMUNICATE", "NL_ASSERTION")
 # With these an agent says that it is done.
 _LAST_WORDS = (
     "submit",
@@ -48,7 +52,7 @@ _LAST_WORDS = (
 class Finding(NamedTuple):
     kind: str
     step: int
-    """From 0. What was left undone is at the last step."""
+    """Steps count from 0. What was left undone is at the last step."""
     detail: str
     """The tool that it is about, if any."""
 
@@ -59,34 +63,37 @@ class Expected(NamedTuple):
     tool: str
     arguments: Json
     step: int | None
-    """Of the call that matches it, or else of the nearest try with that tool."""
+    """The step of the call that matches it, or else of the nearest try with that tool."""
     matched: bool
+    needed: bool
+    """False where the benchmark accepted another way than its example solution."""
 
 
 def findings_of(episode: Episode, calls: list[Call]) -> list[Finding]:
-    if not episode.steps or not (calls or episode.messages or episode.env_spec.task_set):
+    if not (calls or episode.messages or (episode.steps and episode.env_spec.task_set)):
         return []
     found = [Finding("failed-call", call.step, call.tool) for call in calls if call.failed]
     tools = {call.step: call.tool for call in calls}
     found += [Finding("loop", steps[0], tools.get(steps[0], "")) for steps in loops(episode, calls)]
     found += [Finding("cut-off", step, "") for step in cut_off_steps(episode)]
-    # An error ended it from outside, so what it had yet to do is no fault of its own.
-    if episode.status != "error":
-        last = len(episode.steps) - 1
+    last = max(len(episode.steps) - 1, 0)
+    if episode.fault in OWN_FAULTS:
+        found.append(Finding("no-answer", last, ""))
+    # After an error, what it had yet to do says nothing more.
+    if episode.steps and episode.status != "error":
         if _lacks_answer(episode, [call for call in calls if call.step == last]):
             found.append(Finding("no-answer", last, ""))
         for wanted in expected_calls(episode, calls):
-            if not wanted.matched:
-                found.append(
-                    Finding("missed-action", last if wanted.step is None else wanted.step, wanted.tool)
-                )
+            if wanted.matched or not wanted.needed:
+                continue
+            found.append(Finding("missed-action", last if wanted.step is None else wanted.step, wanted.tool))
             if wanted.step is None:
                 found.append(Finding("skipped-action", last, wanted.tool))
     return sorted(dict.fromkeys(found), key=lambda finding: finding.step)
 
 
 def loops(episode: Episode, calls: list[Call]) -> list[range]:
-    """The steps of each loop that repeat an earlier round."""
+    """Returns the steps of each loop that repeat an earlier round."""
     if len(episode.steps) < REPEATS:
         return []
     moves, found, start = _moves(episode, calls), [], 0
@@ -104,7 +111,7 @@ def loops(episode: Episode, calls: list[Call]) -> list[range]:
 
 
 def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
-    """What each step did, and what came of it."""
+    """Returns what each step did, and what came of it."""
     made = defaultdict(list)
     for call in calls:
         made[call.step].append((call.tool, call.arguments, call.result))
@@ -113,19 +120,12 @@ def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
         if number in made:
             moves.append(made[number])
         elif step.observation is None and step.message is not None:
-            moves.append(
-                (
-                    step.action,
-                    [said.content for said in episode.messages[step.message + 1 : step.message + 2]],
-                )
-            )
+            replies = episode.messages[step.message + 1 : step.message + 2]
+            moves.append((step.action, [reply.content for reply in replies]))
+        elif number + 1 < len(episode.steps):
+            moves.append((step.action, episode.steps[number + 1].observation))
         else:
-            following = (
-                episode.steps[number + 1].observation
-                if number + 1 < len(episode.steps)
-                else episode.final_observation
-            )
-            moves.append((step.action, following))
+            moves.append((step.action, episode.final_observation))
     return moves
 
 
@@ -147,7 +147,7 @@ def was_cut_off(message: Message) -> bool:
 
 
 def cut_off_reason(fields: Json) -> str | None:
-    """The reason, if a message, a choice or a whole reply says that it was cut off."""
+    """Returns the reason, if a message, a choice or a whole reply says that it was cut off."""
     given = [fields.get(key) for key in _REASON_KEYS]
     if isinstance(fields.get("incomplete_details"), dict):
         given.append(fields["incomplete_details"].get("reason"))
@@ -172,7 +172,7 @@ def _lacks_answer(episode: Episode, last_calls: list[Call]) -> bool:
 
 
 def expected_calls(episode: Episode, calls: list[Call]) -> list[Expected]:
-    """From a reference of the form `{"actions": [{"name": …, "arguments": {…}}]}`.
+    """Reads them from a reference of the form `{"actions": [{"name": …, "arguments": {…}}]}`.
 
     A call matches if it did not fail and has those arguments, and it matches only once.
     """
@@ -195,17 +195,33 @@ def expected_calls(episode: Episode, calls: list[Call]) -> list[Expected]:
         matches.append(match)
         if match:
             free[tool].remove(match)
-    expected = []
+    expected, needed = [], not _actions_were_accepted(episode)
     for (tool, arguments), match in zip(wanted, matches, strict=True):
         nearest = match or max(
             reversed(free[tool]), key=lambda call: _likeness(call, arguments), default=None
         )
-        expected.append(Expected(tool, arguments, nearest.step if nearest else None, match is not None))
+        step = nearest.step if nearest else None
+        expected.append(Expected(tool, arguments, step, match is not None, needed))
     return expected
 
 
+def _actions_were_accepted(episode: Episode) -> bool:
+    """Says whether a log's own benchmark found nothing wrong with the calls.
+
+    The actions of tau-bench and tau2-bench are one way to the right state, and any other wins too. Where a
+    task's `reward_basis` does require them, a miss fails the check `ACTION`.
+    """
+    if not episode.steps or episode.steps[-1].observation is not None:
+        return False
+    if episode.steps[-1].reward == 1:
+        return True
+    checks = {name: score.value for name, score in episode.scores.items()}
+    lost_on_words = any(checks.get(name) == 0 for name in _CHECKS_OF_WORDS)
+    return lost_on_words and all(checks.get(name, 1) == 1 for name in _CHECKS_OF_ACTIONS)
+
+
 def unexpected_arguments(wanted: Expected, calls: list[Call]) -> Json:
-    """What the nearest try gave for each argument that is not as expected."""
+    """Returns what the nearest try gave for each argument that is not as expected."""
     tries = [call for call in calls if (call.step, call.tool) == (wanted.step, wanted.tool)]
     if wanted.matched or not tries:
         return {}

@@ -4,7 +4,7 @@ import { blind } from "./blind.js";
 import { asText, button, clip, el, fold } from "./dom.js";
 
 /** @typedef {{kind: string, step: number, detail: string}} Finding */
-/** @typedef {{tool: string, arguments: Record<string, unknown>, step: number | null, matched: boolean, given: Record<string, unknown>}} Expected */
+/** @typedef {{tool: string, arguments: Record<string, unknown>, step: number | null, matched: boolean, needed: boolean, given: Record<string, unknown>}} Expected */
 
 /** @type {Record<string, string>} */
 const NAMES = {
@@ -53,13 +53,14 @@ export function findingSigns(findings) {
  * @param {boolean} isOneOfSeveral Whether other calls of its tool are expected, from which its first argument tells it apart.
  * @param {(step: number) => void} goTo
  */
-function drawExpected({ tool, arguments: wanted, step, matched, given }, isOneOfSeveral, goTo) {
+function drawExpected({ tool, arguments: wanted, step, matched, needed, given }, isOneOfSeveral, goTo) {
   const name = [el("bdi", tool), isOneOfSeveral && el("bdi.dim", ` ${clip(asText(Object.values(wanted)[0] ?? ""), 24)}`)];
   const wrong = Object.keys(given);
   const standing = matched ? "made" : step === null ? "never made" : wrong.length ? `other ${wrong.join(", ")}` : "failed";
+  const [tone, sign] = matched ? ["good", "✓ "] : needed ? ["bad", "✕ "] : ["dim", "– "];
   /** @param {[string, unknown]} entry */
-  const argument = ([key, value]) => el("div", el("span.dim", `${key}: `), asText(value), !blind.on && key in given && el(".bad", `but given ${asText(given[key])}`));
-  const title = blind.on ? el("span", name) : el("span", el(matched ? "span.good" : "span.bad", matched ? "✓ " : "✕ "), name, !matched && el("span.bad", ` ${clip(standing, 60)}`));
+  const argument = ([key, value]) => el("div", el("span.dim", `${key}: `), asText(value), !blind.on && key in given && el(`.${tone}`, `but given ${asText(given[key])}`));
+  const title = blind.on ? el("span", name) : el("span", el(`span.${tone}`, sign), name, !matched && el(`span.${tone}`, ` ${clip(standing, 60)}`));
   const place = !blind.on && step !== null && button(`step ${step + 1}`, () => goTo(step), null, { className: "rb-small" });
   return el(".expected", fold(title, () => el(".text.mono", Object.entries(wanted).map(argument))), place);
 }
@@ -74,5 +75,7 @@ export function expectedCalls(expected, goTo) {
   if (blind.on) return el(".grade", el("b", "Expected calls"), expected.map(draw));
   const made = expected.filter(({ matched }) => matched).length;
   const missedFirst = expected.toSorted((one, other) => Number(one.matched) - Number(other.matched));
-  return el(".grade", el("b", `Expected calls: ${made} of ${expected.length} made`), missedFirst.map(draw));
+  const tookAnotherWay = made < expected.length && !expected[0].needed;
+  const remark = tookAnotherWay && el(".dim", "They are one example solution, and the benchmark accepted this one.");
+  return el(".grade", el("b", `Expected calls: ${made} of ${expected.length} made`), remark, missedFirst.map(draw));
 }

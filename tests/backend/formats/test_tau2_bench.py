@@ -5,7 +5,7 @@ import pytest
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.importing.importer import import_records
 from rollbook.backend.importing.scan import Scan
-from rollbook.db.episodes.queries import find_episodes
+from rollbook.db.episodes.queries import find_episodes, summaries
 from rollbook.db.errors import RollbookError
 from support.log_records import ANSWER, ASK
 from support.records.tau2 import ACTIONS, RESULTS, SIMULATION, TOGGLED, TOGGLING, WITHOUT_GREETING
@@ -97,3 +97,21 @@ def test_the_sample_trains_on_the_agents_calls_alone(db, samples):
     assert sum(message.role == "tool" for message in said) == 90
     assert len(rows) == 20 and '"name": "check_status_bar"' not in json.dumps(rows)
     assert '"name": "check_status_bar"' in json.dumps([message.meta for message in said])
+
+
+@pytest.mark.parametrize(
+    ("checks", "is_flagged"),
+    [
+        ({"DB": 1, "COMMUNICATE": 1}, False),
+        ({"DB": 1, "COMMUNICATE": 0}, False),
+        ({"DB": 0, "COMMUNICATE": 0}, True),
+        ({"DB": 1, "ACTION": 0}, True),
+    ],
+)
+def test_another_way_than_the_example_is_a_finding_only_where_it_was_not_accepted(
+    db, read, checks, is_flagged
+):
+    graded = {"reward": min(checks.values()), "reward_basis": list(checks), "reward_breakdown": checks}
+    read(RESULTS | {"simulations": [SIMULATION | {"reward_info": graded, "messages": [ASK, ANSWER]}]})
+    [line] = summaries(db)
+    assert sorted(line["findings"]) == (["missed-action", "skipped-action"] if is_flagged else [])
