@@ -1,14 +1,20 @@
 """Which tools fail and how, and which findings go with losing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from rollbook.backend.analysis.association import Comparison
 from rollbook.db.database import Database
+from rollbook.db.filters.syntax import quote
 from rollbook.db.records import Json
-from rollbook.db.records.findings import KINDS
-from rollbook.db.statistics.agents import call_counts, finding_counts
+from rollbook.db.records.findings import KINDS, OF_ACTIONS
+from rollbook.db.statistics.agents import Count, call_counts, has_imports, trouble_counts
 
 ERRORS_LISTED = 5
+FALSE_ALARMS = 0.05
+"""Where nothing goes with losing, at most this share of filters is said to have something that does."""
+NONE_EXPLAINS = "No finding or failing tool is commoner in a policy's losses than in its wins, beyond chance."
 
 NONE_MARKED = (
     "No call is marked as failed. OpenAI's APIs have no such mark, so their failures are not counted here."
@@ -33,28 +39,63 @@ class ToolStats:
 
 @dataclass
 class FindingStats:
+    """Says how common a finding, or the failure of one tool, is in losses and in wins."""
+
     kind: str
+    """The finding, or `failed-call` for a tool."""
+    tool: str | None
     found: Counter[bool | None]
     """The episodes that have it, by their success."""
     episodes: Counter[bool | None]
-    """All episodes, by their success."""
+    """All counted episodes, by their success."""
+    p: float | None = None
+    """The p-value that it is commoner in losses, allowing for all that was tried. None where it was not tested."""
+
+    @property
+    def title(self) -> str:
+        return KINDS[self.kind] if self.tool is None else f"A call of {self.tool} failed"
+
+    @property
+    def filter(self) -> str:
+        return f"finding:{self.kind}" if self.tool is None else f"failed-tool:{quote(self.tool)}"
+
+    @property
+    def is_comparable(self) -> bool:
+        return bool(self.episodes[False] and self.episodes[True])
+
+    @property
+    def excess(self) -> float:
+        """Its share of losses less its share of wins."""
+        return self.found[False] / (self.episodes[False] or 1) - self.found[True] / (self.episodes[True] or 1)
+
+    @property
+    def explains(self) -> bool:
+        return self.p is not None and self.p < FALSE_ALARMS and self.excess > 0
+
+    @property
+    def verdict(self) -> str:
+        if self.p is None:
+            return "not tested"
+        return "yes" if self.explains else "no"
 
     def as_json(self) -> Json:
         return {
-            "group": self.kind,
+            "group": self.kind if self.tool is None else self.filter,
             "episodes": self.found.total(),
             "in_lost": self.found[False],
             "lost": self.episodes[False],
             "in_won": self.found[True],
             "won": self.episodes[True],
+            "commoner_in_losses": self.explains,
+            "p": self.p,
         }
 
 
 def tool_stats(db: Database, where: str = "") -> list[ToolStats]:
-    """Those that fail most come first."""
+    """Lists the tools, those that fail most first."""
     tools: dict[str, ToolStats] = {}
     for tool, error, count in call_counts(db, where):
-        stats = tools.get(tool) or tools.setdefault(tool, ToolStats(tool))
+        stats = tools.setdefault(tool, ToolStats(tool))
         stats.calls += count
         if error is not None:
             stats.errors[error] = count
@@ -62,9 +103,52 @@ def tool_stats(db: Database, where: str = "") -> list[ToolStats]:
 
 
 def finding_stats(db: Database, where: str = "") -> list[FindingStats]:
-    """Of the episodes that did not end in error. The commonest in lost ones come first."""
-    counts: dict[str | None, Counter[bool | None]] = {kind: Counter() for kind in (None, *KINDS)}
-    for kind, success, count in finding_counts(db, where):
-        counts[kind][None if success is None else bool(success)] = count
-    found = [FindingStats(kind, counts[kind], counts[None]) for kind in KINDS if counts[kind]]
-    return sorted(found, key=lambda stats: (-stats.found[False], -stats.found.total()))
+    """Lists what is commoner in losses beyond chance, strongest first, and then the other findings.
+
+    The failures of each tool are tested too, and are listed only where they pass.
+    """
+    return tested_findings(trouble_counts(db, where), lambda terms: has_imports(db, f"{where} {terms}"))
+
+
+def tested_findings(every: Sequence[Count], is_imported: Callable[[str], bool]) -> list[FindingStats]:
+    by_trouble: dict[str, list[Count]] = defaultdict(list)
+    for count in every:
+        by_trouble[count.trouble].append(count)
+    tries = by_trouble.pop("", [])
+    episodes, comparison = _by_success(tries), Comparison(tries)
+    found = []
+    for trouble, counts in by_trouble.items():
+        key, _, name = trouble.partition(":")
+        kind, tool = (name, None) if key == "finding" else ("failed-call", name)
+        stats = FindingStats(kind, tool, _by_success(counts), episodes)
+        # A benchmark's wins are never said to miss a call, so these would pass by their definition.
+        is_circular = kind in OF_ACTIONS and not stats.found[True] and is_imported(stats.filter)
+        if stats.is_comparable and not is_circular:
+            stats.p = comparison.p_value(counts)
+        found.append(stats)
+    tested = sum(stats.p is not None for stats in found)
+    for stats in found:
+        if stats.p is not None:
+            stats.p = min(1.0, stats.p * tested)
+    return sorted((stats for stats in found if stats.tool is None or stats.explains), key=_strongest_first)
+
+
+def _by_success(counts: Sequence[Count]) -> Counter[bool | None]:
+    lost, won = sum(count.lost for count in counts), sum(count.won for count in counts)
+    return Counter({False: lost, True: won, None: sum(count.episodes for count in counts) - lost - won})
+
+
+def _strongest_first(stats: FindingStats) -> tuple[object, ...]:
+    if stats.explains:
+        # A tool that accounts for every failed call says more than the finding does.
+        return 0, -stats.excess, stats.tool is None, stats.title
+    return 1, -stats.found[False], -stats.found.total(), stats.title
+
+
+def why_none_explains(findings: Sequence[FindingStats]) -> str:
+    """Returns an empty text where one does, or where there is no finding."""
+    if not findings or findings[0].explains:
+        return ""
+    if findings[0].is_comparable:
+        return NONE_EXPLAINS
+    return "It takes both wins and losses to tell which findings go with losing."

@@ -61,9 +61,13 @@ def tasks_by(where: str, by: str | None, version: Version) -> tuple[list[Stats],
 
 
 @st.cache_resource(max_entries=8, show_spinner="Counting calls")
-def tools_and_findings(where: str, version: Version) -> tuple[list[ToolStats], list[FindingStats], str]:
-    db = context.db()
-    return tool_stats(db, where), finding_stats(db, where), counted_filter(db, where)
+def tools(where: str, version: Version) -> list[ToolStats]:
+    return tool_stats(context.db(), where)
+
+
+@st.cache_resource(max_entries=8, show_spinner="Counting findings")
+def findings(where: str, version: Version) -> tuple[list[FindingStats], str]:
+    return finding_stats(context.db(), where), counted_filter(context.db(), where)
 
 
 def group_name(group: Any) -> str:
