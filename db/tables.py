@@ -137,6 +137,9 @@ class EpisodeRow(Table, table=True):
     # `success` is derived from these two.
     env_success: bool | None
     success_rule: str | None
+    # A return rule that was applied afterwards, and the return from before it.
+    return_rule: str | None
+    first_return: float | None
 
 
 class BodyRow(Table, table=True):

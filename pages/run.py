@@ -250,7 +250,9 @@ def _progress(run_id: int, was_active: bool) -> None:
             st.caption(f"Cut off at the step limit: {cut:,}.")
         if not run.active and run.tally.episodes:
             run_status.best_attempts_link(run)
-            run_status.success_rule(run)
+            with st.container():
+                run_status.reversed_returns(run)
+            run_status.judge_again(run)
         if run.kind == RECORDED or (run.kind == IMPORTED and has_learning_curve(context.db(), run.id)):
             learning_curve.show(run)
         elif not says_all and (curve := return_curve(context.db(), run)):

@@ -118,6 +118,10 @@ class Book:
         """Judge episodes by a filter, as `rollbook success` does, and return how many. None undoes that."""
         return stored.apply_success_rule(self._db, rule, where)[1]
 
+    def apply_return_rule(self, rule: str, where: str = "") -> int:
+        """Make stored returns by "sum", "last", "max" or a field of the last reply, and return how many."""
+        return stored.apply_return_rule(self._db, rule, where)
+
     def grade(
         self,
         grader: str,

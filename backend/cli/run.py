@@ -14,6 +14,7 @@ from rollbook.backend.cli.common import (
     NoSandboxOption,
     ProfileOption,
     open_db,
+    warn,
 )
 from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
@@ -100,6 +101,7 @@ def run(
     db: DbOption = None,
 ) -> None:
     """Play episodes and store them."""
+    from rollbook.backend.analysis import reversals
     from rollbook.backend.envs.profiles.library import find_profile
     from rollbook.backend.runs.amendments import amend, need_same_sampling
     from rollbook.backend.runs.game import Game, submit
@@ -175,6 +177,8 @@ def run(
             _check_prompt(game, database)
             run_id = submit(database, game)
         report(played := play_in_foreground(database, run_id, retry_errors, ray, max_wait, sent))
+        for reversal in reversals.in_run(database, played):
+            warn(reversals.with_command(reversal))
         if played.plan.get("tasks") and played.tally.scored:
             from rollbook.backend.cli.run_tasks import say_what_was_solved
 

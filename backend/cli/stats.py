@@ -20,13 +20,16 @@ def stats(
     db: DbOption = None,
 ) -> None:
     """Success rates with their intervals, pass@k, failing tools and findings."""
+    from rollbook.backend.analysis.reversals import reversals, with_command
     from rollbook.backend.analysis.statistics import grouped
-    from rollbook.backend.analysis.tools import NONE_MARKED
+    from rollbook.backend.analysis.tools import NONE_EXPLAINS, NONE_MARKED
     from rollbook.backend.review.episodes import count_episodes
 
     with open_db(db) as database:
         rows = [group.as_json() for group in grouped(database, filter_from(terms), by)]
         branches = count_episodes(database, f"{filter_from(terms)} has:parent")
+        for reversal in reversals(database, filter_from(terms)):
+            warn(with_command(reversal))
     if as_json:
         sys.stdout.buffer.write(json_line(rows))
     elif not rows:
@@ -41,6 +44,8 @@ def stats(
         )
         if by == "tool" and not any(row["failed"] for row in rows):
             warn(NONE_MARKED)
+        if by == "finding" and rows[0]["lost"] and rows[0]["won"] and not rows[0]["commoner_in_losses"]:
+            warn(NONE_EXPLAINS)
         if "success_rate" in rows[0] and branches:
             warn(
                 f"Forks and branches are not counted as tries: {branches:,}. A try has the score of its first episode."
@@ -83,4 +88,9 @@ def _of_finding(row: Json) -> Json:
         else None
         for side in ("lost", "won")
     }
-    return {"episodes": row["episodes"], **shares}
+    verdict = "yes" if row["commoner_in_losses"] else "no"
+    return {
+        "episodes": row["episodes"],
+        **shares,
+        "commoner in losses": "not tested" if row["p"] is None else verdict,
+    }

@@ -16,20 +16,36 @@ def success(
     clear: Annotated[
         bool, typer.Option("--clear", help="Go back to the verdicts that they were stored with.")
     ] = False,
+    return_rule: Annotated[
+        str | None,
+        typer.Option(
+            "--return", metavar="RULE", help="Make the return by sum, last, max or a field of the last reply."
+        ),
+    ] = None,
     db: DbOption = None,
 ) -> None:
-    """Apply a success rule to stored episodes."""
-    from rollbook.backend.review.episodes import apply_success_rule
+    """Apply a success rule or a return rule to stored episodes."""
+    from rollbook.backend.review.episodes import apply_return_rule, apply_success_rule
+    from rollbook.db.derived.outcomes import rule_terms
 
-    if clear == (rule is not None):
+    judges = clear or rule is not None
+    if (clear and rule is not None) or not (judges or return_rule is not None):
         raise typer.BadParameter(
-            "Give one of --rule and --clear, as in `rollbook success run:3 --rule 'return>=1'`."
+            "Give one of --rule and --clear, or --return, as in `rollbook success run:3 --rule 'return>=1'`."
         )
+    if rule is not None:
+        rule_terms(rule)  # A mistyped rule is refused before any return is changed.
+    where = filter_from(terms)
     with open_db(db) as database:
-        succeeded, changed = apply_success_rule(database, rule, filter_from(terms))
+        if return_rule is not None:
+            remade = apply_return_rule(database, return_rule, where)
+            say(f"Made the return of {plural(remade, 'episode')} by '{return_rule}'.")
+        if not judges:
+            return
+        succeeded, changed = apply_success_rule(database, rule, where)
     if clear:
         say(f"Put back the first verdict of {plural(changed, 'episode')}.")
     else:
         say(
-            f"Judged {plural(changed, 'episode')}: {succeeded:,} succeeded. Errors and running episodes are never judged."
+            f"Judged {plural(changed, 'episode')}: {succeeded:,} succeeded. Void and running episodes are never judged."
         )

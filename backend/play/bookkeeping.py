@@ -9,6 +9,7 @@ from typing import Any
 from rollbook.backend.core.environment import StepResult
 from rollbook.backend.core.observations import steady
 from rollbook.backend.core.policy import PolicyError, Turn, policy_seed
+from rollbook.backend.core.returns import OF_REWARDS, make_return, missing_return
 from rollbook.backend.core.rewards import (
     BAD_REWARD,
     OVERFLOW,
@@ -23,6 +24,7 @@ from rollbook.db.errors import describe
 from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.records import OWN_FAULTS, EnvSpec, Episode, Json, Message, PolicySpec, Score, Step, Usage
 from rollbook.db.records.facts import fail
+from rollbook.db.records.rules import return_rule_of
 
 DEFAULT_MAX_STEPS = 100
 
@@ -38,18 +40,9 @@ def new_episode(spec: EnvSpec, player: PolicySpec, reset: Json, place: int = 0, 
 
 def unplayed(source: Episode) -> Episode:
     """An episode with the same start as `source`."""
-    kept = (
-        "env_spec",
-        "policy_spec",
-        "reset",
-        "task",
-        "task_key",
-        "seed",
-        "policy_seed",
-        "seat",
-        "reference",
-    )
-    return Episode(**{name: getattr(source, name) for name in kept})
+    of_start = ("env_spec", "reset", "task", "task_key", "seed", "reference", "return_rule")
+    of_player = ("policy_spec", "policy_seed", "seat")
+    return Episode(**{name: getattr(source, name) for name in (*of_start, *of_player)})
 
 
 def name_instance(episodes: Sequence[Episode], result: StepResult[Json], opening: Json) -> None:
@@ -90,9 +83,10 @@ def add_step(episode: Episode, turn: Turn, result: StepResult[Json]) -> None:
     episode.steps.append(step)
     if bad:
         void_return(episode, not_finite(bad))
-    elif reward is not None and BAD_REWARD not in episode.meta:
-        episode.total_reward = total = (episode.total_reward or 0.0) + reward
-        if not math.isfinite(total):
+    elif BAD_REWARD not in episode.meta:
+        rewards = episode.total_reward, reward
+        episode.total_reward = make_return(return_rule_of(episode), rewards, result.observation)
+        if not math.isfinite(episode.total_reward or 0):
             void_return(episode, OVERFLOW)
 
 
@@ -126,6 +120,8 @@ def end(episodes: Sequence[Episode], result: StepResult[Json]) -> None:
         if result.done and result.success is not None:
             episode.success = bool(result.success)
         fail_if_void(episode)
+        if why := missing_return(episode):
+            fail(episode, "environment", why)
         if is_match:
             episode.final_observation = snapshot(result.observation)
             if result.done and BAD_REWARD not in episode.meta:
@@ -142,7 +138,8 @@ def end_by_policy(episodes: Sequence[Episode], mover: Episode, error: PolicyErro
             fail(other, "environment" if is_own else error.fault, describe(error))
     tasks = mover.env_spec.task_set
     has_rewards = not mover.seat and BAD_REWARD not in mover.meta and (tasks is None or tasks.graders)
-    if is_own and has_rewards and mover.total_reward is None:
+    # A field that was never sent is no zero.
+    if is_own and has_rewards and mover.total_reward is None and return_rule_of(mover) in OF_REWARDS:
         mover.total_reward = 0.0
 
 

@@ -1,5 +1,6 @@
 """How `Book`, pages and commands reach stored episodes."""
 
+from rollbook.backend.core.returns import remake_return
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.episodes import deletion, queries
@@ -13,7 +14,9 @@ from rollbook.db.episodes.queries import get_episode as get_episode
 from rollbook.db.episodes.queries import last_change as last_change
 from rollbook.db.episodes.queries import standing as standing
 from rollbook.db.episodes.queries import summaries as summaries
+from rollbook.db.episodes.returns import rewrite_returns
 from rollbook.db.episodes.success import apply_success_rule as apply_success_rule
+from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.records import Json
 from rollbook.db.statistics import facets
@@ -46,3 +49,18 @@ def search_notice(db: Database, where: str) -> str:
     if not compile_filter(where).searches or not (running := count_episodes(db, "status:running")):
         return ""
     return f"Episodes that have not ended are not searched: {running:,}. See: rollbook ls status:running"
+
+
+def apply_return_rule(db: Database, rule: str, where: str) -> int:
+    """Makes the returns of all the matching episodes by this rule, or of none, and returns how many."""
+    rule = rule.strip()
+    if not rule:
+        raise RollbookError("The return rule is empty. Give sum, last, max or a field of the last reply.")
+    if not count_episodes(db, where):
+        raise RollbookError(f"No episode matches '{where}'. Change the filter.")
+    changed = rewrite_returns(db, where, lambda episode: remake_return(episode, rule))
+    if not changed:
+        raise RollbookError(
+            "These episodes take no return rule: a grader or a match gave their returns, or they have none yet."
+        )
+    return changed

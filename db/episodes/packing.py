@@ -35,12 +35,13 @@ COLUMNS = (
     *("run", "run_index", "attempt", "parent", "fork_step", "status", "success", "total_reward"),
     *("steps", "tokens", "created_at", "env_success", "task_key", "task_source"),
 )
-RARE_COLUMNS = (*FACTS, "branch", "extra_try", "cause", "rules", "success_rule", *Usage.model_fields)
+_RARE_FIELDS = (*FACTS, "branch", "extra_try", "return_rule", "first_return")
+RARE_COLUMNS = (*_RARE_FIELDS, "cause", "rules", "success_rule", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
 _READ = [
     *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_source")),
-    *(f"e.{name}" for name in (*FACTS, "branch", "extra_try", "success_rule")),
+    *(f"e.{name}" for name in (*_RARE_FIELDS, "success_rule")),
     *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
 ]
 _FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores"]
@@ -183,6 +184,8 @@ def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
         episode.trial,
         episode.branch,
         episode.extra_try,
+        episode.return_rule,
+        episode.first_return,
         cause,
         rules_of(episode),
         _success_rule(episode),

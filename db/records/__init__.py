@@ -259,6 +259,11 @@ class Episode(Record):
     extra_try: bool | None = _optional()
     """True if it was played only because earlier attempts had failed. Such a try is in no mean."""
 
+    return_rule: str | None = _optional()
+    """The rule that makes its return, if it was given another than the one that it was stored under."""
+    first_return: FiniteFloat | None = _optional()
+    """The return that it had before it was given `return_rule`."""
+
     unread: list[Unread] = _optional_many(list)
     """Those that belong to no one message."""
 

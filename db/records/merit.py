@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from rollbook.db.records import Episode
+from rollbook.db.records.rules import return_rule_of
 
 BY_OUTCOME = "coalesce(e.success, iif(e.status = 'error', -1, 0.5)) DESC, e.total_reward DESC"
 """The ORDER BY terms for solved, unjudged, unsolved and void episodes, each by its return."""
@@ -38,4 +39,5 @@ def is_preferred(one: Episode, other: Episode) -> bool:
         return True
     if one.label == "bad" or (other.label == "good" and one.label != "good"):
         return False
-    return one.step_limit == other.step_limit and match_score(one, other) == 1
+    played_alike = (one.step_limit, return_rule_of(one)) == (other.step_limit, return_rule_of(other))
+    return played_alike and match_score(one, other) == 1

@@ -19,14 +19,16 @@ MAX_INSTRUCTIONS_LENGTH = 200_000
 
 
 class _Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, serialize_by_alias=True)
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that a field of a later release leaves the stored profiles, and their hashes, as they are."""
-        defaults = vars(type(self).model_construct())
+        """Leaves out defaults, so that a later release's field changes no stored profile or its hash."""
+        defaults, fields = vars(type(self).model_construct()), type(self).model_fields
         changed = {
-            name for name, value in vars(self).items() if name not in defaults or value != defaults[name]
+            fields[name].alias or name
+            for name, value in vars(self).items()
+            if name not in defaults or value != defaults[name]
         }
         return {name: value for name, value in write(self).items() if name in changed}
 
@@ -72,7 +74,9 @@ class Profile(_Settings):
     """Whether a reply with no call, or with no code, ends the episode. By default it does where there are tools."""
 
     success: str = ""
-    """A filter."""
+    """The filter that solved episodes match."""
+    return_rule: str = Field(default="", alias="return", max_length=500)
+    """How the return is made: "sum", "last", "max" or the path of a field in the last reply."""
     reset: dict[str, Any] = Field(default_factory=dict)
     max_steps: int | None = Field(default=None, ge=1, le=1_000_000)
     honours_seeds: bool | None = None

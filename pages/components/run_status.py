@@ -1,11 +1,19 @@
 """A run's progress, and the buttons that stop and resume it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
 
+from rollbook.backend.analysis import reversals
 from rollbook.backend.core.wording import plural
-from rollbook.backend.review.episodes import apply_success_rule, count_episodes, delete_run, summaries
+from rollbook.backend.review.episodes import (
+    apply_return_rule,
+    apply_success_rule,
+    count_episodes,
+    delete_run,
+    summaries,
+)
 from rollbook.backend.runs.plan import as_list
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
@@ -17,10 +25,12 @@ from rollbook.db.jsontext import as_text
 from rollbook.db.recorded import PROXY, count_calls
 from rollbook.db.records.profile import Profile
 from rollbook.db.statistics.training import RECORDED
-from rollbook.pages.components import clicks, context, frame, job_status, visits
+from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
+from rollbook.pages.components.forms.profile_form import RETURN_HELP
 from rollbook.pages.components.text import plain, show_error
 
 SETTINGS_SHOWN = 600
+_JUDGE_AGAIN = "Change the success rule or the return"
 _BADGES = {
     "queued": ":gray-badge[starting]",
     "running": ":blue-badge[running]",
@@ -129,23 +139,62 @@ def best_attempts_link(run: Run) -> None:
         frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
 
 
-def success_rule(run: Run) -> None:
-    with st.expander("Apply a success rule to these episodes"), st.form(f"success-{run.id}", border=False):
+def reversed_returns(run: Run) -> None:
+    for found in _reversals(run.id, run, analysis.version()):
+        way_out = f"If every try is paid, set Return to last under '{_JUDGE_AGAIN}'. Otherwise check the success rule."
+        st.warning(plain(f"{reversals.describe(found)} {way_out}"))
+        frame.link("review", "Review those two", q=f"id:{found.loss.episode},{found.win.episode}")
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _reversals(run_id: int, _run: Run, version: analysis.Version) -> list[reversals.Reversal]:
+    return reversals.in_run(context.db(), _run)
+
+
+def judge_again(run: Run) -> None:
+    with st.expander(_JUDGE_AGAIN):
         about = "A filter that the successes match. With none, the run's first verdicts come back."
-        rule = st.text_input("Rule", placeholder="return>=1", help=about).strip()
-        if not st.form_submit_button("Apply"):
-            return
-        try:
-            succeeded, changed = apply_success_rule(context.db(), rule or None, f"run:{run.id}")
-        except RollbookError as error:
-            show_error(error)
-            return
-        counted = plural(changed, "episode")
-        st.success(
-            f"Judged {counted}: {succeeded:,} succeeded."
-            if rule
-            else f"Put back the first verdict of {counted}."
+        _rule_form(run, "Success rule", "return>=1", about, _apply_success_rule)
+        _rule_form(run, "Return", "sum", RETURN_HELP, _apply_return_rule)
+        about = "Episodes are matched and paired only where their returns are made alike."
+        st.checkbox(
+            plain(f"Make the return so for every episode of {run.env}"), key=f"all-{run.id}", help=about
         )
+
+
+def _rule_form(run: Run, label: str, example: str, about: str, apply: Callable[[Run, str], str]) -> None:
+    key, answer_key = f"{label}-{run.id}", f"{label}-{run.id}-answer"
+
+    # As a callback it runs before the card is drawn, so the figures above the form are new.
+    def submit() -> None:
+        try:
+            st.session_state[answer_key] = apply(run, st.session_state[key].strip())
+        except RollbookError as error:
+            st.session_state[answer_key] = error
+
+    with st.form(f"{key}-form", border=False):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            st.text_input(label, key=key, placeholder=example, help=about)
+            st.form_submit_button("Apply", on_click=submit)
+        answer = st.session_state.pop(answer_key, None)
+        if isinstance(answer, RollbookError):
+            show_error(answer)
+        elif answer:
+            st.success(plain(answer))
+
+
+def _apply_success_rule(run: Run, rule: str) -> str:
+    succeeded, changed = apply_success_rule(context.db(), rule or None, f"run:{run.id}")
+    if rule:
+        return f"Judged {plural(changed, 'episode')}: {succeeded:,} succeeded."
+    return f"Put back the first verdict of {plural(changed, 'episode')}."
+
+
+def _apply_return_rule(run: Run, rule: str) -> str:
+    rule = rule or "sum"
+    where = f"env:{quote(run.env)}" if st.session_state[f"all-{run.id}"] else f"run:{run.id}"
+    changed = apply_return_rule(context.db(), rule, where)
+    return f"Made the return of {plural(changed, 'episode')} by '{rule}'."
 
 
 def controls(run: Run) -> None:

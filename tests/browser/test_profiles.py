@@ -1,11 +1,13 @@
 from playwright.sync_api import expect
 
-from rollbook.backend.envs.profiles.library import shipped_profile
+from rollbook.backend.envs.profiles.library import named_profile, shipped_profile
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from support import foreign
 from support.hands import box, choose, press, reload, type_in
 from support.models import scripted_model
+from support.payers import Quiz
 from support.review_page import open_review
+from support.servers import serve_ours
 from support.tools import play, wait_until
 
 
@@ -58,8 +60,9 @@ def test_an_unknown_server_is_warned_of_drafted_for_and_judged_afterwards(page, 
         expect(page.get_by_text("The prompt has no goal")).to_have_count(0)
         press(page, "Start run")
         expect(page.get_by_text("1 of 1 episodes")).to_be_visible()
-        page.get_by_text("Apply a success rule").click()
-        type_in(page, "Rule", "seat:1\n")
+        page.get_by_text("Change the success rule or the return", exact=True).click()
+        page.get_by_test_id("stForm").get_by_label("Success rule", exact=True).fill("seat:1")
+        page.keyboard.press("Enter")
         expect(page.get_by_text("Judged 2 episodes: 1 succeeded.")).to_be_visible()
     assert count_episodes(db, "success:true seat:1") == 1
 
@@ -93,3 +96,33 @@ def test_a_fork_offers_the_named_actions_and_a_person_can_give_a_final_answer(pa
         page.keyboard.type("Done.")
         page.keyboard.press("Control+Enter")
         wait_until(lambda: count_episodes(db, "parent:2 status:finished steps:2"))
+
+
+def test_the_card_says_that_losses_earn_more_and_its_own_control_mends_that(page, db):
+    with serve_ours(Quiz) as url, scripted_model('{"answer": "right"}', '{"answer": "wrong"}') as model:
+        for name in ("right", "wrong"):
+            play(db, url, episodes=1, policy=f"llm:{name}", model={"base_url": model.url})
+        page.goto("/run?run=2")
+        warning = page.get_by_text("episode 2 lost with 3.25, and episode 1 won with 1.")
+        expect(warning).to_be_visible()
+        page.get_by_text("Change the success rule or the return", exact=True).click()
+        type_in(page, "Return", "scor\n")
+        expect(page.get_by_text("Choose one of: sum, last, max, tries, grade.score.")).to_be_visible()
+        page.screenshot(path="/tmp/wt/merit/a.png")  # S
+        page.get_by_text("for every episode of quiz").click()
+        type_in(page, "Return", "last\n")
+        expect(page.get_by_text("Made the return of 2 episodes by 'last'.")).to_be_visible()
+        expect(warning).to_have_count(0)
+        page.screenshot(path="/tmp/wt/merit/b.png")  # S
+        assert [get_episode(db, number).total_reward for number in (1, 2)] == [1, 0.65]
+
+        open_run_page(page, url)
+        choose(page, "Profile", "A new profile")
+        page.get_by_role("tab", name="Outcome").click()
+        page.get_by_role("tabpanel").get_by_label("Return", exact=True).fill("max")
+        page.keyboard.press("Tab")
+        page.screenshot(path="/tmp/wt/merit/c.png")  # S
+        type_in(page, "Save as", "quiz\n")
+        press(page, "Save profile")
+        expect(page.get_by_text("Saved as quiz@1.")).to_be_visible()
+    assert named_profile(db, "quiz").return_rule == "max"

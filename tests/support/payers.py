@@ -46,3 +46,26 @@ class Toss:
             return StepResult({"seat": "tails"}, self.opening)
         rewards = {"heads": 0, "tails": 0} | {self.winner: self.prize}
         return StepResult({"winner": self.winner, "rewards": rewards}, done=True)
+
+
+class Quiz:
+    """Pays 0.65 for each of up to five wrong answers, and 1 for the right one. Only the end has a `grade`."""
+
+    spec = EnvSpec(
+        name="quiz",
+        instructions="Answer the question.",
+        hidden_chance=False,
+        action_schema={"properties": {"answer": {"type": "string"}}, "required": ["answer"]},
+    )
+
+    def reset(self, seed=None, task_id=None):
+        self.text, self.tries = f"Question {seed}", 0
+        return StepResult({"text": self.text, "tries": 0})
+
+    def step(self, action):
+        self.tries += 1
+        seen, is_right = {"text": self.text, "tries": self.tries}, action["answer"] == "right"
+        if not is_right and self.tries < 5:
+            return StepResult(seen, 0.65)
+        seen["grade"] = {"score": 1.1 - self.tries / 10 if is_right else 0}
+        return StepResult(seen, 1 if is_right else 0.65, done=True, success=is_right)

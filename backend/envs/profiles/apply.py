@@ -29,6 +29,9 @@ def with_profile(spec: EnvSpec, profile: Profile) -> EnvSpec:
     check_profile(profile)
     if spec.seats and (profile.turn or profile.action_names):
         raise ProfileError(f"{spec.name} has seats of its own, so leave out turn, seats and action_names.")
+    is_graded = spec.task_set and spec.task_set.graders
+    if profile.return_rule not in ("", "sum") and (spec.seats or profile.seats or is_graded):
+        raise ProfileError("A game for two and a task's grader give the return themselves. Leave return out.")
     instructions = profile.instructions.strip() or spec.instructions
     schema = _with_named_actions(spec, profile) if profile.action_names else spec.action_schema
     seats = {

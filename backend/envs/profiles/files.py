@@ -18,6 +18,7 @@ _HINTS = {
     "observation": '"Score: {{ score }}"',
     "hide": '["metadata.answer"]',
     "success": '"return>=1"',
+    "return": '"last"',
 }
 
 
@@ -57,11 +58,12 @@ def _first_fault(error: ValidationError) -> str:
     if fault["type"] != "extra_forbidden":
         return f"{place}: {fault['msg']}." if place else f"{fault['msg'].removeprefix('Value error, ')}."
     name, in_grid = str(fault["loc"][-1]), len(fault["loc"]) > 1
-    if in_grid and name in Profile.model_fields:
+    settings = [field.alias or setting for setting, field in Profile.model_fields.items()]
+    if in_grid and name in settings:
         return (
             f"'{name}' stands below [grid], so it is taken for part of that. Move it above the first table."
         )
-    return f"There is no setting '{place}'. {suggest(name, (Grid if in_grid else Profile).model_fields)}"
+    return f"There is no setting '{place}'. {suggest(name, Grid.model_fields if in_grid else settings)}"
 
 
 def as_toml(settings: Json) -> str:

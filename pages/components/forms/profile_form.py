@@ -17,6 +17,10 @@ from rollbook.pages.components import clicks, context, inputs, visits
 from rollbook.pages.components.text import plain, show_error
 
 NONE, DRAFT = "None", "A new profile"
+RETURN_HELP = (
+    "sum, last or max of the rewards, or a field of the last observation, such as metadata.score. "
+    "Use last where the environment pays for every try."
+)
 _OPTION = "profile."
 _ANSWERS = dict(
     zip(
@@ -104,6 +108,7 @@ def edit(start: Profile, fields: list[str]) -> Profile:
     with outcome:
         about = "A filter that the successes match. It outranks what the environment says."
         settings["success"] = _text("Success rule", "success", given, placeholder="return>=1", help=about)
+        settings["return"] = _text("Return", "return", given, placeholder="sum", help=RETURN_HELP)
         about = "For a server that holds both sides of a game."
         settings["turn"] = _text("Field that says whose turn it is", "turn", given, help=about)
         seats = _pairs("Seats, by that field's values", "seats", given, "1=X")
