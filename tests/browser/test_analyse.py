@@ -96,17 +96,14 @@ def test_the_overview_leads_with_what_goes_with_losing_or_says_that_nothing_does
     add_agents(failing=range(0, 60, 2))
     page.goto("/")
     expect(page.get_by_text("No finding or failing tool is commoner")).to_be_visible()
-    page.screenshot(path="/tmp/wt/merit/d.png")  # S
     add_agents(failing=range(30))
     page.reload()
     row = page.get_by_role("row", name="A call of pay failed")
     expect(row.get_by_role("cell")).to_have_text(["A call of pay failed", "75.0% 45 of 60", "25.0% 15 of 60"])
-    page.screenshot(path="/tmp/wt/merit/e.png")  # S
     opens(page, row.get_by_role("link").first, 45)
     go_to(page, "Tools and findings")
     verdicts = table(page, "Findings").locator("td:nth-child(4)")
     expect(verdicts).to_have_text(["yes", "no"])
-    page.screenshot(path="/tmp/wt/merit/f.png")  # S
 
 
 def test_compare_starts_with_two_policies_and_leads_to_two_tries_side_by_side(page, db):

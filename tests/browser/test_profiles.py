@@ -108,12 +108,10 @@ def test_the_card_says_that_losses_earn_more_and_its_own_control_mends_that(page
         page.get_by_text("Change the success rule or the return", exact=True).click()
         type_in(page, "Return", "scor\n")
         expect(page.get_by_text("Choose one of: sum, last, max, tries, grade.score.")).to_be_visible()
-        page.screenshot(path="/tmp/wt/merit/a.png")  # S
         page.get_by_text("for every episode of quiz").click()
         type_in(page, "Return", "last\n")
         expect(page.get_by_text("Made the return of 2 episodes by 'last'.")).to_be_visible()
         expect(warning).to_have_count(0)
-        page.screenshot(path="/tmp/wt/merit/b.png")  # S
         assert [get_episode(db, number).total_reward for number in (1, 2)] == [1, 0.65]
 
         open_run_page(page, url)
@@ -121,7 +119,6 @@ def test_the_card_says_that_losses_earn_more_and_its_own_control_mends_that(page
         page.get_by_role("tab", name="Outcome").click()
         page.get_by_role("tabpanel").get_by_label("Return", exact=True).fill("max")
         page.keyboard.press("Tab")
-        page.screenshot(path="/tmp/wt/merit/c.png")  # S
         type_in(page, "Save as", "quiz\n")
         press(page, "Save profile")
         expect(page.get_by_text("Saved as quiz@1.")).to_be_visible()
