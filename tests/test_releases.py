@@ -4,6 +4,7 @@ import gzip
 import json
 import sqlite3
 import subprocess
+from collections import Counter
 from contextlib import closing
 from importlib.metadata import version
 
@@ -32,16 +33,24 @@ def unpacked(release, folder):
     return folder / "old.db"
 
 
-def stored_contents(release):
-    return without_task_names(
-        json.loads(gzip.decompress((RELEASES / release / "contents.json.gz").read_bytes()))
-    )
-
-
-def without_task_names(found):
-    """A match names its task by a key that is derived."""
-    matches = {arena: sorted(match[1:] for match in played) for arena, played in found["matches"].items()}
-    return found | {"matches": matches}
+def assert_whole(db, release):
+    """All is as the release stored it, but that a model's unreadable answers are now losses, which are rated."""
+    stored = json.loads(gzip.decompress((RELEASES / release / "contents.json.gz").read_bytes()))
+    now = contents(db)
+    [failed] = [each for each in stored["episodes"] if each["meta"].get("fault") == "answer"]
+    failed |= {"success": False, "total_reward": 0.0}
+    for arena, played in stored.pop("matches").items():
+        # A match names its task by a key that is derived.
+        before, after = (
+            Counter(tuple(match[1:]) for match in each) for each in (played, now["matches"][arena])
+        )
+        assert before <= after
+        if after != before:
+            assert arena == failed["env_spec"]["name"]
+            assert all(failed["policy_spec"]["name"] in match for match in after - before)
+            del stored["elo"][arena]
+    assert as_far_as(stored, now) == stored
+    assert damage(db) + out_of_step(db) == []
 
 
 def opened(release, folder):
@@ -59,10 +68,8 @@ def as_far_as(known, now):
 
 @EVERY_RELEASE
 def test_a_released_database_opens_whole(release, tmp_path):
-    stored = stored_contents(release)
     with opened(release, tmp_path) as db:
-        assert damage(db) + out_of_step(db) == []
-        assert as_far_as(stored, without_task_names(contents(db))) == stored
+        assert_whole(db, release)
 
 
 @EVERY_RELEASE
@@ -84,10 +91,7 @@ def test_an_upgrade_says_how_far_it_is_and_a_kill_leaves_the_old_database(tmp_pa
         [(revision,)] = connection.execute("SELECT version_num FROM alembic_version")
     assert revision in ("0008", REVISIONS[-1])  # The second if the kill came too late.
     with Database(path) as db:
-        assert damage(db) + out_of_step(db) == []
-        assert as_far_as(stored_contents("0.1.0"), without_task_names(contents(db))) == stored_contents(
-            "0.1.0"
-        )
+        assert_whole(db, "0.1.0")
 
 
 def test_this_releases_database_has_a_row_in_every_table(tmp_path):

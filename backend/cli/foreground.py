@@ -115,10 +115,15 @@ def report(run: "Run") -> None:
         warn(run.mean_caveat)
     if run.status == "finished" and run.message:
         warn(run.message)
-    if tally.errors:
+    if tally.unanswered:
         warn(
-            f"To see what ended in error: `rollbook ls run:{run.id} status:error`. "
-            f"To play it again: `{resume} --retry-errors`."
+            f"The model gave no usable answer in {plural(tally.unanswered, 'episode')}, which counts against it. "
+            f"To see where: `rollbook ls run:{run.id} fault:answer,context`."
+        )
+    if tally.errors > tally.unanswered:
+        warn(
+            f"To see what is void: `rollbook ls run:{run.id} outcome:void`. "
+            f"To play every error again: `{resume} --retry-errors`."
         )
     if run.status != "finished":
         stopped = "The run was stopped. " if run.status == "stopped" else ""

@@ -27,7 +27,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobLease, JobStatus
 from rollbook.db.jobs.leases import Lease
 from rollbook.db.jobs.runs import Run, get_run
-from rollbook.db.records import Json
+from rollbook.db.records import OWN_FAULTS, Json
 
 BATCH_EPISODES = 2500
 BATCH_BYTES = 8 * 2**20
@@ -206,7 +206,7 @@ class _ErrorStreak:
         # An episode with a bad reward was played to its end, so it is no sign that the next cannot be.
         if episode.status == "error" and episode.fault != "reward":
             self._errors += 1
-            self._faults += episode.fault != "answer"
+            self._faults += episode.fault not in OWN_FAULTS
             if self._faults >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
                 self.verdict = (
                     self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"

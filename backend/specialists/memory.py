@@ -9,7 +9,7 @@ from rollbook.backend.specialists.registry import SpecialistRegistry
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.library.specialists import Specialist, recent_episodes
-from rollbook.db.records import Episode
+from rollbook.db.records import OWN_FAULTS, Episode
 from rollbook.db.records.facts import fail
 
 CAPACITY = 200
@@ -59,6 +59,6 @@ def rewards_of(episodes: list[Episode]) -> list[float | None]:
     """A prompt is to blame when the model gives no usable answer: that counts as the worst reward, or 0."""
     floor = min([0.0, *(episode.total_reward or 0.0 for episode in episodes)])
     return [
-        episode.total_reward if episode.status != "error" else floor if episode.fault == "answer" else None
+        episode.total_reward if episode.status != "error" else floor if episode.fault in OWN_FAULTS else None
         for episode in episodes
     ]

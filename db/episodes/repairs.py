@@ -7,7 +7,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes.packing import LEFT_OUT, spec_digest, without_settings
 from rollbook.db.jsontext import decode
 from rollbook.db.records import PolicySpec
-from rollbook.db.sql import LISTED, REPAIRING, listed
+from rollbook.db.sql import LISTED, REPAIRING, VOID, listed
 
 SEARCH = "repair"
 """In a branch's metadata: the search's `tries`, and the step at which it `departs` from its parent."""
@@ -21,7 +21,7 @@ class StoredBranch(NamedTuple):
     step: int
     departs: int
     won: bool | None
-    """None for one that ended in error."""
+    """None for one that is void."""
     is_repair: bool
     tries: int
 
@@ -32,10 +32,10 @@ def played_from(
     """The branches of each episode that has any, oldest first. With a `policy`, only its own."""
     sql = f"""
         SELECT parent, id, policy, policy_spec, fork_step, json_extract(meta, '$.{SEARCH}.departs'),
-            iif(status = 'error', NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries'),
+            iif({VOID}, NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries'),
             (SELECT digest FROM spec WHERE spec.id = policy_spec),
             iif(json_type(meta, '$.{LEFT_OUT}') = 'array', json_extract(meta, '$.{LEFT_OUT}'), '[]')
-        FROM episode JOIN episode_body USING (id)
+        FROM episode e JOIN episode_body USING (id)
         WHERE parent IN {LISTED} AND branch IN {REPAIRING} AND fork_step IS NOT NULL
             AND json_type(meta, '$.{SEARCH}.departs') = 'integer' AND json_type(meta, '$.{SEARCH}.tries') = 'integer'
         ORDER BY id"""

@@ -135,6 +135,8 @@ def _end(ledger: Ledger, thread: Thread, reason: str, outcome: Outcome | None = 
     )
     if last.refusal and not outcome:
         episode.status, episode.error, episode.fault = "error", last.refusal, "policy"
+    elif last.is_broken and not outcome:
+        episode.fault = "policy"  # Its whole turns can still be trained on, but it is no loss.
     replies = [episode.messages[call.length - 1].meta for call in calls]
     counts = {
         key: [meta[key] for meta in replies if key in meta] for key in ("prompt_tokens", "completion_tokens")
@@ -185,7 +187,8 @@ def _rescore(ledger: Ledger, episode_id: int, outcome: Outcome) -> None:
     episode.meta.pop("score_from", None)
     episode.env_success = episode.success_rule = None
     if episode.status == "error":  # Whoever scores it knows that it came to an end.
-        episode.status, episode.error, episode.fault = "truncated", None, None
+        episode.status, episode.error = "truncated", None
+    episode.fault = None
     index.remove(ledger.connection, [episode_id])
     ledger.rewrite(episode)
 
