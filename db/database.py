@@ -33,8 +33,6 @@ _ADVICE = {
 _BYTES_IN_USE = """
     SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-# Alembic keeps its context in a global.
-_migrating = threading.Lock()
 _creating = threading.Lock()
 
 
@@ -167,11 +165,11 @@ class Database:
     def _upgrade(self) -> None:
         with self._connection() as connection:
             _when_free(connection, "PRAGMA journal_mode = WAL")
-        with _migrating, self.write() as connection:
+        with self.write() as connection:
             # Read again under the lock: another process may have migrated it meanwhile.
             stored = schema.stored_revision(connection, self.path)
             if stored is None:
-                schema.migrate(connection)
+                schema.create(connection)
             elif stored != schema.REVISIONS[-1]:
                 progress.say(f"{self.path} is from an older release. It is copied, and then upgraded.")
                 copy = copy_before_upgrade(self.path, stored)

@@ -1,19 +1,32 @@
 """Recognises a Rollbook database and brings it up to date."""
 
+from importlib import import_module
 from pathlib import Path
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.schema import CreateColumn
 
-from rollbook.db.derived import keeping
+from rollbook.db.derived import keeping, reports
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
 from rollbook.db.upkeep import remains
 
 APPLICATION_ID = int.from_bytes(b"Roll")
-_MIGRATIONS = Path(__file__).parent / "migrations"
-# Read from the file names, since importing Alembic to ask would slow down every command.
-REVISIONS = sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+MIGRATIONS = {"0018": "first_release", "0019": "credentials", "0020": "task_keys", "0021": "outcomes"}
+"""For each revision that moved data, its module in `migrations`."""
+REVISIONS = ["0008", *MIGRATIONS, "0022"]
+"""0.1.0 wrote 0008, and 0.2.0 wrote 0018. Any change to `tables.py` needs a new one at the end."""
+_MADE_ANEW = ("tally", "mean", "crowded_task", "facet", "unrated", "call", "finding", "episode_change")
+"""An upgrade rebuilds these, so their shape may change freely."""
+_STATEMENTS = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    "INSERT OR IGNORE INTO setting (key, value) VALUES ('identity', lower(hex(randomblob(16))))",
+    "CREATE VIRTUAL TABLE IF NOT EXISTS episode_text USING fts5(text, content='', columnsize=0)",
+    # A batch of an import then becomes one segment of the index, and is merged fewer times.
+    f"INSERT INTO episode_text (episode_text, rank) VALUES ('hashsize', {2**23}), ('automerge', 8)",
+    "DELETE FROM alembic_version",
+)
 
 
 def stored_revision(connection: Connection, path: Path) -> str | None:
@@ -28,30 +41,49 @@ def stored_revision(connection: Connection, path: Path) -> str | None:
             f"{path} is another program's database, and was left as it is. Name a different file with --db."
         )
     revision: str = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+    if revision not in REVISIONS and revision < REVISIONS[-1]:
+        raise StorageError(f"{path} was written between two releases. Open it once with Rollbook 0.2.0.")
     if revision not in REVISIONS:
         raise StorageError(f"{path} was written by a newer Rollbook. Upgrade Rollbook to open it.")
     return revision
 
 
-def migrate(connection: Connection, revision: str = "head") -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
-    command.upgrade(config, revision)
+def create(connection: Connection) -> None:
+    _add_what_is_missing(connection)
+    reports.create_triggers(connection)
 
 
 def upgrade(connection: Connection, stored: str) -> None:
-    """As `migrate`, saying how far it is."""
-    later = REVISIONS[REVISIONS.index(stored) + 1 :]
-    for number, revision in enumerate(later, 1):
-        progress.say(f"Upgrading: step {number} of {len(later)}.")
-        migrate(connection, revision)
-    # No migration changes the text that is searched.
+    """Every migration finds today's tables and columns beside the old ones, and drops those that it has emptied."""
+    reports.drop_triggers(connection)
+    for table in _MADE_ANEW:
+        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
+    _add_what_is_missing(connection)
+    due = [name for revision, name in MIGRATIONS.items() if revision > stored]
+    for number, name in enumerate(due, 1):
+        progress.say(f"Upgrading: step {number} of {len(due)}.")
+        import_module(f"rollbook.db.migrations.{name}").upgrade(connection)
+    # A migration that changes an episode's text changes the search index with it.
     for name in keeping.rebuild(connection, search_index=False):
         progress.say(f"Upgrading: rebuilding the {name}.")
+    reports.create_triggers(connection)
+
+
+def _add_what_is_missing(connection: Connection) -> None:
+    from rollbook.db.tables import Table  # With it comes SQLModel, which commands that only read can spare.
+
+    Table.metadata.create_all(connection)
+    for table in Table.metadata.tables.values():
+        stored = {row.name for row in connection.exec_driver_sql(f"PRAGMA table_info('{table.name}')")}
+        for column in table.columns:
+            if column.name not in stored:
+                definition = CreateColumn(column).compile(connection)
+                connection.exec_driver_sql(f"ALTER TABLE '{table.name}' ADD COLUMN {definition}")
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
+    for statement in _STATEMENTS:
+        connection.exec_driver_sql(statement)
+    connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (REVISIONS[-1],))
 
 
 def drop_old_pages(connection: Connection) -> None:

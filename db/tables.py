@@ -1,4 +1,4 @@
-"""The schema. A change here needs a migration in `migrations/versions`."""
+"""The schema. A change here needs a new revision in `schema.py`."""
 
 from sqlalchemy import Index, MetaData, text
 from sqlmodel import Field, SQLModel
@@ -7,6 +7,14 @@ from sqlmodel import Field, SQLModel
 class Table(SQLModel):
     # Our own metadata keeps these tables out of a host program's `SQLModel.metadata.create_all()`.
     metadata = MetaData()
+
+
+class RevisionRow(Table, table=True):
+    """Earlier releases look for the revision under these names."""
+
+    __tablename__ = "alembic_version"
+
+    version_num: str = Field(primary_key=True, max_length=32)
 
 
 class SettingRow(Table, table=True):
@@ -307,7 +315,7 @@ class WaitingScoreRow(Table, table=True):
 
 
 class ChangeRow(Table, table=True):
-    """An episode that the present write has changed, as it was before. `derived/keeping.py` explains it."""
+    """An episode that the present write has changed, as it was before. `derived/reports.py` explains it."""
 
     __tablename__ = "episode_change"
 
@@ -368,6 +376,7 @@ class MeanRow(Scoped, table=True):
 
 class CrowdedTaskRow(Scoped, table=True):
     __tablename__ = "crowded_task"
+    __table_args__ = (Index("crowded_task_key", "task_key"),)
 
     task_key: str = Field(primary_key=True)
     tries: int

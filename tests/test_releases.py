@@ -14,7 +14,7 @@ from rollbook import Book
 from rollbook.backend.runs.worker import play_run
 from rollbook.db.database import Database
 from rollbook.db.episodes.deletion import delete_episodes
-from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.episodes.queries import count_episodes, find_episodes, summaries
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.records.calls import calls_of
 from rollbook.db.records.facts import FACTS, facts_in_meta
@@ -47,7 +47,9 @@ def assert_whole(db, release):
         assert before <= after
         if after != before:
             assert arena == failed["env_spec"]["name"]
-            assert all(failed["policy_spec"]["name"] in match for match in after - before)
+            assert all(
+                {"llm:tiny", "stick-17"} & set(match) for match in after - before
+            )  # The latter's were queued.
             del stored["elo"][arena]
     assert as_far_as(stored, now) == stored
     assert damage(db) + out_of_step(db) == []
@@ -85,7 +87,7 @@ def test_work_goes_on_in_a_released_database(release, tmp_path):
 def test_an_upgrade_says_how_far_it_is_and_a_kill_leaves_the_old_database(tmp_path):
     path = unpacked("0.1.0", tmp_path)
     with subprocess.Popen([*ROLLBOOK, "ls", "--db", path], stderr=subprocess.PIPE, text=True) as command:
-        assert any(line.startswith("Upgrading: step 5 of") for line in command.stderr)
+        assert any(line.startswith("Upgrading: step 2 of") for line in command.stderr)
         command.kill()
     with closing(sqlite3.connect(path)) as connection:
         [(revision,)] = connection.execute("SELECT version_num FROM alembic_version")
@@ -99,6 +101,21 @@ def test_this_releases_database_has_a_row_in_every_table(tmp_path):
         names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         tables = sorted(names & Table.metadata.tables.keys())
         assert [name for name in tables if not connection.execute(f"SELECT 1 FROM {name}").fetchone()] == []
+
+
+def schema_of(db):
+    with db.read() as connection:
+        named = connection.exec_driver_sql("SELECT type, name, sql FROM sqlite_master").all()
+        found = {(kind, name): sql for kind, name, sql in named if kind != "table"}
+        for name in (name for kind, name, _ in named if kind == "table"):
+            found[name] = {row[1:] for row in connection.exec_driver_sql(f"PRAGMA table_info('{name}')")}
+    return found
+
+
+@EVERY_RELEASE
+def test_an_upgraded_database_has_the_schema_of_a_new_one(release, db, tmp_path):
+    with opened(release, tmp_path) as upgraded:
+        assert schema_of(upgraded) == schema_of(db)
 
 
 def test_a_first_release_database_gains_its_facts_and_calls(tmp_path):
@@ -115,6 +132,8 @@ def test_a_first_release_database_gains_its_facts_and_calls(tmp_path):
             == [(episode.id, *call.row()[:3]) for episode in episodes for call in calls_of(episode)]
             != []
         )
+        assert count_episodes(db, "finding:any") > 0
+        assert "Go to 3." in {line["prompt"] for line in summaries(db)}
         assert [value for value, _ in picks] == [f"better than {other}" for _, other in picks] != []
 
 

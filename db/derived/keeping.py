@@ -1,8 +1,7 @@
 """Keeps everything that is derived from episodes in step with them.
 
-Triggers report each episode that a write adds, changes or removes: `episode_change` gets its id and its columns
-as they were, which are NULL for a new one. `Database.write` calls `follow` before it commits, so no writer has
-anything to remember. Only what comes from an episode's body is written with the body, by `episodes/storing.py`.
+Triggers report each episode that a write changes, and `Database.write` calls `follow` before it commits, so no
+writer has anything to remember. What comes from an episode's body is written with it, by `episodes/storing.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -63,7 +62,6 @@ DERIVED = (
 
 
 def follow(connection: Connection) -> None:
-    """A change is major unless it is only to a label or to a running episode."""
     is_major = connection.exec_driver_sql("SELECT max(is_major) FROM episode_change").scalar()
     if is_major is None:
         return

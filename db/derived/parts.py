@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from rollbook.db.episodes.packing import Parts, parts_of, readable_episodes
+from rollbook.db.migrations.progress import Reading
 from rollbook.db.sql import LISTED, in_batches, insert_rows, listed
 
 TABLES = ("call", "finding")
@@ -29,6 +30,8 @@ def rebuild(connection: Connection) -> None:
     for table in TABLES:
         connection.exec_driver_sql(f"DELETE FROM {table}")
     specs: dict[int, Any] = {}
+    reading = Reading(connection)
     for ids in in_batches(connection, "episode", "id"):
+        reading.reached(ids[-1])
         episodes = readable_episodes(connection, ids, specs)
         add(connection, [(episode.id or 0, parts_of(episode)) for episode, _ in episodes])

@@ -189,7 +189,7 @@ def _store_mean(connection: Connection, scope: Scope, mean: Mean) -> None:
 def _take_crowded(connection: Connection, tasks: Collection[str]) -> Sums:
     sql = f"DELETE FROM crowded_task WHERE task_key IN {LISTED} RETURNING *"
     sums: Sums = defaultdict(dict)
-    for task, *group, tries, total in connection.exec_driver_sql(sql, (listed(tasks),)).all():
+    for *group, task, tries, total in connection.exec_driver_sql(sql, (listed(tasks),)).all():
         sums[Scope(*group)][task] = tries, _parts(total, ONE)
     return sums
 
@@ -204,7 +204,7 @@ def _store_crowded(connection: Connection, sums: Sums) -> None:
         for task in crowded & tasks.keys():
             tries, total = tasks[task]
             if tries:
-                rows.append((task, *group, tries, _fraction(total, ONE)))
+                rows.append((*group, task, tries, _fraction(total, ONE)))
     insert_rows(connection, "INSERT INTO crowded_task", rows)
 
 

@@ -47,7 +47,7 @@ _READ = [
 _FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores"]
 UNPACKED = ", ".join([*_READ, SCORES])
 WITH_BODY = "CROSS JOIN episode_body b ON b.id = e.id"
-_NO_RETURN = "The return was not a finite number, so the episode has none."
+NO_RETURN = "The return was not a finite number, so the episode has none."
 SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
 
 
@@ -98,7 +98,7 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         episode = episode.model_copy(update=gained)
     if not math.isfinite(episode.total_reward or 0):
         # Only an assignment gets this past the model's own check.
-        meta_with_note = {BAD_REWARD: _NO_RETURN} | episode.meta
+        meta_with_note = {BAD_REWARD: NO_RETURN} | episode.meta
         episode = episode.model_copy(update={"total_reward": None, "meta": meta_with_note})
     episode = Remover().episode(_with_settings_as_played(episode))
     body, images = bodies.write(episode)

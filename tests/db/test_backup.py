@@ -6,7 +6,6 @@ import sys
 from contextlib import closing
 
 import pytest
-from sqlmodel import create_engine
 
 from rollbook.db import schema
 from rollbook.db.database import Database
@@ -46,10 +45,7 @@ def test_a_backup_replaces_nothing_and_needs_a_database(db, tmp_path):
 
 @pytest.fixture
 def old(tmp_path):
-    engine = create_engine(f"sqlite:///{tmp_path / 'old.db'}")
-    with engine.begin() as connection:
-        schema.migrate(connection, schema.REVISIONS[-2])
-    engine.dispose()
+    (tmp_path / "old.db").write_bytes(gzip.decompress((RELEASES / "0.2.0" / "rollbook.db.gz").read_bytes()))
     return tmp_path / "old.db"
 
 
@@ -57,7 +53,7 @@ def test_a_migration_is_preceded_by_one_backup(old):
     for _ in range(2):
         Database(old).close()
     [copy] = old.parent.glob("old.before-upgrade-*.db")
-    assert (revision(copy), revision(old)) == tuple(schema.REVISIONS[-2:])
+    assert (revision(copy), revision(old)) == ("0018", schema.REVISIONS[-1])
 
 
 KILLED_AT = """
@@ -89,7 +85,7 @@ def test_killed_upgrades_leave_one_true_backup_and_no_part(tmp_path, last_kill):
     path, earlier = tmp_path / "old.db", tmp_path / "old.before-upgrade-20260101-000000-abcd.db"
     path.write_bytes(gzip.decompress((RELEASES / "0.2.0" / "rollbook.db.gz").read_bytes()))
     earlier.write_text("The backup of an earlier upgrade.")
-    kill_an_upgrade(path, "migrate")
+    kill_an_upgrade(path, "drop_triggers")
     kill_an_upgrade(path, "fsync")
     assert list(tmp_path.glob(".*.part"))
     with closing(sqlite3.connect(path)) as connection, connection:
@@ -107,7 +103,7 @@ def test_neither_a_backup_nor_the_doctor_upgrades(old):
     copy = rollbook(old.parent, "backup", "copies", "--db", old).stdout.strip()
     assert "older release" in rollbook(old.parent, "doctor", "--db", old).stdout
     assert copy.startswith("copies/")
-    assert revision(old.parent / copy) == revision(old) == schema.REVISIONS[-2]
+    assert revision(old.parent / copy) == revision(old) == "0018"
 
 
 def test_a_failed_migration_changes_nothing(old, monkeypatch):
@@ -115,10 +111,10 @@ def test_a_failed_migration_changes_nothing(old, monkeypatch):
         real(connection, revision)
         raise KeyboardInterrupt
 
-    real = schema.migrate
-    monkeypatch.setattr(schema, "migrate", migrate_and_fail)
+    real = schema.upgrade
+    monkeypatch.setattr(schema, "upgrade", migrate_and_fail)
     with pytest.raises(KeyboardInterrupt):
         Database(old)
     monkeypatch.undo()
-    assert revision(old) == schema.REVISIONS[-2]
+    assert revision(old) == "0018"
     Database(old).close()

@@ -200,7 +200,7 @@ def as_before(monkeypatch, tmp_path):
                 db.close()
                 old.undo()
                 # The file already has the later tables, so only the step that is tested is taken again.
-                monkeypatch.setattr(schema, "REVISIONS", schema.REVISIONS[:19])
+                monkeypatch.setattr(schema, "MIGRATIONS", {"0019": "credentials"})
                 with closing(sqlite3.connect(db.path)) as connection, connection:
                     connection.execute("UPDATE alembic_version SET version_num = '0018'")
                 return db.path

@@ -3,15 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from rollbook.db import database
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import StorageError
-from rollbook.db.tables import Table
 from support.tools import make_episode
 
 
@@ -20,13 +17,7 @@ def execute(path, sql):
         return connection.execute(sql).fetchall()
 
 
-def test_the_migrations_build_exactly_the_declared_tables(db):
-    def declared(name, kind, _):
-        return not (kind == "table" and name.startswith("episode_text"))
-
-    with db.read() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": declared})
-        assert compare_metadata(context, Table.metadata) == []
+def test_a_new_database_has_a_write_ahead_log(db):
     assert execute(db.path, "PRAGMA journal_mode") == [("wal",)]
 
 
@@ -50,6 +41,12 @@ def test_a_file_that_is_no_database_is_refused_and_untouched(tmp_path):
 def test_a_database_from_a_newer_release_is_refused(db):
     execute(db.path, "UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StorageError, match="newer Rollbook"):
+        Database(db.path)
+
+
+def test_a_database_from_between_two_releases_is_refused_with_the_way_out(db):
+    execute(db.path, "UPDATE alembic_version SET version_num = '0012'")
+    with pytest.raises(StorageError, match="Open it once with"):
         Database(db.path)
 
 

@@ -1,8 +1,9 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
-from sqlalchemy import create_engine
 
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.db import schema
 from rollbook.db.database import Database
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, summaries
@@ -10,6 +11,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Message
 from rollbook.db.records.calls import calls_of, error_pattern
 from rollbook.db.records.findings import findings_of
+from rollbook.db.upkeep.backup import back_up
 from support.chats import answer, result, user
 
 
@@ -90,17 +92,10 @@ def test_findings_are_filters_and_go_with_their_episode(db):
 
 def test_an_upgrade_finds_the_same_in_older_episodes(db):
     add_episodes(db, [episode(*[call("rm", "No file 7", failed=True)] * 3), episode(DONE)])
-    engine = create_engine(f"sqlite:///{db.path.with_name('older.db')}")
-    with engine.connect() as connection:
-        connection.exec_driver_sql("ATTACH ? AS now", (str(db.path),))
-        schema.migrate(connection, "0014")
-        for table in ("spec", "episode", "episode_body", "call"):
-            columns = ", ".join(
-                row[1] for row in connection.exec_driver_sql(f"PRAGMA main.table_info({table})")
-            )
-            connection.exec_driver_sql(f"INSERT INTO main.{table} SELECT {columns} FROM now.{table}")
-        connection.commit()
-    engine.dispose()
+    with closing(sqlite3.connect(back_up(db.path, db.path.with_name("older.db")))) as older:
+        older.executescript(
+            "DELETE FROM finding; DROP TABLE call; UPDATE alembic_version SET version_num = '0021'"
+        )
     with Database(db.path.with_name("older.db")) as upgraded:
         assert list(summaries(upgraded)) == list(summaries(db))
         assert count_episodes(upgraded, 'finding:loop tool-error:"No file …"') == 1

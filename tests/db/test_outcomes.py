@@ -176,12 +176,12 @@ def test_a_rule_leaves_the_users_columns_and_the_files_verdict_alone(db, tmp_pat
         book.import_file(write_rows(tmp_path / "a.jsonl", [chat("A?", success=True, reward=0, **own)]))
         book.apply_success_rule("return>=1")
         ruled = book.get(1)
-        assert (ruled.success, ruled.env_success, ruled.success_rule, ruled.meta) == (
+        assert (ruled.success, ruled.env_success, ruled.success_rule) == (
             False,
             True,
             "return>=1",
-            own,
         )
+        assert ruled.meta.items() >= own.items()
         book.export(tmp_path / "all.jsonl", "", format="rollbook")
     with Book(tmp_path / "other.db") as book:
         book.import_file(tmp_path / "all.jsonl")

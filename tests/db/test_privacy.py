@@ -1,17 +1,18 @@
 """What holds episodes is readable by its owner only."""
 
+import gzip
 import os
 import sqlite3
 from contextlib import closing
 
 import psutil
 import pytest
-from sqlmodel import create_engine
 
-from rollbook.db import schema, scratch
+from rollbook.db import scratch
 from rollbook.db.database import Database
 from rollbook.db.space import temporary_file
 from rollbook.db.upkeep.backup import back_up
+from support.release import RELEASES
 from support.tools import play, rollbook
 
 
@@ -62,10 +63,8 @@ def test_a_backup_of_a_shared_database_is_private_from_the_start(db, tmp_path):
 
 
 def test_the_copy_before_an_upgrade_is_private(tmp_path):
-    engine = create_engine(f"sqlite:///{tmp_path / 'old.db'}")
-    with engine.begin() as connection:
-        schema.migrate(connection, schema.REVISIONS[-2])
-    engine.dispose()
+    (tmp_path / "old.db").write_bytes(gzip.decompress((RELEASES / "0.2.0" / "rollbook.db.gz").read_bytes()))
+    (tmp_path / "old.db").chmod(0o644)
     Database(tmp_path / "old.db").close()
     found = modes(tmp_path)
     assert (found.pop("old.db"), list(found.values())) == (0o644, [0o600])

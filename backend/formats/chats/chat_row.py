@@ -20,6 +20,7 @@ from rollbook.backend.formats.shapes.unread import named, note_change, note_cut_
 from rollbook.backend.formats.shapes.values import is_blank, literal, parsed
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import MAX_INTEGER, Episode, Json, Judgement, Message, Score, Unread
+from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason
 
 SYSTEM = ("system", "system_prompt", "system_message")
 TASK = ("task_id", "instance_id", "problem_id", "question_id", "example_id", "prompt_id")
@@ -112,6 +113,8 @@ class ChatRow:
         self._read_ending(messages)
         self.judgements()
         found: Json = self._facts() | {"tools": tools} | fields
+        if messages and cut_off_reason(messages[-1].meta) in TOKEN_LIMITS:
+            found.setdefault("status", "truncated")
         found["meta"] = self._rest | fields.get("meta", {})
         episode = chat_episode(messages, **found)
         episode.unread += unread + self._suspects(messages)

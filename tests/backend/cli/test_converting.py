@@ -51,7 +51,7 @@ def test_it_opens_no_database_and_imports_no_sql(tmp_path, step):
     done = rollbook(tmp_path, "convert", "run", "--db", "some.db", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "yaml" in imported
-    assert not imported & {"sqlite3", "sqlalchemy", "sqlmodel", "alembic"}
+    assert not imported & {"sqlite3", "sqlalchemy", "sqlmodel"}
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 

@@ -5,30 +5,25 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-import sqlalchemy as sa
-from alembic import op
+from sqlalchemy import Connection
 
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes import bodies
+from rollbook.db.episodes.packing import LONGEST_CAUSE
 from rollbook.db.jsontext import decode_own, digest, encode, json_line, scrub
 from rollbook.db.migrations.progress import Reading, say
 from rollbook.db.records import Episode, Json
 from rollbook.db.records.credentials import Remover, may_hold_credentials
 from rollbook.db.records.cut_prompts import mark_cut_prompts
-from rollbook.db.records.findings import cut_off_steps
 from rollbook.db.records.openings import opening_of
 from rollbook.db.upkeep import remains
 
-revision = "0019"
-down_revision = "0018"
-
 _CHANGING = ("messages", "tools", "unread", "error")
 _UNCHANGING = ("final_observation", "usage")
-_LONGEST_CAUSE = 500
 
 
-def upgrade() -> None:
-    connection, remover = op.get_bind(), Remover()
+def upgrade(connection: Connection) -> None:
+    remover = Remover()
     episodes = _clean_episodes(connection, remover)
     _clean_policies(connection, remover)
     _clean_runs(connection, remover)
@@ -43,7 +38,7 @@ def upgrade() -> None:
         )
 
 
-def _clean_episodes(connection: sa.Connection, remover: Remover) -> int:
+def _clean_episodes(connection: Connection, remover: Remover) -> int:
     """Returns how many held a credential. `doctor` names the damaged ones."""
     sql = (
         "SELECT e.id, status, b.meta, b.body, spec.body FROM episode e JOIN episode_body b USING (id) "
@@ -67,7 +62,7 @@ def _clean_episodes(connection: sa.Connection, remover: Remover) -> int:
 
 
 def _clean_episode(
-    connection: sa.Connection,
+    connection: Connection,
     remover: Remover,
     episode_id: int,
     status: str,
@@ -82,10 +77,6 @@ def _clean_episode(
     body = decode_own(text)
     stored = _episode_of(body, spec, decode_own(meta) if meta else {})
     episode = remover.episode(stored)
-    if status != "running" and episode.steps:
-        for step in cut_off_steps(episode):
-            sql = "INSERT OR IGNORE INTO finding VALUES (?, 'cut-off', ?, '')"
-            connection.exec_driver_sql(sql, (episode_id, step))
     if not mark_cut_prompts(episode) and episode is stored:
         return False
     connection.exec_driver_sql(
@@ -95,7 +86,7 @@ def _clean_episode(
     old_text, new_text = (searchable_text(each, body.get("v", 1)) for each in (stored, episode))
     if status == "running" or old_text == new_text:
         return False
-    cause = episode.error and scrub(episode.error[:_LONGEST_CAUSE])
+    cause = episode.error and scrub(episode.error[:LONGEST_CAUSE])
     for sql, value in (
         ("UPDATE episode SET cause = ?2 WHERE id = ?1", cause),
         ("UPDATE episode_body SET opening = ?2 WHERE id = ?1", opening_of(episode)),
@@ -106,7 +97,7 @@ def _clean_episode(
     return True
 
 
-def _clean_tails(connection: sa.Connection, remover: Remover, episode_id: int, spec: str) -> None:
+def _clean_tails(connection: Connection, remover: Remover, episode_id: int, spec: str) -> None:
     sql = "SELECT id, body FROM episode_tail WHERE episode = ?"
     for tail_id, data in connection.exec_driver_sql(sql, (episode_id,)).all():
         body = decode_own(bodies.decompress(data))
@@ -130,7 +121,7 @@ def _body_of(episode: Episode, body: Json) -> bytes:
     return bodies.compress(encode(body | changed))
 
 
-def _clean_policies(connection: sa.Connection, remover: Remover) -> None:
+def _clean_policies(connection: Connection, remover: Remover) -> None:
     sql = "SELECT id, body FROM spec WHERE json_valid(body) = 0 OR json_extract(body, '$.settings') != '{}'"
     for spec_id, text in connection.exec_driver_sql(sql).all():
         spec = decode_own(text)
@@ -146,7 +137,7 @@ def _clean_policies(connection: sa.Connection, remover: Remover) -> None:
         connection.exec_driver_sql(sql, (key, encode(spec).decode(), spec_id))
 
 
-def _clean_runs(connection: sa.Connection, remover: Remover) -> None:
+def _clean_runs(connection: Connection, remover: Remover) -> None:
     for run_id, text in connection.exec_driver_sql("SELECT id, plan FROM run WHERE kind = 'play'").all():
         plan, before = decode_own(text), remover.count
         tasks = plan.get("tasks") or {}
@@ -164,14 +155,14 @@ def _clean_runs(connection: sa.Connection, remover: Remover) -> None:
             )
 
 
-def _clean_evidence(connection: sa.Connection, remover: Remover) -> None:
+def _clean_evidence(connection: Connection, remover: Remover) -> None:
     for row_id, text in connection.exec_driver_sql("SELECT rowid, evidence FROM prompt").all():
         cleaned = remover.clean(text)
         if cleaned is not text:
             connection.exec_driver_sql("UPDATE prompt SET evidence = ? WHERE rowid = ?", (cleaned, row_id))
 
 
-def _clean_datasets(connection: sa.Connection, remover: Remover) -> None:
+def _clean_datasets(connection: Connection, remover: Remover) -> None:
     """Only the `rollbook` format holds more than the conversation."""
     sql = (
         "SELECT DISTINCT dataset, file FROM dataset_piece JOIN dataset ON id = dataset "
@@ -204,7 +195,7 @@ def _clean_row(line: bytes, remover: Remover) -> bytes:
     return json_line(row | {"episode": encode(episode).decode()}) if remover.count > before else line
 
 
-def _pieces(connection: sa.Connection, dataset_id: int, file: str) -> Iterator[tuple[int, bytes]]:
+def _pieces(connection: Connection, dataset_id: int, file: str) -> Iterator[tuple[int, bytes]]:
     sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
     number = 0
     while data := connection.exec_driver_sql(sql, (dataset_id, file, number)).scalar():
@@ -212,6 +203,6 @@ def _pieces(connection: sa.Connection, dataset_id: int, file: str) -> Iterator[t
         number += 1
 
 
-def _replace_piece(connection: sa.Connection, dataset_id: int, file: str, number: int, piece: bytes) -> None:
+def _replace_piece(connection: Connection, dataset_id: int, file: str, number: int, piece: bytes) -> None:
     sql = "UPDATE dataset_piece SET data = ? WHERE dataset = ? AND file = ? AND number = ?"
     connection.exec_driver_sql(sql, (zlib.compress(piece, 3), dataset_id, file, number))

@@ -10,8 +10,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-import sqlalchemy as sa
-from alembic import op
+from sqlalchemy import Connection, Row
 
 from rollbook.db.episodes import bodies, instances
 from rollbook.db.jsontext import decode_own, encode
@@ -27,9 +26,6 @@ from rollbook.db.records.identity import (
     task_key_of,
 )
 
-revision = "0020"
-down_revision = "0019"
-
 _ONE_FILE = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|xls[xm]|parquet|eval|traj)(\.gz)?$", re.IGNORECASE)
 _EPISODES = """
     SELECT e.id, e.env, e.env_spec, e.task, e.seed, e.instance, e.family, e.seat, e.match_key, e.branch,
@@ -42,35 +38,20 @@ _STEP = ("observation", "action", "reward", "done", "message")
 _ANYONE = PolicySpec(name="anyone")
 
 
-def upgrade() -> None:
-    op.add_column("episode", sa.Column("task_key", sa.String, nullable=False, server_default=""))
-    op.add_column("episode", sa.Column("task_source", sa.String))
-    op.create_table(
-        "dataset_task",
-        sa.Column("dataset", sa.Integer, primary_key=True),
-        sa.Column("split", sa.String, primary_key=True),
-        sa.Column("task_key", sa.String, primary_key=True),
-        sa.Column("draw", sa.Float, nullable=False),
-        sa.Column("task", sa.String),
-    )
-    op.create_index("dataset_task_key", "dataset_task", ["task_key"])
-    connection = op.get_bind()
+def upgrade(connection: Connection) -> None:
     for task_set in connection.exec_driver_sql("SELECT key FROM task_set").scalars().all():
         _tell_twins_apart(connection, task_set)
-    op.drop_index("episode_instance")
+    connection.exec_driver_sql("DROP INDEX episode_instance")
     _key_episodes(connection)
-    op.create_index("episode_task_key", "episode", ["task_key"])
-    stated = sa.text("task_source IS NOT NULL")
-    op.create_index("episode_stated_id", "episode", ["task_source", "instance"], sqlite_where=stated)
     instances.set_keys(connection, instances.keys_by_stated_ids(connection, 0))
     connection.exec_driver_sql(_REJECTED_LIKE_CHOSEN)
     instances.inherit(connection)
     for dataset in connection.exec_driver_sql("SELECT id FROM dataset WHERE owner IS NULL").scalars().all():
         _key_dataset(connection, dataset)
-    op.drop_table("dataset_family")
+    connection.exec_driver_sql("DROP TABLE dataset_family")
 
 
-def _tell_twins_apart(connection: sa.Connection, task_set: str) -> None:
+def _tell_twins_apart(connection: Connection, task_set: str) -> None:
     def tasks() -> Iterator[Task]:
         rows = connection.exec_driver_sql("SELECT body FROM task WHERE task_set = ?", (task_set,))
         return (Task.model_validate(decode_own(body)) for body in rows.scalars())
@@ -85,13 +66,13 @@ def _tell_twins_apart(connection: sa.Connection, task_set: str) -> None:
             connection.exec_driver_sql(sql, (encode(task).decode(), task_set, task.number))
 
 
-def _stored_task(connection: sa.Connection, task_set: str | None, task_id: str | None) -> Task | None:
+def _stored_task(connection: Connection, task_set: str | None, task_id: str | None) -> Task | None:
     sql = "SELECT body FROM task WHERE task_set = ? AND id = ?"
     body = connection.exec_driver_sql(sql, (task_set, task_id)).scalar()
     return Task.model_validate(decode_own(body)) if body else None
 
 
-def _key_episodes(connection: sa.Connection) -> None:
+def _key_episodes(connection: Connection) -> None:
     @cache
     def spec_of(spec_id: int) -> EnvSpec:
         sql = "SELECT body FROM spec WHERE id = ?"
@@ -105,7 +86,7 @@ def _key_episodes(connection: sa.Connection) -> None:
         connection.exec_driver_sql("UPDATE episode SET task_key = ?, task_source = ? WHERE id = ?", keys)
 
 
-def _key_and_source(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) -> tuple[str, str | None]:
+def _key_and_source(connection: Connection, row: Row[Any], spec: EnvSpec) -> tuple[str, str | None]:
     if spec.task_set:
         if task := _stored_task(connection, spec.task_set.key, row.task):
             return task.task_key, None
@@ -123,7 +104,7 @@ def _key_and_source(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) 
     return task_key_of(episode), episode.task_source
 
 
-def _episode_of(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) -> Episode:
+def _episode_of(connection: Connection, row: Row[Any], spec: EnvSpec) -> Episode:
     """Reads as much of an episode as its key needs. A damaged one has only what its row says."""
     named = ("task", "instance", "family", "seat", "branch", "fork_step")
     fields = {name: getattr(row, name) for name in named}
@@ -141,7 +122,7 @@ def _episode_of(connection: sa.Connection, row: sa.Row[Any], spec: EnvSpec) -> E
     return Episode(**fields)
 
 
-def _key_dataset(connection: sa.Connection, dataset: int) -> None:
+def _key_dataset(connection: Connection, dataset: int) -> None:
     # A redacted dataset must not be played with its original words.
     is_redacted = b"redact = true" in _lines(connection, dataset, "README.md")
     origins = map(decode_own, _lines(connection, dataset, "provenance.jsonl"))
@@ -188,7 +169,7 @@ def _keys_of_deleted(origin: Json, line: bytes) -> Iterator[str]:
             yield prompt_key(chat.messages)
 
 
-def _lines(connection: sa.Connection, dataset: int, file: str) -> Iterator[bytes]:
+def _lines(connection: Connection, dataset: int, file: str) -> Iterator[bytes]:
     sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
     number, rest = 0, b""
     while data := connection.exec_driver_sql(sql, (dataset, file, number)).scalar():
