@@ -75,7 +75,7 @@ class FindingStats:
     @property
     def verdict(self) -> str:
         if self.p is None:
-            return "not tested"
+            return "not tested: no win is flagged" if self.is_comparable else "not tested"
         return "yes" if self.explains else "no"
 
     def as_json(self) -> Json:
@@ -88,6 +88,7 @@ class FindingStats:
             "won": self.episodes[True],
             "commoner_in_losses": self.explains,
             "p": self.p,
+            "verdict": self.verdict,
         }
 
 

@@ -120,7 +120,7 @@ class Book:
 
     def apply_return_rule(self, rule: str, where: str = "") -> int:
         """Make stored returns by "sum", "last", "max" or a field of the last reply, and return how many."""
-        return stored.apply_return_rule(self._db, rule, where)
+        return stored.apply_return_rule(self._db, rule, where).changed
 
     def grade(
         self,

@@ -88,9 +88,4 @@ def _of_finding(row: Json) -> Json:
         else None
         for side in ("lost", "won")
     }
-    verdict = "yes" if row["commoner_in_losses"] else "no"
-    return {
-        "episodes": row["episodes"],
-        **shares,
-        "commoner in losses": "not tested" if row["p"] is None else verdict,
-    }
+    return {"episodes": row["episodes"], **shares, "commoner in losses": row["verdict"]}

@@ -38,8 +38,7 @@ def success(
     where = filter_from(terms)
     with open_db(db) as database:
         if return_rule is not None:
-            remade = apply_return_rule(database, return_rule, where)
-            say(f"Made the return of {plural(remade, 'episode')} by '{return_rule}'.")
+            say(str(apply_return_rule(database, return_rule, where)))
         if not judges:
             return
         succeeded, changed = apply_success_rule(database, rule, where)

@@ -1,5 +1,7 @@
 """How `Book`, pages and commands reach stored episodes."""
 
+from typing import NamedTuple
+
 from rollbook.backend.core.returns import remake_return
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
@@ -22,6 +24,8 @@ from rollbook.db.records import Json
 from rollbook.db.statistics import facets
 from rollbook.db.statistics.grouping import agent_envs as agent_envs
 from rollbook.db.statistics.grouping import is_agent_run as is_agent_run
+
+_TAKE_NO_RULE = "a grader or a match gave their return, they had a bad reward, or they are still running."
 
 
 def breakdown(db: Database, where: str) -> Json:
@@ -51,16 +55,24 @@ def search_notice(db: Database, where: str) -> str:
     return f"Episodes that have not ended are not searched: {running:,}. See: rollbook ls status:running"
 
 
-def apply_return_rule(db: Database, rule: str, where: str) -> int:
-    """Makes the returns of all the matching episodes by this rule, or of none, and returns how many."""
-    rule = rule.strip()
+class Remade(NamedTuple):
+    rule: str
+    changed: int
+    kept: int
+
+    def __str__(self) -> str:
+        made = f"Made the return of {plural(self.changed, 'episode')} by '{self.rule}'."
+        return f"{made} {self.kept:,} kept theirs: {_TAKE_NO_RULE}" if self.kept else made
+
+
+def apply_return_rule(db: Database, rule: str, where: str) -> Remade:
+    """Makes the returns of the matching episodes by this rule. After an error, none has changed."""
+    rule, matching = rule.strip(), count_episodes(db, where)
     if not rule:
         raise RollbookError("The return rule is empty. Give sum, last, max or a field of the last reply.")
-    if not count_episodes(db, where):
+    if not matching:
         raise RollbookError(f"No episode matches '{where}'. Change the filter.")
     changed = rewrite_returns(db, where, lambda episode: remake_return(episode, rule))
     if not changed:
-        raise RollbookError(
-            "These episodes take no return rule: a grader or a match gave their returns, or they have none yet."
-        )
-    return changed
+        raise RollbookError(f"These episodes take no return rule: {_TAKE_NO_RULE}")
+    return Remade(rule, changed, max(matching - changed, 0))

@@ -141,7 +141,10 @@ def best_attempts_link(run: Run) -> None:
 
 def reversed_returns(run: Run) -> None:
     for found in _reversals(run.id, run, analysis.version()):
-        way_out = f"If every try is paid, set Return to last under '{_JUDGE_AGAIN}'. Otherwise check the success rule."
+        way_out = (
+            f"If every try is paid, open '{_JUDGE_AGAIN}', and set Return to last for every episode of "
+            f"{found.env}. Otherwise check the success rule."
+        )
         st.warning(plain(f"{reversals.describe(found)} {way_out}"))
         frame.link("review", "Review those two", q=f"id:{found.loss.episode},{found.win.episode}")
 
@@ -193,8 +196,7 @@ def _apply_success_rule(run: Run, rule: str) -> str:
 def _apply_return_rule(run: Run, rule: str) -> str:
     rule = rule or "sum"
     where = f"env:{quote(run.env)}" if st.session_state[f"all-{run.id}"] else f"run:{run.id}"
-    changed = apply_return_rule(context.db(), rule, where)
-    return f"Made the return of {plural(changed, 'episode')} by '{rule}'."
+    return str(apply_return_rule(context.db(), rule, where))
 
 
 def controls(run: Run) -> None:

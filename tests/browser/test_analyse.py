@@ -9,7 +9,7 @@ from rollbook.db.episodes.storing import add_episodes
 from support.agents import agent, calls
 from support.hands import choose, go_to, press, reload, type_in
 from support.models import scripted_model
-from support.review_page import all_saved, on_screen
+from support.review_page import all_saved, on_screen, open_review
 from support.tools import play
 
 OUTCOMES = {
@@ -174,3 +174,13 @@ def test_a_rubric_is_written_answered_by_key_and_by_a_model_and_corrected(page, 
     page.get_by_role("button", name="step 2").click()
     page.wait_for_function("[...CSS.highlights.get('rb-hit')].join() === 'It is paid'")
     assert count_episodes(db, "label:none") == 30
+
+
+def test_review_does_not_blame_a_win_for_leaving_the_example_solution(page, db):
+    reference = {"actions": [{"name": "look_up", "arguments": {"order": 7}}]}
+    won = agent(calls("pay"), success=True, reference=reference)
+    won.steps[-1].reward = 1
+    add_episodes(db, [won])
+    open_review(page, q="finding:none")
+    expect(page.locator(".rb-expected")).to_have_text("– look_up never made")
+    expect(page.get_by_text("the benchmark accepted this one")).to_be_visible()

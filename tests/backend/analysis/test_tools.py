@@ -129,7 +129,9 @@ def test_a_model_that_is_cut_off_before_its_first_step_is_told_so(db, tmp_path):
 def test_the_airline_samples_wins_miss_no_action_so_that_is_no_explanation(db, samples, tmp_path):
     rollbook(tmp_path, "import", samples / "agents/tau-bench-gpt-4o-airline.json.gz")
     missed = next(stats for stats in finding_stats(db) if stats.kind == "missed-action")
-    assert (missed.found[True], missed.verdict) == (0, "not tested") and missed.found[False] == 97
+    assert (missed.found[True], missed.verdict) == (0, "not tested: no win is flagged") and missed.found[
+        False
+    ] == 97
 
 
 @pytest.mark.parametrize("env", ["blackjack", "code-review"])

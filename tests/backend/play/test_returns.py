@@ -215,3 +215,18 @@ def test_a_profile_writes_the_setting_as_it_is_read():
     assert 'return = "last"' in starting_file(profile("last")).splitlines()
     with pytest.raises(ProfileError, match="Did you mean 'return'"):
         parse_profile('retrun = "last"', "The profile")
+
+
+def test_those_that_keep_their_return_are_counted(db, tmp_path):
+    play(db, "support.payers:Toss", episodes=1)
+    play(db, "support.payers:Payer", episodes=2, reset={"pay": [[1, 2], ["nan", 2]]})
+    told = rollbook(tmp_path, "success", "--return", "last").stdout
+    assert told.startswith("Made the return of 1 episode by 'last'. 3 kept theirs: a grader or a match")
+    assert set(returns(db, "run:2")) == {2, None}
+
+
+def test_a_repair_is_judged_by_the_return_that_its_parent_was_given(db, run, tmp_path):
+    run("wrong", settings='success = "return>=1"', episodes=1)
+    apply_return_rule(db, "last", "")
+    rollbook(tmp_path, "repair", "run:1", "--policy", "python:players:right")
+    assert returns(db, "branch:repair success:true") == [1]

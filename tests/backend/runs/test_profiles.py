@@ -155,14 +155,14 @@ def test_a_row_that_is_cut_before_its_success_says_so(maze, command):
     assert "the row ends before the success" in done.stdout + done.stderr
 
 
-def test_a_rule_outranks_the_environment_and_passes_over_errors(command, tmp_path, db):
+def test_a_rule_outranks_the_environment_and_no_answer_is_a_loss(command, tmp_path, db):
     (tmp_path / "p.toml").write_text('success = "return<0"')
     command("run", "blackjack", "--profile", "p.toml", "--episodes", 20)
     assert [e.success for e in find_episodes(db, "")] == [e.total_reward < 0 for e in find_episodes(db, "")]
     assert 0 < count_episodes(db, "success:true") < 20
     with scripted_model("no idea") as model:
         command("run", "blackjack", "--profile", "p.toml", "--episodes", 1, *as_model(model), code=1)
-    assert count_episodes(db, "status:error success:unknown") == 1
+    assert count_episodes(db, "status:error outcome:unsolved") == 1
 
 
 def test_only_episodes_under_the_same_limits_and_rules_are_rated(maze, command, db):
