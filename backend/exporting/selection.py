@@ -226,7 +226,9 @@ class Selection:
         for dataset in self._excluded:
             if datasets.holds_question(self._db, dataset.id, question_of(chat.episode.task_key)):
                 raise SkipEpisode(f"its question is in the dataset {dataset.name}")
-        best, cap = self.options.per_instance, self._caps.get(chat.episode.env)
+        # A task that was played under several names is counted under one of them.
+        cap = self._caps.get(chat.episode.env) or max(self._caps.values(), default=None)
+        best = self.options.per_instance
         if best and self._kept >= best:
             chat.cut.good_steps = 0
             raise SkipEpisode(f"not among the best {best} of its task")

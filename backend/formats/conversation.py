@@ -9,14 +9,14 @@ from rollbook.db.records.identity import opening_digest
 
 
 def chat_episode(messages: list[Message], *, env: str = "chat", policy: Any = None, **fields: Any) -> Episode:
-    """Its steps are its assistant turns. By default its instance is what comes before the first."""
+    """Makes an episode whose steps are the assistant's turns. Its instance is by default a hash of the opening."""
     _link_results(messages)
     answers = [at for at, message in enumerate(messages) if message.role == "assistant"]
     steps = [Step(action=turn_action(messages[at]), done=at == answers[-1], message=at) for at in answers]
     if steps:
         steps[-1].reward = fields.get("total_reward")
-    opening = messages[: answers[0]] if answers else messages
-    fields.setdefault("instance", opening_digest(opening))
+    if "instance" not in fields:
+        fields["instance"] = opening_digest(messages[: answers[0]] if answers else messages)
     fields.setdefault("family", fields["instance"])
     player = policy if isinstance(policy, PolicySpec) else named_policy(str(policy or "imported"))
     return Episode(env_spec=named_env(env), policy_spec=player, messages=messages, steps=steps, **fields)

@@ -15,7 +15,10 @@ from support.models import scripted_model
 from support.questions import keys, reply, run_file, sums, tasks, write
 from support.tools import play, read_jsonl, rollbook
 
-PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL = (
+    "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 
 
 @pytest.fixture
@@ -41,7 +44,12 @@ def test_two_files_that_number_their_tasks_alike_share_none(db, tmp_path, book, 
     imported("geography.jsonl", numbered("Capital", model="b", reward=0, success=False))
     assert len(tasks(db)) == 16
     assert book.export(tmp_path / "best.jsonl", "", per_instance=1).rows == 16
-    assert json.loads(rollbook(tmp_path, "ls", "--json").stdout.splitlines()[0])["instance"] in "07"
+    assert [episode.instance for episode in find_episodes(db)] == list("01234567" * 2)
+    assert book.stats()[0]["tasks"] == 16
+    with db.read() as connection:
+        assert not connection.exec_driver_sql("SELECT 1 FROM match").first()
+    with pytest.raises(RollbookError, match="task"):
+        book.compare("policy:a", "policy:b")
 
 
 def test_each_file_of_a_folder_is_a_source(db, tmp_path, book):
@@ -65,6 +73,7 @@ def test_a_run_an_import_and_an_added_row_meet(db, tmp_path, book, imported):
     )
     book.add(reply(row["question"], reference=f"{row['answer']}.0") for row in questions)
     assert tasks(db) == [[n, n + 4, n + 8, n + 12] for n in range(4)]
+    assert book.compare("run:1", "run:2")["tasks"] == 4
 
 
 def test_options_count_whether_they_are_a_column_or_in_the_prompt(db, tmp_path, imported):

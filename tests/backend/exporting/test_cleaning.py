@@ -37,7 +37,8 @@ def test_every_format_leaves_out_near_copies_overlaps_and_the_excess_of_easy_tas
     )
     assert "COPY" in written(db, name)[0]
     text, _ = written(db, name, dedupe_near=True)
-    assert ("COPY" in text, "OWN" in text) == (False, True)
+    # Pairs are written task by task, so either of the two may come first.
+    assert text.count(said) == written(db, name)[0].count(said) / 2 and "OWN" in text
 
     (tmp_path / "eval.csv").write_text(f"question,answer\n{words(3).upper()}?,1\n")
     text, report = written(db, name, unlike=[str(tmp_path / "eval.csv")])

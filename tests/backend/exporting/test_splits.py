@@ -75,3 +75,11 @@ def test_a_redacted_validation_file_plays_the_redacted_words_as_the_same_tasks(d
     asked = {each.steps[0].observation["task"][0]["content"] for each in find_episodes(db, "run:2")}
     assert asked == held_back and "acme" not in str(asked)
     assert set(keys(db, "run:2")) < set(keys(db, "run:1"))
+
+
+def test_best_of_and_balance_count_a_task_once_under_all_its_names(tmp_path):
+    run_file(tmp_path, write(tmp_path / "all.jsonl", sums(4)))
+    run_file(tmp_path, write(tmp_path / "easy.jsonl", sums(1)), "--attempts", 9)
+    for option in (("--per-instance", 1), ("--balance",)):
+        rollbook(tmp_path, "export", "--where", "", *option, "-o", "out.jsonl")
+        assert len(read_jsonl(tmp_path / "out.jsonl")) == 4

@@ -286,7 +286,9 @@ def test_too_many_tasks_are_refused(monkeypatch):
         read(ROWS)
 
 
-def test_memory_does_not_grow_with_the_file(tmp_path):
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("rollbook.db.scratch.HELD_IN_MEMORY", 100)
+
     def peak(count):
         path = tmp_path / "tasks.jsonl"
         path.write_bytes(as_jsonl({"prompt": f"{n} " + "word " * 200} for n in range(count)))
