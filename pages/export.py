@@ -94,7 +94,7 @@ def _freeze(options: ExportOptions) -> None:
             with first:
                 name = inputs.text("Name", "dataset", placeholder="cards-v1").strip()
             with second:
-                share = inputs.whole("Validation, % of families", "validation", 0, 0, 90)
+                share = inputs.whole("Validation, % of questions", "validation", 0, 0, 90)
             clicked = st.form_submit_button("Freeze", icon=":material/ac_unit:")
         # One place for both answers, so that neither is left beside the other.
         answer = st.empty()

@@ -30,10 +30,10 @@ def export(
     ] = "all",
     dedupe: Annotated[bool, typer.Option("--dedupe", help="Drop repeated rows.")] = False,
     per_instance: Annotated[
-        int | None, typer.Option(min=1, metavar="K", help="Keep an instance's best K.")
+        int | None, typer.Option(min=1, metavar="K", help="Keep a task's best K.")
     ] = None,
     exclude: Annotated[
-        list[str] | None, typer.Option(metavar="DATASET", help="Leave out its families.")
+        list[str] | None, typer.Option(metavar="DATASET", help="Leave out its questions.")
     ] = None,
     system_prompt: Annotated[str | None, typer.Option(help='Replace it. "" removes it.')] = None,
     merge_system: Annotated[
@@ -47,7 +47,9 @@ def export(
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Report, and write nothing.")] = False,
     freeze: Annotated[str | None, typer.Option(metavar="NAME", help="Keep it as a frozen dataset.")] = None,
-    validation: Annotated[float, typer.Option(help="With --freeze: the share of families to hold back.")] = 0,
+    validation: Annotated[
+        float, typer.Option(help="With --freeze: the share of questions to hold back.")
+    ] = 0,
     db: DbOption = None,
     allow_incomplete: Annotated[
         bool, typer.Option("--allow-incomplete", help="Keep episodes that lack a part, or were cut off.")

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import combinations
+from itertools import combinations, islice, product
 from typing import Any
 
 from rollbook.backend.core.actions import legal_actions
@@ -30,6 +30,9 @@ SECONDS = 5
 STARTS_COMPARED = 200
 PLAYS_COMPARED = 8
 PLAYS_REPEATED = 3
+SEEDS_THAT_PROVE = 8
+"""A game that one toss of a coin decides is won under them all once in 128 times."""
+SPARE_SEEDS = range(10**6, 10**6 + 40)
 # A state keeps books on its session too, which say nothing about the game.
 _BOOKKEEPING = re.compile(r"(.*_)?(id|uuid|time|timestamp|at|elapsed|seconds|count|resets|episodes?)")
 Trace = list[tuple[str, Json]]
@@ -132,30 +135,36 @@ def join_equal_games(db: Database, run_id: int, open_env: EnvFactory) -> None:
 
     The best games are played again under other seeds. One difference ends the search, and joins nothing.
     """
-    groups = shared_openings(db, run_id)
+    groups = sorted(shared_openings(db, run_id), key=len, reverse=True)
+    if not groups:
+        return
     alike: list[int] = []
     deadline = time.monotonic() + SECONDS
     with suppress(EnvError, ProfileError, Refused), ExitStack() as stack:
-        env = None
+        env = open_env()
+        stack.callback(close_env, env)
         for ids in groups:
             with db.read() as connection:
                 best = list(load_episodes(db, connection, ids[:PLAYS_REPEATED]))
                 sample = load_episodes(db, connection, [*ids[:PLAYS_COMPARED], *ids[-PLAYS_COMPARED:]])
                 seeds = {episode.seed for episode in sample if episode.seed is not None}
-            telling = [episode for episode in best if _would_show_a_secret(episode)]
-            if not telling:
-                continue
-            # Once the time is up, the groups that were tried speak for the rest.
+            telling = [whole_match(db, episode) for episode in best if _would_show_a_secret(episode)]
+            if not alike:
+                # The largest group must prove it, with other seeds that open alike if its own are too few.
+                if not telling:
+                    return
+                start = _start(env, telling[0])
+                spare = (seed for seed in SPARE_SEEDS if _start(env, _under(seed, telling[0])) == start)
+                seeds.update(islice(spare, max(0, SEEDS_THAT_PROVE - len(seeds))))
+                if len(seeds) < SEEDS_THAT_PROVE:
+                    return
             if not alike or time.monotonic() < deadline:
-                if env is None:
-                    env = open_env()
-                    stack.callback(close_env, env)
-                for episode in telling:
-                    for seed in sorted(seeds - {episode.seed}):
-                        _repeat(env, whole_match(db, episode), seed)
+                for match, seed in product(telling, sorted(seeds)):
+                    if _start(env, _under(seed, match)) != _start(env, match):
+                        return
+                    need_reproduced(env, _under(seed, match))
             alike += ids
-        if alike:
-            note_seeds_alike(db, alike)
+        note_seeds_alike(db, alike)
 
 
 def _would_show_a_secret(episode: Episode) -> bool:
@@ -168,9 +177,11 @@ def _would_show_a_secret(episode: Episode) -> bool:
     return len(episode.steps) >= MOVES and bool(legal_actions(spec.action_schema, first))
 
 
-def _repeat(env: Environment, match: list[Episode], seed: int) -> None:
-    """Raises `Diverged` unless the same actions give the same game under this seed."""
-    moved = [each.model_copy(update={"seed": seed, "reset": each.reset | {"seed": seed}}) for each in match]
-    if opening(Rollout(env, [*map(unplayed, match)])) != opening(Rollout(env, [*map(unplayed, moved)])):
-        raise Diverged("The states behind the first observation differ.")
-    need_reproduced(env, moved)
+def _under(seed: int, match: list[Episode]) -> list[Episode]:
+    return [each.model_copy(update={"seed": seed, "reset": each.reset | {"seed": seed}}) for each in match]
+
+
+def _start(env: Environment, match: list[Episode]) -> list[Json]:
+    """Returns the first observation and the state, which may well repeat the seed."""
+    trace = opening(Rollout(env, [unplayed(episode) for episode in match]))
+    return [seen | {"seed": None} for _, seen in trace]

@@ -1,12 +1,14 @@
 from playwright.sync_api import expect
 
+from rollbook.backend.exporting import frozen
+from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from rollbook.db.jobs.runs import recent_runs
 from support.hands import choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.review_page import download
 from support.sums import teacher, write_sums
-from support.tools import read_jsonl, wait_until
+from support.tools import read_jsonl, rollbook, wait_until
 
 
 def drop(page, path):
@@ -75,3 +77,14 @@ def test_the_agent_batch_gives_transcripts_that_can_be_corrected(page, db):
     page.keyboard.type(f"It is {lost.reference}.")
     page.keyboard.press("Control+Enter")
     wait_until(lambda: count_episodes(db, f"parent:{lost.id} success:true"))
+
+
+def test_a_dropped_validation_file_gives_its_datasets_tasks(page, db, tmp_path):
+    rollbook(tmp_path, "run", write_sums(tmp_path / "sums.csv", 12), "--db", db.path)
+    frozen.freeze(db, "sums-v1", ExportOptions(where=""), validation=0.5)
+    frozen.save(db, "sums-v1", tmp_path / "out")
+    page.goto("/run?env=A+task+file&policy=random")
+    drop(page, tmp_path / "out/validation.jsonl")
+    expect(page.get_by_text("This is the validation file of the dataset sums-v1")).to_be_visible()
+    expect(page.get_by_text("the reference passes")).to_be_visible()
+    expect(page.get_by_text("Prompt column")).to_have_count(0)

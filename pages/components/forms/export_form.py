@@ -224,7 +224,7 @@ def _more(reasons: Mapping[str, str]) -> Json:
     )
     frozen = [dataset.name for dataset in all_datasets(context.db())]
     fields["exclude"] = inputs.several(
-        "Leave out the families of", "exclude", frozen, disabled=reasons["exclude"]
+        "Leave out the questions of", "exclude", frozen, disabled=reasons["exclude"]
     )
     return fields
 

@@ -1,4 +1,4 @@
-// Two episodes of one instance side by side, opened at their first difference.
+// Two episodes of one task side by side, opened at their first difference.
 import { get, post } from "./api.js";
 import { blind } from "./blind.js";
 import { diagnosisOf } from "./diagnosis.js";
@@ -34,7 +34,7 @@ export async function openCompare(review, beside) {
   const item = review.queue.current;
   await outbox.saved();
   const rivals = await get("rivals", { id: item.id, beside });
-  if (!rivals.length) return review.say("No other episode has this instance. Fork this one, or run more attempts.", true);
+  if (!rivals.length) return review.say("No other episode has this task. Fork this one, or run more attempts.", true);
   const [own] = await post("replays", { ids: [item.id] });
   const [sides, status, picked] = [el(".sides"), el("span.grow.dim"), el(".remarks", { role: "status" })];
   let [place, at, other] = [0, 0, null];

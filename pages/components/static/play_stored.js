@@ -8,6 +8,6 @@ export function storedNote(id, status, parent, pairs) {
     { role: "status" },
     el("b", `Stored as episode ${id}${status && status !== "finished" ? ` (${status})` : ""}.`),
     el("a", { href: `/review?q=id:${ids}` }, parent ? "Review both" : "Review it"),
-    parent && (pairs ? el("a", { href: `/export?format=dpo&where=id:${ids}` }, "Export the DPO pair") : el(".dim", "They give no DPO pair: one ended in error, or has no instance.")),
+    parent && (pairs ? el("a", { href: `/export?format=dpo&where=id:${ids}` }, "Export the DPO pair") : el(".dim", "They give no DPO pair: one ended in error.")),
   );
 }

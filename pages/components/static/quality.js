@@ -21,5 +21,5 @@ export const advice = (step, onfork) =>
 
 export const qualityChips = (quality) => [
   quality?.luck && el("span.chip.unsure", { title: "An estimate: its outcome and its play disagree" }, quality.luck),
-  quality?.rank && el("span.chip", { title: "Among the attempts at this instance" }, `rank ${quality.rank}, advantage ${signed(quality.advantage)}`),
+  quality?.rank && el("span.chip", { title: "Among the attempts at this task" }, `rank ${quality.rank}, advantage ${signed(quality.advantage)}`),
 ];

@@ -110,7 +110,7 @@ class Review {
       { keys: ["m"], title: "Mark step", does: "Keep this step out of training, or put it back", action: () => judging.toggleMark("skip") },
       { keys: ["s"], does: "Keep this step for training whatever its estimate, or take that back", action: () => judging.toggleMark("keep") },
       { keys: ["f"], title: "Fork", does: "Act differently from this step on", action: () => this.#attempt(() => this.#fork()) },
-      { keys: ["c"], title: "Compare", does: "Compare with another episode of this instance", action: () => this.#attempt(openCompare) },
+      { keys: ["c"], title: "Compare", does: "Compare with another episode of this task", action: () => this.#attempt(openCompare) },
       { keys: ["p"], title: "Repair", does: "Find the step that lost this episode, and a win from there", action: () => this.#attempt(openRepair) },
       { keys: ["d"], does: "Show its repair beside it", action: () => this.#withRepair(openCompare) },
       { keys: ["y"], does: "Download it and its repair as a DPO pair", action: () => this.downloadPair() },

@@ -52,7 +52,7 @@ def test_a_lost_hand_forked_at_its_mistake_is_a_dpo_pair(db):
     fork.act(STICK)
     child = get_episode(db, fork.stored)
     assert (child.parent, child.fork_step, child.run, child.policy) == (parent.id, last, None, "human:ada")
-    assert (child.instance, child.family) == (parent.instance, parent.family)
+    assert (child.instance, child.family, child.task_key) == (parent.instance, parent.family, parent.task_key)
     row = pair_of(db, parent.id, child.id)
     for episode, side in ((child, "chosen"), (parent, "rejected")):
         [whole] = Export(db, f"id:{episode.id}", "messages").rows()

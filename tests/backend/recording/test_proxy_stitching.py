@@ -11,6 +11,7 @@ from rollbook import Book, RollbookError
 from rollbook.backend.exporting.export import Export
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode, summaries
+from rollbook.db.records.identity import prompt_key, question_of
 from rollbook.db.upkeep.integrity import damage
 from support.chats import turns
 from support.model_bodies import (
@@ -102,6 +103,8 @@ def test_pitfall_14_a_title_request_is_a_side_branch_and_gets_no_reward(rig, pla
     rig.score(session="s", reward=1)
     main, side = sorted(rig.episodes(), key=lambda each: bool(each.parent))
     assert [said.content for said in main.messages] == ["Hi", "a", "And?", "b"]
+    assert main.task_key == prompt_key("Hi") != side.task_key
+    assert question_of(side.task_key) == question_of(main.task_key)
     assert (side.parent, side.branch, side.family, side.total_reward, main.total_reward) == (
         main.id,
         "side",
@@ -434,3 +437,13 @@ def test_the_score_of_a_deleted_try_does_not_go_to_the_try_before(rig, db):
     delete_episodes(db, "id:2")
     assert "It was deleted" in rig.score(session="a", reward=0).text
     assert outcomes(db) == [(1, None)]
+
+
+def test_a_recorded_call_is_the_task_of_its_question_whatever_the_agents_system_prompt(rig):
+    for prompt in ("Be brief.", "Be kind."):
+        rig.ask(system(prompt) + turns("Why?"), "So.")
+    rig.ask(system("Be kind.") + turns("How?"), "So.")
+    brief, kind, other = (episode.task_key for episode in rig.episodes())
+    with Book(rig.db.path) as book:
+        added = book.get(book.add(turns("Why?", "Because."))[0])
+    assert brief == kind == added.task_key != other

@@ -71,3 +71,11 @@ def test_a_fault_in_storing_is_a_warning_and_is_counted(db, monkeypatch):
     rewards(**BATCH)
     assert get_run(db, 1).message.startswith("Rollouts that could not be stored: 2.")
     assert [each.total_reward for each in find_episodes(db)] == [1, 0]
+
+
+def test_a_data_sets_ids_decide_which_rollouts_are_one_task(db):
+    [rewards] = rollbook.record_rewards(correct, db=db.path)
+    for prompts in (["Guess.", "Guess."], ["Guess again.", "Guess again."]):
+        rewards(prompts=prompts, completions=["2", "3"], answer=["2", "2"], task_id=["a", "b"])
+    a, b, a_again, b_again = (episode.task_key for episode in find_episodes(db))
+    assert a == a_again != b == b_again

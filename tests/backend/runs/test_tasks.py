@@ -35,6 +35,19 @@ class SlipperyMaze(foreign.MazeEnvironment):
         return self.seen(reward=-0.05) if self.slips == 0 else super().step(action)
 
 
+class TwoMazes(foreign.MazeEnvironment):
+    def reset(self, seed=None, episode_id=None):
+        self.place = (seed % 2, 0)
+        return self.seen()
+
+
+class Coin(Guess):
+    """The first two seeds happen to have one secret."""
+
+    def reset(self, seed=None, episode_id=None):
+        return super().reset(seed // 2 % 2)
+
+
 def first_word(observation):
     return {"message": "word0"}
 
@@ -56,6 +69,19 @@ def test_seeds_with_their_own_luck_or_secret_stay_apart(db, game, policy):
     with foreign.serve(game) as url:
         play(db, url, episodes=5, policy=policy)
     assert len(tasks(db)) == 5
+
+
+def test_each_start_of_a_game_of_no_chance_is_one_task(db):
+    with foreign.serve(TwoMazes) as url:
+        play(db, url, episodes=5)
+    assert tasks(db) == [[0, 2, 4], [1, 3]]
+
+
+def test_two_seeds_that_agree_by_luck_stay_apart(db):
+    with foreign.serve(Coin) as url:
+        play(db, url, episodes=2, policy=f"python:{__name__}:first_word")
+    assert [episode.total_reward for episode in find_episodes(db)] == [1, 1]
+    assert len(tasks(db)) == 2
 
 
 def test_side_by_side_shows_only_the_same_question(db, tmp_path):
