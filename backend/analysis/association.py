@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
+from typing import Any
 
 from rollbook.db.statistics.agents import Count
 
@@ -15,17 +16,26 @@ FEW_TASKS = 30
 """So few tasks can prove little between them, so the tries within each are compared too."""
 
 
-class Comparison:
-    def __init__(self, tries: Sequence[Count]) -> None:
-        """`tries` counts all episodes, with a trouble or without."""
-        self._tests = [_Test(tries, attrgetter("player"), by_task=True)]
-        has_few_tasks = len({count.task for count in tries}) < FEW_TASKS
-        if has_few_tasks and any(count.lost and count.won for count in tries):
-            self._tests.append(_Test(tries, attrgetter("player", "task"), by_task=False))
+def p_values(counts: Sequence[Count]) -> dict[str, float]:
+    """Returns each trouble's two-sided p-value times the number of tests, or 1 if it is no commoner in losses."""
+    by_trouble = _grouped(counts, attrgetter("trouble"))
+    tries = by_trouble.pop("", [])
+    tests = [_Test(tries, attrgetter("player"), by_task=True)]
+    has_few_tasks = len({count.task for count in tries}) < FEW_TASKS
+    if has_few_tasks and any(count.lost and count.won for count in tries):
+        tests.append(_Test(tries, attrgetter("player", "task"), by_task=False))
+    tried = len(tests) * len(by_trouble)
+    return {
+        trouble: min(1.0, tried * min(test.p_value(troubled) for test in tests))
+        for trouble, troubled in by_trouble.items()
+    }
 
-    def p_value(self, troubled: Sequence[Count]) -> float:
-        """Returns 1 for a trouble that is no commoner in losses, and else the two-sided p-value."""
-        return min(1.0, len(self._tests) * min(test.p_value(troubled) for test in self._tests))
+
+def _grouped(counts: Sequence[Count], key: Callable[[Count], Any]) -> dict[Any, list[Count]]:
+    groups = defaultdict(list)
+    for count in counts:
+        groups[key(count)].append(count)
+    return groups
 
 
 class _Test:
@@ -33,22 +43,15 @@ class _Test:
         self, tries: Sequence[Count], stratum_of: Callable[[Count], Hashable], by_task: bool
     ) -> None:
         self._stratum_of, self._by_task = stratum_of, by_task
-        self._tries = self._by_stratum(tries)
+        self._tries = _grouped(tries, stratum_of)
         self._losses = {stratum: sum(count.lost for count in its) for stratum, its in self._tries.items()}
         self._sizes = {stratum: sum(count.judged for count in its) for stratum, its in self._tries.items()}
-
-    def _by_stratum(self, counts: Sequence[Count]) -> dict[Hashable, list[Count]]:
-        strata = defaultdict(list)
-        for count in counts:
-            if count.judged:
-                strata[self._stratum_of(count)].append(count)
-        return strata
 
     def p_value(self, troubled: Sequence[Count]) -> float:
         # A task's part is the sum over its tries of (has it - the share that has it) * (lost - the share that lost).
         parts: dict[str, float] = defaultdict(float)
         variance = 0.0
-        for stratum, counts in self._by_stratum(troubled).items():
+        for stratum, counts in _grouped(troubled, self._stratum_of).items():
             size = self._sizes[stratum]
             having, losing = sum(count.judged for count in counts) / size, self._losses[stratum] / size
             for count in counts:
@@ -67,4 +70,4 @@ class _Test:
             # Hall's (1992) correction: where wins are rare, a few tasks that lack them make a high score too easily.
             skew = min(0.0, sum(part**3 for part in parts.values()) / variance**1.5)
             score += skew * score**2 / 3 + skew**2 * score**3 / 27 + skew / 6
-        return min(1.0, math.erfc(score / math.sqrt(2)))
+        return math.erfc(score / math.sqrt(2))

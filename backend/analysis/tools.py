@@ -1,15 +1,21 @@
 """Which tools fail and how, and which findings go with losing."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rollbook.backend.analysis.association import Comparison
+from rollbook.backend.analysis.association import p_values
 from rollbook.db.database import Database
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import Json
 from rollbook.db.records.findings import KINDS, OF_ACTIONS
-from rollbook.db.statistics.agents import Count, call_counts, has_imports, trouble_counts
+from rollbook.db.statistics.agents import (
+    call_counts,
+    finding_counts,
+    has_imports,
+    outcome_counts,
+    troubles_by_task,
+)
 
 ERRORS_LISTED = 5
 FALSE_ALARMS = 0.05
@@ -108,35 +114,23 @@ def finding_stats(db: Database, where: str = "") -> list[FindingStats]:
 
     The failures of each tool are tested too, and are listed only where they pass.
     """
-    return tested_findings(trouble_counts(db, where), lambda terms: has_imports(db, f"{where} {terms}"))
-
-
-def tested_findings(every: Sequence[Count], is_imported: Callable[[str], bool]) -> list[FindingStats]:
-    by_trouble: dict[str, list[Count]] = defaultdict(list)
-    for count in every:
-        by_trouble[count.trouble].append(count)
-    tries = by_trouble.pop("", [])
-    episodes, comparison = _by_success(tries), Comparison(tries)
-    found = []
-    for trouble, counts in by_trouble.items():
-        key, _, name = trouble.partition(":")
-        kind, tool = (name, None) if key == "finding" else ("failed-call", name)
-        stats = FindingStats(kind, tool, _by_success(counts), episodes)
-        # A benchmark's wins are never said to miss a call, so these would pass by their definition.
-        is_circular = kind in OF_ACTIONS and not stats.found[True] and is_imported(stats.filter)
-        if stats.is_comparable and not is_circular:
-            stats.p = comparison.p_value(counts)
-        found.append(stats)
-    tested = sum(stats.p is not None for stats in found)
-    for stats in found:
-        if stats.p is not None:
-            stats.p = min(1.0, stats.p * tested)
-    return sorted((stats for stats in found if stats.tool is None or stats.explains), key=_strongest_first)
-
-
-def _by_success(counts: Sequence[Count]) -> Counter[bool | None]:
-    lost, won = sum(count.lost for count in counts), sum(count.won for count in counts)
-    return Counter({False: lost, True: won, None: sum(count.episodes for count in counts) - lost - won})
+    episodes = outcome_counts(db, where)
+    findings = [
+        FindingStats(kind, None, found, episodes) for kind, found in finding_counts(db, where).items()
+    ]
+    if findings and findings[0].is_comparable:
+        tested = p_values(troubles_by_task(db, where, episodes[False] + episodes[True]))
+        for stats in findings:
+            # A benchmark's wins are never said to miss a call, so these would pass by their definition.
+            only_in_losses = stats.kind in OF_ACTIONS and not stats.found[True]
+            if not (only_in_losses and has_imports(db, f"{where} {stats.filter}")):
+                stats.p = tested.get(stats.filter, 1.0)
+        for trouble, p in tested.items():
+            key, _, tool = trouble.partition(":")
+            if key == "failed-tool" and p < FALSE_ALARMS:
+                found = outcome_counts(db, f"{where} failed-tool:{quote(tool)}")
+                findings.append(FindingStats("failed-call", tool, found, episodes, p))
+    return sorted((stats for stats in findings if stats.tool is None or stats.explains), key=_strongest_first)
 
 
 def _strongest_first(stats: FindingStats) -> tuple[object, ...]:

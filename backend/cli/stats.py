@@ -28,8 +28,9 @@ def stats(
     with open_db(db) as database:
         rows = [group.as_json() for group in grouped(database, filter_from(terms), by)]
         branches = count_episodes(database, f"{filter_from(terms)} has:parent")
-        for reversal in reversals(database, filter_from(terms)):
-            warn(with_command(reversal))
+        if by not in ("tool", "finding"):
+            for reversal in reversals(database, filter_from(terms)):
+                warn(with_command(reversal))
     if as_json:
         sys.stdout.buffer.write(json_line(rows))
     elif not rows:

@@ -1,36 +1,30 @@
 """The queries behind the statistics of agents' calls and findings."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.derived import counts
 from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.episodes.selecting import select
 from rollbook.db.filters import Selection
 from rollbook.db.sql import COUNTED
 
-MOST_BY_TASK = 5000
-"""With more episodes, tasks are pooled at random into 251 lots, which a test may take for large tasks."""
-# Either part of a key may be the same for all tasks, so it takes two characters from each.
-_LOT = """(unicode(e.task_key) * 37 + unicode(substr(e.task_key, 2))
-    + unicode(substr(e.task_key, -4)) * 37 + unicode(substr(e.task_key, -5))) % 251"""
+SAMPLED = 4000
+"""About so many episodes at most are counted by task. What they do not show explains few losses."""
+_BY_OUTCOME = "count(*) FILTER (WHERE NOT e.success), count(*) FILTER (WHERE e.success), count(*)"
 
 
 class Count(NamedTuple):
-    """Counts the episodes of one player at one task that have a trouble."""
+    """Counts the judged episodes of one player at one task that have a trouble."""
 
     trouble: str
+    """It is `finding:KIND` or `failed-tool:TOOL`. The empty one stands for all episodes."""
     player: str
     """A policy with its settings, in one environment and seat."""
     task: str
     lost: int
     won: int
-    episodes: int
-    """Those with no verdict are included."""
-
-    @property
-    def judged(self) -> int:
-        return self.lost + self.won
+    judged: int
 
 
 def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
@@ -44,25 +38,44 @@ def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
     return _rows(db, sql, selection)
 
 
-def trouble_counts(db: Database, where: str) -> list[Count]:
-    """A trouble is `finding:KIND` or `failed-tool:TOOL`. The empty one stands for all counted episodes."""
+def outcome_counts(db: Database, where: str) -> Counter[bool | None]:
+    """Counts episodes by their success."""
     selection = select(db, where)
-    with db.read() as connection:
-        is_small = counts.count(connection, selection) <= MOST_BY_TASK
-    task = "e.task_key" if is_small else _LOT
-    columns = f"e.id, e.env || ' ' || e.policy_spec || ' ' || e.seat AS player, {task} AS task, e.success"
-    tries = selection.sql(columns, f"AND {COUNTED}")
-    counted = "player, task, count(success) - count(nullif(success, 0)), count(nullif(success, 0)), count(*)"
+    [row] = _rows(db, selection.sql(_BY_OUTCOME, f"AND {COUNTED}"), selection)
+    return _by_success(*row)
+
+
+def finding_counts(db: Database, where: str) -> dict[str, Counter[bool | None]]:
+    """For each kind of finding, counts the episodes that have it by their success."""
+    selection = select(db, where)
+    sql = f"""
+        SELECT kind, {_BY_OUTCOME} FROM (
+            SELECT DISTINCT e.id, kind, e.success FROM {selection.source} CROSS JOIN finding ON episode = e.id
+            WHERE {selection.where} AND {COUNTED}) e
+        GROUP BY 1"""
+    return {kind: _by_success(*row) for kind, *row in _rows(db, sql, selection)}
+
+
+def _by_success(lost: int, won: int, episodes: int) -> Counter[bool | None]:
+    return Counter({False: lost, True: won, None: episodes - lost - won})
+
+
+def troubles_by_task(db: Database, where: str, judged: int) -> list[Count]:
+    """`judged` says how many matching episodes have a verdict. Of many, the same sample is drawn each time."""
+    selection = select(db, where)
+    # Multiples of the golden ratio spread evenly, whatever pattern the ids follow.
+    is_drawn = f"e.id * 2654435761 % {2**32} < {2**32 * SAMPLED // max(judged, 1)}"
+    columns = "e.id, e.env || ' ' || e.policy_spec || ' ' || e.seat AS player, e.task_key, e.success"
+    tries = selection.sql(columns, f"AND {is_drawn} AND e.success IS NOT NULL AND {COUNTED}")
     sql = f"""
         WITH tries AS MATERIALIZED ({tries})
-        SELECT '', {counted} FROM tries GROUP BY 2, 3
-        UNION ALL SELECT trouble, {counted} FROM (
-            SELECT DISTINCT id, 'finding:' || kind AS trouble, player, task, success
-            FROM tries CROSS JOIN finding ON episode = id
-            UNION ALL SELECT DISTINCT id, 'failed-tool:' || detail, player, task, success
-            FROM tries CROSS JOIN finding ON episode = id AND kind = 'failed-call')
+        SELECT trouble, player, task_key, {_BY_OUTCOME} FROM (
+            SELECT '' AS trouble, * FROM tries
+            UNION ALL SELECT DISTINCT 'finding:' || kind, tries.* FROM tries CROSS JOIN finding ON episode = id
+            UNION ALL SELECT DISTINCT 'failed-tool:' || detail, tries.*
+            FROM tries CROSS JOIN finding ON episode = id AND kind = 'failed-call') e
         GROUP BY 1, 2, 3"""
-    return [Count(*row) for row in _rows(db, sql, selection)]
+    return list(map(Count._make, _rows(db, sql, selection)))
 
 
 def has_imports(db: Database, where: str) -> bool:

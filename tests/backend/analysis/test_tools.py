@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from rollbook import Book
-from rollbook.backend.analysis import tools
-from rollbook.backend.analysis.tools import NONE_EXPLAINS, finding_stats
+from rollbook.backend.analysis.association import p_values
+from rollbook.backend.analysis.tools import FALSE_ALARMS, NONE_EXPLAINS, finding_stats
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.policies.registry import policy_names
 from rollbook.db.episodes.queries import count_episodes
@@ -43,7 +43,8 @@ def simulated(chance, tasks, tries, skills, losing=0.0, rarity=0.0, effect=0.0):
     for key in dict.fromkeys(key[:3] for key in tallies):
         lost, won = tallies[*key, True], tallies[*key, False]
         counts.append(Count(*key, lost, won, lost + won))
-    return [stats.tool for stats in tools.tested_findings(counts, bool)]
+    tested = p_values(counts)
+    return [trouble[-1] for trouble in sorted(tested, key=tested.get) if tested[trouble] < FALSE_ALARMS]
 
 
 @pytest.mark.parametrize(
@@ -77,9 +78,9 @@ def agent(task, won, *failing, policy="a"):
     )
 
 
-@pytest.mark.parametrize("most_by_task", [5000, 10])
-def test_the_tool_that_goes_with_losing_leads_and_not_the_one_that_fails_most(db, monkeypatch, most_by_task):
-    monkeypatch.setattr(agents, "MOST_BY_TASK", most_by_task)
+@pytest.mark.parametrize("sampled", [4000, 45])
+def test_the_tool_that_goes_with_losing_leads_and_not_the_one_that_fails_most(db, monkeypatch, sampled):
+    monkeypatch.setattr(agents, "SAMPLED", sampled)
     add_episodes(db, [agent(n, n >= 30, "search", *(["pay"] * 2 if n < 20 else [])) for n in range(60)])
     first, second = finding_stats(db)
     assert (first.title, first.explains, second.kind, second.explains) == (
