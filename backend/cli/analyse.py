@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, progress_bar, say, warn
+from rollbook.backend.cli.common import open_db, progress_bar, say, warn
 
 
 def analyse(
@@ -13,7 +13,6 @@ def analyse(
         str | None,
         typer.Option(metavar="FIELD,…", help='The observation fields that matter. "" resets them.'),
     ] = None,
-    db: DbOption = None,
 ) -> None:
     """Estimate the quality of every move. Filters and exports that need it do this by themselves."""
     from rollbook.db.derived.quality import estimation
@@ -22,7 +21,7 @@ def analyse(
     if situation is not None and env is None:
         raise typer.BadParameter("--situation is for one environment. Name it.")
     fields = None if situation is None else situation.replace(",", " ").split()
-    with open_db(db) as database:
+    with open_db() as database:
         if not (names := [env] if env else sorted(envs(database))):
             warn("No episode is stored. `rollbook run blackjack` plays some.")
         for name in names:

@@ -5,15 +5,18 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rollbook.backend.llm.advice import with_flags
+from rollbook.db.jsontext import json_line
 
 if TYPE_CHECKING:
     from rollbook.db.database import Database
+
 
 EncodingOption = Annotated[
     str | None, typer.Option(help="Of a file that is not UTF-8 or UTF-16, such as cp1252.")
@@ -48,17 +51,18 @@ NoSandboxOption = Annotated[
     ),
 ]
 
+db_flag: ContextVar[Path | None] = ContextVar("db_flag", default=None)
+"""The --db of the command that is running."""
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_db(path: Path | None) -> "Database":
+def open_db() -> "Database":
     from rollbook.db.database import Database
 
-    return Database(path)
+    return Database(db_flag.get())
 
 
 def filter_from(terms: list[str] | None) -> str:
-
     # Unknown options are let through for the sake of negated terms. A mistyped one must not become a search.
     if unknown := [term for term in terms or [] if term.startswith("--")]:
         raise typer.BadParameter(f"No such option: {unknown[0]}")
@@ -70,12 +74,18 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def say(text: str) -> None:
-    print(harmless(text), flush=True)
+def say(*lines: str) -> None:
+    for line in lines:
+        print(harmless(line), flush=True)
 
 
-def warn(text: str) -> None:
-    print(harmless(with_flags(text)), file=sys.stderr, flush=True)
+def warn(*lines: str) -> None:
+    for line in lines:
+        print(harmless(with_flags(line)), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(json_line(value))
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -1,12 +1,12 @@
 """`rollbook compact`."""
 
-from rollbook.backend.cli.common import DbOption, open_db, say, warn
+from rollbook.backend.cli.common import db_flag, open_db, say, warn
 from rollbook.backend.core.wording import plural
 
 LISTED = 20
 
 
-def compact(db: DbOption = None) -> None:
+def compact() -> None:
     """Take deleted text out of the database, and give its space back.
 
     It also finishes a deletion that was killed, and clears what a killed import left.
@@ -16,8 +16,8 @@ def compact(db: DbOption = None) -> None:
     from rollbook.db.upkeep import compaction
     from rollbook.db.upkeep.backup import copies_beside, need_database
 
-    need_database(locate(db))
-    with open_db(db) as database:
+    need_database(locate(db_flag.get()))
+    with open_db() as database:
         done = compaction.compact(database)
         frozen = [dataset.name for dataset in datasets.all_datasets(database)]
     if done.deleted:

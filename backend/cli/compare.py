@@ -1,30 +1,26 @@
 """`rollbook compare`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, JsonOption, filter_from, open_db, say, warn
+from rollbook.backend.cli.common import JsonOption, filter_from, open_db, print_json, say, warn
 from rollbook.backend.core.wording import plural
-from rollbook.db.jsontext import json_line
 
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="FILTER_A")],
     b: Annotated[str, typer.Argument(metavar="FILTER_B")],
     as_json: JsonOption = False,
-    db: DbOption = None,
 ) -> None:
     """Is B better than A? For example: rollbook compare policy:old policy:new"""
     from rollbook.backend.analysis import comparison
 
-    with open_db(db) as database:
+    with open_db() as database:
         found = comparison.compare(database, filter_from([a]), filter_from([b]))
-    for note in found.notes():
-        warn(note)
+    warn(*found.notes())
     if as_json:
-        sys.stdout.buffer.write(json_line(found.as_json()))
+        print_json(found.as_json())
         return
     value, low, high, _ = found.difference
     interval = "" if low is None else f" (95% interval {low:+.4g} to {high:+.4g}, p = {found.p:.2g})"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, print_table, say, warn
+from rollbook.backend.cli.common import open_db, print_table, say, warn
 from rollbook.backend.core.wording import plural
 
 
@@ -19,7 +19,6 @@ def datasets(
     keep_secrets: Annotated[
         bool, typer.Option("--keep-secrets", help="With -o: save it even if it holds a credential.")
     ] = False,
-    db: DbOption = None,
 ) -> None:
     """List the frozen datasets, or get or delete one."""
     from rollbook.backend.exporting import frozen
@@ -34,7 +33,7 @@ def datasets(
         raise typer.BadParameter("Give either -o or --delete. Save the dataset first, and then delete it.")
     if yes and not delete:
         raise typer.BadParameter("--yes goes with --delete.")
-    with open_db(db) as database:
+    with open_db() as database:
         if name and delete:
             rows = plural(find(database, name).rows, "row")
             if not yes:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, say, warn
+from rollbook.backend.cli.common import open_db, say, warn
 from rollbook.backend.core.wording import plural
 
 
@@ -12,14 +12,13 @@ def delete(
     where: Annotated[str | None, typer.Option(metavar="FILTER", help="Delete every match.")] = None,
     run: Annotated[int | None, typer.Option(min=1, help="Delete this run, with its episodes.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-    db: DbOption = None,
 ) -> None:
     """Delete episodes, with their labels and matches. Frozen datasets stay whole."""
     from rollbook.backend.review.episodes import count_episodes, delete_episodes, delete_run, search_notice
 
     if (where is None) == (run is None):
         raise typer.BadParameter("Give either --where FILTER or --run RUN.")
-    with open_db(db) as database:
+    with open_db() as database:
         count = count_episodes(database, f"run:{run}" if where is None else where)
         if notice := search_notice(database, where or ""):
             warn(notice)

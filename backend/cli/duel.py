@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, NoSandboxOption, open_db, say
+from rollbook.backend.cli.common import NoSandboxOption, open_db, say
 from rollbook.backend.cli.foreground import play_in_foreground, report
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 
 
 def duel(
@@ -23,14 +22,9 @@ def duel(
         int | None, typer.Option(min=1, max=3, help="Fix it. [default: it rises with the solver's streak]")
     ] = None,
     model: model_options.Model = None,
-    base_url: model_options.BaseUrl = None,
-    api: model_options.Api = None,
-    key_variable: model_options.KeyVariable = None,
-    sampling: model_options.Sampling = None,
-    timeout: model_options.Timeout = None,
-    max_wait: model_options.MaxWait = None,
+    *,
+    endpoint: model_options.JobFlags,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Let a setter and a solver meet on programming problems."""
     from rollbook.backend.runs.duel import HistoryPlan, history_rows
@@ -45,14 +39,12 @@ def duel(
         episodes=episodes,
         seed=seed,
         reset={"difficulty": difficulty} if difficulty else {},
-        model=model_options.model_settings(
-            base_url, key_variable, sampling, api=api, timeout=timeout, model=model
-        ),
-        max_wait=DEFAULT_MAX_WAIT if max_wait is None else max_wait,
+        model=endpoint.settings(model),
+        max_wait=endpoint.wait,
         ladder=difficulty is None,
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
     )
-    with open_db(db) as database:
+    with open_db() as database:
         run_id = submit(database, Game(plan, db=database))
         run = play_in_foreground(database, run_id, sampling=plan.model.sampling if plan.model else None)
         outcomes = Counter(row["outcome"] for row in history_rows(database, run.id))

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from rollbook.db.database import Database
     from rollbook.db.jobs import JobState
     from rollbook.db.jobs.runs import Run
-    from rollbook.db.records import Json
 
 REPEAT_SECONDS = 10
 
@@ -69,14 +68,8 @@ def run_in_foreground(job: "Job[Any]", description: str, total: int) -> "JobStat
         return state
 
 
-def play_in_foreground(
-    db: "Database",
-    run_id: int,
-    retry_errors: bool = False,
-    ray: str | None = None,
-    max_wait: float | None = None,
-    sampling: "Json | None" = None,
-) -> "Run":
+def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
+    """Takes the options of `play_run`."""
     from rollbook.backend.runs.worker import play_run
     from rollbook.db.jobs.runs import get_run
 
@@ -90,16 +83,7 @@ def play_in_foreground(
                 warned = True
                 warn(run.seed_warning)
 
-        ended = play_run(
-            db,
-            run_id,
-            retry_errors=retry_errors,
-            ray=ray,
-            max_wait=max_wait,
-            sampling=sampling,
-            stop=stop,
-            on_progress=on_progress,
-        )
+        ended = play_run(db, run_id, stop=stop, on_progress=on_progress, **options)
         on_progress(ended)
         return ended
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli import model_options, task_options
-from rollbook.backend.cli.common import DbOption, NoSandboxOption, Terms, filter_from, open_db, say, warn
+from rollbook.backend.cli.common import NoSandboxOption, Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, MAX_CONCURRENCY
+from rollbook.backend.core.limits import MAX_CONCURRENCY
 from rollbook.backend.core.wording import plural
 
 
@@ -25,16 +25,9 @@ def grade(
         int | None,
         typer.Option(min=1, max=MAX_CONCURRENCY, help="Episodes at once. [default: 1, or 4 for llm:]"),
     ] = None,
-    base_url: model_options.BaseUrl = None,
-    api: model_options.Api = None,
-    key_variable: model_options.KeyVariable = None,
-    sampling: model_options.Sampling = None,
-    token_budget: model_options.TokenBudget = None,
-    retries: model_options.Retries = 2,
-    timeout: model_options.Timeout = None,
-    max_wait: model_options.MaxWait = None,
+    *,
+    endpoint: model_options.BudgetFlags,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Add a named score to stored episodes."""
     from rollbook.backend.scoring.grade import GradingJob
@@ -44,19 +37,11 @@ def grade(
         raise typer.BadParameter("Give a --grader. With several, name each as NAME=GRADER, not with --score.")
     grading = task_options.grading([f"{score}={graders[0]}"] if score else graders, rubric, rubric_file)
     if any(map(calls_a_model, grading.graders)):
-        grading.model = model_options.model_settings(
-            base_url,
-            key_variable,
-            sampling,
-            api=api,
-            timeout=timeout,
-            token_budget=token_budget,
-            retries=retries,
-        )
-    with open_db(db) as database:
-        wait = DEFAULT_MAX_WAIT if max_wait is None else max_wait
+        grading.model = endpoint.settings()
+    with open_db() as database:
+        where = filter_from(terms)
         job = GradingJob(
-            database, grading, filter_from(terms), reference=reference, concurrency=concurrency, max_wait=wait
+            database, grading, where, reference=reference, concurrency=concurrency, max_wait=endpoint.wait
         )
         run_in_foreground(job, "Grading", job.total)
     for name, grades in job.counts.items():
@@ -68,8 +53,7 @@ def grade(
             warn(f"A different score of this name was replaced: {grades.replaced:,}.")
         if grades.failed:
             warn(f"The grader failed, and gave no score: {grades.failed:,}. {grades.first_failure}")
-    for remark in job.remarks():
-        warn(remark)
+    warn(*job.remarks())
     if job.error:
         raise job.error
     if job.done < job.total:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, EncodingOption, field_pairs, open_db, say, warn
+from rollbook.backend.cli.common import EncodingOption, field_pairs, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
 from rollbook.db.errors import RollbookError
 
@@ -21,7 +21,6 @@ def import_files(
         bool, typer.Option("--skip-bad", help="Take the good records, and list the rest.")
     ] = False,
     name: Annotated[str | None, typer.Option(help="The environment's or the arena's name.")] = None,
-    db: DbOption = None,
     field: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,7 +39,7 @@ def import_files(
     from rollbook.backend.importing.scan import Scan
 
     failed, fields = False, field_pairs(field or [])
-    with open_db(db) as database:
+    with open_db() as database:
         for path in _expanded(paths):
             try:
                 job = Importing(database, name)
@@ -64,8 +63,7 @@ def import_files(
                 failed = True
                 continue
             summary = scan.summary
-            for remark in summary.readings() + summary.remarks():
-                warn(remark)
+            warn(*summary.readings() + summary.remarks())
             run = f" as run {summary.run}" if summary.run else ""
             say(f"{path}: imported {summary.added()} ({', '.join(summary.formats)}){run}.")
             failed |= bool(summary.bad) and not (summary.run or summary.known)

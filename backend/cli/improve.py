@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, NoSandboxOption, open_db, say, warn
+from rollbook.backend.cli.common import NoSandboxOption, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.db.errors import RollbookError
 
 
@@ -16,29 +15,21 @@ def improve(
     model: Annotated[
         str | None, typer.Option(help="The model that proposes. A specialist's own model plays its trial.")
     ] = None,
-    base_url: model_options.BaseUrl = None,
-    api: model_options.Api = None,
-    key_variable: model_options.KeyVariable = None,
-    sampling: model_options.Sampling = None,
+    *,
+    endpoint: model_options.JobFlags,
     min_entries: Annotated[int, typer.Option(min=1, help="Entries that a specialist needs.")] = 10,
     threshold: Annotated[float, typer.Option(help="Only a mean reward under this is improved.")] = 0.70,
     tasks: Annotated[int, typer.Option(min=5, help="Fresh tasks that both prompts play.")] = 30,
     max_calls: Annotated[int, typer.Option(min=1, help="The budget of the whole pass.")] = 1000,
-    timeout: model_options.Timeout = None,
-    max_wait: model_options.MaxWait = None,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Rewrite the prompts of weak specialists, and keep those that win a trial."""
     from rollbook.backend.specialists import finetuner
 
-    settings = model_options.model_settings(
-        base_url, key_variable, sampling, api=api, timeout=timeout, model=model
-    )
+    settings = endpoint.settings(model)
     tuner = finetuner.SpecialistFinetuner(min_entries, threshold, tasks=tasks, max_calls=max_calls)
-    with open_db(db) as database:
-        wait = DEFAULT_MAX_WAIT if max_wait is None else max_wait
-        job = finetuner.improvement(database, settings, tuner, names or [], wait)
+    with open_db() as database:
+        job = finetuner.improvement(database, settings, tuner, names or [], endpoint.wait)
         state = run_in_foreground(job, "Trial", tasks * len(job.items()))
     for outcome in job.outcomes:
         (warn if outcome.status == "failed" else say)(str(outcome))

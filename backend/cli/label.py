@@ -4,12 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from rollbook.backend.cli.common import (
-    DbOption,
-    ReviewerOption,
-    open_db,
-    say,
-)
+from rollbook.backend.cli.common import ReviewerOption, open_db, say
 from rollbook.backend.core.wording import plural
 from rollbook.db.errors import RollbookError
 
@@ -20,14 +15,13 @@ def label(
     where: Annotated[str | None, typer.Option(metavar="FILTER", help="Label every match.")] = None,
     reviewer: ReviewerOption = None,
     note: Annotated[str, typer.Option(help="Why.")] = "",
-    db: DbOption = None,
 ) -> None:
     """Label episodes. `none` withdraws your label."""
     from rollbook.backend.review.labels import label_episodes
 
     if not ids and where is None:
         raise typer.BadParameter("Name the episodes to label, by their ids or with --where FILTER.")
-    with open_db(db) as database:
+    with open_db() as database:
         receipt = label_episodes(database, value, ids=ids or None, where=where, reviewer=reviewer, note=note)
     if not receipt.episodes:
         raise RollbookError(f"No episode matches '{where}', so nothing was labelled.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, print_table, say, warn
+from rollbook.backend.cli.common import Terms, filter_from, open_db, print_table, say, warn
 from rollbook.backend.core.wording import plural
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ def labels(
     format: Annotated[
         Literal["jsonl", "csv"] | None, typer.Option(help="[default: csv for a .csv file, else jsonl]")
     ] = None,
-    db: DbOption = None,
 ) -> None:
     """Show how far reviewers agree, or write their judgements to a file."""
     from rollbook.backend.review.label_files import LabelFile
@@ -26,7 +25,7 @@ def labels(
 
     if format and not output:
         raise typer.BadParameter("--format goes with -o FILE.")
-    with open_db(db) as database:
+    with open_db() as database:
         if output is None:
             _print_agreement(measure_agreement(database, filter_from(terms)))
             return

@@ -5,15 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import (
-    DbOption,
-    JsonOption,
-    Terms,
-    filter_from,
-    open_db,
-    print_table,
-    warn,
-)
+from rollbook.backend.cli.common import JsonOption, Terms, filter_from, open_db, print_table, warn
 from rollbook.db.jsontext import json_line
 
 TABLE_ROWS = 20
@@ -27,12 +19,11 @@ def ls(
     ] = None,
     as_json: JsonOption = False,
     count: Annotated[bool, typer.Option("--count", help="Print only how many match.")] = False,
-    db: DbOption = None,
 ) -> None:
     """List episodes, newest first. For example: rollbook ls 'policy:optimal return>=1'"""
     from rollbook.backend.review.episodes import count_episodes, deletion_notice, search_notice, summaries
 
-    with open_db(db) as database:
+    with open_db() as database:
         where = filter_from(terms)
         if count:
             print(count_episodes(database, where))
@@ -48,8 +39,7 @@ def ls(
                 warn(f"No episode in {database.path} matches.{advice}")
             elif total > len(found):
                 warn(f"Showing {len(found):,} of {total:,}. --limit shows more.")
-        for notice in filter(None, (deletion_notice(database), search_notice(database, where))):
-            warn(notice)
+        warn(*filter(None, (deletion_notice(database), search_notice(database, where))))
 
 
 def cell(value: object) -> object:

@@ -4,88 +4,34 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
-from rollbook.backend.cli import (
-    analyse,
-    backup,
-    compact,
-    compare,
-    convert,
-    datasets,
-    delete,
-    doctor,
-    duel,
-    export,
-    grade,
-    import_files,
-    improve,
-    judge,
-    label,
-    labels,
-    ls,
-    profile,
-    ratings,
-    recipes,
-    record,
-    repair,
-    rubric,
-    run,
-    run_folder,
-    serve,
-    show,
-    specialist,
-    stats,
-    success,
-    ui,
-    undo,
-    verify,
-)
 from rollbook.backend.cli.common import DbOption, warn
+from rollbook.backend.cli.flags import with_groups
+from rollbook.backend.cli.ui import ui
 from rollbook.db.errors import RollbookError, describe
 
 GC_THRESHOLD = 50_000
 """At Python's 700, imports and batches are searched for cycles over and over."""
-# A negated filter term looks like an option.
-_TAKES_A_FILTER = {"ignore_unknown_options": True}
+COMMANDS = (
+    "ui serve run record profile success grade ls show stats compare label undo delete labels rubric judge verify "
+    "repair import export recipes datasets convert run-folder specialist improve analyse duel ratings backup "
+    "compact doctor"
+)
+"""In the order of the help. Each is a function in the module of its name."""
+_TAKE_A_FILTER = ("success", "grade", "ls", "stats", "compare", "labels", "judge", "verify", "repair")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(ui.ui)
-app.command()(serve.serve)
-app.command()(run.run)
-app.command()(record.record)
-app.command()(profile.profile)
-app.command(context_settings=_TAKES_A_FILTER)(success.success)
-app.command(context_settings=_TAKES_A_FILTER)(grade.grade)
-app.command(context_settings=_TAKES_A_FILTER)(ls.ls)
-app.command()(show.show)
-app.command(context_settings=_TAKES_A_FILTER)(stats.stats)
-app.command(context_settings=_TAKES_A_FILTER)(compare.compare)
-app.command()(label.label)
-app.command()(undo.undo)
-app.command()(delete.delete)
-app.command(context_settings=_TAKES_A_FILTER)(labels.labels)
-app.command()(rubric.rubric)
-app.command(context_settings=_TAKES_A_FILTER)(judge.judge)
-app.command(context_settings=_TAKES_A_FILTER)(verify.verify)
-app.command(context_settings=_TAKES_A_FILTER)(repair.repair)
-app.command("import")(import_files.import_files)
-app.command()(export.export)
-app.command()(recipes.recipes)
-app.command()(datasets.datasets)
-app.command()(convert.convert)
-app.command("run-folder")(run_folder.run_folder)
-app.command()(specialist.specialist)
-app.command()(improve.improve)
-app.command()(analyse.analyse)
-app.command()(duel.duel)
-app.command()(ratings.ratings)
-app.command()(backup.backup)
-app.command()(compact.compact)
-app.command()(doctor.doctor)
+for command in COMMANDS.split():
+    name = "import_files" if command == "import" else command.replace("-", "_")
+    function = getattr(import_module(f"rollbook.backend.cli.{name}"), name)
+    # A negated filter term looks like an option.
+    settings = {"ignore_unknown_options": command in _TAKE_A_FILTER}
+    app.command(command, context_settings=settings)(with_groups(function))
 
 
 @app.callback(invoke_without_command=True)
@@ -106,7 +52,7 @@ def root(
     if db:
         os.environ["ROLLBOOK_DB"] = str(db)
     if context.invoked_subcommand is None:
-        ui.ui()
+        ui()
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, NoSandboxOption, ProfileOption, open_db, say, warn
+from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, open_db, say, warn
 
 if TYPE_CHECKING:
     from rollbook.backend.runs.plan import Plan
@@ -24,7 +24,6 @@ def profile(
     seed: Annotated[int, typer.Option(min=0, help="As for `run`.")] = 0,
     reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Print the first prompt that a model would get, and write or save a profile.
 
@@ -42,7 +41,7 @@ def profile(
     from rollbook.backend.system.files import replacing
 
     plan = Plan(env=env, task=task, seed=seed, reset=parse_pairs(reset or []))
-    with open_db(db) if save or (profile and not names_a_file(profile)) else nullcontext() as database:
+    with open_db() if save or (profile and not names_a_file(profile)) else nullcontext() as database:
         if profile:
             plan.profile = find_profile(database, profile)
         elif output or save:

@@ -1,33 +1,29 @@
 """`rollbook ratings`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, JsonOption, open_db, print_table, warn
-from rollbook.db.jsontext import json_line
+from rollbook.backend.cli.common import JsonOption, open_db, print_json, print_table, warn
 
 
 def ratings(
     arena: Annotated[str | None, typer.Option(help="[default: all]")] = None,
     as_json: JsonOption = False,
-    db: DbOption = None,
 ) -> None:
     """Print the leaderboard of each arena."""
     from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, leaderboards
 
     oversized: list[str] = []
-    with open_db(db) as database:
+    with open_db() as database:
         boards = leaderboards(database, arena, oversized.append)
-    for text in oversized:
-        warn(text)
+    warn(*oversized)
     for name, board in boards.items():
         if board[-1].group > 1:
             warn(f"{name}: {NEVER_MET}")
     standings = [standing for board in boards.values() for standing in board]
     if as_json:
-        sys.stdout.buffer.write(json_line([standing.as_json() for standing in standings]))
+        print_json([standing.as_json() for standing in standings])
     elif standings:
         seated = any(standing.seat for standing in standings)
         print_table(

@@ -4,16 +4,14 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, open_db, say, warn
+from rollbook.backend.cli.common import open_db, say, warn
 
 
-def recipes(
-    name: Annotated[str | None, typer.Argument(help="Print this recipe as TOML.")] = None, db: DbOption = None
-) -> None:
+def recipes(name: Annotated[str | None, typer.Argument(help="Print this recipe as TOML.")] = None) -> None:
     """List the saved options of exports, or print one."""
     from rollbook.backend.exporting.recipes import RECIPES, recipe_text
 
-    with open_db(db) as database:
+    with open_db() as database:
         if name:
             say(recipe_text(RECIPES.get(database, name)).rstrip("\n"))
         elif titles := RECIPES.titles(database):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, HostOption, open_db, say, warn
+from rollbook.backend.cli.common import HostOption, open_db, say, warn
 from rollbook.backend.cli.foreground import stopping_on_signals
 from rollbook.backend.core.wording import plural
 
@@ -24,7 +24,6 @@ def record(
     quiet: Annotated[
         float, typer.Option(metavar="SECONDS", help="End an episode after so long without a call.")
     ] = 600,
-    db: DbOption = None,
 ) -> None:
     """Record any agent's model calls as episodes. Point its base URL here."""
     from rollbook.backend.recording.proxy.job import Recording
@@ -46,7 +45,7 @@ def record(
                 told.add(cause)
                 warn(f"A call {what}: {cause.rstrip('.')}.")
 
-    with open_db(db) as database:
+    with open_db() as database:
         recording = Recording(database, settings)
         base = recording.url + ("/t/$ROLLBOOK_TOKEN" if token.is_set() else "")
         with stopping_on_signals(recording.waiter.stop):
@@ -54,8 +53,7 @@ def record(
             warn(f"Start your agent with OPENAI_BASE_URL={base}/v1 or ANTHROPIC_BASE_URL={base}")
             warn("Ctrl-C stops, and ends the open episodes.")
             recording.run(tell_news)
-        for remark in recording.counts.remarks():
-            warn(remark)
+        warn(*recording.counts.remarks())
         if recording.error:
             raise recording.error
         episodes = get_run(database, recording.run_id).tally.episodes

@@ -1,11 +1,11 @@
 """`rollbook repair`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, say, warn
+from rollbook.backend.cli.common import Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
 from rollbook.backend.core.wording import plural
 from rollbook.backend.llm.advice import with_flags
@@ -25,39 +25,20 @@ def repair(
     concurrency: Annotated[
         int | None, typer.Option(help="Episodes at once. [default: 4 for a model]")
     ] = None,
-    base_url: model_options.BaseUrl = None,
-    api: model_options.Api = None,
     model: model_options.Model = None,
-    key_variable: model_options.KeyVariable = None,
-    sampling: model_options.Sampling = None,
-    token_budget: model_options.TokenBudget = None,
-    retries: model_options.Retries = 2,
-    timeout: model_options.Timeout = None,
-    max_wait: model_options.MaxWait = None,
-    db: DbOption = None,
+    *,
+    endpoint: model_options.BudgetFlags,
 ) -> None:
     """Find the step that lost each episode, and keep a win from there."""
+    from rollbook.backend.core.json_values import without_nulls
     from rollbook.backend.play.repair import Repairing, RepairPlan
 
-    settings = model_options.model_settings(
-        base_url,
-        key_variable,
-        sampling,
-        api=api,
-        timeout=timeout,
-        model=model,
-        token_budget=token_budget,
-        retries=retries,
+    limits = without_nulls({"tries": tries, "max_branches": max_branches, "concurrency": concurrency})
+    settings = endpoint.settings(model)
+    plan = RepairPlan(
+        policy=policy, model=settings, url=url, replay_tools=True, max_wait=endpoint.wait, **limits
     )
-    given: dict[str, Any] = {
-        "tries": tries,
-        "max_branches": max_branches,
-        "concurrency": concurrency,
-        "max_wait": max_wait,
-    }
-    limits = {name: value for name, value in given.items() if value is not None}
-    plan = RepairPlan(policy=policy, model=settings, url=url, replay_tools=True, **limits)
-    with open_db(db) as database:
+    with open_db() as database:
         job = Repairing(database, filter_from(terms), plan)
         job.need_ready()
         warn(f"{job.budget()} {job.tools_question()}".strip())

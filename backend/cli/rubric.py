@@ -1,15 +1,12 @@
 """`rollbook rubric`."""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, JsonOption, open_db, print_table, say, warn
+from rollbook.backend.cli.common import JsonOption, open_db, print_json, print_table, say, warn
 from rollbook.backend.core.wording import plural
-from rollbook.db.jsontext import json_line
-from rollbook.db.records import Json
 
 if TYPE_CHECKING:
     from rollbook.backend.scoring.rubric_report import RubricReport
@@ -31,7 +28,6 @@ def rubric(
     ] = None,
     judge: Annotated[str | None, typer.Option(metavar="llm:MODEL", help="[default: the busiest]")] = None,
     as_json: JsonOption = False,
-    db: DbOption = None,
 ) -> None:
     """Save a rubric, or show its answers, with the judge's precision, recall and corrected rates."""
     from rollbook.backend.scoring import rubric_files, rubrics
@@ -44,7 +40,7 @@ def rubric(
     if not name and (output or draw or where or judge):
         raise typer.BadParameter("Name the rubric, as in: rollbook rubric support --draw 100")
     read = rubric_files.read_rubric(save) if save else None
-    with open_db(db) as database:
+    with open_db() as database:
         if read:
             saved = rubrics.save_rubric(database, read.model_copy(update={"name": name or read.name}))
             say(f"Saved {saved.title}, with {plural(len(saved.questions), 'question')}.")
@@ -62,7 +58,7 @@ def rubric(
         else:
             report = rubric_report(database, rubrics.find_rubric(database, name), where, judge)
             if as_json:
-                sys.stdout.buffer.write(json_line([question.as_json() for question in report.questions]))
+                print_json([question.as_json() for question in report.questions])
             else:
                 _print(report)
             if report.caveat:
@@ -71,7 +67,7 @@ def rubric(
 
 def _list(titles: list[str], as_json: bool) -> None:
     if as_json:
-        sys.stdout.buffer.write(json_line(titles))
+        print_json(titles)
     elif titles:
         say("\n".join(titles))
     else:
@@ -99,6 +95,6 @@ def _number(value: float | None, form: str) -> str | None:
     return None if value is None else format(value, form)
 
 
-def _corrected(row: Json, form: str) -> list[str | None]:
+def _corrected(row: dict[str, Any], form: str) -> list[str | None]:
     interval = None if row["low"] is None else f"{row['low']:{form}} to {row['high']:{form}}"
     return [_number(row["corrected"], form), interval]

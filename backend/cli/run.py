@@ -2,22 +2,18 @@
 
 import os
 import sys
+from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rollbook.backend.cli import model_options, task_options
-from rollbook.backend.cli.common import (
-    DbOption,
-    EncodingOption,
-    NoSandboxOption,
-    ProfileOption,
-    open_db,
-    warn,
-)
+from rollbook.backend.cli import model_options
+from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, open_db, warn
+from rollbook.backend.cli.flags import typed
 from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
+from rollbook.backend.cli.task_options import TaskFlags
 from rollbook.db.errors import RollbookError
 
 if TYPE_CHECKING:
@@ -43,27 +39,8 @@ def run(
     until_wins: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop trying a task after N successes.")
     ] = None,
-    tasks: Annotated[Path | None, typer.Option(metavar="FILE", help="Tasks to play on the server.")] = None,
-    field: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=COLUMN", help="The column of prompt, reference, id, system or choices."),
-    ] = None,
-    tools: Annotated[
-        str | None, typer.Option(metavar="MODULE_OR_URL", help="A Python module, or a tool server.")
-    ] = None,
-    graders: task_options.Graders = None,
-    rubric: task_options.Rubric = None,
-    rubric_file: task_options.RubricFile = None,
-    grader_url: Annotated[
-        str | None, typer.Option(help="An llm: grader's endpoint. [default: that of --base-url]")
-    ] = None,
-    grader_key_variable: Annotated[
-        str | None, typer.Option("--grader-api-key-env", help="The variable with the key for --grader-url.")
-    ] = None,
-    encoding: EncodingOption = None,
-    skip_check: Annotated[
-        bool, typer.Option("--skip-check", help="Do not try the graders on the references first.")
-    ] = False,
+    *,
+    about_tasks: TaskFlags,
     seed: Annotated[
         int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
     ] = None,
@@ -85,20 +62,13 @@ def run(
         float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 600 for a model]")
     ] = None,
     model: model_options.Model = None,
-    base_url: model_options.BaseUrl = None,
-    api: model_options.Api = None,
-    key_variable: model_options.KeyVariable = None,
-    sampling: model_options.Sampling = None,
-    token_budget: model_options.TokenBudget = None,
-    retries: model_options.Retries = 2,
-    max_wait: model_options.MaxWait = None,
+    endpoint: model_options.BudgetFlags,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster. `local` starts one.")
     ] = None,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Play episodes and store them."""
     from rollbook.backend.analysis import reversals
@@ -108,77 +78,52 @@ def run(
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
 
-    asked: dict[str, Any] = {
-        "until_wins": until_wins,
-        "policy": policy,
-        "episodes": episodes,
-        "attempts": attempts,
-        "seed": seed,
-        "task": task or None,
-        "max_steps": max_steps,
-        "concurrency": concurrency,
-        "env_name": env_name,
-        "policy_name": policy_name,
-        "seat": seat,
-        "opponent": opponent,
-        "timeout": timeout,
-    }
-    given = {name: value for name, value in asked.items() if value is not None}
-    about_tasks = any([tasks, field, tools, graders, rubric, rubric_file, grader_url, skip_check, encoding])
+    # A flag that is named like a field of the plan gives that field, except for these.
+    planned = Plan.model_fields.keys() - {"env", "model", "tasks", "profile"}
+    given = {name: value for name, value in typed(context).items() if name in planned}
     if resume is not None:
         _refuse_replanning(context)
-    if resume is None and grader_key_variable and not grader_url:
+    if resume is None and about_tasks.grader_key_variable and not about_tasks.grader_url:
         raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
     if resume is None and (env is None or retry_errors):
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
-    if max_wait is not None:
-        given["max_wait"] = max_wait
     try:
         if any(":" in name and not name.startswith("python:") for name in (policy, opponent) if name):
-            limits = {"token_budget": token_budget, "retries": retries, "model": model, "timeout": timeout}
-            given["model"] = model_options.model_settings(base_url, key_variable, sampling, api=api, **limits)
-        given["reset"], sent = parse_pairs(reset or []), parse_pairs(sampling or [])
-        has_tasks = env is not None and (about_tasks or _names_tasks(env))
+            given["model"] = endpoint.settings(model)
+        given["reset"], sent = parse_pairs(reset or []), parse_pairs(endpoint.sampling or [])
+        has_tasks = env is not None and (any(astuple(about_tasks)) or _names_tasks(env))
         plan = Plan(env=env, **given) if env is not None and not has_tasks else None
     except RollbookError as error:
         raise typer.BadParameter(str(error)) from error
     source = None
     if env is not None and has_tasks:
-        from rollbook.backend.cli.run_tasks import TaskOptions, read_and_check
-        from rollbook.backend.scoring.grading import calls_a_model
+        from rollbook.backend.cli.run_tasks import read_and_check
 
-        grading = task_options.grading(graders, rubric, rubric_file)
-        if any(map(calls_a_model, grading.graders)):
-            # Another endpoint is not sent the player's key.
-            url, key, its_api = base_url, key_variable, api
-            if grader_url:
-                url, key, its_api = grader_url, grader_key_variable, None
-            limits = {"token_budget": token_budget, "retries": retries, "timeout": timeout}
-            grading.model = model_options.model_settings(url, key, None, api=its_api, **limits)
-        plan, source = read_and_check(
-            env, TaskOptions(tasks, field or [], tools, grading, skip_check, encoding, db), given
-        )
+        plan, source = read_and_check(env, about_tasks, endpoint, given)
     if ray:
         load_ray(ray)
         if plan:
             check_spreadable(plan)
-    with open_db(db) as database:
+    with open_db() as database:
         run_id = resume or 0
         if resume is not None:
             need_same_sampling(database, resume, sent)
-            amend(database, resume, key_variable, grader_key_variable, timeout)
+            amend(database, resume, endpoint.key_variable, about_tasks.grader_key_variable, timeout)
         if plan:
             plan.profile = find_profile(database, profile) if profile else None
             game = Game(plan, db=database, tasks=source)
+            tools = about_tasks.tools
             if tools and not game.spec.tools:
                 raise RollbookError(
                     f"{tools} has no tools. To give it tasks: rollbook run {tools} --tasks FILE"
                 )
             _check_prompt(game, database)
             run_id = submit(database, game)
-        report(played := play_in_foreground(database, run_id, retry_errors, ray, max_wait, sent))
-        for reversal in reversals.in_run(database, played):
-            warn(reversals.with_command(reversal))
+        played = play_in_foreground(
+            database, run_id, retry_errors=retry_errors, ray=ray, max_wait=endpoint.max_wait, sampling=sent
+        )
+        report(played)
+        warn(*map(reversals.with_command, reversals.in_run(database, played)))
         if played.plan.get("tasks") and played.tally.scored:
             from rollbook.backend.cli.run_tasks import say_what_was_solved
 
@@ -191,8 +136,7 @@ def _refuse_replanning(context: typer.Context) -> None:
     refused = []
     for parameter in context.command.params:
         flag = parameter.opts[0]
-        source = context.get_parameter_source(parameter.name or "")
-        if source and source.name == "COMMANDLINE" and flag not in ("--resume", *honoured):
+        if parameter.name in typed(context) and flag not in ("--resume", *honoured):
             refused.append(flag if flag.startswith("--") else flag.upper())
     if refused:
         raise typer.BadParameter(

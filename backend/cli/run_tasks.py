@@ -1,20 +1,21 @@
 """The part of `rollbook run` that reads and checks a task file."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import typer
 
-from rollbook.backend.cli.common import field_pairs, warn
+from rollbook.backend.cli.common import db_flag, field_pairs, open_db, warn
+from rollbook.backend.cli.model_options import BudgetFlags
+from rollbook.backend.cli.task_options import TaskFlags, grading
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
 from rollbook.backend.runs.tasks import task_ids
-from rollbook.backend.scoring.grading import Grading
+from rollbook.backend.scoring.grading import calls_a_model
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP, shop_tasks
 from rollbook.backend.tasks.check import fitting_grader
@@ -25,30 +26,29 @@ from rollbook.db.database import Database, locate
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import Run
 from rollbook.db.library.tasks import count_solved
+from rollbook.db.records import Json
 
 NO_GRADER = "none"
 
 
-@dataclass
-class TaskOptions:
-    file: Path | None
-    fields: list[str]
-    tools: str | None
-    grading: Grading
-    skip_check: bool
-    encoding: str | None
-    db: Path | None
-
-
-def read_and_check(target: str, options: TaskOptions, given: dict[str, Any]) -> tuple[Plan, TaskSource]:
-    """`target` is a task file, the built-in set, or the server that `options.file` is played on."""
+def read_and_check(
+    target: str, options: TaskFlags, endpoint: BudgetFlags, given: Json
+) -> tuple[Plan, TaskSource]:
+    """`target` is a task file, the built-in set, or the server that `options.tasks` is played on."""
+    asked = grading(options.graders, options.rubric, options.rubric_file)
+    if options.grader_url:
+        # Another endpoint is not sent the player's key.
+        endpoint = replace(
+            endpoint, base_url=options.grader_url, key_variable=options.grader_key_variable, api=None
+        )
+    model = replace(endpoint, sampling=None).settings() if any(map(calls_a_model, asked.graders)) else None
     source, tasks = _read(target, options)
-    if options.grading.graders:
-        tasks.graders = [] if options.grading.graders == [NO_GRADER] else options.grading.graders
+    if asked.graders:
+        tasks.graders = [] if asked.graders == [NO_GRADER] else asked.graders
     elif not tasks.graders and (fitting := fitting_grader(source)):
         tasks.graders = [fitting]
         warn(f"The references call for the grader {fitting}. --grader chooses another, or {NO_GRADER}.")
-    tasks.rubric, tasks.model = options.grading.rubric, options.grading.model
+    tasks.rubric, tasks.model = asked.rubric, model
     # The user's own tools may not be safe in threads.
     if is_model(given.get("policy")) and (not options.tools or is_url(options.tools)):
         given = {"concurrency": MODEL_CONCURRENCY} | given
@@ -59,8 +59,7 @@ def read_and_check(target: str, options: TaskOptions, given: dict[str, Any]) -> 
     plan = plan_for(tasks, **given)
     if not options.skip_check:
         check = check_run(plan, source)
-        for line in [*check.facts, *(f"Warning: {warning}" for warning in check.warnings)]:
-            warn(line)
+        warn(*check.facts, *(f"Warning: {warning}" for warning in check.warnings))
         if check.faults:
             way_out = "Nothing was played. Correct the tasks, choose another --grader, or add --skip-check."
             raise RollbookError("\n".join([*check.faults, way_out]))
@@ -75,25 +74,24 @@ def say_what_was_solved(db: Database, run: Run) -> None:
     warn(f"Solved at least once: {solved:,} of {plural(played, 'task')}.{way_on}")
 
 
-def _read(target: str, options: TaskOptions) -> tuple[TaskSource, TaskPlan]:
-    if options.file and (options.tools or not is_url(target)):
+def _read(target: str, options: TaskFlags) -> tuple[TaskSource, TaskPlan]:
+    if options.tasks and (options.tools or not is_url(target)):
         raise typer.BadParameter(
             "--tasks goes with a server's URL and no --tools: rollbook run URL --tasks FILE."
         )
     if target == SHOP:
-        if options.fields or options.tools:
+        if options.field or options.tools:
             raise typer.BadParameter(
                 f"{SHOP} has its own columns and tools, so it takes no --field or --tools."
             )
         return shop_tasks()
-    if not options.file and (is_url(target) or target in ENVIRONMENTS):
+    if not options.tasks and (is_url(target) or target in ENVIRONMENTS):
         raise typer.BadParameter("--grader, --field and --tools need a task file, alone or in --tasks FILE.")
     # A file that is refused must not leave a new database behind.
-    with Database(options.db) if locate(options.db).exists() else nullcontext() as db:
-        path, fields = options.file or Path(target), field_pairs(options.fields)
+    with open_db() if locate(db_flag.get()).exists() else nullcontext() as db:
+        path, fields = options.tasks or Path(target), field_pairs(options.field or [])
         file = TaskFile(path, fields=fields, encoding=options.encoding, db=db)
     if file.roles:
         warn(f"Columns: {', '.join(f'{role}={column}' for role, column in file.roles.items())}.")
-    for note in file.notes:
-        warn(note)
-    return file, TaskPlan(**file.task_set._asdict(), tools=target if options.file else options.tools or "")
+    warn(*file.notes)
+    return file, TaskPlan(**file.task_set._asdict(), tools=target if options.tasks else options.tools or "")

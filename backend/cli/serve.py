@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, HostOption, NoSandboxOption, say
+from rollbook.backend.cli.common import HostOption, NoSandboxOption, say
 
 
 def serve(
@@ -12,7 +12,6 @@ def serve(
     host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Serve one environment over the OpenEnv protocol."""
     from rollbook.backend.envs.registry import local_env_factory

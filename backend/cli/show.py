@@ -1,39 +1,29 @@
 """`rollbook show`."""
 
-import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rollbook.backend.cli.common import (
-    DbOption,
-    JsonOption,
-    open_db,
-    say,
-)
+from rollbook.backend.cli.common import JsonOption, open_db, print_json, say
 from rollbook.backend.cli.ls import COLUMNS, cell
-from rollbook.db.jsontext import as_text, json_line
-from rollbook.db.records import Json
+from rollbook.db.jsontext import as_text
 
 
-def show(
-    episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: JsonOption = False, db: DbOption = None
-) -> None:
+def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: JsonOption = False) -> None:
     """Print one episode."""
     from rollbook.backend.review.replay import replay
 
-    with open_db(db) as database:
+    with open_db() as database:
         episode = replay(database, episode_id)
     if as_json:
-        sys.stdout.buffer.write(json_line(episode))
+        print_json(episode)
         return
     facts = (name for name in COLUMNS if name != "steps" and episode[name] is not None)
     say("  ".join(f"{name}: {cell(episode[name])}" for name in facts))
     rewards = {
         at: step["reward"] for at, step in zip(episode["step_messages"], episode["steps"], strict=True)
     }
-    for line in _unread(episode):
-        say(line)
+    say(*_unread(episode))
     for at, message in enumerate(episode["messages"]):
         say(_message(message, rewards.get(at)))
     if (reference := episode.get("reference")) is not None:
@@ -53,7 +43,7 @@ def show(
         say("\n".join(["\n[findings]", *lines]))
 
 
-def _message(message: Json, reward: float | None) -> str:
+def _message(message: dict[str, Any], reward: float | None) -> str:
     notes = [message["role"]]
     notes += [note for key, note in (("masked", "not trained on"), ("failed", "failed")) if message.get(key)]
     if reward is not None:
@@ -73,7 +63,7 @@ def _message(message: Json, reward: float | None) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _unread(holder: Json) -> list[str]:
+def _unread(holder: dict[str, Any]) -> list[str]:
     return [
         f"({'incomplete without' if part.get('needed') else 'not understood:'} {part['what']})"
         for part in holder.get("unread", [])

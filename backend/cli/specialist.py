@@ -4,12 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import (
-    DbOption,
-    open_db,
-    print_table,
-    say,
-)
+from rollbook.backend.cli.common import open_db, print_table, say
 
 
 def specialist(
@@ -18,13 +13,12 @@ def specialist(
     role: Annotated[str | None, typer.Option()] = None,
     description: Annotated[str | None, typer.Option()] = None,
     activate: Annotated[int | None, typer.Option(metavar="VERSION", help="Roll back, or forward.")] = None,
-    db: DbOption = None,
 ) -> None:
     """List, create or edit specialists."""
     from rollbook.backend.specialists import registry
     from rollbook.db.library import specialists
 
-    with open_db(db) as database:
+    with open_db() as database:
         if name is None:
             rows: list[list[object]] = [
                 [s.name, s.version, s.role] for s in specialists.all_specialists(database)

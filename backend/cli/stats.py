@@ -1,13 +1,10 @@
 """`rollbook stats`."""
 
-import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, JsonOption, Terms, filter_from, open_db, print_table, warn
-from rollbook.db.jsontext import json_line
-from rollbook.db.records import Json
+from rollbook.backend.cli.common import JsonOption, Terms, filter_from, open_db, print_json, print_table, warn
 
 
 def stats(
@@ -17,7 +14,6 @@ def stats(
         typer.Option(metavar="KEY", help="Such as policy, task, run or meta.KEY. Also tool and finding."),
     ] = None,
     as_json: JsonOption = False,
-    db: DbOption = None,
 ) -> None:
     """Success rates with their intervals, pass@k, failing tools and findings."""
     from rollbook.backend.analysis.reversals import reversals, with_command
@@ -25,14 +21,14 @@ def stats(
     from rollbook.backend.analysis.tools import NONE_EXPLAINS, NONE_MARKED
     from rollbook.backend.review.episodes import count_episodes
 
-    with open_db(db) as database:
+    with open_db() as database:
         rows = [group.as_json() for group in grouped(database, filter_from(terms), by)]
         branches = count_episodes(database, f"{filter_from(terms)} has:parent")
         if by not in ("tool", "finding"):
             for reversal in reversals(database, filter_from(terms)):
                 warn(with_command(reversal))
     if as_json:
-        sys.stdout.buffer.write(json_line(rows))
+        print_json(rows)
     elif not rows:
         lacking = {"tool": " and calls a tool", "finding": " and has a finding"}.get(by or "", "")
         warn(f"No episode matches{lacking}. Forks and sub-agents are not counted as tries.")
@@ -55,7 +51,7 @@ def stats(
             warn("No episode says whether it succeeded. To give a rule: rollbook success --rule 'return>=1'")
 
 
-def _of_tasks(row: Json) -> Json:
+def _of_tasks(row: dict[str, Any]) -> dict[str, Any]:
     has_rate, k = row["success_rate"] is not None, max(row["pass_at"], key=int, default="1")
     return {
         "episodes": row["episodes"],
@@ -72,7 +68,7 @@ def _of_tasks(row: Json) -> Json:
     }
 
 
-def _of_tool(row: Json) -> Json:
+def _of_tool(row: dict[str, Any]) -> dict[str, Any]:
     error, count = next(iter(row["errors"].items()), (None, 0))
     return {
         "calls": row["calls"],
@@ -82,7 +78,7 @@ def _of_tool(row: Json) -> Json:
     }
 
 
-def _of_finding(row: Json) -> Json:
+def _of_finding(row: dict[str, Any]) -> dict[str, Any]:
     shares = {
         f"in {side}": f"{row[f'in_{side}']:,} of {row[side]:,} ({row[f'in_{side}'] / row[side]:.0%})"
         if row[side]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, say
+from rollbook.backend.cli.common import Terms, filter_from, open_db, say
 from rollbook.backend.core.wording import plural
 
 
@@ -22,7 +22,6 @@ def success(
             "--return", metavar="RULE", help="Make the return by sum, last, max or a field of the last reply."
         ),
     ] = None,
-    db: DbOption = None,
 ) -> None:
     """Apply a success rule or a return rule to stored episodes."""
     from rollbook.backend.review.episodes import apply_return_rule, apply_success_rule
@@ -36,7 +35,7 @@ def success(
     if rule is not None:
         rule_terms(rule)  # A mistyped rule is refused before any return is changed.
     where = filter_from(terms)
-    with open_db(db) as database:
+    with open_db() as database:
         if return_rule is not None:
             say(str(apply_return_rule(database, return_rule, where)))
         if not judges:

@@ -1,10 +1,13 @@
 """The options of the commands that read tasks or grade answers."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from rollbook.backend.cli.common import EncodingOption
 
 if TYPE_CHECKING:
     from rollbook.backend.scoring.grading import Grading
@@ -19,6 +22,31 @@ Graders = Annotated[
 ]
 Rubric = Annotated[str | None, typer.Option(help="What an llm: grader is to judge.")]
 RubricFile = Annotated[Path | None, typer.Option(help="The same, from a file.")]
+
+
+@dataclass
+class TaskFlags:
+    tasks: Annotated[Path | None, typer.Option(metavar="FILE", help="Tasks to play on the server.")] = None
+    field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COLUMN", help="The column of prompt, reference, id, system or choices."),
+    ] = None
+    tools: Annotated[
+        str | None, typer.Option(metavar="MODULE_OR_URL", help="A Python module, or a tool server.")
+    ] = None
+    graders: Graders = None
+    rubric: Rubric = None
+    rubric_file: RubricFile = None
+    grader_url: Annotated[
+        str | None, typer.Option(help="An llm: grader's endpoint. [default: that of --base-url]")
+    ] = None
+    grader_key_variable: Annotated[
+        str | None, typer.Option("--grader-api-key-env", help="The variable with the key for --grader-url.")
+    ] = None
+    encoding: EncodingOption = None
+    skip_check: Annotated[
+        bool, typer.Option("--skip-check", help="Do not try the graders on the references first.")
+    ] = False
 
 
 def rubric_text(rubric: str | None, rubric_file: Path | None) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, HostOption, NoSandboxOption, open_db, say
+from rollbook.backend.cli.common import HostOption, NoSandboxOption, open_db, say
 
 
 def ui(
@@ -19,13 +19,12 @@ def ui(
         typer.Option(metavar="URL", help="An env server or model endpoint that a shared dashboard may call."),
     ] = None,
     no_sandbox: NoSandboxOption = False,
-    db: DbOption = None,
 ) -> None:
     """Open the dashboard, with the built-in environment server."""
     from rollbook.backend.system.launcher import run_dashboard
     from rollbook.backend.system.outbound import ALLOWED
 
     os.environ[ALLOWED] = " ".join([os.environ.get(ALLOWED, ""), *(allow or [])])
-    with open_db(db) as database:
+    with open_db() as database:
         path = database.path
     run_dashboard(path, host, port, not no_browser, on_ready=lambda url: say(f"Rollbook is at {url}"))

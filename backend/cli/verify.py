@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import DbOption, Terms, filter_from, open_db, say
+from rollbook.backend.cli.common import Terms, filter_from, open_db, say
 from rollbook.backend.cli.foreground import following
 from rollbook.backend.core.wording import plural
 from rollbook.db.errors import RollbookError
@@ -13,13 +13,12 @@ from rollbook.db.errors import RollbookError
 def verify(
     terms: Terms = None,
     url: Annotated[str | None, typer.Option(help="Replay on this server, not on each episode's own.")] = None,
-    db: DbOption = None,
 ) -> None:
     """Replay stored actions, and list the episodes whose rewards no longer reproduce."""
     from rollbook.backend.play.verify import verify as replay_all
     from rollbook.backend.review.episodes import count_episodes
 
-    with open_db(db) as database:
+    with open_db() as database:
         where = filter_from(terms)
         if not (total := count_episodes(database, where)):
             raise RollbookError(f"No episode in {database.path} matches, so nothing was verified.")

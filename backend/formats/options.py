@@ -10,40 +10,47 @@ from rollbook.backend.formats.ragen.prompt import RagenSettings
 Mask = Literal["failed-calls", "loops"]
 
 
-class ExportOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+def _option(default: Any, label: str, help: str | None = None, **limits: Any) -> Any:
+    """Makes a field, with its label on the Export page and the help of its flag."""
+    return Field(default, title=label, description=help, **limits)
 
-    where: str | None = None
-    """By default `label:good`, and for preference formats `label:good,bad`."""
-    format: str = "messages"
-    steps: Literal["all", "sound"] = "all"
-    dedupe: bool = False
-    per_instance: int | None = Field(default=None, ge=1)
-    exclude: list[str] = Field(default_factory=list)
-    """Frozen datasets whose families are left out."""
-    system_prompt: str | None = None
-    """Replaces the system prompt. An empty one removes it."""
-    merge_system: bool = False
-    """Put the system prompt into the first user turn, for templates that know no other roles."""
-    reasoning: Literal["keep", "strip"] = "keep"
-    tokenizer: str | None = None
-    max_tokens: int | None = Field(default=None, ge=1)
-    allow_incomplete: bool = False
-    """Write episodes that lost something on import, such as an image or the end of a reply, with a warning."""
+
+class ExportOptions(BaseModel):
+    # Every command imports this class for its flags, and few use it.
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    where: str | None = _option(
+        None, "Filter", '"" is everything. [default: label:good; for dpo and kto also bad]'
+    )
+    format: str = _option("messages", "Format", "The trainer's format.")
+    steps: Literal["all", "sound"] = _option(
+        "all", "Only sound steps", "sound: only steps estimated to be best."
+    )
+    dedupe: bool = _option(False, "Drop exact duplicates", "Drop repeated rows.")
+    per_instance: int | None = _option(None, "Best tries of each task", "Keep a task's best K.", ge=1)
+    exclude: list[str] = _option([], "Leave out the questions of", "Leave out its questions.")
+    system_prompt: str | None = _option(None, "System prompt", 'Replace it. "" removes it.')
+    merge_system: bool = _option(
+        False, "Move the system prompt into the first user turn", "Move it into the first user turn."
+    )
+    """For templates that know no other roles."""
+    reasoning: Literal["keep", "strip"] = _option("keep", "Strip reasoning")
+    tokenizer: str | None = _option(None, "Model", "The model to train: a Hub name or a folder.")
+    max_tokens: int | None = _option(None, "Longest row, in tokens", "Leave out longer rows.", ge=1)
+    allow_incomplete: bool = _option(
+        False, "Keep incomplete episodes", "Keep episodes that lack a part, or were cut off."
+    )
     mask: list[Mask] = Field(default_factory=list)
     """Steps that are kept as context, and not trained on."""
-    hindsight: bool = False
-    """Use repairs also where chance may be hidden."""
-    keep_secrets: bool = False
-    """Leave credentials in the rows. By default each is replaced."""
-    redact: bool = False
-    """Replace personal data too."""
-    dedupe_near: bool = False
-    unlike: list[str] = Field(default_factory=list)
-    """Task files, such as an evaluation's. Episodes that overlap one of their tasks are left out."""
-    balance: bool = False
-    tools: str | None = None
-    """A file with the definitions that episodes lack."""
+    hindsight: bool = _option(False, "Use lucky repairs", "Use repairs that may have won by luck.")
+    keep_secrets: bool = _option(False, "Keep credentials", "Leave keys and passwords in the rows.")
+    redact: bool = _option(False, "Redact personal data", "Replace personal data too.")
+    dedupe_near: bool = _option(False, "Drop near-copies", "Drop episodes that nearly repeat.")
+    unlike: list[str] = _option(
+        [], "Leave out tasks that overlap", "Leave out tasks that overlap this evaluation."
+    )
+    balance: bool = _option(False, "Balance easy and hard tasks", "Cap the episodes of easy tasks.")
+    tools: str | None = _option(None, "Tools' definitions", "Definitions for tools that have none.")
     ragen: RagenSettings = Field(default_factory=RagenSettings)
 
     @field_validator("mask", "unlike", "tools", "tokenizer", mode="before")

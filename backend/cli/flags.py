@@ -1,0 +1,78 @@
+"""Makes the signatures that Typer reads from groups of flags and from pydantic models."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+
+from rollbook.backend.cli.common import DbOption, db_flag
+
+Command = Callable[..., None]
+
+
+def with_groups(command: Command) -> Command:
+    """Adds --db to a command, and a flag for each field of a parameter that is a dataclass.
+
+    A parameter that is named like such a field declares that flag in the group's place.
+    """
+    own = signature(command).parameters
+    groups: dict[str, Any] = {}
+    flags: dict[str, Parameter] = {}
+    for name, parameter in own.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            grouped = signature(groups[name]).parameters.values()
+            flags |= {flag.name: flag for flag in grouped if flag.name not in own}
+        else:
+            flags[name] = parameter
+    flags.setdefault("db", Parameter("db", Parameter.KEYWORD_ONLY, default=None, annotation=DbOption))
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        db_flag.set(given["db"])
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given[field.name] for field in fields(group)})
+        command(**{name: given[name] for name in own})
+
+    return _declaring(call, flags.values())
+
+
+def flags_from(
+    model: type[BaseModel], metavars: Mapping[str, str], negatable: Collection[str]
+) -> Callable[[Command], Command]:
+    """Replaces a command's `**` parameter by a flag for each field that it does not declare itself."""
+
+    def declare(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        flags = {flag.name: flag for flag in own}
+        for name, field in model.model_fields.items():
+            flag = name.replace("_", "-")
+            spelling = f"--{flag}/--no-{flag}" if name in negatable else f"--{flag}"
+            least = next((limit.ge for limit in field.metadata), None)
+            option = typer.Option(spelling, min=least, metavar=metavars.get(name), help=field.description)
+            default = None if field.default == [] else field.default
+            kind = Annotated[field.annotation, option]  # type: ignore[name-defined]
+            flags.setdefault(name, Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind))
+        return _declaring(command, flags.values())
+
+    return declare
+
+
+def typed(context: typer.Context) -> dict[str, Any]:
+    """Returns the values of the flags that were typed, by their parameters' names."""
+    return {
+        name: value
+        for name, value in context.params.items()
+        if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+    }
+
+
+def _declaring(command: Command, flags: Collection[Parameter]) -> Command:
+    keywords = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
+    command.__signature__ = Signature(keywords)  # type: ignore[attr-defined]
+    command.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return command
