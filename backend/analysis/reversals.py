@@ -5,14 +5,13 @@ import shlex
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.filters.syntax import quote
-from rollbook.db.jobs.runs import Run
 from rollbook.db.statistics.reversals import Reversal as Reversal
 from rollbook.db.statistics.reversals import reversals as reversals
 
 
-def in_run(db: Database, run: Run) -> list[Reversal]:
+def in_run(db: Database, run_id: int, env: str) -> list[Reversal]:
     """A run may hold only the losses, so the other episodes of its tasks count too."""
-    return reversals(db, f"env:{quote(run.env)}", run.id)
+    return reversals(db, f"env:{quote(env)}", run_id)
 
 
 def describe(found: Reversal) -> str:

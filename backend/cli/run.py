@@ -123,7 +123,7 @@ def run(
             database, run_id, retry_errors=retry_errors, ray=ray, max_wait=endpoint.max_wait, sampling=sent
         )
         report(played)
-        warn(*map(reversals.with_command, reversals.in_run(database, played)))
+        warn(*map(reversals.with_command, reversals.in_run(database, played.id, played.env)))
         if played.plan.get("tasks") and played.tally.scored:
             from rollbook.backend.cli.run_tasks import say_what_was_solved
 

@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.episodes.selecting import select
 from rollbook.db.filters import Selection
 from rollbook.db.sql import COUNTED
@@ -80,7 +79,7 @@ def troubles_by_task(db: Database, where: str, judged: int) -> list[Count]:
 
 def has_imports(db: Database, where: str) -> bool:
     selection = select(db, where)
-    imported = f"AND e.run IN (SELECT id FROM run WHERE kind = '{IMPORTED}') LIMIT 1"
+    imported = "AND e.run IN (SELECT id FROM run WHERE kind = 'import') LIMIT 1"
     return bool(_rows(db, selection.sql("1", imported), selection))
 
 

@@ -140,7 +140,7 @@ def best_attempts_link(run: Run) -> None:
 
 
 def reversed_returns(run: Run) -> None:
-    for found in _reversals(run.id, run, analysis.version()):
+    for found in _reversals(run.id, run.env, analysis.version()):
         way_out = (
             f"If every try is paid, open '{_JUDGE_AGAIN}', and set Return to last for every episode of "
             f"{found.env}. Otherwise check the success rule."
@@ -150,8 +150,8 @@ def reversed_returns(run: Run) -> None:
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _reversals(run_id: int, _run: Run, version: analysis.Version) -> list[reversals.Reversal]:
-    return reversals.in_run(context.db(), _run)
+def _reversals(run_id: int, env: str, version: analysis.Version) -> list[reversals.Reversal]:
+    return reversals.in_run(context.db(), run_id, env)
 
 
 def judge_again(run: Run) -> None:
