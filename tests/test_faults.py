@@ -21,11 +21,12 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.db import jobs
 from rollbook.db.derived.matches.arenas import current_elo
-from rollbook.db.derived.matches.catching_up import catch_up, preferences
+from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes import deletion, imports
 from rollbook.db.episodes.packing import pack
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
 from rollbook.db.errors import RollbookError, StorageError
+from rollbook.db.judgements.picks import preferences
 from rollbook.db.judgements.undo import undo_batch
 from rollbook.db.records import Judgement
 from rollbook.db.upkeep.integrity import damage

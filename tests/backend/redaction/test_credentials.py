@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import blind_credentials, planted_credentials
+from benchmarks.cases import blind_credentials, planted_credentials
 from benchmarks.credentials import blind_set
 from rollbook.backend.redaction.redactor import Redactor, holds_credentials
 
