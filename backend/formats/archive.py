@@ -1,14 +1,14 @@
 """`rollbook`: whole episodes, with everything that reviewers said about them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import ValidationError
 
 from rollbook.backend.formats.base import Chat, Row, Writer
+from rollbook.backend.formats.fields import need
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, need, shown
-from rollbook.backend.formats.shapes.values import parsed
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, shown
+from rollbook.backend.formats.shapes.values import parsed_list
 from rollbook.backend.formats.training.call_ids import CallNumbers
 from rollbook.db.errors import describe
 from rollbook.db.jsontext import decode_episode, decode_own, encode
@@ -93,10 +93,11 @@ class ArchiveReader(Reader):
             raise BadRecord(
                 f"it is of version {shown(document.get('rollbook'))}. Upgrade Rollbook to read it"
             )
-        given = _episode_fields(need(document, "episode", str, "JSON in a string"))
-        said = parsed(document.get("judgements"), "judgements") or []
-        if not isinstance(said, list):
-            raise BadRecord("'judgements' must be a list")
+        try:
+            given = decode_episode(need(document, "episode", str, "JSON in a string"))
+        except ValueError as error:
+            raise BadRecord(f"'episode' cannot be read ({error})") from None
+        said = parsed_list(document.get("judgements"), "judgements")
         try:
             episode = Episode.model_validate(given)
             judgements = [Judgement.model_validate(each) for each in said]
@@ -133,10 +134,3 @@ def _task_key(document: Json) -> str:
     if key and not (isinstance(key, str) and KEY.fullmatch(key)):
         raise BadRecord(f"'task_key' must be as Rollbook wrote it, not {shown(key)}")
     return key
-
-
-def _episode_fields(text: str) -> Any:
-    try:
-        return decode_episode(text)
-    except ValueError as error:
-        raise BadRecord(f"'episode' cannot be read ({error})") from None

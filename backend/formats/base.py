@@ -77,7 +77,7 @@ class Chat:
 
     def targets(self) -> list[int]:
         """The indexes of the messages to train on."""
-        found = [at for at, said in enumerate(self.messages) if said.role == "assistant" and not said.masked]
+        found = unmasked_answers(self.messages)
         if not found:
             answered = any(message.role == "assistant" for message in self.messages)
             raise SkipEpisode("every answer is masked" if answered else "no assistant turn")
@@ -85,9 +85,7 @@ class Chat:
 
     def trained(self) -> set[int]:
         """The indexes of the messages that its rows train on, once a format has made them."""
-        unmasked = [
-            at for at, said in enumerate(self.messages) if said.role == "assistant" and not said.masked
-        ]
+        unmasked = unmasked_answers(self.messages)
         return set(unmasked[: len(unmasked) - self.cut.good_steps])
 
     def without_greeting(self) -> "Chat":
@@ -143,9 +141,7 @@ class Row(NamedTuple):
     """Its length, if the format has counted that itself."""
 
     def trained_turns(self) -> Sequence[int]:
-        if self.trained is not None:
-            return self.trained
-        return [at for at, said in enumerate(self.messages) if said.role == "assistant" and not said.masked]
+        return unmasked_answers(self.messages) if self.trained is None else self.trained
 
 
 class Pair(NamedTuple):
@@ -228,6 +224,11 @@ class Writer:
         return {}
 
 
+def unmasked_answers(messages: Sequence[Message]) -> list[int]:
+    """Returns the indexes of the answers that may be trained on."""
+    return [at for at, said in enumerate(messages) if said.role == "assistant" and not said.masked]
+
+
 def with_system_prompt(messages: list[Message], options: ExportOptions) -> list[Message]:
     """The conversation after the options `system_prompt` and `merge_system`."""
     prompt, merge = options.system_prompt, options.merge_system
@@ -251,16 +252,14 @@ def _after(prompt: str, message: Message) -> Message:
 
 def with_think_tags(message: Message) -> str:
     """For a format with no field for reasoning. Empty tags would teach a model to skip its thinking."""
-    return (
-        f"<think>\n{message.reasoning}\n</think>\n\n{message.content}"
-        if message.reasoning
-        else message.content
-    )
+    if not message.reasoning:
+        return message.content
+    return f"<think>\n{message.reasoning}\n</think>\n\n{message.content}"
 
 
 def with_image_tags(message: Message) -> Message:
     """For a trainer that finds each image's place by a tag in the text."""
-    parts = content_parts(message.content, message.images, "text", lambda _: {"text": IMAGE_TAG})
+    parts = content_parts(message, lambda _: {"text": IMAGE_TAG})
     return message.model_copy(update={"content": "".join(part["text"] for part in parts)})
 
 
@@ -269,13 +268,6 @@ def need_no_media_tags(messages: Sequence[Message], *tags: str) -> None:
     for tag in tags:
         if any(tag in message.content or tag in message.reasoning for message in messages):
             raise SkipEpisode(f"its text has {tag}, which the trainer takes for a file; tokens keeps it")
-
-
-def image_urls(chat: Chat, messages: Sequence[Message]) -> list[str]:
-    urls = [image.url for message in messages for image in message.images]
-    if not all(url.startswith("data:image/") for url in urls):
-        chat.notes.add("an image is a link, which the trainer will fetch")
-    return urls
 
 
 def need_object_arguments(messages: Sequence[Message]) -> None:
@@ -287,9 +279,9 @@ def starts_with_user(messages: Sequence[Message]) -> bool:
     return next((message.role for message in messages if message.role != "system"), None) == "user"
 
 
-def need_answers(messages: Sequence[Message]) -> None:
-    for message in messages:
-        if message.role == "assistant" and not (
-            message.masked or message.content.strip() or message.tool_calls
-        ):
+def need_sound_turns(messages: Sequence[Message]) -> None:
+    """Refuses an empty answer, and a call that no trainer could read."""
+    for at in unmasked_answers(messages):
+        if not (messages[at].content.strip() or messages[at].tool_calls):
             raise SkipEpisode("an answer is empty")
+    need_object_arguments(messages)

@@ -22,6 +22,13 @@ def chat_episode(messages: list[Message], *, env: str = "chat", policy: Any = No
     return Episode(env_spec=named_env(env), policy_spec=player, messages=messages, steps=steps, **fields)
 
 
+def set_return(episode: Episode, total: float | None) -> None:
+    """Gives a conversation its return, which is the reward of its last step."""
+    episode.total_reward = total
+    if episode.steps:
+        episode.steps[-1].reward = total
+
+
 def turn_action(message: Message) -> Json:
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
     return {"content": message.content, "calls": calls} if calls else {"content": message.content}
@@ -53,5 +60,5 @@ def named_env(name: str) -> EnvSpec:
 
 
 @lru_cache(1024)
-def named_policy(name: str) -> PolicySpec:
-    return PolicySpec(name=name.strip()[:200] or "imported")
+def named_policy(name: str, version: str = "") -> PolicySpec:
+    return PolicySpec(name=name.strip()[:200] or "imported", version=version)

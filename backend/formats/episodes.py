@@ -6,16 +6,8 @@ from typing import Any
 from rollbook.backend.core.rewards import BAD_REWARD, fail_if_void, void_return
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
 from rollbook.backend.formats.conversation import named_env, named_policy
-from rollbook.backend.formats.log_fields import inside
-from rollbook.backend.formats.reader import (
-    Reader,
-    ReadResult,
-    Rewards,
-    need,
-    rest_of,
-    shown,
-    truth_of,
-)
+from rollbook.backend.formats.fields import inside, need
+from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, rest_of, shown, truth_of
 from rollbook.backend.formats.shapes.unread import other_keys
 from rollbook.backend.formats.trajectory import as_trajectory
 from rollbook.db.records import Episode, Json, Message, Step

@@ -1,60 +1,21 @@
-"""What the readers of agent and evaluation logs share: checked fields, and the files beside a log."""
+"""What the readers of logs share: how an episode ended, what it took, and the files beside a log."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from rollbook.backend.formats.reader import BadRecord, Rewards, need, shown
+from rollbook.backend.core.json_values import as_object
 from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
-from rollbook.db.records import MAX_INTEGER, Json, Message, Score, Usage
+from rollbook.db.records import MAX_INTEGER, Json, Message, Usage
 
-
-def optional(document: Json, key: str, kind: type | tuple[type, ...], what: str) -> Any:
-    return None if document.get(key) is None else need(document, key, kind, what)
-
-
-def object_at(document: Json, *path: str) -> Json:
-    """The object at the end of some keys. A missing one is empty."""
-    for key in path:
-        document = optional(document, key, dict, "an object") or {}
-    return document
-
-
-def objects_at(document: Json, key: str) -> list[Json]:
-    items: list[Json] = optional(document, key, list, "a list") or []
-    for number, item in enumerate(items, 1):
-        if not isinstance(item, dict):
-            raise BadRecord(f"item {number} of '{key}' must be an object, not {shown(item)}")
-    return items
-
-
-def name_at(document: Json, *keys: str) -> str:
-    """The first of these names or ids that is given. Zero is an id."""
-    for key in keys:
-        if (name := optional(document, key, (str, int), "text or a whole number")) not in (None, ""):
-            return str(name)
-    return ""
-
-
-def count_at(document: Json, key: str) -> int:
-    count: int = optional(document, key, int, "a whole number") or 0
-    if not 0 <= count <= MAX_INTEGER:
-        raise BadRecord(f"'{key}' must be from 0 to {MAX_INTEGER}, not {shown(count)}")
-    return int(count)
-
-
-@contextmanager
-def inside(place: str) -> Iterator[None]:
-    """Says in which part of a record a fault lies."""
-    try:
-        yield
-    except BadRecord as fault:
-        raise BadRecord(f"{place}: {fault}") from None
+_PROMPT_TOKENS = ("prompt_tokens", "input_tokens", "n_input_tokens", "tokens_sent")
+_REPLY_TOKENS = ("completion_tokens", "output_tokens", "n_output_tokens", "tokens_received")
+_SIDECARS: WeakKeyDictionary[Source, dict[tuple[str, ...], Json]] = WeakKeyDictionary()
 
 
 def problem(name: str) -> Json:
@@ -78,63 +39,47 @@ def as_context(messages: list[Message]) -> list[Message]:
     return messages
 
 
-def named_scores(values: Json, rewards: Rewards) -> dict[str, Score]:
-    read = {name: rewards.read_leniently(value, name) for name, value in values.items()}
-    return {name: Score(value=value, scorer=name) for name, value in read.items() if value is not None}
-
-
-def numeric_scores(metrics: Json, rewards: Rewards) -> dict[str, Score]:
-    """A score for each metric that is a number."""
-    numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
-    return named_scores(numbers, rewards)
-
-
-def summed(counts: Iterable[Json], *keys: str) -> int | None:
-    """The sum of the token counts under these keys, or None where none is stated."""
-    stated = [count[key] for count in counts for key in keys if type(count.get(key)) is int]
-    return sum(stated) if stated else None
-
-
 def usage_of(
-    prompt: Any, completion: Any, *, started: Any = None, ended: Any = None, outside_id: Any = None
+    counts: Iterable[Any], *cached: str, started: Any = None, ended: Any = None, outside_id: Any = None
 ) -> Usage | None:
-    """Takes what is sound. These only describe an episode, and are never a reason to refuse it."""
+    """Adds up what is sound of some calls' token counts. They are never a reason to refuse an episode.
+
+    `cached` names the tokens of a prompt that its format counts apart.
+    """
+    given = [as_object(count) for count in counts]
     usage = Usage(
-        prompt_tokens=_tokens(prompt),
-        completion_tokens=_tokens(completion),
-        started_at=_seconds(started),
-        ended_at=_seconds(ended),
+        prompt_tokens=summed(given, *_PROMPT_TOKENS, *cached),
+        completion_tokens=summed(given, *_REPLY_TOKENS),
+        started_at=iso_seconds(started),
+        ended_at=iso_seconds(ended),
         outside_id=outside_id if outside_id and isinstance(outside_id, str) else None,
     )
     return None if usage == Usage() else usage
 
 
-def _tokens(count: Any) -> int | None:
-    return int(count) if type(count) in (int, float) and 0 <= count <= MAX_INTEGER else None
+def summed(counts: Iterable[Json], *keys: str) -> int | None:
+    """Returns the sum of the token counts under these keys, or None where no sound one is stated."""
+    given: list[Any] = [count.get(key) for count in counts for key in keys]
+    sound = [int(each) for each in given if type(each) in (int, float) and 0 <= each <= MAX_INTEGER]
+    return min(sum(sound), MAX_INTEGER) if sound else None
 
 
-def _seconds(time: Any) -> float | None:
-    """A time without its zone is no point in time."""
+def iso_seconds(time: Any, zone: tzinfo | None = None) -> float | None:
+    """Reads an ISO date. One that names no zone is in `zone`, and without that is no point in time."""
     try:
         moment = datetime.fromisoformat(time)
     except (TypeError, ValueError):
         return None
-    return moment.timestamp() if moment.tzinfo else None
+    zone = moment.tzinfo or zone
+    return moment.replace(tzinfo=zone).timestamp() if zone else None
 
 
-class Sidecar:
-    """The first of some files beside a log that holds an object. It is read once for all of a log's records."""
-
-    def __init__(self, *names: str) -> None:
-        self._names = names
-        self._last: tuple[Source | None, Json] = (None, {})
-
-    def of(self, source: Source) -> Json:
-        known, value = self._last
-        if known is not source:
-            value = next(filter(None, (first_object(source, name) for name in self._names)), {})
-            self._last = (source, value)
-        return value
+def sidecar(source: Source, *names: str) -> Json:
+    """Returns the first of some files beside a log that holds an object. It is read once for all of a log."""
+    known = _SIDECARS.setdefault(source, {})
+    if names not in known:
+        known[names] = next(filter(None, (first_object(source, name) for name in names)), {})
+    return known[names]
 
 
 def first_object(source: Source, name: str) -> Json:

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.derived.matches import Match
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import Episode, Json, Judgement
+from rollbook.db.records import Episode, Json, Judgement, Score
 from rollbook.db.records.credentials import Remover
 from rollbook.db.records.cut_prompts import mark_cut_prompts
 
@@ -119,15 +120,6 @@ def rest_of(document: Json, *used: str) -> Json:
     return {key: value for key, value in document.items() if key not in used and value is not None}
 
 
-def need(document: Any, key: str, kind: type | tuple[type, ...], what: str) -> Any:
-    value = document.get(key) if isinstance(document, dict) else None
-    if not isinstance(value, kind):
-        raise BadRecord(
-            f"'{key}' is missing" if value is None else f"'{key}' must be {what}, not {shown(value)}"
-        )
-    return value
-
-
 class Rewards:
     """Reads one record's rewards. Give `bad` to its `ReadResult`, so that the import's summary names them."""
 
@@ -156,6 +148,16 @@ class Rewards:
         except BadRecord:
             self.bad.append(f"'{name}' is {shown(value)}")
             return None
+
+    def scores(self, values: Json) -> dict[str, Score]:
+        """Returns a score for each value that can be read as a number."""
+        read = {name: self.read_leniently(value, name) for name, value in values.items()}
+        return {name: Score(value=value, scorer=name) for name, value in read.items() if value is not None}
+
+    def metrics(self, given: Any) -> dict[str, Score]:
+        """Returns a score for each metric that is a number, and passes over the others."""
+        values = as_object(given).items()
+        return self.scores({name: value for name, value in values if isinstance(value, int | float)})
 
     def total(self, parts: Iterable[float | None]) -> float | None:
         if not (numbers := [part for part in parts if part is not None]):

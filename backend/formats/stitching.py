@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import ending
+from rollbook.backend.formats.log_fields import as_context, ending, summed
 from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.db.jsontext import digest
-from rollbook.db.records import MAX_INTEGER, Episode, Message, Tool, Unread, Usage
+from rollbook.db.records import Episode, Message, Tool, Unread, Usage
 
 # Claude Code puts it before its system prompt, with a checksum that changes on every call.
 BILLING_HEADER = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
@@ -40,15 +40,15 @@ class Conversation:
     """The one whose reply its history holds, if the history, the model or the next turn is another."""
 
     def episode(self, env: str) -> Episode:
-        last = self.calls[-1]
+        last, counts = self.calls[-1], [vars(call.usage) for call in self.calls]
         episode = chat_episode(
             self.messages,
             env=env,
             policy=next((call.model for call in self.calls if call.model), None),
             tools=list({tool.name: tool for call in self.calls for tool in call.tools}.values()),
             usage=Usage(
-                prompt_tokens=_total([call.usage.prompt_tokens for call in self.calls]),
-                completion_tokens=_total([call.usage.completion_tokens for call in self.calls]),
+                prompt_tokens=summed(counts, "prompt_tokens"),
+                completion_tokens=summed(counts, "completion_tokens"),
                 started_at=self.calls[0].usage.started_at,
                 ended_at=last.usage.ended_at,
             ),
@@ -79,9 +79,8 @@ def message_key(message: Message) -> str:
     """Equal for a message and for what a client sends back of it: no reasoning, ids, key order or spacing."""
     text = BILLING_HEADER.sub("", message.content) if message.role == "system" else message.content
     calls = [(call.name, call.arguments) for call in message.tool_calls]
-    return digest(
-        [message.role, "".join(text.split()), calls, [image.url for image in message.images]], size=16
-    )
+    images = [image.url for image in message.images]
+    return digest([message.role, "".join(text.split()), calls, images], size=16)
 
 
 class _Stitcher:
@@ -103,9 +102,7 @@ class _Stitcher:
         shared = len(conversation.messages)
         for kept, repeated in zip(conversation.messages, call.request, strict=False):
             _merge(kept, repeated)
-        for message in call.request[shared:]:
-            message.masked = message.role == "assistant"
-            conversation.messages.append(message)
+        conversation.messages += as_context(call.request[shared:])
         conversation.calls.append(call)
         self._requests.add(histories[-1])
         if call.reply is None:
@@ -168,8 +165,3 @@ def _merge(kept: Message, repeated: Message) -> None:
             call.id = sent.id or call.id
     else:
         kept.tool_call_id = repeated.tool_call_id or kept.tool_call_id
-
-
-def _total(counts: list[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return min(sum(known), MAX_INTEGER) if known else None

@@ -55,18 +55,15 @@ def wire_tool(tool: Tool) -> Json:
     return {"type": "function", "function": tool.model_dump()}
 
 
+def wire_call(call: ToolCall, arguments: Json | str) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
 def wire_message(message: Message) -> Json:
     """Only the text and the calls. Exports are made of this, so it must not change."""
     sent: Json = {"role": message.role, "content": message.content}
     if message.tool_calls:
-        sent["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": as_string(call.arguments)},
-            }
-            for call in message.tool_calls
-        ]
+        sent["tool_calls"] = [wire_call(call, as_string(call.arguments)) for call in message.tool_calls]
     if message.tool_call_id:
         sent["tool_call_id"] = message.tool_call_id
     return sent
@@ -103,7 +100,7 @@ def _write_results(results: list[Message]) -> list[Json]:
 
 def _write_message(message: Message) -> Json:
     sent = wire_message(message)
-    sent["content"] = write_content(message, "text", wire_image)
+    sent["content"] = write_content(message, wire_image)
     if message.name:
         sent["name"] = message.name
     if message.role != "assistant":

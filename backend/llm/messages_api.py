@@ -99,7 +99,7 @@ def _write_message(message: Message) -> Json:
 
 
 def _content(message: Message) -> str | list[Json]:
-    content = write_content(message, "text", _image_block)
+    content = write_content(message, _image_block)
     return content if isinstance(content, str) else _without_blanks(content)
 
 

@@ -1,7 +1,7 @@
 """A message's text and images, to and from a list of content parts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from rollbook.db.records import Image, Json, Message
 _TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
 _CODE_OR_TAG = re.compile(r"""```.*?```|`[^`\n]*`|(["'])</?think>\1|</?think>""", re.S)
 _AS_A_WORD = re.compile(r"(?<=[ (])</think>(?:[.,;:)?!]| [a-z]|\s*\Z)")
+ImagePart = Callable[[str], Json]
 
 
 @dataclass
@@ -22,20 +23,18 @@ class Content:
     refused: bool = False
 
 
-def write_content(message: Message, text_type: str, image_part: Callable[[str], Json]) -> str | list[Json]:
+def write_content(message: Message, image_part: ImagePart, text_type: str = "text") -> str | list[Json]:
     """Plain text where there is no image, which every server takes."""
     if not message.images:
         return message.content
     images = sorted(message.images, key=lambda image: image.at)
-    return content_parts(message.content, images, text_type, image_part)
+    return content_parts(message.model_copy(update={"images": images}), image_part, text_type)
 
 
-def content_parts(
-    text: str, images: Sequence[Image], text_type: str, image_part: Callable[[str], Json]
-) -> list[Json]:
+def content_parts(message: Message, image_part: ImagePart, text_type: str = "text") -> list[Json]:
     """The text, divided by the images in the order in which they are given."""
-    parts, start = [], 0
-    for image in images:
+    text, parts, start = message.content, [], 0
+    for image in message.images:
         if before := text[start : image.at]:
             parts.append({"type": text_type, "text": before})
         parts.append(image_part(image.url))

@@ -62,7 +62,7 @@ def _write_tool(tool: Tool) -> Json:
 def _write_items(message: Message) -> list[Json]:
     if message.role == "assistant":
         return [_write_block(block) for block in blocks_of(message, "responses")]
-    content = write_content(message, "input_text", _image_part)
+    content = write_content(message, _image_part, "input_text")
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": content}]
     return [{"role": message.role, "content": content}]

@@ -1,12 +1,11 @@
 """The conversations in a coding agent's log, and the linked episodes that they make."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Any
 
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import ending
+from rollbook.backend.formats.log_fields import ending, iso_seconds
 from rollbook.backend.formats.reader import ReadResult
 from rollbook.backend.formats.shapes.unread import note_change, texts_of, without_repeats
 from rollbook.db.records import Branch, Episode, Json, Message, Tool, Unread, Usage
@@ -71,8 +70,11 @@ def log_result(content: Any, conversations: list[Conversation], env: str, **fiel
 
 
 def _episode(conversation: Conversation, env: str, fields: Json) -> Episode:
-    _check_opening(conversation)
-    times = [time for line in conversation.lines if (time := _seconds(line.get("timestamp"))) is not None]
+    if next(said.role for said in conversation.messages if said.role != "system") != "user":
+        conversation.name_unread("the opening prompt, which the log does not hold", needed=True)
+    # A time with no zone is taken as UTC, so that a file reads the same everywhere.
+    stamps = [iso_seconds(line.get("timestamp"), UTC) for line in conversation.lines]
+    times = [time for time in stamps if time is not None]
     episode = chat_episode(
         conversation.messages,
         env=env,
@@ -96,11 +98,6 @@ def _episode(conversation: Conversation, env: str, fields: Json) -> Episode:
     return episode
 
 
-def _check_opening(conversation: Conversation) -> None:
-    if next(said.role for said in conversation.messages if said.role != "system") != "user":
-        conversation.name_unread("the opening prompt, which the log does not hold", needed=True)
-
-
 def _rest_of_log(conversation: Conversation) -> list[Json]:
     seen = texts_of(conversation.messages)
     seen |= {image.url.partition(",")[2] for said in conversation.messages for image in said.images}
@@ -110,11 +107,3 @@ def _rest_of_log(conversation: Conversation) -> list[Json]:
         if new := without_repeats(line, seen):
             rest.append({key: line[key] for key in _KINDS if isinstance(line.get(key), str)} | new)
     return rest
-
-
-def _seconds(timestamp: Any) -> float | None:
-    """A time with no zone is taken as UTC, so that a file reads the same everywhere."""
-    with suppress(TypeError, ValueError):
-        time = datetime.fromisoformat(timestamp)
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return None

@@ -9,30 +9,13 @@ from rollbook.backend.formats.agents import harbor
 from rollbook.backend.formats.agents.atif_links import Links, outside_id
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_object_arguments
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import (
-    as_context,
-    inside,
-    label_in,
-    name_at,
-    object_at,
-    objects_at,
-    problem,
-    summed,
-    usage_of,
-)
-from rollbook.backend.formats.reader import (
-    BadRecord,
-    Reader,
-    ReadResult,
-    Rewards,
-    need,
-    rest_of,
-    shown,
-    truth_of,
-)
+from rollbook.backend.formats.fields import inside, name_at, need, object_at, objects_at
+from rollbook.backend.formats.log_fields import as_context, label_in, problem, summed, usage_of
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of, shown, truth_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
 from rollbook.backend.formats.shapes.unread import note_cut_off
+from rollbook.backend.formats.shapes.values import first_object_in
 from rollbook.backend.formats.training.call_ids import CallNumbers
 from rollbook.backend.llm.chat_api import wire_tool
 from rollbook.backend.system.reading.sources import Source
@@ -96,12 +79,9 @@ def _with_numbered_calls(step: Json, numbers: CallNumbers) -> Json:
 
 
 def _step(message: Message) -> Json:
-    step: Json = {
-        "source": "agent" if message.role == "assistant" else message.role,
-        "message": message.content,
-    }
     if message.role != "assistant":
-        return step
+        return {"source": message.role, "message": message.content}
+    step: Json = {"source": "agent", "message": message.content}
     if message.reasoning:
         step["reasoning_content"] = message.reasoning
     if message.tool_calls:
@@ -109,9 +89,7 @@ def _step(message: Message) -> Json:
             {"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments}
             for call in message.tool_calls
         ]
-    if counts := {
-        name: message.meta[name] for name in ("prompt_tokens", "completion_tokens") if name in message.meta
-    }:
+    if counts := {name: message.meta[name] for name in _COUNTS if name in message.meta}:
         step["metrics"] = counts
     return step
 
@@ -133,26 +111,25 @@ class AtifReader(Reader):
         self._jobs, self._links = harbor.Jobs(), Links()
 
     def fits(self, document: Json) -> bool:
-        if harbor.is_trial_result(document) and "steps" not in document:
+        if harbor.is_trial_result(document):
             return True
         if "schema_version" in document:
             return str(document["schema_version"]).upper().startswith("ATIF")
-        steps = document.get("steps")
-        first = steps[0] if isinstance(steps, list) and steps else None
-        return "agent" in document and isinstance(first, dict) and {"step_id", "source"} <= first.keys()
+        return "agent" in document and {"step_id", "source"} <= first_object_in(document.get("steps")).keys()
 
     def read(self, document: Json, source: Source) -> Iterator[ReadResult]:
-        if harbor.is_trial_result(document) and "steps" not in document:
+        if harbor.is_trial_result(document):
             yield from self._jobs.count(source)
             return
         rewards, trial = Rewards(), self._jobs.trial_of(source)
         found = ReadResult(document, bad_rewards=rewards.bad)
-        main = _add_episodes(found, document, trial.dataset or "atif" if trial else "atif", rewards)
+        result = trial.result if trial else {}
+        main = _add_episodes(found, document, label_in(result, "source") or "atif", rewards)
         if link := self._links.parent_of(source):
             main.branch, found.parents[0] = link
         elif trial and (posixpath.basename(source.name) == harbor.MAIN or not source.sibling(harbor.MAIN)):
             harbor.add_outcome(main, trial, rewards)
-        if task := (trial.task if trial else "") or main.task:
+        if task := label_in(result, "task_name") or main.task:
             for episode in found.episodes:
                 episode.task = episode.instance = episode.family = task
         yield found
@@ -164,11 +141,9 @@ class AtifReader(Reader):
     def supersedes(self, source: Source) -> str:
         """Harbor makes a trial's trajectory from the agent's own log, and keeps both."""
         trial = self._jobs.trial_of(source)
-        return (
-            "being a file of a Harbor trial whose ATIF trajectory was read"
-            if trial and trial.has_trajectory
-            else ""
-        )
+        if trial and trial.has_trajectory:
+            return "being a file of a Harbor trial whose ATIF trajectory was read"
+        return ""
 
 
 def _add_episodes(found: ReadResult, trajectory: Json, env: str, rewards: Rewards) -> Episode:
@@ -204,7 +179,7 @@ def _episode(trajectory: Json, env: str, rewards: Rewards) -> Episode:
     total = _stated_return(trajectory, rewards)
     episode = chat_episode(
         messages,
-        env=extra["env"] if extra.get("env") and isinstance(extra["env"], str) else env,
+        env=label_in(extra, "env") or env,
         policy=_policy(agent, steps),
         tools=read_tools(agent.get("tool_definitions")),
         total_reward=rewards.total(earned.values()) if total is None else total,
@@ -224,9 +199,9 @@ def _usage(trajectory: Json, steps: list[Json]) -> Usage | None:
     """The steps' counts come first, since the totals also hold sub-agents and earlier files."""
     counts = [object_at(step, "metrics") for step in steps if not step.get("is_copied_context")]
     totals = object_at(trajectory, "final_metrics")
-    prompt, completion = (summed(counts, key) or totals.get(f"total_{key}") for key in _COUNTS)
+    tokens = {key: summed(counts, key) or totals.get(f"total_{key}") for key in _COUNTS}
     times = [step["timestamp"] for step in steps if step.get("timestamp")] or [None]
-    return usage_of(prompt, completion, started=times[0], ended=times[-1], outside_id=outside_id(trajectory))
+    return usage_of([tokens], started=times[0], ended=times[-1], outside_id=outside_id(trajectory))
 
 
 def _stated_return(trajectory: Json, rewards: Rewards) -> float | None:
@@ -287,10 +262,8 @@ def _observed(step: Json, cause: Message) -> list[Message]:
             cause.meta.setdefault("subagents", [])
             need(cause.meta, "subagents", list, "a list").append(result)
             continue
-        said = rest_of(result, "source_call_id") | {
-            "role": "user",
-            "content": _content(result.get("content")),
-        }
+        said = rest_of(result, "source_call_id")
+        said |= {"role": "user", "content": _content(result.get("content"))}
         if cause.tool_calls:
             said |= {"role": "tool", "tool_call_id": name_at(result, "source_call_id")}
             extra = as_object(result.get("extra"))

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.agents.harbor import MAIN
@@ -11,11 +10,8 @@ from rollbook.backend.system.reading.sources import Source
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Branch, Json
 
-
-class Link(NamedTuple):
-    branch: Branch
-    parent: str
-    """Its `outside_id`."""
+Link = tuple[Branch, str]
+"""How a file comes from its parent, and the parent's `outside_id`."""
 
 
 def outside_id(trajectory: Json) -> str:
@@ -59,7 +55,7 @@ def _links_below(root: Source) -> dict[str, Link]:
             # A path may be the one that the file had where the agent ran, or before the run was given a name.
             child = file.sibling(path) or file.sibling(prefix + posixpath.basename(path))
             if child and _path(child) != _path(root) and _path(child) not in links:
-                links[_path(child)] = Link(branch, parent)
+                links[_path(child)] = branch, parent
                 waiting.append(child)
     return links
 

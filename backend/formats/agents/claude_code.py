@@ -6,8 +6,8 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.agents.agent_log import Conversation, log_result
 from rollbook.backend.formats.agents.claude_code_tree import Tree, Turn, is_synthetic
-from rollbook.backend.formats.log_fields import count_at, inside, name_at, object_at
-from rollbook.backend.formats.reader import LogReader, ReadResult, need, rest_of
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at
+from rollbook.backend.formats.reader import LogReader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.messages import read_message
 from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.llm.codec import as_string

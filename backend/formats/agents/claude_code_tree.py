@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.agents.agent_log import Conversation
-from rollbook.backend.formats.log_fields import inside, name_at, object_at
-from rollbook.backend.formats.reader import need
+from rollbook.backend.formats.fields import inside, name_at, need, object_at
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.records import Json
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.agents.agent_log import Conversation, log_result
 from rollbook.backend.formats.agents.codex_items import function_tools, is_prompt, read_items
-from rollbook.backend.formats.log_fields import as_context, count_at, inside, name_at, object_at, objects_at
-from rollbook.backend.formats.reader import LogReader, ReadResult, need
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at
+from rollbook.backend.formats.log_fields import as_context
+from rollbook.backend.formats.reader import LogReader, ReadResult
 from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.results import Document

@@ -9,7 +9,7 @@ from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.unread import named
-from rollbook.backend.formats.shapes.values import literal
+from rollbook.backend.formats.shapes.values import first_object_in, literal
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Json, Message, Tool
 
@@ -21,7 +21,7 @@ _CONTEXT = re.compile(r"\s*(?:# AGENTS\.md instructions.*|<(?!image)([\w ]+)>.*<
 
 def read_items(items: list[Json], conversation: Conversation) -> list[Message]:
     common = [each for item in items if (each := _common_item(item, conversation))]
-    messages = read_messages(common, "the conversation", known=("phase",)) if common else []
+    messages = read_messages(common, "the conversation", known=("phase",))
     for said in messages:
         if said.role == "tool" and said.failed is None:
             said.failed = _has_failed(said.content)
@@ -30,10 +30,8 @@ def read_items(items: list[Json], conversation: Conversation) -> list[Message]:
 
 def is_prompt(item: Json) -> bool:
     """Codex also sends the environment and the project's instructions in the user's name."""
-    if item.get("role") != "user":
-        return False
-    first = next(iter(as_list(item.get("content"))), None)
-    return not _CONTEXT.fullmatch(as_string(as_object(first).get("text")))
+    text = as_string(first_object_in(item.get("content")).get("text"))
+    return item.get("role") == "user" and not _CONTEXT.fullmatch(text)
 
 
 def _common_item(item: Json, conversation: Conversation) -> Json | None:

@@ -4,17 +4,9 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rollbook.backend.core.json_values import as_object
-from rollbook.backend.formats.log_fields import (
-    ending,
-    first_object,
-    inside,
-    label_in,
-    named_scores,
-    object_at,
-    objects_at,
-    usage_of,
-)
+from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.formats.fields import inside, object_at, objects_at
+from rollbook.backend.formats.log_fields import ending, first_object, label_in, usage_of
 from rollbook.backend.formats.reader import ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
 from rollbook.backend.system.reading.sources import Source
@@ -23,17 +15,15 @@ from rollbook.db.records import Episode, Json, Usage
 MAIN = "trajectory.json"
 _RESULT = "result.json"
 _OF_A_JOB = (_RESULT, "config.json", "lock.json", "job.log")
+_OUTCOMES = {"verifier_result", "exception_info"}
 _DEEPEST = 8
 _LIMITS = ("AgentTimeoutError", "ContextLengthExceededError", "OutputLengthExceededError")
 
 
 def is_trial_result(document: Json) -> bool:
     keys = document.keys()
-    is_outcome = bool(keys & {"verifier_result", "exception_info"}) and not keys & {
-        "messages",
-        "conversations",
-    }
-    return {"task_name", "trial_name"} <= keys and is_outcome
+    is_outcome = bool(keys & _OUTCOMES) and not keys & {"messages", "conversations"}
+    return {"task_name", "trial_name"} <= keys and is_outcome and "steps" not in keys
 
 
 class Trial(NamedTuple):
@@ -41,14 +31,6 @@ class Trial(NamedTuple):
     step: str
     """In a task of several steps, the one whose folder holds the file."""
     has_trajectory: bool
-
-    @property
-    def task(self) -> str:
-        return label_in(self.result, "task_name")
-
-    @property
-    def dataset(self) -> str:
-        return label_in(self.result, "source")
 
 
 class Jobs:
@@ -62,7 +44,7 @@ class Jobs:
         for depth in range(min(_DEEPEST, len(folders) + 1)):
             up = "../" * depth
             result = self._result(source, up)
-            if "task_name" in result and result.keys() & {"verifier_result", "exception_info"}:
+            if "task_name" in result and result.keys() & _OUTCOMES:
                 below = folders[len(folders) - depth :]
                 step = below[1] if len(below) > 1 and below[0] == "steps" else ""
                 return Trial(result, step, _has_trajectory(source, up, result))
@@ -92,8 +74,7 @@ class Jobs:
 
 
 def _has_trajectory(source: Source, up: str, result: Json) -> bool:
-    steps = result.get("step_results")
-    names = [label_in(as_object(step), "step_name") for step in steps] if isinstance(steps, list) else []
+    names = [label_in(as_object(step), "step_name") for step in as_list(result.get("step_results"))]
     folders = ["agent/", "", *(f"steps/{name}/agent/" for name in names)]
     return any(source.sibling(up + folder + MAIN) for folder in folders)
 
@@ -113,20 +94,16 @@ def add_outcome(episode: Episode, trial: Trial, rewards: Rewards) -> None:
         episode.status, episode.error = "error", ending(cause or raised)["error"]
     # The verifier also runs after a crash, and its zero then says nothing about the agent.
     if episode.status != "error":
-        episode.scores = named_scores(given, rewards)
+        episode.scores = rewards.scores(given)
         main = episode.scores.get("reward" if len(given) != 1 else next(iter(given)))
         if main:
             episode.total_reward = main.value
             if episode.steps and all(step.reward is None for step in episode.steps):
                 episode.steps[-1].reward = main.value
-    usage, stated = (
-        episode.usage or Usage(),
-        usage_of(spent.get("n_input_tokens"), spent.get("n_output_tokens")),
-    )
+    usage, stated = episode.usage or Usage(), usage_of([spent])
     if stated and usage.prompt_tokens is None:
-        episode.usage = usage.model_copy(
-            update=stated.model_dump(include={"prompt_tokens", "completion_tokens"})
-        )
+        usage.prompt_tokens, usage.completion_tokens = stated.prompt_tokens, stated.completion_tokens
+        episode.usage = usage
     # The configuration is left out, since it may hold API keys.
     kept = rest_of(trial.result, "config", "step_results") | rest_of(outcome, "config", "step_results")
     kept["agent_result"] = rest_of(spent, "rollout_details", "metadata") | rest_of(

@@ -7,7 +7,8 @@ from rollbook.backend.formats.agents.agent_log import log_result
 from rollbook.backend.formats.agents.openhands_agent import end_in_error
 from rollbook.backend.formats.agents.openhands_events import Events
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import ending, name_at, object_at, optional, problem
+from rollbook.backend.formats.fields import name_at, object_at, optional
+from rollbook.backend.formats.log_fields import ending, problem
 from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.results import Document

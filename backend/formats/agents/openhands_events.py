@@ -4,8 +4,8 @@ from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.agents.agent_log import Conversation
 from rollbook.backend.formats.agents.openhands_agent import Agent, end_in_error, has_failed
 from rollbook.backend.formats.agents.openhands_sdk import abandoned_ids, read_sdk_event
-from rollbook.backend.formats.log_fields import count_at, inside, name_at, object_at, objects_at
-from rollbook.backend.formats.reader import need, rest_of
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at
+from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.llm.codec import as_string

@@ -4,8 +4,8 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.agents.openhands_agent import Agent, end_in_error, has_failed
-from rollbook.backend.formats.log_fields import name_at, object_at, objects_at
-from rollbook.backend.formats.reader import need, rest_of
+from rollbook.backend.formats.fields import name_at, need, object_at, objects_at
+from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
 from rollbook.backend.formats.shapes.unread import named

@@ -5,23 +5,13 @@ from collections.abc import Iterator
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import (
-    as_context,
-    ending,
-    inside,
-    name_at,
-    object_at,
-    objects_at,
-    optional,
-    problem,
-    summed,
-    usage_of,
-)
-from rollbook.backend.formats.reader import Reader, ReadResult, need, rest_of
+from rollbook.backend.formats.fields import inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.log_fields import as_context, ending, problem, usage_of
+from rollbook.backend.formats.reader import Reader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
 from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, without_repeats
-from rollbook.backend.formats.shapes.values import parsed
+from rollbook.backend.formats.shapes.values import first_object_in, parsed
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Episode, Json, Message
 
@@ -44,9 +34,9 @@ class SweAgent(Reader):
         info, keys = document.get("info"), document.keys()
         if isinstance(info, dict) and info.keys() & {"exit_status", "model_stats", "swe_agent_version"}:
             return bool(keys & {"trajectory", "history"}) or ("messages" in keys and "submission" in info)
-        attempts = document.get("attempts")
-        first = attempts[0] if isinstance(attempts, list) and attempts else document
-        return isinstance(first, dict) and {"trajectory", "history", "info"} <= first.keys()
+        return {"trajectory", "history", "info"} <= (
+            first_object_in(document.get("attempts")) or document
+        ).keys()
 
     def read(self, document: Json, source: Source) -> Iterator[ReadResult]:
         # Older SWE-agent files name their problem nowhere but in the file's name.
@@ -74,18 +64,18 @@ def _full(run: Json, instance: str, attempt: int) -> Episode:
     for number, entry in enumerate(objects_at(run, "history") or _history_of(steps), 1):
         with inside(f"message {number} of 'history'"):
             messages += _history_messages(entry)
-    seen, stats = texts_of(messages), as_object(object_at(run, "info").get("model_stats"))
+    seen, info = texts_of(messages), object_at(run, "info")
     return chat_episode(
         messages,
         env="swe-agent",
         policy=name_at(object_at(config, "agent", "model"), "name"),
         attempt=attempt,
         tools=read_tools(run.get("tools")),
-        usage=usage_of(stats.get("tokens_sent"), stats.get("tokens_received")),
+        usage=usage_of([info.get("model_stats")]),
         meta=rest_of(run, "history", "tools")
         | {"trajectory": [_trimmed(s, _IN_THE_HISTORY, seen) for s in steps]},
         **problem(name_at(object_at(config, "problem_statement"), "id") or instance),
-        **_ending(object_at(run, "info")),
+        **_ending(info),
     )
 
 
@@ -123,18 +113,13 @@ def _mini(run: Json, instance: str) -> Episode:
                 info = object_at(entry, "extra") | info
             else:
                 messages += _mini_messages(entry)
-                counts.append(
-                    as_object(as_object(object_at(entry, "extra").get("response") or entry).get("usage"))
-                )
+                counts.append(as_object(object_at(entry, "extra").get("response") or entry).get("usage"))
     return chat_episode(
         messages,
         env="mini-swe-agent",
         policy=name_at(object_at(info, "config", "model"), "model_name"),
         tools=read_tools(run.get("tools")),
-        usage=usage_of(
-            summed(counts, "prompt_tokens", "input_tokens"),
-            summed(counts, "completion_tokens", "output_tokens"),
-        ),
+        usage=usage_of(counts),
         meta=meta,
         **problem(instance),
         **_ending(info),

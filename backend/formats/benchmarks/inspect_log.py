@@ -7,21 +7,9 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.benchmarks.inspect_fingerprint import stored_turns
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import (
-    Sidecar,
-    as_context,
-    count_at,
-    ending,
-    inside,
-    name_at,
-    object_at,
-    objects_at,
-    optional,
-    problem,
-    summed,
-    usage_of,
-)
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.log_fields import as_context, ending, problem, sidecar, usage_of
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
 from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, unknown_part, without_repeats
@@ -45,15 +33,11 @@ _ABOUT_A_PART = (
     "view",
     "parse_error",
 )
-_PROMPT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
+_CACHED_TOKENS = ("input_tokens_cache_read", "input_tokens_cache_write")
 
 
 class InspectLog(Reader):
     description = "Inspect logs, as JSON or .eval"
-
-    def __init__(self) -> None:
-        # An archive has no header until its run ends.
-        self._header = Sidecar("../header.json", "../_journal/start.json")
 
     def fits(self, document: Json) -> bool:
         if isinstance(spec := document.get("eval"), dict):
@@ -67,7 +51,9 @@ class InspectLog(Reader):
 
     def read(self, document: Json, source: Source) -> Iterator[ReadResult | BadRecord]:
         if "eval" not in document and "samples" not in document:
-            yield _found(document, _about_the_run(self._header.of(source)))
+            # An archive has no header until its run ends.
+            header = sidecar(source, "../header.json", "../_journal/start.json")
+            yield _found(document, _about_the_run(header))
             return
         need(document, "eval", dict, "an object")
         run = _about_the_run(document)
@@ -93,7 +79,8 @@ def _found(given: Any, run: Json) -> ReadResult:
     need(given, "id", (str, int), "text or a whole number")
     sample, spec = _resolved(rest_of(given, *_EVENT_LOGS), given), run["eval"]
     output, values = object_at(sample, "output"), _values(sample)
-    stops = [choice.get("stop_reason") for choice in objects_at(output, "choices")]
+    choices = objects_at(output, "choices")
+    stops = [choice.get("stop_reason") for choice in choices]
     headline, rewards = next(iter(values.values()), None), Rewards()
     policy = name_at(spec, "model") or name_at(output, "model")
     episode = chat_episode(
@@ -110,13 +97,11 @@ def _found(given: Any, run: Json) -> ReadResult:
         meta=rest_of(sample, "messages", "input", "output") | run,
         **problem(name_at(sample, "id")),
         **ending(
-            sample.get("error"),
-            cut_short=bool(sample.get("limit")) or any(map(cut_off_reason, objects_at(output, "choices"))),
+            sample.get("error"), cut_short=bool(sample.get("limit")) or any(map(cut_off_reason, choices))
         ),
     )
     _note_cut_replies(episode.messages, output, as_list(given.get("events")))
-    seen = texts_of(episode.messages)
-    without_repeats([tool.model_dump() for tool in episode.tools], seen)
+    seen = texts_of([*episode.messages, *episode.tools])
     answers = without_repeats({key: output.get(key) for key in ("choices", "completion")}, seen) or {}
     episode.meta["output"] = rest_of(output, "choices", "completion") | answers | {"stop_reasons": stops}
     repeating = {"input": sample.get("input")} | {key: given.get(key) for key in _EVENT_LOGS}
@@ -141,14 +126,9 @@ def _note_cut_replies(messages: list[Message], last: Json, events: list[Any]) ->
 
 def _usage(sample: Json, model: str) -> Usage | None:
     """Other models, such as a grader's, are listed too."""
-    counts = [as_object(as_object(sample.get("model_usage")).get(model))]
-    return usage_of(
-        summed(counts, *_PROMPT_TOKENS),
-        summed(counts, "output_tokens"),
-        started=sample.get("started_at"),
-        ended=sample.get("completed_at"),
-        outside_id=sample.get("uuid"),
-    )
+    counts = as_object(sample.get("model_usage")).get(model)
+    started, ended = sample.get("started_at"), sample.get("completed_at")
+    return usage_of([counts], *_CACHED_TOKENS, started=started, ended=ended, outside_id=sample.get("uuid"))
 
 
 def _resolved(value: Any, sample: Json) -> Any:
@@ -246,11 +226,9 @@ def _scores(sample: Json) -> dict[str, Score]:
     scores = {}
     for scorer, given in rest_of(_by_scorer(sample)).items():
         value = given.get("value")
-        named = (
-            {f"{scorer}.{key}": each for key, each in value.items()}
-            if isinstance(value, dict)
-            else {scorer: value}
-        )
+        named = {scorer: value}
+        if isinstance(value, dict):
+            named = {f"{scorer}.{key}": each for key, each in value.items()}
         for name, each in named.items():
             if (number := _number(each, Rewards())) is not None:
                 scores[name] = Score(

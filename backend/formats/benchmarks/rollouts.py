@@ -1,16 +1,16 @@
 """`grpo` and `verl`: the rollouts that RL trainers dump at each training step."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
-from rollbook.backend.formats.chats.chat_row import ChatRow, step_of
-from rollbook.backend.formats.log_fields import as_context, named_scores
+from rollbook.backend.formats.chats.chat_row import ChatRow, split_by_role, step_of
+from rollbook.backend.formats.conversation import named_policy, set_return
+from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, shown
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.db.jsontext import digest
-from rollbook.db.records import Episode, Json, Message, PolicySpec
+from rollbook.db.records import Episode, Json, Message
 
 _NO_REWARDS = ("step", "advantage", "reward", "score", "epoch", "index", "uid", "request_id", "gts")
 _RENDERED = re.compile(r"(?:system|user)\n.*assistant\n\n?(?:<think>\n(?:\n</think>\n\n)?)?", re.S)
@@ -29,9 +29,7 @@ class Grpo(Reader):
         row = ChatRow(document)
         episode = _rollout(row, "grpo", ("prompt", "completion"), document)
         if episode.total_reward is None and episode.scores:
-            episode.total_reward = row.rewards.total(score.value for score in episode.scores.values())
-            for step in episode.steps[-1:]:
-                step.reward = episode.total_reward
+            set_return(episode, row.rewards.total(score.value for score in episode.scores.values()))
             note_change(episode, "the return is the sum of the named rewards, since the file has no weights")
         return [row.result(episode)]
 
@@ -65,9 +63,10 @@ def _rollout(row: ChatRow, name: str, columns: tuple[str, str], document: Json) 
     }
     row.roles |= dict.fromkeys(numbers, "a named score") | {"group": "group"}
     # TRL writes NaN where a reward function passed on a rollout.
-    scores = named_scores({key: value for key, value in numbers.items() if value == value}, row.rewards)
+    scores = row.rewards.scores({key: value for key, value in numbers.items() if value == value})
+    policy = named_policy(name, str(step))
     episode = row.episode(
-        as_context(prompt) + answer, env=name, policy=_policy(name, step), train_step=step, scores=scores
+        as_context(prompt) + answer, env=name, policy=policy, train_step=step, scores=scores
     )
     episode.task = episode.task or episode.instance
     episode.meta.setdefault("group", digest([step, episode.instance]))
@@ -84,10 +83,7 @@ def _is_number(value: Any) -> bool:
 
 def _prompt_turns(text: str) -> list[Message]:
     """The trainer decoded it without the special tokens, which leaves each role on a line of its own."""
-    _, *pieces = (_LLAMAS_ROLE if text.endswith("assistant\n\n") else _ROLE_LINE).split(text)
-    said = [
-        {"role": role, "content": content} for role, content in zip(pieces[::2], pieces[1::2], strict=True)
-    ]
+    said = split_by_role(_LLAMAS_ROLE if text.endswith("assistant\n\n") else _ROLE_LINE, text)
     if not said or said[-1]["role"] != "assistant":
         return [Message(role="user", content=text)]
     return read_messages(said[:-1], "the prompt")
@@ -97,8 +93,3 @@ def _answer_turns(text: str) -> list[Message]:
     pieces = _TOOL_TURN.split(text)
     said = [{"role": "user" if at % 2 else "assistant", "content": piece} for at, piece in enumerate(pieces)]
     return read_messages(said, "the response")
-
-
-@lru_cache(1024)
-def _policy(name: str, step: int) -> PolicySpec:
-    return PolicySpec(name=name, version=str(step))

@@ -6,21 +6,9 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.benchmarks.tau_bench import expected
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import (
-    Sidecar,
-    count_at,
-    ending,
-    inside,
-    name_at,
-    named_scores,
-    object_at,
-    objects_at,
-    optional,
-    problem,
-    summed,
-    usage_of,
-)
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.log_fields import ending, first_object, problem, usage_of
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
 from rollbook.backend.formats.shapes.unread import note_change, note_cut_off, texts_of, without_repeats
@@ -42,7 +30,6 @@ class Tau2Bench(Reader):
     description = "tau2-bench results"
 
     def __init__(self) -> None:
-        self._results = Sidecar("../results.json")
         self._run_of_folder = ("", _Run({}))
 
     def fits(self, document: Json) -> bool:
@@ -73,7 +60,7 @@ class Tau2Bench(Reader):
         if file is None:
             return _Run({})
         if self._run_of_folder[0] != file.name:
-            results = self._results.of(source)
+            results = first_object(source, "../results.json")
             self._run_of_folder = (file.name, _Run(results if self.fits(results) else {}))
         return self._run_of_folder[1]
 
@@ -99,15 +86,13 @@ class _Run:
 
 
 def _tools(given: Any) -> list[Tool]:
-    if not isinstance(given, dict):
-        return read_tools(given)
-    signatures = [(name, object_at(given, name)) for name in given]
-    return read_tools(
-        [
-            {"name": name, "description": s.get("doc") or "", "parameters": s.get("params")}
-            for name, s in signatures
-        ]
-    )
+    if isinstance(given, dict):
+        given = [_definition(name, object_at(given, name)) for name in given]
+    return read_tools(given)
+
+
+def _definition(name: str, signature: Json) -> Json:
+    return {"name": name, "description": signature.get("doc") or "", "parameters": signature.get("params")}
 
 
 def _simulation(simulation: Any, run: _Run) -> ReadResult:
@@ -122,7 +107,8 @@ def _simulation(simulation: Any, run: _Run) -> ReadResult:
     reward = None if error else rewards.read(graded.get("reward"), "reward_info.reward")
     messages, last_calls = _conversation(said)
     _mask_scripted(messages, len(as_list(object_at(task or {}, "initial_state").get("message_history"))))
-    counts = [as_object(message.meta.get("usage")) for message in messages if message.role == "assistant"]
+    counts = [message.meta.get("usage") for message in messages if message.role == "assistant"]
+    started, ended = simulation.get("start_time"), simulation.get("end_time")
     own = {"task": task, _USERS_CALLS: last_calls or None}
     episode = chat_episode(
         messages,
@@ -132,15 +118,9 @@ def _simulation(simulation: Any, run: _Run) -> ReadResult:
         tools=run.tools,
         total_reward=reward,
         success=reward == 1 if reward in (0, 1) else None,
-        scores={} if error else named_scores(object_at(graded, "reward_breakdown"), rewards),
+        scores={} if error else rewards.scores(object_at(graded, "reward_breakdown")),
         reference=_reference(task, graded),
-        usage=usage_of(
-            summed(counts, "prompt_tokens"),
-            summed(counts, "completion_tokens"),
-            started=simulation.get("start_time"),
-            ended=simulation.get("end_time"),
-            outside_id=simulation.get("id"),
-        ),
+        usage=usage_of(counts, started=started, ended=ended, outside_id=simulation.get("id")),
         meta=run.meta | rest_of(own) | rest_of(simulation, "messages"),
         **problem(task_id),
         **ending(error, cut_short=reason in _LIMITS),

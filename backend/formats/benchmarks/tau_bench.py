@@ -5,8 +5,9 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import count_at, ending, name_at, object_at, problem
-from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, need, rest_of
+from rollbook.backend.formats.fields import count_at, name_at, need, object_at
+from rollbook.backend.formats.log_fields import ending, problem
+from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.values import literal
@@ -25,7 +26,7 @@ class TauBench(Reader):
 
     def read(self, document: Json, source: Source) -> Iterator[ReadResult]:
         said, info = need(document, "traj", list, "a list of messages"), object_at(document, "info")
-        messages = read_messages(said, "traj", _OF_LITELLM) if said else []
+        messages = read_messages(said, "traj", _OF_LITELLM)
         for call in (call for message in messages for call in message.tool_calls):
             if isinstance(spelled := literal(call.arguments), dict):  # Some agents log `str(arguments)`.
                 call.arguments = spelled

@@ -1,31 +1,16 @@
 """Results of the verifiers library: flat rollouts, and the later traces whose messages form a tree."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import (
-    Sidecar,
-    as_context,
-    count_at,
-    ending,
-    inside,
-    label_in,
-    name_at,
-    numeric_scores,
-    object_at,
-    objects_at,
-    optional,
-    problem,
-    summed,
-    usage_of,
-)
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of, shown
+from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.log_fields import as_context, ending, label_in, problem, sidecar, usage_of
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of, shown
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
 from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, without_repeats
-from rollbook.backend.formats.shapes.values import is_blank, parsed
+from rollbook.backend.formats.shapes.values import first_value, literal
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, Message, Score
@@ -47,9 +32,6 @@ _PER_TOKEN = (
 class Verifiers(Reader):
     description = "verifiers results and traces"
 
-    def __init__(self) -> None:
-        self._metadata = Sidecar("metadata.json")
-
     def fits(self, document: Json) -> bool:
         keys = document.keys()
         if "traces" in keys or "nodes" in keys:
@@ -65,7 +47,7 @@ class Verifiers(Reader):
         elif "nodes" in document:
             episodes = _leaves(document, {}, rewards)
         else:
-            episodes = [_rollout(document, self._metadata.of(source), rewards)]
+            episodes = [_rollout(document, sidecar(source, "metadata.json"), rewards)]
         yield ReadResult(document, episodes, bad_rewards=rewards.bad)
 
 
@@ -73,7 +55,7 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
     if not row.get("error"):
         need(row, "prompt", (str, list), "text or a list of messages")
     prompt = as_context(_turns(row, "prompt", "user"))
-    info = _info(row)
+    info = as_object(literal(row.get("info")))  # Datasets often hold it as a JSON string.
     env, example = label_in(run, "env_id"), name_at(row, "example_id", "id")
     if example and not env:
         # Every environment counts its examples from zero, and the rows do not say which this is.
@@ -81,7 +63,7 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
     meta = rest_of(row, "prompt", "completion", "reward", "tool_defs", "oai_tools", "trajectory")
     if "oai_tools" in info:
         meta["info"] = rest_of(info, "oai_tools")
-    messages, tokens = prompt + _turns(row, "completion", "assistant"), as_object(row.get("token_usage"))
+    messages = prompt + _turns(row, "completion", "assistant")
     answers = [said for said in messages[len(prompt) :] if said.role == "assistant"]
     if answers and row.get("is_truncated"):
         note_cut_off(answers[-1], {"finish_reason": "length"})
@@ -93,9 +75,9 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
         policy=name_at(row, "model") or label_in(run, "model"),
         tools=read_tools(row.get("tool_defs") or row.get("oai_tools") or info.get("oai_tools")),
         total_reward=rewards.read(row.get("reward")),
-        scores=numeric_scores(_metrics(row), rewards),
-        reference=_answer(row),
-        usage=usage_of(tokens.get("input_tokens"), tokens.get("output_tokens")),
+        scores=rewards.metrics(_metrics(row)),
+        reference=first_value(row, "answer"),
+        usage=usage_of([row.get("token_usage")]),
         meta=meta,
         **(problem(example) or {"task": label_in(row, "task") or None}),
         **ending(
@@ -113,19 +95,6 @@ def _metrics(row: Json) -> Json:
         return object_at(row, "metrics")
     columns = rest_of(row, *_NO_METRICS).items()
     return {name: value for name, value in columns if type(value) is not bool and not name.endswith("_ms")}
-
-
-def _answer(holder: Json) -> Any:
-    return None if is_blank(holder.get("answer")) else holder["answer"]
-
-
-def _info(row: Json) -> Json:
-    """Datasets often hold it as a JSON string, and it may be anything."""
-    try:
-        info = parsed(row.get("info"), "info")
-    except BadRecord:
-        return {}
-    return info if isinstance(info, dict) else {}
 
 
 def _turns(row: Json, key: str, role: str) -> list[Message]:
@@ -147,22 +116,29 @@ def _of_traces(record: Json, rewards: Rewards) -> list[Episode]:
 
 def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
     nodes, agent = objects_at(trace, "nodes"), object_at(trace, "agent")
-    models = (name_at(each, "model") for each in (object_at(agent, "config"), *objects_at(trace, "calls")))
+    calls = objects_at(trace, "calls")
+    answered = [call for call in calls if not call.get("error")]
+    models = (name_at(each, "model") for each in (object_at(agent, "config"), *calls))
     total, scores = _weighted_rewards(trace, rewards)
     task = as_object(record.get("task") or trace.get("task"))
+    given = record.get("env")
+    env = name_at(given, "name", "id") if isinstance(given, dict) else name_at(record, "env")
     fields = {
-        "env": _name_of(record, "env", "name", "id") or "verifiers",
+        "env": env or "verifiers",
         "policy": next(filter(None, models), ""),
         "total_reward": total,
-        "scores": numeric_scores(as_object(trace.get("metrics")), rewards) | scores,
-        "reference": _answer(as_object(task.get("data")) or task),
+        "scores": rewards.metrics(trace.get("metrics")) | scores,
+        "reference": first_value(as_object(task.get("data")) or task, "answer"),
         **_task(record if record.get("task") is not None else trace),
-        **_trace_ending(trace, record),
+        **_trace_ending(trace, record, answered),
     }
     if "step" in (work := object_at(record, "run", "work")):
         fields["train_step"] = count_at(work, "step")
     meta = rest_of(record, "traces") | {"trace": rest_of(trace, "nodes", "tools")}
-    episodes, call_of = [], _calls_by_node(nodes, trace)
+    # Each call that was answered made one sampled node. They are paired from the end.
+    sampled = [at for at, node in enumerate(nodes) if node.get("sampled")]
+    call_of = dict(zip(reversed(sampled), reversed(answered), strict=False))
+    episodes = []
     for path in _paths(nodes):
         messages = [message for at in path for message in _node_messages(nodes[at], at, call_of.get(at, {}))]
         offered = read_tools(trace.get("tools"))
@@ -176,18 +152,8 @@ def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
             )
         )
     # The calls are those of the whole tree, so they are counted once.
-    counts = [as_object(call.get("usage")) for call in objects_at(trace, "calls")]
-    episodes[0].usage = usage_of(
-        summed(counts, "prompt_tokens", "cached_input_tokens"), summed(counts, "completion_tokens")
-    )
+    episodes[0].usage = usage_of([call.get("usage") for call in calls], "cached_input_tokens")
     return episodes
-
-
-def _calls_by_node(nodes: list[Json], trace: Json) -> dict[int, Json]:
-    """Each call that was answered made one sampled node. They are paired from the end."""
-    sampled = [at for at, node in enumerate(nodes) if node.get("sampled")]
-    answered = [call for call in objects_at(trace, "calls") if not call.get("error")]
-    return dict(zip(reversed(sampled), reversed(answered), strict=False))
 
 
 def _paths(nodes: list[Json]) -> list[list[int]]:
@@ -220,11 +186,6 @@ def _node_messages(node: Json, at: int, call: Json) -> list[Message]:
     return messages if node.get("sampled") else as_context(messages)
 
 
-def _name_of(record: Json, field: str, *keys: str) -> str:
-    """A field that is a name, or an object that holds one."""
-    return name_at(record[field], *keys) if isinstance(record.get(field), dict) else name_at(record, field)
-
-
 def _task(record: Json) -> Json:
     task = record.get("task")
     if not isinstance(task, dict):
@@ -247,11 +208,10 @@ def _weighted_rewards(trace: Json, rewards: Rewards) -> tuple[float | None, dict
     return rewards.total(parts), scores
 
 
-def _trace_ending(trace: Json, record: Json) -> Json:
+def _trace_ending(trace: Json, record: Json, answered: list[Json]) -> Json:
     # Errors that a retry overcame stay listed, so `ok` decides.
     failed = [each for each in (record, trace) if not each.get("ok", not each.get("errors"))]
     errors = [error for each in failed for error in objects_at(each, "errors")]
-    answered = [call for call in objects_at(trace, "calls") if not call.get("error")]
     too_long = bool(answered) and cut_off_reason(answered[-1]) is not None
     error = errors[-1] if errors else "the rollout failed, and gave no cause" if failed else None
     return ending(error, cut_short=too_long or trace.get("stop_condition") in _LIMITS)

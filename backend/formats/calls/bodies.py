@@ -116,10 +116,8 @@ def failure_in(record: Json) -> Any:
             return as_object(error).get("error") or error
         if isinstance(holder.get("status_code"), int) and holder["status_code"] >= 400:
             return f"HTTP {holder['status_code']}"
-    if "custom_id" in record and (end := as_object(record.get("result")).get("type")) in (
-        "canceled",
-        "expired",
-    ):
+    end = as_object(record.get("result")).get("type")
+    if "custom_id" in record and end in ("canceled", "expired"):
         return f"the batch's request is {end}"
     # A batch on Vertex leaves the status empty where all went well.
     return record.get("status") if "processed_time" in record else None

@@ -4,17 +4,20 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
+from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.calls.bodies import NEMO_GYM, Body, Call, failure_in, find_call
 from rollbook.backend.formats.calls.replies import ANSWER_KEYS, Answer, history_of, read_answers
 from rollbook.backend.formats.calls.requests import Prompt, link_by_name, read_contents, read_prompt
 from rollbook.backend.formats.chats.chat_row import SYSTEM, ChatRow, is_turns
-from rollbook.backend.formats.log_fields import as_context, ending
+from rollbook.backend.formats.log_fields import as_context, ending, label_in, usage_of
 from rollbook.backend.formats.reader import BadRecord, ReadResult
 from rollbook.backend.formats.shapes.unread import name_missing_end, note_change
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
 from rollbook.db.jsontext import digest
-from rollbook.db.records import Episode, Json, Message, Unread, Usage
+from rollbook.db.records import Episode, Json, Message, Unread
 from rollbook.db.records.cut_prompts import mark_cut_prompt, was_prompt_cut
 from rollbook.db.records.findings import cut_off_reason
 
@@ -27,6 +30,7 @@ _OF_THE_TASK = (
     *("image", "images", "image_url", "image_path"),
     *("context", "document", "documents", "passage", "article", "options", "choices"),
 )
+_HISTORY = "automatic_function_calling_history"
 # A Response repeats these of its request.
 _ECHOED = ("instructions", "tools", "previous_response_id", "conversation", "prompt")
 
@@ -39,17 +43,15 @@ def read_call(record: Json) -> ReadResult:
     request = _whole_request(call)
     prompt = read_prompt(request) if request else Prompt()
     columns, meta = _columns(record, call, prompt)
-    if call.reply:
-        answers = read_answers(call.reply)
-    elif failure:
-        answers = [Answer()]
+    answers = read_answers(call.reply) if call.reply else [Answer()]
+    if failure and not call.reply:
         meta |= {key: columns.pop(key) for key in _PLAIN_ANSWERS if columns.get(key)}
-    else:
-        answers = []
     row = ChatRow(record, columns)
     if call.reply and call.request is None and is_turns(columns.get(row.name_of("prompt"))):
         prompt.messages += row.take_turns("user", "prompt")
-    answers = answers or [_plain_answer(row, columns)]
+    # A logger may keep only the reply's text or its message.
+    if not (call.reply or failure) and is_turns(columns.get(row.name_of(*_PLAIN_ANSWERS))):
+        answers = [Answer(row.take_turns("assistant", *_PLAIN_ANSWERS))]
     if request and request.key == NEMO_GYM:
         as_context(prompt.messages)  # The task set wrote them.
     if not (prompt.messages or call.reply or answers[0].messages or failure):
@@ -57,15 +59,16 @@ def read_call(record: Json) -> ReadResult:
     episodes: list[Episode] = []
     for answer in answers:
         answer.error = answer.error or failure
-        fields = {"meta": meta} | _model(call.reply)
+        fields: Json = {"meta": meta}
+        if call.reply and (model := label_in(call.reply.fields, "model", "modelVersion", "model_version")):
+            fields["policy"] = model
         if len(answers) > 1:
             fields |= {"total_reward": None, "success": None}  # The record does not say whose they are.
-        if not episodes and (usage := _usage(answer, call.reply)):
+        if not episodes and (usage := usage_of([answer.facts])):
             fields["usage"] = usage  # It is that of all the choices together.
         episodes.append(_episode(row, call, prompt, answer, fields, record))
-    if len(episodes) > 1:
-        for episode in episodes:
-            note_change(episode, "each of a reply's choices became an episode, with no reward")
+        if len(answers) > 1:
+            note_change(episodes[-1], "each of a reply's choices became an episode, with no reward")
     return row.result(*episodes)
 
 
@@ -75,16 +78,11 @@ def _whole_request(call: Call) -> Body | None:
     if reply and reply.api == "responses" and (request is None or request.api == "responses"):
         request = request or Body("responses", reply.fields if not reply.key else {}, reply.key)
         missing = [key for key in _ECHOED if is_blank(request.fields.get(key))]
-        if _system_items(request):  # A server may give such an item back as the instructions.
+        roles = [as_object(item).get("role") for item in as_list(request.fields.get("input"))]
+        if "system" in roles or "developer" in roles:  # A server may give that back as the instructions.
             missing = [key for key in missing if key != "instructions"]
         return replace(request, fields=request.fields | {key: reply.fields.get(key) for key in missing})
     return request
-
-
-def _system_items(request: Body) -> list[Any]:
-    given = request.fields.get("input")
-    items = given if isinstance(given, list) else []
-    return [item for item in items if isinstance(item, dict) and item.get("role") in ("system", "developer")]
 
 
 def _columns(record: Json, call: Call, prompt: Prompt) -> tuple[Json, Json]:
@@ -116,9 +114,7 @@ def _columns(record: Json, call: Call, prompt: Prompt) -> tuple[Json, Json]:
     elif reply:
         columns.pop(ANSWER_KEYS[reply.api], None)
         if history_of(reply):
-            columns = without(
-                columns, "automatic_function_calling_history", "automaticFunctionCallingHistory"
-            )
+            columns = without(columns, _HISTORY, to_camel(_HISTORY))
     meta |= {key: columns.pop(key) for key in _SETTINGS if _is_setting(key, columns.get(key))}
     return columns, meta
 
@@ -127,27 +123,11 @@ def _is_setting(key: str, value: Any) -> bool:
     return isinstance(value, dict) and (key != "audio" or "voice" in value)
 
 
-def _plain_answer(row: ChatRow, columns: Json) -> Answer:
-    """A logger may keep only the reply's text or its message."""
-    if is_turns(columns.get(row.name_of(*_PLAIN_ANSWERS))):
-        return Answer(row.take_turns("assistant", *_PLAIN_ANSWERS))
-    return Answer()
-
-
-def _model(reply: Body | None) -> Json:
-    names = [reply.fields.get(key) for key in ("model", "modelVersion", "model_version")] if reply else []
-    return next(({"policy": name} for name in names if name and isinstance(name, str)), {})
-
-
-def _usage(answer: Answer, reply: Body | None) -> Usage | None:
-    counts = {key: answer.facts[key] for key in ("prompt_tokens", "completion_tokens") if key in answer.facts}
-    return Usage(**counts) if reply and counts else None
-
-
 def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: Json, record: Json) -> Episode:
     asked = [message.model_copy(deep=True) for message in prompt.messages]
     if call.reply and (history := history_of(call.reply)):
-        asked = _with_history(asked, read_contents(history, "automatic_function_calling_history"))
+        contents = sum(message.role != "system" for message in asked)  # The history begins with these.
+        asked += read_contents(history, _HISTORY)[contents:]
     said = [message for message in answer.messages if not _is_empty(message)]
     turns = [message for message in said if message.role == "assistant"]
     if turns:
@@ -185,12 +165,6 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
     if said and not has_prompt:
         episode.unread.append(Unread(what="a prompt that is not in the record", needed=True))
     return episode
-
-
-def _with_history(asked: list[Message], history: list[Message]) -> list[Message]:
-    """The history begins with the request's contents."""
-    system = [message for message in asked if message.role == "system"]
-    return asked + history[len(asked) - len(system) :]
 
 
 def _begins_with(said: list[Message], asked: list[Message]) -> bool:

@@ -7,13 +7,14 @@ from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.core.policy import PolicyError
 from rollbook.backend.formats.calls.bodies import Body, unbatched
 from rollbook.backend.formats.calls.requests import read_contents
-from rollbook.backend.formats.log_fields import objects_at
+from rollbook.backend.formats.fields import objects_at
+from rollbook.backend.formats.log_fields import summed
 from rollbook.backend.formats.reader import BadRecord
 from rollbook.backend.formats.shapes.gemini import snake_keys
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm import chat_api, messages_api, responses_api
-from rollbook.backend.llm.codec import BROKEN_OFF, FILTERED, Reply, as_string, is_count, token_counts, without
+from rollbook.backend.llm.codec import BROKEN_OFF, FILTERED, Reply, as_string, token_counts, without
 from rollbook.db.records import Json, Message, Unread
 
 ANSWER_KEYS = {
@@ -80,14 +81,12 @@ def _generation(given: Json) -> Answer:
     messages = read_messages([given.get("message")], "generations")
     last = messages[-1]
     usage = as_object(last.meta.get("usage"))
-    facts = _rest(given, "message", "type") | token_counts(
-        usage.get("input_tokens"), usage.get("output_tokens")
-    )
+    facts = _rest(given, "message", "type")
+    facts |= token_counts(usage.get("input_tokens"), usage.get("output_tokens"))
     if facts.get("text") == last.content:
         del facts["text"]
-    if reason := last.meta.get("finish_reason") or as_object(given.get("generation_info")).get(
-        "finish_reason"
-    ):
+    about = as_object(given.get("generation_info"))
+    if reason := last.meta.get("finish_reason") or about.get("finish_reason"):
         facts["finish_reason"] = reason
     return Answer(messages, facts)
 
@@ -106,10 +105,8 @@ def _choice(choice: Json, body: Json) -> Answer:
 def _candidates(body: Json) -> list[Answer]:
     fields = snake_keys(body)
     usage = snake_keys(fields.get("usage_metadata"))
-    written = [
-        usage[key] for key in ("candidates_token_count", "thoughts_token_count") if is_count(usage.get(key))
-    ]
-    counts = token_counts(usage.get("prompt_token_count"), sum(written) if written else None)
+    written = summed([usage], "candidates_token_count", "thoughts_token_count")
+    counts = token_counts(usage.get("prompt_token_count"), written)
     answers = [_candidate(snake_keys(given), counts) for given in objects_at(body, "candidates")]
     blocked = snake_keys(fields.get("prompt_feedback")).get("block_reason")
     error = f"the prompt was blocked: {blocked}" if blocked else "the reply has no candidates"

@@ -6,15 +6,14 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.core.template import call_id
 from rollbook.backend.formats.calls.bodies import Body, unbatched
-from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes import gemini
-from rollbook.backend.formats.shapes.messages import read_messages
+from rollbook.backend.formats.shapes.messages import read_messages, read_numbered
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.unread import named
-from rollbook.backend.formats.shapes.values import is_blank, literal, parsed
+from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed, parsed_list
 from rollbook.db.records import Json, Message, Unread
 
 # Each names a part of the prompt that only the provider has.
@@ -38,10 +37,8 @@ def read_prompt(request: Body) -> Prompt:
         _read_responses(prompt)
     else:
         key = "messages" if isinstance(literal(request.fields.get("messages")), list) else "input"
-        prompt.messages = _read_any(unbatched(literal(prompt.fields.pop(key))), key)
-    if tools := parsed(prompt.fields.get("tools"), "tools"):
-        if not isinstance(tools, list):
-            raise BadRecord(f"'tools' must be a list, not {shown(tools)}")
+        prompt.messages = read_messages(unbatched(literal(prompt.fields.pop(key))), key)
+    if tools := parsed_list(prompt.fields.get("tools"), "tools"):
         listed = gemini.common_tools(tools) if request.api == "gemini" else tools
         prompt.fields["tools"], prompt.unread = split_tools(listed)
     for key in _STORED if request.api != "chat" else ():
@@ -52,10 +49,6 @@ def read_prompt(request: Body) -> Prompt:
     return prompt
 
 
-def _read_any(given: list[Any], name: str) -> list[Message]:
-    return read_messages(given, name) if given else []
-
-
 def _read_responses(prompt: Prompt) -> None:
     for key, role in (("instructions", "system"), ("input", "user")):
         given = prompt.fields.pop(key, None)
@@ -63,7 +56,7 @@ def _read_responses(prompt: Prompt) -> None:
             items = literal(given)
             is_list = any(as_object(item).keys() & {"role", "call_id"} for item in as_list(items))
             said = items if is_list or isinstance(given, list) else [{"role": role, "content": given}]
-            prompt.messages += _read_any([item for item in said if not only_adds_tools(item)], key)
+            prompt.messages += read_messages([item for item in said if not only_adds_tools(item)], key)
             if added := [tool for item in said if only_adds_tools(item) for tool in item["tools"]]:
                 tools = as_list(parsed(prompt.fields.get("tools"), "tools"))
                 prompt.fields["tools"] = tools + [tool for tool in added if tool not in tools]
@@ -84,12 +77,12 @@ def _read_gemini(prompt: Prompt) -> None:
             if is_blank(fields.get(to_snake(key))):
                 fields[to_snake(key)] = holder.pop(key)
     if as_object(fields.get("config")):
-        fields["config"] = {key: value for key, value in config.items() if value is not None}
+        fields["config"] = without_nulls(config)
     if system := fields.pop("system_instruction", None):
         said = system if "parts" in as_object(system) else {"parts": system}
         prompt.messages = read_contents([said | {"role": "system"}], "systemInstruction")
     contents = fields.pop("contents", None)
-    if "parts" in as_object(next(iter(as_list(literal(contents))), None)):
+    if "parts" in first_object_in(literal(contents)):
         contents = literal(contents)
     prompt.messages += read_contents(contents, "contents")
 
@@ -107,14 +100,9 @@ def read_contents(given: Any, name: str) -> list[Message]:
             content = {"parts": content}
         parts = content.get("parts") or []
         parts = parts if isinstance(parts, list) else [parts]
-        said = {
-            "role": content.get("role") or "user",
-            "parts": [part for part in parts if not _is_empty(part)],
-        }
-        try:
-            messages += read_messages([content | said], name)
-        except BadRecord as fault:
-            raise BadRecord(str(fault).replace("message 1 ", f"message {number} ", 1)) from None
+        said = content | {"role": content.get("role") or "user"}
+        said["parts"] = [part for part in parts if not _is_empty(part)]
+        messages += read_numbered(said, number, name, ())
         signed = [gemini.snake_keys(part) for part in parts]
         signatures = [part.get("thought_signature") for part in signed if "function_call" not in part]
         if any(signatures):

@@ -6,7 +6,7 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import named_scores, problem
+from rollbook.backend.formats.log_fields import problem
 from rollbook.backend.formats.paths import key_of, value_at, without_path
 from rollbook.backend.formats.reader import BadRecord, ReadResult, Rewards, shown
 from rollbook.backend.formats.shapes import langchain
@@ -17,7 +17,7 @@ from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.tags import read_tags
 from rollbook.backend.formats.shapes.unread import named, note_change, note_cut_off
-from rollbook.backend.formats.shapes.values import is_blank, literal, parsed
+from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import MAX_INTEGER, Episode, Json, Judgement, Message, Score, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason
@@ -200,7 +200,7 @@ class ChatRow:
         if not given or not all(isinstance(value, int | float) for value in given.values()):
             return {}
         self.roles[key] = "scores"
-        return named_scores(given, self.rewards)
+        return self.rewards.scores(given)
 
     def _task(self) -> str:
         places = [
@@ -283,10 +283,14 @@ def turns(given: Any, role: str, name: str) -> list[Message]:
     return read_messages([{"role": role, "content": given}], name)
 
 
+def split_by_role(marker: re.Pattern[str], text: str) -> list[Json]:
+    """Returns the messages of a transcript. The one group of `marker` is the role that it introduces."""
+    _, *pieces = marker.split(text)
+    return [{"role": role, "content": said} for role, said in zip(pieces[::2], pieces[1::2], strict=True)]
+
+
 def is_messages(given: Any) -> bool:
-    first = given[0] if isinstance(given, list) and given else None
-    if not isinstance(first, dict):
-        return False
+    first = first_object_in(given)
     keys = {key.lower() for key in first}
     if keys & {"role", "parts"} or {"from", "value"} <= keys:
         return True

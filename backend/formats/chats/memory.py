@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, need, rest_of
+from rollbook.backend.formats.fields import need
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.db.jsontext import digest
 from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Step
 

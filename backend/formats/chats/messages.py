@@ -2,23 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from rollbook.backend.formats.base import (
-    Chat,
-    Row,
-    SkipEpisode,
-    Writer,
-    image_urls,
-    need_answers,
-    need_object_arguments,
-    starts_with_user,
-)
+from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_sound_turns, starts_with_user
 from rollbook.backend.formats.chats.chat_row import ChatRow, is_messages, is_turns
-from rollbook.backend.formats.log_fields import inside
+from rollbook.backend.formats.fields import inside
 from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.training import snippets
-from rollbook.backend.llm.chat_api import wire_tool
+from rollbook.backend.llm.chat_api import wire_call, wire_tool
 from rollbook.backend.llm.parts import content_parts
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.records import Json, Message
@@ -40,15 +31,17 @@ def message_row(message: Message) -> Json:
     if message.reasoning:
         row["reasoning_content"] = message.reasoning
     if message.tool_calls:
-        row["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.tool_calls
-        ]
+        row["tool_calls"] = [wire_call(call, call.arguments) for call in message.tool_calls]
     if message.tool_call_id:
         row["tool_call_id"] = message.tool_call_id
     if message.name:
         row["name"] = message.name
     return row
+
+
+def row_in_parts(message: Message) -> Json:
+    """Returns a message's row with its content as parts, and a placeholder where each image goes."""
+    return message_row(message) | {"content": content_parts(message, lambda _: {"type": "image"})}
 
 
 def trl_row(chat: Chat, **columns: Sequence[Message]) -> Row:
@@ -58,24 +51,18 @@ def trl_row(chat: Chat, **columns: Sequence[Message]) -> Row:
         raise SkipEpisode("nothing comes before the first answer")
     if not starts_with_user(messages):
         chat.notes.add(TEMPLATE_TRAPS["greeting"])
-    need_answers(messages)
-    need_object_arguments(messages)
-    data: Json = {name: [message_row(message) for message in column] for name, column in columns.items()}
-    if images := image_urls(chat, messages):
-        _put_in_parts(data, columns)
+    need_sound_turns(messages)
+    images = [image.url for message in messages for image in message.images]
+    # In a row with images, TRL wants every content as parts.
+    write = row_in_parts if images else message_row
+    data: Json = {name: [write(message) for message in column] for name, column in columns.items()}
+    if images:
         data["images"] = images
+    if not all(url.startswith("data:image/") for url in images):
+        chat.notes.add("an image is a link, which the trainer will fetch")
     if chat.tools:
         data["tools"] = [wire_tool(tool) for tool in chat.tools]
     return Row(data, messages)
-
-
-def _put_in_parts(data: Json, columns: dict[str, Sequence[Message]]) -> None:
-    """In a row with images, TRL wants every content as parts, with a placeholder where each image goes."""
-    for name, column in columns.items():
-        for row, message in zip(data[name], column, strict=True):
-            row["content"] = content_parts(
-                message.content, message.images, "text", lambda _: {"type": "image"}
-            )
 
 
 def note_template_traps(chat: Chat, messages: Sequence[Message]) -> None:
@@ -94,6 +81,10 @@ class Trl(Writer):
     writes_images = True
     uses_chat_template = True
     spare_key: str | None = "name"
+    trainer = "SFT"
+
+    def snippet(self, dataset: snippets.Dataset) -> str:
+        return snippets.trl(dataset, self.trainer)
 
 
 class MessagesWriter(Trl):

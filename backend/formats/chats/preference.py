@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from rollbook.backend.core.json_values import as_object
-from rollbook.backend.formats.chats.chat_row import ChatRow, flag_of, is_messages, turns
+from rollbook.backend.formats.chats.chat_row import ChatRow, flag_of, is_messages, split_by_role, turns
 from rollbook.backend.formats.chats.table import PROMPTS, asked
-from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, need, rest_of
+from rollbook.backend.formats.fields import need
+from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.unread import other_keys
 from rollbook.backend.formats.shapes.values import literal
@@ -96,8 +97,7 @@ def _unwrapped(side: Any) -> tuple[Any, Json]:
 
 def _turns(side: Any, name: str) -> list[Message]:
     if isinstance(side, str) and (first := _SPEAKER.match(side)) and first[1] == "Human":
-        _, *pieces = _SPEAKER.split(side)
-        side = [{"role": role, "content": text} for role, text in zip(pieces[::2], pieces[1::2], strict=True)]
+        side = split_by_role(_SPEAKER, side)
     return turns("" if side is None else side, "assistant", name)
 
 
@@ -113,12 +113,9 @@ def _prompts(row: ChatRow, answers: list[list[Message]]) -> list[list[Message]]:
         prompt = turns(row.take(name.lower()), "user", name)
     else:
         prompt = asked(row) if row.name_of(*PROMPTS) else []
-    if (
-        len(prompt) == 1
-        and _SPEAKER.match(prompt[0].content)
-        and prompt[0].content.rstrip().endswith("Assistant:")
-    ):
-        prompt = _turns(prompt[0].content.rstrip().removesuffix("Assistant:").rstrip(), "prompt")
+    text = prompt[0].content.rstrip() if len(prompt) == 1 else ""
+    if _SPEAKER.match(text) and text.endswith("Assistant:"):
+        prompt = _turns(text.removesuffix("Assistant:").rstrip(), "prompt")
     return [prompt, prompt]
 
 

@@ -7,7 +7,6 @@ from rollbook.backend.formats.chats.chat_row import ChatRow
 from rollbook.backend.formats.chats.messages import Trl, trl_row
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.reader import Reader, ReadResult
-from rollbook.backend.formats.training import snippets
 from rollbook.db.records import Json
 
 MAX_TURNS = 1000
@@ -25,9 +24,6 @@ class PromptCompletionWriter(Trl):
         for at in targets:
             row = trl_row(chat, prompt=chat.prompt(at), completion=[chat.messages[at]])
             yield row._replace(trained=[len(row.messages) - 1])
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.trl(dataset, "SFT")
 
 
 class PromptCompletionReader(Reader):

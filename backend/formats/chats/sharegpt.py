@@ -12,9 +12,8 @@ from rollbook.backend.formats.base import (
     Row,
     SkipEpisode,
     Writer,
-    need_answers,
     need_no_media_tags,
-    need_object_arguments,
+    need_sound_turns,
     starts_with_user,
     with_image_tags,
     with_think_tags,
@@ -47,8 +46,7 @@ class ShareGptWriter(Writer):
         messages = chat.without_greeting().until_masked()
         if not starts_with_user(messages):
             raise SkipEpisode("no user turn comes before the first answer")
-        need_answers(messages)
-        need_object_arguments(messages)
+        need_sound_turns(messages)
         note_template_traps(chat, messages)
         return [self._row(chat, part) for part in chat.stretches(messages)]
 

@@ -4,13 +4,14 @@ import re
 from contextlib import suppress
 
 from rollbook.backend.envs.blackjack.env import Blackjack
+from rollbook.backend.formats.conversation import named_policy
+from rollbook.backend.formats.log_fields import sidecar
 from rollbook.backend.formats.ragen.records import Skipped, parse_record
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.system.reading.sources import Source
-from rollbook.backend.system.reading.text import whole_text
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, digest
-from rollbook.db.records import Episode, Json, PolicySpec, Step
+from rollbook.db.records import Episode, Json, Step
 
 _STATE = re.compile(r"Your Hand: (\[\d+(?:, \d+)*\]) \(Total: (\d+)\).*Visible Card: (\d+)", re.S)
 _USED = ("text_states", "actions", "rewards", "dones", "episode_return", "episode_success")
@@ -18,9 +19,6 @@ _USED = ("text_states", "actions", "rewards", "dones", "episode_return", "episod
 
 class RlRun(Reader):
     description = "Trajectories of an RL run folder"
-
-    def __init__(self) -> None:
-        self._player: tuple[Source, int | None, PolicySpec] | None = None
 
     def fits(self, document: Json) -> bool:
         return "text_states" in document or {"actions", "rewards"} <= document.keys()
@@ -32,17 +30,15 @@ class RlRun(Reader):
             raise BadRecord(str(error).rstrip(".")) from None
         if isinstance(record, Skipped):
             return [ReadResult(document, passed_over=record.reason)]
-        if self._player is None or self._player[0] is not source:
-            step = _global_step(source)
-            self._player = source, step, PolicySpec(name="rl-run", version="" if step is None else str(step))
+        train_step = _global_step(source)
         seen, moves = [_observation(state) for state in record.states], len(record.actions)
         # The converter prints a whole number of any size, but an episode holds floats.
         rewards = Rewards()
         earned = [rewards.read(reward, "rewards") for reward in record.rewards[:moves]]
         episode = Episode(
             env_spec=Blackjack.spec,
-            policy_spec=self._player[2],
-            train_step=self._player[1],
+            policy_spec=named_policy("rl-run", "" if train_step is None else str(train_step)),
+            train_step=train_step,
             family=digest(seen[0]),  # With no seed, the dealer's hidden cards make each its own instance.
             steps=[
                 Step(
@@ -76,9 +72,7 @@ def _observation(text: str) -> Json:
 
 def _global_step(source: Source) -> int | None:
     """From metrics.json, or else from the folder's name."""
-    with suppress(RollbookError, ValueError, TypeError, KeyError, OverflowError):
-        if metrics := source.sibling("metrics.json"):
-            with metrics.open() as file:
-                return int(decode(whole_text(file, name=metrics.name))["global_step"])
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        return int(sidecar(source, "metrics.json")["global_step"])
     numbered = re.fullmatch(r"step_(\d{1,15})", source.parent_name or "")
     return int(numbered[1]) if numbered else None

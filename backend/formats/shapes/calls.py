@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.formats.reader import BadRecord, rest_of, shown
 from rollbook.backend.formats.shapes.unread import other_keys
-from rollbook.backend.formats.shapes.values import first_given, parsed
+from rollbook.backend.formats.shapes.values import first_given, parsed, parsed_list
 from rollbook.backend.llm.chat_api import OPAQUE_KEYS
 from rollbook.backend.llm.codec import as_state, read_arguments
 from rollbook.db.records import Json, Message, Tool, ToolCall
@@ -41,7 +42,7 @@ def add_call(message: Message, given: Any) -> None:
 
 def _flattened(call: Json) -> Json:
     if isinstance(call.get("function"), dict):
-        inner = {key: value for key, value in call["function"].items() if value is not None}
+        inner = without_nulls(call["function"])
         hidden = {f"outer {key}": call[key] for key in inner if key in call and call[key] != inner[key]}
         return rest_of(call, "function") | inner | hidden
     if isinstance(custom := call.get("custom"), dict):
@@ -50,10 +51,7 @@ def _flattened(call: Json) -> Json:
 
 
 def read_tools(given: Any) -> list[Tool]:
-    listed = parsed(given, "tools") or []
-    if not isinstance(listed, list):
-        raise BadRecord(f"'tools' must be a list, not {shown(listed)}")
-    return [_read_tool(parsed(entry, "tools")) for entry in listed]
+    return [_read_tool(parsed(entry, "tools")) for entry in parsed_list(given, "tools")]
 
 
 def _read_tool(entry: Any) -> Tool:

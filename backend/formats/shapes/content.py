@@ -4,13 +4,13 @@ import math
 import re
 from typing import Any
 
-from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.formats.reader import BadRecord
 from rollbook.backend.formats.shapes import gemini
 from rollbook.backend.formats.shapes.calls import add_call
 from rollbook.backend.formats.shapes.images import image_url
 from rollbook.backend.formats.shapes.unread import from_codec, other_keys, unknown_part
-from rollbook.backend.formats.shapes.values import is_blank
+from rollbook.backend.formats.shapes.values import first_given
 from rollbook.backend.llm import messages_api
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Image, Json, Message
@@ -26,6 +26,7 @@ _RESULT_IDS = ("tool_use_id", "tool_call_id", "toolCallId", "call_id", "id")
 _RESULT_NAMES = ("name", "toolName")
 _RESULT_BODIES = ("content", "output", "result", "response", "text", "value")
 _FAILURE_FLAGS = ("is_error", "isError")
+_RESULT_KEYS = (_RESULT_IDS, _RESULT_NAMES, _RESULT_BODIES, _FAILURE_FLAGS)
 _ANTHROPICS_OWN = re.compile(r"(?:server_|mcp_)?tool_use|redacted_thinking|\w+_tool_result")
 
 
@@ -84,7 +85,7 @@ def _typed(part: Json | str) -> Json:
         return {"type": "text", "text": part}
     if part.get("type") is not None:
         return part
-    given = {key: value for key, value in part.items() if value is not None}
+    given = without_nulls(part)
     if typed := gemini.typed_part(given):
         return typed
     key = next((key for key in ("text", "value", "image") if key in given), None)
@@ -92,8 +93,7 @@ def _typed(part: Json | str) -> Json:
 
 
 def _text_of(part: Json, message: Message) -> str:
-    keys = ("text", "value", "content", part["type"], "summary")
-    key = next((key for key in keys if not is_blank(part.get(key))), "")
+    key = first_given(part, ("text", "value", "content", part["type"], "summary"))
     message.unread += other_keys(part, "a part", ("type", key, "index", "logprobs", "closed"))
     given = part.get(key)
     if not isinstance(given, list):
@@ -105,10 +105,7 @@ def _text_of(part: Json, message: Message) -> str:
 
 
 def _result(part: Json) -> Message:
-    keys = [
-        next((key for key in keys if key in part and part[key] is not None), "")
-        for keys in (_RESULT_IDS, _RESULT_NAMES, _RESULT_BODIES, _FAILURE_FLAGS)
-    ]
+    keys = [next((key for key in names if part.get(key) is not None), "") for names in _RESULT_KEYS]
     call_id, name, body, failed = (part.get(key) for key in keys)
     result = Message(role="tool", tool_call_id=as_string(call_id), name=as_string(name))
     result.failed = None if failed is None else bool(failed)

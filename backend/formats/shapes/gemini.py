@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel, to_snake
 
-from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Json
@@ -112,9 +112,7 @@ def _json_schema(given: Any) -> Any:
     """Gemini's own schemas write their types in capitals, and the SDK writes `any_of` for `anyOf`."""
     if not isinstance(given, dict):
         return given
-    schema = {
-        to_camel(key) if "_" in key else key: value for key, value in given.items() if value is not None
-    }
+    schema = {to_camel(key) if "_" in key else key: value for key, value in without_nulls(given).items()}
     if isinstance(schema.get("type"), str):
         schema["type"] = schema["type"].lower()
     if "items" in schema:

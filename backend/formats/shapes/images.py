@@ -4,7 +4,6 @@ import base64
 import re
 from typing import Any
 
-from rollbook.backend.core.json_values import as_object
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Image, Message, Unread
@@ -25,10 +24,9 @@ def image_url(given: Any) -> str:
     if isinstance(given, str):
         kind = _BASE64_START.match(given) and _kind_of(base64.b64decode(given[:32]))
         return f"data:image/{kind};base64,{given}" if kind else given
-    holder = as_object(given)
-    return (
-        next((url for key in _HOLDERS if (url := image_url(holder.get(key)))), PLACEHOLDER) if holder else ""
-    )
+    if not isinstance(given, dict):
+        return PLACEHOLDER
+    return next(filter(None, (image_url(given.get(key)) for key in _HOLDERS)), PLACEHOLDER)
 
 
 def place_column(messages: list[Message], urls: list[str]) -> list[Unread]:

@@ -11,7 +11,7 @@ from rollbook.backend.formats.shapes.calls import add_call
 from rollbook.backend.formats.shapes.content import fill_content
 from rollbook.backend.formats.shapes.images import image_url
 from rollbook.backend.formats.shapes.unread import FLAGS, may_be_mask, named, unknown_part
-from rollbook.backend.formats.shapes.values import first_given, is_blank, parsed
+from rollbook.backend.formats.shapes.values import first_given, is_blank, parsed, parsed_list
 from rollbook.backend.llm.codec import Role, as_string
 from rollbook.backend.llm.parts import split_reasoning
 from rollbook.db.records import Image, Json, Message, Unread
@@ -53,7 +53,7 @@ def read_messages(given: Any, name: str = "messages", known: Container[str] = ()
         raise BadRecord(f"'{name}' must be a list of messages, not {shown(given)}")
     if responses.has_items(given):
         return _read_items(given, name, known)
-    return [said for number, item in enumerate(given, 1) for said in _read_at(item, number, name, known)]
+    return [said for number, item in enumerate(given, 1) for said in read_numbered(item, number, name, known)]
 
 
 def _read_items(items: list[Any], name: str, known: Container[str]) -> list[Message]:
@@ -67,11 +67,11 @@ def _read_items(items: list[Any], name: str, known: Container[str]) -> list[Mess
             if isinstance(said, dict) and "type" in said and "role" not in said:
                 messages.append(Message(role="user", unread=[unknown_part(said)]))
             else:
-                messages += _read_at(said, number, name, known)
+                messages += read_numbered(said, number, name, known)
     return messages
 
 
-def _read_at(item: Any, number: int, name: str, known: Container[str]) -> list[Message]:
+def read_numbered(item: Any, number: int, name: str, known: Container[str]) -> list[Message]:
     try:
         return read_message(item, known)
     except BadRecord as fault:
@@ -131,9 +131,7 @@ def _calling_turn(content: Any) -> Message:
 
 
 def _read_keys(message: Message, rest: Json) -> None:
-    calls = parsed(rest.pop("tool_calls", None), "tool_calls") or []
-    if not isinstance(calls, list):
-        raise BadRecord(f"'tool_calls' must be a list, not {shown(calls)}")
+    calls = parsed_list(rest.pop("tool_calls", None), "tool_calls")
     if not calls and rest.get("function_call"):
         calls = [rest.pop("function_call")]
     in_content = list(message.tool_calls)

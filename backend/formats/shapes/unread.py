@@ -1,11 +1,11 @@
 """Keeps and names what a reader does not understand."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.db.records import Episode, Json, Message, Unread
+from rollbook.db.records import Episode, Json, Message, Tool, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason, was_cut_off
 
 CHANGES = "changed_on_import"
@@ -84,16 +84,15 @@ def note_cut_off(message: Message, reply: Json) -> None:
 
 def note_change(episode: Episode, change: str) -> None:
     """`change` completes "3 episodes: …"."""
-    earlier = episode.meta.get(CHANGES)
-    earlier = earlier if isinstance(earlier, list) else []
+    earlier = as_list(episode.meta.get(CHANGES))
     if change not in earlier:
         episode.meta[CHANGES] = [*earlier, change]
 
 
-def texts_of(messages: list[Message]) -> set[str]:
+def texts_of(records: Sequence[Message | Tool]) -> set[str]:
     """For `without_repeats`."""
     seen: set[str] = set()
-    without_repeats([message.model_dump() for message in messages], seen)
+    without_repeats([record.model_dump() for record in records], seen)
     return seen
 
 

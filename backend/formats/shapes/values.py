@@ -6,7 +6,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from rollbook.backend.formats.reader import BadRecord
+from rollbook.backend.core.json_values import as_object
+from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.db.jsontext import as_text, decode
 from rollbook.db.records import Json
 
@@ -26,6 +27,14 @@ def parsed(value: Any, name: str) -> Any:
         if _AS_PYTHON_PRINTS.match(value) and (spelled := literal(value)) is not value:
             return spelled
         raise BadRecord(f"'{name}' holds text that is not JSON ({error})") from None
+
+
+def parsed_list(value: Any, name: str) -> list[Any]:
+    """Returns a list that may have been written as text. A missing one is empty."""
+    listed = parsed(value, name) or []
+    if not isinstance(listed, list):
+        raise BadRecord(f"'{name}' must be a list, not {shown(listed)}")
+    return listed
 
 
 def literal(value: Any) -> Any:
@@ -65,3 +74,8 @@ def first_given(fields: Json, keys: tuple[str, ...]) -> str:
 
 def first_value(fields: Json, *keys: str) -> Any:
     return fields[key] if (key := first_given(fields, keys)) else None
+
+
+def first_object_in(given: Any) -> Json:
+    """Returns a list's first item, if that is an object. Otherwise it is empty."""
+    return as_object(given[0]) if isinstance(given, list) and given else {}

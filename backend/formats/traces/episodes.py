@@ -9,7 +9,7 @@ from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.stitching import Conversation, ModelCall, message_key, stitch
 from rollbook.backend.formats.traces.spans import Span, nearest_above
-from rollbook.db.records import Episode, Json, Score, Unread
+from rollbook.db.records import Json, Score, Unread
 
 _SHORT = 80
 _DEEPEST = 30
@@ -60,7 +60,8 @@ class _Group:
             for message in episode.messages:
                 if message.role == "tool" and message.tool_call_id in failed:
                     message.failed = True
-            episode.meta["spans"] = _kept(owned[conversation], episode)
+            seen = texts_of([*episode.messages, *episode.tools])
+            episode.meta["spans"] = [_shortened(span.record, seen) for span in owned[conversation]]
             if unrecorded.intersection(owned[conversation]):
                 episode.unread.append(Unread(what="the answer of a model call whose input was not recorded"))
             found.add(episode)
@@ -183,12 +184,6 @@ def _outline(call: ModelCall) -> tuple[str, str]:
     return question, answer
 
 
-def _kept(spans: list[Span], episode: Episode) -> list[Json]:
-    seen = texts_of(episode.messages)
-    without_repeats([tool.model_dump() for tool in episode.tools], seen)
-    return [_shortened(span.record, seen) for span in spans]
-
-
 def _shortened(record: Json, seen: set[str]) -> Json:
     """Every call repeats its history, so a long value keeps only the texts that are new."""
     kept = {}
@@ -212,11 +207,3 @@ def _unpacked(value: Any, seen: set[str], depth: int = _DEEPEST) -> Any:
     if isinstance(value, dict):
         return {key: _unpacked(item, seen, depth - 1) for key, item in value.items()}
     return value
-
-
-def set_return(episode: Episode, name: str) -> None:
-    """Makes a score the episode's return, if it has one of that name."""
-    if name in episode.scores:
-        episode.total_reward = episode.scores[name].value
-        if episode.steps:
-            episode.steps[-1].reward = episode.total_reward

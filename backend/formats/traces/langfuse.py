@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.log_fields import inside, objects_at
+from rollbook.backend.formats.conversation import set_return
+from rollbook.backend.formats.fields import inside, objects_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, ReadResult, rest_of, shown
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.traces.attributes import tools_in
-from rollbook.backend.formats.traces.episodes import read_spans, set_return
+from rollbook.backend.formats.traces.episodes import read_spans
 from rollbook.backend.formats.traces.payloads import read_calls
 from rollbook.backend.formats.traces.spans import (
     Evaluation,
@@ -53,7 +54,8 @@ class Langfuse(LogReader):
             _add_score(spans, trace, score)
         for found in read_spans(list(spans.values()), "langfuse", _NO_CONTENT):
             for episode in found.episodes:
-                set_return(episode, "reward")
+                if "reward" in episode.scores:
+                    set_return(episode, episode.scores["reward"].value)
             yield found
 
 

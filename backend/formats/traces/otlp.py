@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rollbook.backend.core.json_values import as_object
-from rollbook.backend.formats.log_fields import inside, objects_at
+from rollbook.backend.formats.conversation import set_return
+from rollbook.backend.formats.fields import inside, objects_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, ReadResult, rest_of, shown
 from rollbook.backend.formats.traces.attributes import interpret
-from rollbook.backend.formats.traces.episodes import read_spans, set_return
+from rollbook.backend.formats.traces.episodes import read_spans
 from rollbook.backend.formats.traces.spans import Span, by_plain_name, count_of, seconds_of, text_of
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import Source
@@ -50,7 +51,9 @@ class Otlp(LogReader):
             interpret(span, span.record["events"], bool(dropped))
         for found in read_spans(list(spans.values()), "otlp", _NO_CONTENT):
             for episode in found.episodes:
-                set_return(episode, next(iter(episode.scores)) if len(episode.scores) == 1 else "reward")
+                name = next(iter(episode.scores)) if len(episode.scores) == 1 else "reward"
+                if name in episode.scores:
+                    set_return(episode, episode.scores[name].value)
             yield found
 
 

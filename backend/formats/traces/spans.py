@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Any, Literal, NamedTuple
 
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.formats.log_fields import iso_seconds
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import literal
@@ -111,8 +112,6 @@ def seconds_of(given: Any) -> float | None:
         while seconds > _LAST_SECOND:
             seconds /= 1000
         return seconds
-    try:
-        moment = datetime.fromisoformat(given)
-    except (TypeError, ValueError):
-        raise BadRecord(f"a time must be a number or an ISO date, not {shown(given)}") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if (moment := iso_seconds(given, UTC)) is None:
+        raise BadRecord(f"a time must be a number or an ISO date, not {shown(given)}")
+    return moment

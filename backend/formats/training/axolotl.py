@@ -1,6 +1,6 @@
 """`axolotl`: whole conversations, in which each message says whether it is trained on."""
 
-from rollbook.backend.formats.base import Chat, Row, Writer, need_answers, need_object_arguments
+from rollbook.backend.formats.base import Chat, Row, Writer, need_sound_turns, unmasked_answers
 from rollbook.backend.formats.chats.messages import message_row, note_template_traps
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.llm.chat_api import wire_message, wire_tool
@@ -16,10 +16,9 @@ class Axolotl(Writer):
     def rows(self, chat: Chat) -> list[Row]:
         chat = chat.without_greeting()
         messages = chat.messages[: chat.targets()[-1] + 1]
-        need_answers(messages)
-        need_object_arguments(messages)
+        need_sound_turns(messages)
         note_template_traps(chat, messages)
-        parts = [part for part in chat.stretches(messages) if any(map(_is_trained, part))]
+        parts = [part for part in chat.stretches(messages) if unmasked_answers(part)]
         # As JSON text, since its version of `datasets` would pad objects of different shapes with nulls.
         tools = {"tools": as_text([wire_tool(tool) for tool in chat.tools])} if chat.tools else {}
         return [Row({"messages": [_message(message) for message in part], **tools}, part) for part in parts]
@@ -28,9 +27,6 @@ class Axolotl(Writer):
         return snippets.axolotl(dataset)
 
 
-def _is_trained(message: Message) -> bool:
-    return message.role == "assistant" and not message.masked
-
-
 def _message(message: Message) -> Json:
-    return message_row(message) | wire_message(message) | {"train": _is_trained(message)}
+    is_trained = message.role == "assistant" and not message.masked
+    return message_row(message) | wire_message(message) | {"train": is_trained}

@@ -2,18 +2,15 @@
 
 from rollbook.backend.formats.base import Pair, Row
 from rollbook.backend.formats.chats.messages import Trl, trl_row
-from rollbook.backend.formats.training import snippets
 
 
 class DpoWriter(Trl):
     description = "Preference pairs, for TRL's DPO"
     default_filter = "label:good,bad"
     paired = True
+    trainer = "DPO"
 
     def pair_row(self, pair: Pair) -> Row:
         data = trl_row(pair.chosen, prompt=pair.prompt, chosen=[pair.better], rejected=[pair.worse]).data
         longer = max(pair.better, pair.worse, key=lambda answer: len(answer.content) + len(answer.reasoning))
         return Row(data, [*pair.prompt, longer], trained=[len(pair.prompt)])
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.trl(dataset, "DPO")

@@ -5,8 +5,8 @@ from rollbook.backend.formats.base import (
     Row,
     SkipEpisode,
     Writer,
-    need_answers,
-    need_object_arguments,
+    need_sound_turns,
+    unmasked_answers,
     with_think_tags,
 )
 from rollbook.backend.formats.training import snippets
@@ -28,15 +28,9 @@ class OpenAi(Writer):
 
     def rows(self, chat: Chat) -> list[Row]:
         messages = chat.messages[: chat.targets()[-1] + 1]
-        need_answers(messages)
-        need_object_arguments([message for message in messages if not message.masked])
+        need_sound_turns([message for message in messages if not message.masked])
         _need_matching_results(messages)
-        parts = chat.stretches(messages)
-        return [
-            self._row(chat, part)
-            for part in parts
-            if any(m.role == "assistant" and not m.masked for m in part)
-        ]
+        return [self._row(chat, part) for part in chat.stretches(messages) if unmasked_answers(part)]
 
     def _row(self, chat: Chat, messages: list[Message]) -> Row:
         data: Json = {"messages": [_message(message) for message in messages]}
@@ -54,7 +48,7 @@ def _message(message: Message) -> Json:
     if message.images:
         if message.role != "user":
             raise SkipEpisode("it has an image outside a user's turn, which OpenAI refuses")
-        row["content"] = content_parts(message.content, message.images, "text", wire_image)
+        row["content"] = content_parts(message, wire_image)
     if message.role == "tool":
         row["content"] = row["content"] or EMPTY_RESULT
     if not row["content"]:

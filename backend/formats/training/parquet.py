@@ -1,7 +1,6 @@
 """`parquet`: multi-turn SFT for verl."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pyarrow.parquet as pq
 from rollbook.backend.formats.base import Chat, Row, need_no_media_tags, with_image_tags, with_think_tags
 from rollbook.backend.formats.chats.messages import MessagesWriter
 from rollbook.backend.formats.training import snippets
+from rollbook.backend.system.reading.streams import chunks_of
 from rollbook.db.jsontext import as_text, decode
 from rollbook.db.records import Json
 from rollbook.db.space import temporary_file
@@ -47,15 +47,13 @@ class Parquet(MessagesWriter):
         with temporary_file() as file:
             with pq.ParquetWriter(file, schema) as parquet:
                 for rows in _groups(lines()):
-                    for function in (function for row in rows for function in _functions(row)):
-                        function.update(
-                            {name: as_text(function[name]) for name in as_strings if name in function}
-                        )
                     for row in rows:
+                        for function in _functions(row):
+                            function |= {key: as_text(function[key]) for key in as_strings if key in function}
                         row["images"] = row.get("images") or []  # verl counts them in every row.
                     parquet.write_table(pa.Table.from_pylist(rows, schema))
             file.seek(0)
-            yield from iter(partial(file.read, 2**20), b"")
+            yield from chunks_of(file)
 
 
 def _functions(row: Json) -> list[Json]:
@@ -110,8 +108,5 @@ def _faithful_type(value: Json) -> Any:
     except (pa.ArrowException, OverflowError):
         return pa.string()
     # Parquet cannot store a struct with no fields.
-    return (
-        array.type
-        if repr(array.to_pylist()) == repr([value]) and "struct<>" not in str(array.type)
-        else pa.string()
-    )
+    is_faithful = repr(array.to_pylist()) == repr([value]) and "struct<>" not in str(array.type)
+    return array.type if is_faithful else pa.string()

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -38,9 +37,9 @@ _LLAMA_FACTORY_TEMPLATES = {
 }
 _THINKS = ("deepseekr1", "qwen3", "qwen3_vl", "qwen3_5", "qwen3_6")
 """Those of models whose own template keeps the reasoning of the latest turns only."""
-_TRL_IMPORTS = "import torch\nfrom datasets import load_dataset"
+_IMPORTS = "import torch\nfrom datasets import load_dataset"
 # Loaded together, a validation file may hold no field that the training file lacks.
-_TRL_LOADER = """def load(file):
+_LOADER = """def load(file):
     return load_dataset("json", data_files=file, split="train")"""
 _OPENAI_IMPORTS = """import json
 from contextlib import suppress
@@ -143,12 +142,8 @@ class Dataset(NamedTuple):
         return int(-(-needed // 256) * 256)
 
 
-def trl(dataset: Dataset, kind: str, *settings: str) -> str:
+def trl(dataset: Dataset, kind: str, *settings: str, imports: str = _IMPORTS, loader: str = _LOADER) -> str:
     """`kind` starts the names of the trainer and of its config, as in SFT."""
-    return _trl_script(dataset, kind, settings, _TRL_IMPORTS, _TRL_LOADER)
-
-
-def _trl_script(dataset: Dataset, kind: str, settings: Sequence[str], imports: str, loader: str) -> str:
     options = ", ".join(['"trained"', "max_length=None", "bf16=torch.cuda.is_available()", *settings])
     training = f"train_dataset=load({json.dumps(dataset.train)})"
     evaluation = f", eval_dataset=load({json.dumps(dataset.validation)})" if dataset.validation else ""
@@ -257,7 +252,7 @@ def verl(dataset: Dataset) -> str:
 
 def openai(dataset: Dataset) -> str:
     """OpenAI's own fine-tuning is closed to most accounts, so this trains an open model on the same files."""
-    code = _trl_script(dataset, "SFT", [], _OPENAI_IMPORTS, _OPENAI_LOADER)
+    code = trl(dataset, "SFT", imports=_OPENAI_IMPORTS, loader=_OPENAI_LOADER)
     return (
         "OpenAI ended self-serve fine-tuning on 15 December 2026. This trains an open model with TRL instead, and "
         f"uploads nothing. A service that takes OpenAI's format needs only the files.\n\n{code}"

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 
-from rollbook.backend.formats.chats.messages import message_row
+from rollbook.backend.formats.chats.messages import message_row, row_in_parts
 from rollbook.backend.llm.chat_api import wire_tool
 from rollbook.backend.llm.chat_template import TemplateRefusal
-from rollbook.backend.llm.parts import content_parts
 from rollbook.backend.llm.tokenizer import ModelTokenizer
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json, Message, Tool
@@ -38,10 +37,8 @@ class Templated:
                 "or a folder with the tokenizer and a chat_template.jinja."
             )
         self._model, self._template = model, template
-        self._rows, self._tools = (
-            [_as_given(message) for message in messages],
-            [wire_tool(tool) for tool in tools] or None,
-        )
+        self._rows = [_as_given(message) for message in messages]
+        self._tools = [wire_tool(tool) for tool in tools] or None
         self.notes: set[str] = set()
 
     def text(self, length: int | None = None, *, asking: bool = False) -> str:
@@ -123,9 +120,7 @@ def _shared_start(one: str, other: str) -> int:
 
 def _as_given(message: Message) -> Json:
     """As transformers hands it to a template."""
-    row = message_row(message)
-    if message.images:
-        row["content"] = content_parts(message.content, message.images, "text", lambda _: {"type": "image"})
+    row = row_in_parts(message) if message.images else message_row(message)
     return row | {"thinking": message.reasoning} if message.reasoning else row
 
 

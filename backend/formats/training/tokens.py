@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_answers, need_object_arguments
+from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_sound_turns
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.formats.training.template_losses import RUINOUS, losses
 from rollbook.backend.formats.training.templated import Templated, refusal_note
@@ -26,8 +26,7 @@ class Tokens(Writer):
         model, chat = load_tokenizer(self.options.tokenizer), chat.without_greeting()
         targets = chat.targets()
         messages = chat.messages[: targets[-1] + 1]
-        need_answers(messages)
-        need_object_arguments(messages)
+        need_sound_turns(messages)
         if len(targets) > MAX_TURNS and chat.history is None:
             raise SkipEpisode(f"over {MAX_TURNS:,} turns")
         try:
@@ -50,9 +49,9 @@ def _rows(model: ModelTokenizer, chat: Chat, messages: list[Message], targets: l
         if number:
             chat.notes.add("split into several rows, since the model's template rewrites earlier turns")
         said = messages[: sample.turns[-1] + 1]
-        ruinous = losses(model, said, chat.tools, sample.turns) & RUINOUS.keys()
+        lost = losses(model, said, chat.tools, sample.turns)
         for loss, way_out in RUINOUS.items():
-            if loss in ruinous:
+            if loss in lost:
                 raise SkipEpisode(loss + way_out)
         chat.notes |= conversation.notes
         ids, labels = conversation.tokens(sample)
