@@ -108,7 +108,7 @@ def test_the_card_says_that_losses_earn_more_and_its_own_control_mends_that(page
         page.get_by_text("Change the success rule or the return", exact=True).click()
         type_in(page, "Return", "scor\n")
         expect(page.get_by_text("Choose one of: sum, last, max, tries, grade.score.")).to_be_visible()
-        page.get_by_text("for every episode of quiz").click()
+        page.get_by_text("Make the return so for every episode of quiz").click()
         type_in(page, "Return", "last\n")
         expect(page.get_by_text("Made the return of 2 episodes by 'last'.")).to_be_visible()
         expect(warning).to_have_count(0)
