@@ -4,16 +4,17 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, QueuePool, create_engine
+from sqlalchemy import QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from rollbook.db import schema, space
 from rollbook.db.capabilities import need_capable_sqlite
+from rollbook.db.connection import Connection
 from rollbook.db.derived import keeping
 from rollbook.db.derived.search import fold_case
 from rollbook.db.episodes.bodies import final_observation
@@ -70,7 +71,7 @@ class Database:
     def read(self) -> Iterator[Connection]:
         """A connection whose queries all see the same moment. It blocks no writer."""
         with self._connection(only_reads=True) as connection:
-            connection.exec_driver_sql("BEGIN")
+            connection.run("BEGIN")
             yield connection
 
     @contextmanager
@@ -93,16 +94,41 @@ class Database:
         finally:
             self._writing.release()
 
+    # Each of these is a transaction of one statement.
+    def rows(self, sql: str, *parameters: Any) -> Sequence[Any]:
+        with self._connection(only_reads=True) as connection:
+            return connection.rows(sql, *parameters)
+
+    def row(self, sql: str, *parameters: Any) -> Any:
+        with self._connection(only_reads=True) as connection:
+            return connection.row(sql, *parameters)
+
+    def values(self, sql: str, *parameters: Any) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        row = self.row(sql, *parameters)
+        return row[0] if row else None
+
+    def change(self, sql: str, *parameters: Any) -> None:
+        with self.write() as connection:
+            connection.run(sql, *parameters)
+
+    def update(self, table: str, key: dict[str, Any], **columns: Any) -> None:
+        with self.write() as connection:
+            connection.update(table, key, **columns)
+
+    def setting(self, key: str) -> str | None:
+        value: str | None = self.value("SELECT value FROM setting WHERE key = ?", key)
+        return value
+
     def identity(self) -> str:
         """A random name for this database, which a copy of the file shares."""
-        with self.read() as connection:
-            return str(
-                connection.exec_driver_sql("SELECT value FROM setting WHERE key = 'identity'").scalar()
-            )
+        return str(self.setting("identity"))
 
     def checkpoint(self) -> None:
         with self._connection() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+            connection.run("PRAGMA wal_checkpoint(PASSIVE)").close()
 
     def size(self) -> int:
         """In bytes, with the log of its latest writes."""
@@ -111,7 +137,7 @@ class Database:
     def vacuum(self) -> None:
         """Write the file anew without its free pages, and empty the log, which holds old pages too."""
         with self._writing, self._connection() as connection:
-            space.need_room(self.path, connection.exec_driver_sql(_BYTES_IN_USE).scalar_one())
+            space.need_room(self.path, connection.value(_BYTES_IN_USE))
             _when_free(connection, "VACUUM")
             if not _empty_log(connection, BUSY_SECONDS):
                 raise StorageError(self.still_read())
@@ -151,7 +177,7 @@ class Database:
     @contextmanager
     def _connection(self, *, only_reads: bool = False) -> Iterator[Connection]:
         try:
-            with self._engine.connect() as connection:
+            with closing(Connection(self._engine)) as connection:
                 yield connection
         except (DBAPIError, sqlite3.Error) as error:
             failure = _failure(error.orig if isinstance(error, DBAPIError) else error)
@@ -194,7 +220,7 @@ def _empty_log(connection: Connection, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     # A try holds up the writers while it waits for the readers, so they get a turn between two.
     with _waiting_at_most(connection, 1000):
-        while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+        while connection.run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.2)
@@ -211,7 +237,7 @@ def _when_free(connection: Connection, statement: str, pause: float = 0.001) -> 
     with _waiting_at_most(connection, 2):
         while True:
             try:
-                connection.exec_driver_sql(statement).close()
+                connection.run(statement).close()
                 return
             except DBAPIError as error:
                 if _failure(error.orig) != "SQLITE_BUSY" or time.monotonic() > deadline:
@@ -221,8 +247,8 @@ def _when_free(connection: Connection, statement: str, pause: float = 0.001) -> 
 
 @contextmanager
 def _waiting_at_most(connection: Connection, milliseconds: int) -> Iterator[None]:
-    connection.exec_driver_sql(f"PRAGMA busy_timeout = {milliseconds}")
+    connection.run(f"PRAGMA busy_timeout = {milliseconds}")
     try:
         yield
     finally:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")
+        connection.run(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")

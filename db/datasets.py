@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
-from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.owners import is_gone, new_owner
-from rollbook.db.jsontext import decode_own, scrub
+from rollbook.db.jsontext import decode_own
+from rollbook.db.library.definitions import not_found
 from rollbook.db.library.tasks import Task
 from rollbook.db.sql import insert_rows
 from rollbook.db.upkeep import remains
@@ -45,22 +45,21 @@ def all_datasets(db: Database) -> list[Dataset]:
     sql = (
         "SELECT id, name, format, filter, rows, created_at FROM dataset WHERE owner IS NULL ORDER BY id DESC"
     )
-    with db.read() as connection:
-        return [Dataset(*row) for row in connection.exec_driver_sql(sql)]
+    return [Dataset(*row) for row in db.rows(sql)]
 
 
 def find(db: Database, name: str) -> Dataset:
     known = {dataset.name: dataset for dataset in all_datasets(db)}
     if name not in known:
-        hint = suggest(name, known) if known else "`rollbook export --freeze NAME` makes one."
-        raise RollbookError(f"There is no frozen dataset '{name}'. {hint}")
+        raise RollbookError(
+            not_found("frozen dataset", name, known, "`rollbook export --freeze NAME` makes one.")
+        )
     return known[name]
 
 
 def holds_question(db: Database, dataset_id: int, question: str) -> bool:
     sql = f"SELECT 1 FROM dataset_task INDEXED BY dataset_task_key WHERE {_ASKS} AND dataset = ?2"
-    with db.read() as connection:
-        return connection.exec_driver_sql(sql, (question, dataset_id)).first() is not None
+    return db.row(sql, question, dataset_id) is not None
 
 
 def earlier_split(db: Database, question: str) -> tuple[bool, float | None]:
@@ -69,8 +68,7 @@ def earlier_split(db: Database, question: str) -> tuple[bool, float | None]:
         "SELECT max(split = 'validation'), min(draw) FROM dataset_task CROSS JOIN dataset ON id = dataset "
         f"WHERE {_ASKS} AND owner IS NULL"
     )
-    with db.read() as connection:
-        in_validation, draw = connection.exec_driver_sql(sql, (question,)).one()
+    in_validation, draw = db.row(sql, question)
     return bool(in_validation), draw
 
 
@@ -78,10 +76,10 @@ def validation_tasks(db: Database, dataset_id: int) -> Iterator[Task]:
     """Yields nothing unless all of them were kept. A game is not."""
     rows = "FROM dataset_task WHERE dataset = ? AND split = 'validation'"
     with db.read() as connection:
-        if connection.exec_driver_sql(f"SELECT 1 {rows} AND task IS NULL", (dataset_id,)).first():
+        if connection.row(f"SELECT 1 {rows} AND task IS NULL", dataset_id):
             return
         sql = f"SELECT task_key, task {rows} ORDER BY rowid"
-        for key, body in connection.exec_driver_sql(sql, (dataset_id,)):
+        for key, body in connection.run(sql, dataset_id):
             yield Task.model_validate(decode_own(body) | {"key": key})
 
 
@@ -91,36 +89,27 @@ def files(db: Database, name: str) -> dict[str, Iterator[bytes]]:
     def pieces(file: str) -> Iterator[bytes]:
         sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? ORDER BY number"
         with db.read() as connection:
-            _need_published(connection, dataset)
-            yield from map(zlib.decompress, connection.exec_driver_sql(sql, (dataset.id, file)).scalars())
+            need_published(connection, dataset)
+            yield from map(zlib.decompress, connection.run(sql, dataset.id, file).scalars())
 
     with db.read() as connection:
-        _need_published(connection, dataset)
+        need_published(connection, dataset)
         sql = "SELECT DISTINCT file FROM dataset_piece WHERE dataset = ? ORDER BY file"
-        return {file: pieces(file) for file in connection.exec_driver_sql(sql, (dataset.id,)).scalars()}
-
-
-def need_still_there(db: Database, dataset: Dataset) -> None:
-    with db.read() as connection:
-        _need_published(connection, dataset)
+        return {file: pieces(file) for file in connection.values(sql, dataset.id)}
 
 
 def delete(db: Database, name: str) -> None:
     """Hides the dataset and frees its name in one transaction, and then clears its files in short ones."""
     clear_leftovers(db)
     dataset = find(db, name)
-    with db.write() as connection:
-        connection.exec_driver_sql(
-            "UPDATE dataset SET name = ?, owner = ? WHERE id = ?",
-            (f"{_DELETED}{dataset.id}", new_owner(), dataset.id),
-        )
+    db.update("dataset", {"id": dataset.id}, name=f"{_DELETED}{dataset.id}", owner=new_owner())
     _clear(db, dataset.id)
     db.empty_log()
 
 
-def _need_published(connection: Connection, dataset: Dataset) -> None:
+def need_published(source: Database | Connection, dataset: Dataset) -> None:
     sql = "SELECT 1 FROM dataset WHERE id = ? AND owner IS NULL"
-    if not connection.exec_driver_sql(sql, (dataset.id,)).first():
+    if not source.row(sql, dataset.id):
         raise RollbookError(
             f"The dataset '{dataset.name}' was deleted while it was read. `rollbook datasets` lists the others."
         )
@@ -128,8 +117,7 @@ def _need_published(connection: Connection, dataset: Dataset) -> None:
 
 def clear_leftovers(db: Database) -> None:
     """What a killed freeze or a killed deletion left behind."""
-    with db.read() as connection:
-        hidden = connection.exec_driver_sql("SELECT id, name, owner FROM dataset WHERE owner NOT NULL").all()
+    hidden = db.rows("SELECT id, name, owner FROM dataset WHERE owner NOT NULL")
     for dataset_id, name, owner in hidden:
         if name.startswith(_DELETED) or is_gone(owner):
             _clear(db, dataset_id)
@@ -142,9 +130,9 @@ def _clear(db: Database, dataset_id: int) -> None:
         cleared = at_once
         while cleared == at_once:
             with db.write(bulk=True) as connection:
-                cleared = connection.exec_driver_sql(sql, (dataset_id, at_once)).rowcount
+                cleared = connection.run(sql, dataset_id, at_once).rowcount
     with db.write() as connection:
-        connection.exec_driver_sql("DELETE FROM dataset WHERE id = ?", (dataset_id,))
+        connection.run("DELETE FROM dataset WHERE id = ?", dataset_id)
         remains.note(connection)
 
 
@@ -156,14 +144,13 @@ class Draft:
         self._tasks: list[HeldTask] = []
         clear_leftovers(db)
         with db.write() as connection:
-            if connection.exec_driver_sql("SELECT 1 FROM dataset WHERE name = ?", (name,)).first():
+            if connection.row("SELECT 1 FROM dataset WHERE name = ?", name):
                 raise RollbookError(
                     f"A dataset named '{name}' exists, and never changes. Choose another name, or delete it first."
                 )
-            self._id = connection.exec_driver_sql(
-                "INSERT INTO dataset (name, format, filter, rows, created_at, owner) VALUES (?, '', '', 0, ?, ?)",
-                (name, time.time(), new_owner()),
-            ).lastrowid
+            self._id = connection.insert(
+                "dataset", name=name, format="", filter="", rows=0, created_at=time.time(), owner=new_owner()
+            )
 
     def add_task(self, task: HeldTask) -> None:
         self._tasks.append(task)
@@ -181,11 +168,7 @@ class Draft:
 
     def publish(self, format: str, where: str, rows: int) -> None:
         self._write_tasks()
-        with self._db.write() as connection:
-            connection.exec_driver_sql(
-                "UPDATE dataset SET format = ?, filter = ?, rows = ?, owner = NULL WHERE id = ?",
-                (format, scrub(where), rows, self._id),
-            )
+        self._db.update("dataset", {"id": self._id}, format=format, filter=where, rows=rows, owner=None)
         self._published = True
 
     def __enter__(self) -> Self:
@@ -197,10 +180,7 @@ class Draft:
 
     def _write_piece(self, name: str, number: int, piece: bytearray) -> None:
         row = (self._id, name, number, zlib.compress(piece, 3))
-        with self._db.write() as connection:
-            connection.exec_driver_sql(
-                "INSERT INTO dataset_piece (dataset, file, number, data) VALUES (?, ?, ?, ?)", row
-            )
+        self._db.change("INSERT INTO dataset_piece (dataset, file, number, data) VALUES (?, ?, ?, ?)", *row)
 
     def _write_tasks(self) -> None:
         rows, self._tasks = [(self._id, *task) for task in self._tasks], []

@@ -5,14 +5,8 @@ from rollbook.db.jsontext import scrub
 
 
 def store_text(db: Database, key: str, text: str) -> None:
-    with db.write() as connection:
-        connection.exec_driver_sql(
-            "REPLACE INTO setting (key, value) VALUES ('link text:' || ?, ?)", (scrub(key), scrub(text))
-        )
+    db.change("REPLACE INTO setting (key, value) VALUES ('link text:' || ?, ?)", scrub(key), scrub(text))
 
 
 def find_text(db: Database, key: str) -> str | None:
-    with db.read() as connection:
-        sql = "SELECT value FROM setting WHERE key = 'link text:' || ?"
-        text: str | None = connection.exec_driver_sql(sql, (scrub(key),)).scalar()
-    return text
+    return db.setting(f"link text:{scrub(key)}")

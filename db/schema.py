@@ -3,10 +3,10 @@
 from importlib import import_module
 from pathlib import Path
 
-from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.schema import CreateColumn
 
+from rollbook.db.connection import Connection
 from rollbook.db.derived import keeping, reports
 from rollbook.db.errors import StorageError
 from rollbook.db.migrations import progress
@@ -31,7 +31,7 @@ _STATEMENTS = (
 
 def stored_revision(connection: Connection, path: Path) -> str | None:
     """The file's revision, or None for an empty file. Refuses a file that is not ours to change."""
-    application, objects = connection.exec_driver_sql(
+    application, objects = connection.run(
         "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
     ).one()
     if application == 0 and objects == 0:
@@ -40,7 +40,7 @@ def stored_revision(connection: Connection, path: Path) -> str | None:
         raise StorageError(
             f"{path} is another program's database, and was left as it is. Name a different file with --db."
         )
-    revision: str = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one()
+    revision: str = connection.value("SELECT version_num FROM alembic_version")
     if revision not in REVISIONS and revision < REVISIONS[-1]:
         raise StorageError(f"{path} was written between two releases. Open it once with Rollbook 0.2.0.")
     if revision not in REVISIONS:
@@ -57,7 +57,7 @@ def upgrade(connection: Connection, stored: str) -> None:
     """Every migration finds today's tables and columns beside the old ones, and drops those that it has emptied."""
     reports.drop_triggers(connection)
     for table in _MADE_ANEW:
-        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
+        connection.run(f"DROP TABLE IF EXISTS {table}")
     _add_what_is_missing(connection)
     due = [name for revision, name in MIGRATIONS.items() if revision > stored]
     for number, name in enumerate(due, 1):
@@ -74,16 +74,16 @@ def _add_what_is_missing(connection: Connection) -> None:
 
     Table.metadata.create_all(connection)
     for table in Table.metadata.tables.values():
-        stored = {row.name for row in connection.exec_driver_sql(f"PRAGMA table_info('{table.name}')")}
+        stored = {row.name for row in connection.run(f"PRAGMA table_info('{table.name}')")}
         for column in table.columns:
             if column.name not in stored:
                 definition = CreateColumn(column).compile(connection)
-                connection.exec_driver_sql(f"ALTER TABLE '{table.name}' ADD COLUMN {definition}")
+                connection.run(f"ALTER TABLE '{table.name}' ADD COLUMN {definition}")
         for index in table.indexes:
             index.create(connection, checkfirst=True)
     for statement in _STATEMENTS:
-        connection.exec_driver_sql(statement)
-    connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", (REVISIONS[-1],))
+        connection.run(statement)
+    connection.run("INSERT INTO alembic_version VALUES (?)", REVISIONS[-1])
 
 
 def drop_old_pages(connection: Connection) -> None:
@@ -92,8 +92,8 @@ def drop_old_pages(connection: Connection) -> None:
         return
     progress.say("Upgrading: writing the file anew, without its old pages.")
     try:
-        connection.exec_driver_sql("VACUUM")
-        is_done = not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+        connection.run("VACUUM")
+        is_done = not connection.run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
     except OperationalError:
         is_done = False
     if is_done:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.jsontext import encode
 from rollbook.db.records import OWN_FAULTS, REPAIR_BRANCHES
 
@@ -49,9 +48,7 @@ def insert_rows(connection: Connection, head: str, rows: Sequence[tuple[Any, ...
         while size > len(rows) - start:
             size //= 4
         values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
-        connection.exec_driver_sql(
-            f"{head} VALUES {values}", tuple(chain.from_iterable(rows[start : start + size]))
-        )
+        connection.run(f"{head} VALUES {values}", *chain.from_iterable(rows[start : start + size]))
         start += size
 
 
@@ -59,17 +56,17 @@ def in_batches(connection: Connection, table: str, column: str, size: int = 2000
     """Yields the distinct values of an indexed column in order. The table may be written to between two batches."""
     first = f"SELECT DISTINCT {column} FROM {table} ORDER BY 1 LIMIT {size}"
     later = f"SELECT DISTINCT {column} FROM {table} WHERE {column} > ? ORDER BY 1 LIMIT {size}"
-    batch = connection.exec_driver_sql(first).scalars().all()
+    batch = connection.values(first)
     while batch:
         yield batch
-        batch = connection.exec_driver_sql(later, (batch[-1],)).scalars().all()
+        batch = connection.values(later, batch[-1])
 
 
 def count_differences(connection: Connection, one: str, other: str) -> int:
     """Counts the rows that differ between two tables, on the side that has more of them."""
     only_in = "(SELECT count(*) FROM (SELECT * FROM {} EXCEPT SELECT * FROM {}))"
     sql = f"SELECT max({only_in.format(one, other)}, {only_in.format(other, one)})"
-    return int(connection.exec_driver_sql(sql).scalar_one())
+    return int(connection.value(sql))
 
 
 def reported(column: str) -> str:

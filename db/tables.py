@@ -1,6 +1,8 @@
 """The schema. A change here needs a new revision in `schema.py`."""
 
+from pydantic.alias_generators import to_snake
 from sqlalchemy import Index, MetaData, text
+from sqlalchemy.orm import declared_attr
 from sqlmodel import Field, SQLModel
 
 
@@ -8,18 +10,19 @@ class Table(SQLModel):
     # Our own metadata keeps these tables out of a host program's `SQLModel.metadata.create_all()`.
     metadata = MetaData()
 
+    @declared_attr.directive
+    def __tablename__(cls) -> str:
+        """`EpisodeBodyRow` is the table `episode_body`."""
+        return to_snake(cls.__name__.removesuffix("Row"))
 
-class RevisionRow(Table, table=True):
+
+class AlembicVersionRow(Table, table=True):
     """Earlier releases look for the revision under these names."""
-
-    __tablename__ = "alembic_version"
 
     version_num: str = Field(primary_key=True, max_length=32)
 
 
 class SettingRow(Table, table=True):
-    __tablename__ = "setting"
-
     key: str = Field(primary_key=True)
     value: str
 
@@ -27,15 +30,12 @@ class SettingRow(Table, table=True):
 class SpecRow(Table, table=True):
     """An EnvSpec or a PolicySpec, stored once for all the episodes that share it."""
 
-    __tablename__ = "spec"
-
     id: int = Field(primary_key=True)
     digest: str = Field(unique=True)
     body: str
 
 
 class RunRow(Table, table=True):
-    __tablename__ = "run"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int = Field(primary_key=True)
@@ -53,7 +53,6 @@ class RunRow(Table, table=True):
 class JobRow(Table, table=True):
     """Long work. Each run has one, which holds its status."""
 
-    __tablename__ = "job"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int = Field(primary_key=True)
@@ -79,7 +78,6 @@ class JobRow(Table, table=True):
 class EpisodeRow(Table, table=True):
     """What filters and lists need. Kept narrow, so that a scan of all episodes stays quick."""
 
-    __tablename__ = "episode"
     __table_args__ = (
         Index("episode_origin", "run", "run_index", "seat", unique=True),
         Index("episode_run", "run"),
@@ -150,10 +148,8 @@ class EpisodeRow(Table, table=True):
     first_return: float | None
 
 
-class BodyRow(Table, table=True):
+class EpisodeBodyRow(Table, table=True):
     """The rest of an episode, as `bodies.py` writes it. `meta` stays plain so that filters reach it."""
-
-    __tablename__ = "episode_body"
 
     id: int = Field(primary_key=True)
     meta: str | None
@@ -162,10 +158,9 @@ class BodyRow(Table, table=True):
     opening: str | None
 
 
-class TailRow(Table, table=True):
+class EpisodeTailRow(Table, table=True):
     """A body with the steps and messages that a running episode has gained. An ended one has a single body."""
 
-    __tablename__ = "episode_tail"
     __table_args__ = (Index("episode_tail_episode", "episode"),)
 
     id: int = Field(primary_key=True)
@@ -174,14 +169,11 @@ class TailRow(Table, table=True):
 
 
 class ImageRow(Table, table=True):
-    __tablename__ = "image"
-
     hash: bytes = Field(primary_key=True)
     data: bytes
 
 
 class EpisodeImageRow(Table, table=True):
-    __tablename__ = "episode_image"
     __table_args__ = (Index("episode_image_hash", "hash"), {"sqlite_with_rowid": False})
 
     episode: int = Field(primary_key=True)
@@ -191,7 +183,6 @@ class EpisodeImageRow(Table, table=True):
 class CallRow(Table, table=True):
     """A tool call of an ended episode."""
 
-    __tablename__ = "call"
     __table_args__ = (
         Index("call_tool", "tool", "error"),
         Index("call_failed", "tool", sqlite_where=text("failed")),
@@ -210,7 +201,6 @@ class CallRow(Table, table=True):
 class FindingRow(Table, table=True):
     """As `findings.py` derives them."""
 
-    __tablename__ = "finding"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
     episode: int = Field(primary_key=True)
@@ -220,8 +210,6 @@ class FindingRow(Table, table=True):
 
 
 class ScoreRow(Table, table=True):
-    __tablename__ = "score"
-
     episode: int = Field(primary_key=True)
     name: str = Field(primary_key=True)
     value: float | None
@@ -230,15 +218,12 @@ class ScoreRow(Table, table=True):
 
 
 class TaskSetRow(Table, table=True):
-    __tablename__ = "task_set"
-
     key: str = Field(primary_key=True)
     name: str
     size: int
 
 
 class TaskRow(Table, table=True):
-    __tablename__ = "task"
     __table_args__ = (Index("task_by_id", "task_set", "id", unique=True),)
 
     task_set: str = Field(primary_key=True)
@@ -250,7 +235,6 @@ class TaskRow(Table, table=True):
 class RecordedRow(Table, table=True):
     """An episode that the proxy has stitched from calls. `recorded.py` explains its columns."""
 
-    __tablename__ = "recorded"
     __table_args__ = (
         Index("recorded_session", "session", sqlite_where=text("session IS NOT NULL")),
         Index("recorded_line", "line"),
@@ -276,7 +260,6 @@ class RecordedRow(Table, table=True):
 class RecordedCallRow(Table, table=True):
     """The hashes by which a later call, or a score, finds this one. Its text is in its episode."""
 
-    __tablename__ = "recorded_call"
     __table_args__ = (
         Index("recorded_call_episode", "episode"),
         Index("recorded_call_history", "history"),
@@ -306,18 +289,14 @@ class RecordedCallRow(Table, table=True):
 class WaitingScoreRow(Table, table=True):
     """A score that came before its episode."""
 
-    __tablename__ = "waiting_score"
-
     kind: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
     reward: float | None
     success: bool | None
 
 
-class ChangeRow(Table, table=True):
+class EpisodeChangeRow(Table, table=True):
     """An episode that the present write has changed, as it was before. `derived/reports.py` explains it."""
-
-    __tablename__ = "episode_change"
 
     id: int = Field(primary_key=True)
     is_major: bool
@@ -339,8 +318,6 @@ class ChangeRow(Table, table=True):
 class JudgingRow(Table, table=True):
     """An environment that has given a verdict. `derived/outcomes.py` explains it."""
 
-    __tablename__ = "judging"
-
     env_spec: int = Field(primary_key=True)
     run: int = Field(primary_key=True)
 
@@ -355,8 +332,6 @@ class Scoped(Table):
 
 
 class TallyRow(Scoped, table=True):
-    __tablename__ = "tally"
-
     episodes: int
     errors: int
     scored: int
@@ -366,8 +341,6 @@ class TallyRow(Scoped, table=True):
 
 
 class MeanRow(Scoped, table=True):
-    __tablename__ = "mean"
-
     tasks: int
     # Exact fractions, such as "-7/4".
     total: str
@@ -375,7 +348,6 @@ class MeanRow(Scoped, table=True):
 
 
 class CrowdedTaskRow(Scoped, table=True):
-    __tablename__ = "crowded_task"
     __table_args__ = (Index("crowded_task_key", "task_key"),)
 
     task_key: str = Field(primary_key=True)
@@ -386,7 +358,6 @@ class CrowdedTaskRow(Scoped, table=True):
 class FacetRow(Table, table=True):
     """How many episodes have these values. `counts.py` says how it is kept."""
 
-    __tablename__ = "facet"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
     run: int = Field(primary_key=True)
@@ -403,13 +374,10 @@ class FacetRow(Table, table=True):
 class DeletingRow(Table, table=True):
     """An episode that the user has deleted, and that is still there."""
 
-    __tablename__ = "deleting"
-
     episode: int = Field(primary_key=True)
 
 
 class JudgementRow(Table, table=True):
-    __tablename__ = "judgement"
     __table_args__ = (
         Index("judgement_episode", "episode", "kind"),
         Index("judgement_batch", "batch"),
@@ -439,7 +407,6 @@ class JudgementRow(Table, table=True):
 class ActRow(Table, table=True):
     """Who made a batch of judgements, in the order in which they can be undone."""
 
-    __tablename__ = "act"
     __table_args__ = (Index("act_reviewer", "reviewer"),)
 
     id: int = Field(primary_key=True)
@@ -454,14 +421,11 @@ class ActRow(Table, table=True):
 class UnratedRow(Table, table=True):
     """A JSON array of the keys of tasks whose matches may have changed. Writers leave that to later."""
 
-    __tablename__ = "unrated"
-
     id: int = Field(primary_key=True)
     tasks: str
 
 
 class MatchRow(Table, table=True):
-    __tablename__ = "match"
     __table_args__ = (
         Index("match_arena", "arena"),
         Index("match_left", "left_episode"),
@@ -489,15 +453,12 @@ class MatchRow(Table, table=True):
 class RatingRow(Table, table=True):
     """A player's Elo after its latest match."""
 
-    __tablename__ = "rating"
-
     arena: str = Field(primary_key=True)
     player: str = Field(primary_key=True)
     elo: float
 
 
 class DatasetRow(Table, table=True):
-    __tablename__ = "dataset"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int = Field(primary_key=True)
@@ -513,8 +474,6 @@ class DatasetRow(Table, table=True):
 class DatasetPieceRow(Table, table=True):
     """About a megabyte of one of a dataset's files, compressed."""
 
-    __tablename__ = "dataset_piece"
-
     dataset: int = Field(primary_key=True)
     file: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
@@ -524,7 +483,6 @@ class DatasetPieceRow(Table, table=True):
 class DatasetTaskRow(Table, table=True):
     """A task that has a row in a dataset. `datasets.HeldTask` explains the fields."""
 
-    __tablename__ = "dataset_task"
     __table_args__ = (Index("dataset_task_key", "task_key"),)
 
     dataset: int = Field(primary_key=True)
@@ -535,8 +493,6 @@ class DatasetTaskRow(Table, table=True):
 
 
 class SpecialistRow(Table, table=True):
-    __tablename__ = "specialist"
-
     name: str = Field(primary_key=True)
     role: str
     description: str
@@ -544,8 +500,6 @@ class SpecialistRow(Table, table=True):
 
 
 class PromptRow(Table, table=True):
-    __tablename__ = "prompt"
-
     specialist: str = Field(primary_key=True)
     version: int = Field(primary_key=True)
     text: str
@@ -558,8 +512,6 @@ class PromptRow(Table, table=True):
 class DefinitionRow(Table, table=True):
     """One version of something that a user has written and named, such as a profile. It never changes."""
 
-    __tablename__ = "definition"
-
     kind: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
     version: int = Field(primary_key=True)
@@ -570,7 +522,6 @@ class DefinitionRow(Table, table=True):
 class ImportedRow(Table, table=True):
     """A hash of a record's content, and of which repeat of that content in its file it is."""
 
-    __tablename__ = "imported"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
     fingerprint: bytes = Field(primary_key=True)
@@ -579,8 +530,6 @@ class ImportedRow(Table, table=True):
 
 class MoveRow(Table, table=True):
     """The estimated value of an action in a situation."""
-
-    __tablename__ = "move"
 
     env: str = Field(primary_key=True)
     situation: str = Field(primary_key=True)
@@ -594,8 +543,6 @@ class MoveRow(Table, table=True):
 
 class QualityRow(Table, table=True):
     """What the estimates say of an episode. `surprise` is how far its outcome and its play disagree."""
-
-    __tablename__ = "quality"
 
     id: int = Field(primary_key=True)
     mistakes: int | None

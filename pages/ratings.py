@@ -29,7 +29,7 @@ def render() -> None:
     if sizes[arena][0] > RATED_AT_ONCE:
         place.table(_by_elo(arena), border="horizontal")
     try:
-        board, history = _rated(arena, sizes[arena])
+        board, history = _rated(arena, (sizes[arena], context.db().setting("changes")))
     except TooManyPlayers as error:
         with place.container():
             st.warning(plain(f"{error} These have the highest Elo."))
@@ -60,8 +60,8 @@ def _by_elo(arena: str) -> list[dict[str, str]]:
     return [{"Player": plain(player), "Elo now": f"{elo:.0f}"} for player, elo in ranked[:PLAYERS_CHARTED]]
 
 
-@st.cache_resource(max_entries=8, show_spinner="Resampling instances")
-def _rated(arena: str, version: tuple[int, int]) -> tuple[list[Standing], list[arenas.EloPoint]]:
+@st.cache_resource(max_entries=8, show_spinner="Resampling tasks")
+def _rated(arena: str, version: object) -> tuple[list[Standing], list[arenas.EloPoint]]:
     return leaderboard(context.db(), arena), arenas.elo_history(context.db(), arena)
 
 

@@ -99,7 +99,7 @@ class Selection:
                 yield from (self._pairs if across_episodes else self._singles)(group)
         for dataset in self._excluded:
             # Fail if an excluded dataset was deleted during the export.
-            datasets.need_still_there(self._db, dataset)
+            datasets.need_published(self._db, dataset)
         if notice := deletion_notice(self._db):
             self.report.warn(notice)
         if lost := self.report.lost_steps:

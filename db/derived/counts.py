@@ -2,8 +2,7 @@
 
 import re
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.filters import Selection
 
 _KEY = ("run", "env", "policy", "task", "status", "success", "label", "total_reward")
@@ -17,22 +16,18 @@ _COLUMN = re.compile(r"\be\.(\w+)")
 def follow(connection: Connection) -> None:
     columns = ", ".join(_KEY)
     was = "FROM episode_change WHERE status IS NOT NULL"
-    connection.exec_driver_sql(f"""
+    connection.run(f"""
         INSERT INTO facet SELECT {_STORED}, sum(sign) FROM (
             SELECT {columns}, 1 AS sign FROM episode WHERE id IN (SELECT id FROM episode_change)
             UNION ALL SELECT {columns}, -1 {was})
         GROUP BY {columns} HAVING sum(sign) != 0
         ON CONFLICT DO UPDATE SET episodes = episodes + excluded.episodes""")
-    connection.exec_driver_sql(
-        f"DELETE FROM facet WHERE ({columns}) IN (SELECT {_STORED} {was}) AND episodes = 0"
-    )
+    connection.run(f"DELETE FROM facet WHERE ({columns}) IN (SELECT {_STORED} {was}) AND episodes = 0")
 
 
 def rebuild(connection: Connection) -> None:
-    connection.exec_driver_sql("DELETE FROM facet")
-    connection.exec_driver_sql(
-        f"INSERT INTO facet SELECT {_STORED}, count(*) FROM episode GROUP BY {', '.join(_KEY)}"
-    )
+    connection.run("DELETE FROM facet")
+    connection.run(f"INSERT INTO facet SELECT {_STORED}, count(*) FROM episode GROUP BY {', '.join(_KEY)}")
 
 
 def is_counted(selection: Selection) -> bool:
@@ -48,4 +43,4 @@ def counting(selection: Selection, *columns: str, tail: str = "") -> str:
 
 
 def count(connection: Connection, selection: Selection) -> int:
-    return int(connection.exec_driver_sql(counting(selection), selection.parameters).scalar_one())
+    return int(connection.value(counting(selection), *selection.parameters))

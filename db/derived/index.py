@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes.packing import readable_episodes
 from rollbook.db.sql import LISTED, count_differences, in_batches, insert_rows, listed
@@ -37,37 +36,37 @@ def remove(connection: Connection, ids: Sequence[int], known: dict[int, Entry] |
     """`known` has entries that were read before the write lock was taken."""
     known = known or {}
     sql = f"SELECT id, status FROM episode WHERE id IN {LISTED} AND status != 'running' ORDER BY id"
-    for episode_id, status in connection.exec_driver_sql(sql, (listed(ids),)).all():
+    for episode_id, status in connection.rows(sql, listed(ids)):
         entry = known.get(episode_id)
         if entry is None or entry.status != status:
             entry = entries(connection, [episode_id]).get(episode_id)
         if entry is None:
-            connection.exec_driver_sql("REPLACE INTO setting (key, value) VALUES (?, '')", (STALE,))
+            connection.run("REPLACE INTO setting (key, value) VALUES (?, '')", STALE)
         else:
             sql = "INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)"
-            connection.exec_driver_sql(sql, (episode_id, entry.text))
+            connection.run(sql, episode_id, entry.text)
 
 
 def rebuild(connection: Connection) -> None:
-    connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (STALE,))
-    connection.exec_driver_sql("INSERT INTO episode_text (episode_text) VALUES ('delete-all')")
+    connection.run("DELETE FROM setting WHERE key = ?", STALE)
+    connection.run("INSERT INTO episode_text (episode_text) VALUES ('delete-all')")
     _fill(connection)
 
 
 def count_wrong(connection: Connection) -> int:
     """Counts the words that are found in more or fewer places than in a temporary index of the same name."""
-    if connection.exec_driver_sql("SELECT 1 FROM setting WHERE key = ?", (STALE,)).first():
+    if connection.row("SELECT 1 FROM setting WHERE key = ?", STALE):
         return 0
-    sql = connection.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name = 'episode_text'").scalar_one()
-    connection.exec_driver_sql(sql.replace("episode_text", "temp.episode_text", 1))
+    sql = connection.value("SELECT sql FROM sqlite_master WHERE name = 'episode_text'")
+    connection.run(sql.replace("episode_text", "temp.episode_text", 1))
     _fill(connection)
     for schema in ("main", "temp"):
-        connection.exec_driver_sql(
+        connection.run(
             f"CREATE VIRTUAL TABLE temp.{schema}_words USING fts5vocab({schema}, episode_text, row)"
         )
     wrong = count_differences(connection, "main_words", "temp_words")
     for table in ("main_words", "temp_words", "episode_text"):
-        connection.exec_driver_sql(f"DROP TABLE temp.{table}")
+        connection.run(f"DROP TABLE temp.{table}")
     return wrong
 
 

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived import counts, index, labels, outcomes, parts, quality, sums
 from rollbook.db.derived.matches import pairing
 from rollbook.db.sql import count_differences
@@ -29,15 +28,13 @@ class Derived(NamedTuple):
 def _differences(tables: tuple[str, ...], rebuild: Action, connection: Connection) -> int:
     """A temporary table hides the stored one of its name, so the rebuild goes there."""
     for table in tables:
-        sql = connection.exec_driver_sql(
-            "SELECT sql FROM sqlite_master WHERE name = ?", (table,)
-        ).scalar_one()
-        connection.exec_driver_sql(sql.replace("CREATE TABLE", "CREATE TEMP TABLE", 1))
+        sql = connection.value("SELECT sql FROM sqlite_master WHERE name = ?", table)
+        connection.run(sql.replace("CREATE TABLE", "CREATE TEMP TABLE", 1))
     rebuild(connection)
     wrong = 0
     for table in tables:
         wrong += count_differences(connection, f"main.{table}", f"temp.{table}")
-        connection.exec_driver_sql(f"DROP TABLE temp.{table}")
+        connection.run(f"DROP TABLE temp.{table}")
     return wrong
 
 
@@ -62,7 +59,7 @@ DERIVED = (
 
 
 def follow(connection: Connection) -> None:
-    is_major = connection.exec_driver_sql("SELECT max(is_major) FROM episode_change").scalar()
+    is_major = connection.value("SELECT max(is_major) FROM episode_change")
     if is_major is None:
         return
     for derived in DERIVED if is_major else (LABELS, FACETS):
@@ -89,7 +86,7 @@ def out_of_step(connection: Connection) -> dict[str, int]:
 def reveal(connection: Connection, run_id: int) -> None:
     """Shows a hidden run, whose episodes have been in no policy's mean, match or estimate."""
     follow(connection)
-    connection.exec_driver_sql("UPDATE run SET hidden = 0 WHERE id = ?", (run_id,))
+    connection.run("UPDATE run SET hidden = 0 WHERE id = ?", run_id)
     sums.reveal(connection, run_id)
     pairing.queue_run(connection, run_id)
     quality.mark_stale(connection, f"SELECT env FROM tally WHERE run = {run_id:d}")
@@ -97,9 +94,9 @@ def reveal(connection: Connection, run_id: int) -> None:
 
 
 def _close_report(connection: Connection, is_major: bool) -> None:
-    connection.exec_driver_sql("DELETE FROM episode_change")
+    connection.run("DELETE FROM episode_change")
     if is_major:
         # Pages read their figures again when this number changes.
-        connection.exec_driver_sql(
+        connection.run(
             "INSERT INTO setting VALUES ('changes', 1) ON CONFLICT DO UPDATE SET value = value + 1"
         )

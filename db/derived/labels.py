@@ -1,6 +1,6 @@
 """Keeps an episode's effective label and marks, which come from its judgements."""
 
-from sqlalchemy import Connection
+from rollbook.db.connection import Connection
 
 # Each reviewer's latest label counts, and needs more than half of the votes to stand.
 _MAJORITY = """(
@@ -24,12 +24,12 @@ _WRONG = f"""
 
 def follow(connection: Connection) -> None:
     judged = "SELECT id FROM episode_change c WHERE EXISTS (SELECT 1 FROM judgement WHERE episode = c.id)"
-    connection.exec_driver_sql(f"UPDATE episode SET (label, marks) = {_DERIVED} WHERE id IN ({judged})")
+    connection.run(f"UPDATE episode SET (label, marks) = {_DERIVED} WHERE id IN ({judged})")
 
 
 def rebuild(connection: Connection) -> None:
-    connection.exec_driver_sql(f"UPDATE episode SET (label, marks) = {_DERIVED} WHERE {_WRONG}")
+    connection.run(f"UPDATE episode SET (label, marks) = {_DERIVED} WHERE {_WRONG}")
 
 
 def count_wrong(connection: Connection) -> int:
-    return int(connection.exec_driver_sql(f"SELECT count(*) FROM episode WHERE {_WRONG}").scalar_one())
+    return int(connection.value(f"SELECT count(*) FROM episode WHERE {_WRONG}"))

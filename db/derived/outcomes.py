@@ -8,8 +8,7 @@ environment's spec, and for others by their run too, since two files may share n
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import compile_filter
 from rollbook.db.filters.keys import Condition
@@ -63,19 +62,19 @@ def compile_rule(rule: str, ids: str = "[]") -> Condition:
 
 
 def follow(connection: Connection) -> None:
-    if connection.exec_driver_sql(f"{_NOTE_VERDICTS} AND {_REPORTED}").rowcount:
+    if connection.run(f"{_NOTE_VERDICTS} AND {_REPORTED}").rowcount:
         _settle(connection, _UNJUDGED_FAILURES)
     _settle(connection, _REPORTED)
 
 
 def rebuild(connection: Connection) -> None:
-    connection.exec_driver_sql(_NOTE_VERDICTS)
+    connection.run(_NOTE_VERDICTS)
     _settle(connection, "1")
 
 
 def count_wrong(connection: Connection) -> int:
     counts = (
-        connection.exec_driver_sql(f"SELECT count(*) FROM ({sql})", parameters).scalar_one()
+        connection.value(f"SELECT count(*) FROM ({sql})", *parameters)
         for sql, parameters in _corrections(connection, "1")
     )
     return sum(counts)
@@ -84,7 +83,7 @@ def count_wrong(connection: Connection) -> int:
 def _settle(connection: Connection, among: str) -> None:
     for corrections, parameters in _corrections(connection, among):
         sql = f"UPDATE episode SET success = new.outcome FROM ({corrections}) new WHERE episode.id = new.id"
-        connection.exec_driver_sql(sql, parameters)
+        connection.run(sql, *parameters)
 
 
 def _corrections(connection: Connection, among: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
@@ -94,6 +93,6 @@ def _corrections(connection: Connection, among: str) -> Iterator[tuple[str, tupl
     sql = f"""
         SELECT success_rule, json_group_array(id) FROM episode e
         WHERE {among} AND success_rule IS NOT NULL GROUP BY 1"""
-    for rule, ids in connection.exec_driver_sql(sql).all():
+    for rule, ids in connection.rows(sql):
         success, parameters = compile_rule(rule, ids)
         yield wrong.format(success, f"e.id IN {LISTED}"), (*parameters, ids)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.episodes.packing import Parts, parts_of, readable_episodes
 from rollbook.db.migrations.progress import Reading
 from rollbook.db.sql import LISTED, in_batches, insert_rows, listed
@@ -23,12 +22,12 @@ def add(connection: Connection, parts: Iterable[tuple[int, Parts]]) -> None:
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
     for table in TABLES:
-        connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+        connection.run(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
 
 
 def rebuild(connection: Connection) -> None:
     for table in TABLES:
-        connection.exec_driver_sql(f"DELETE FROM {table}")
+        connection.run(f"DELETE FROM {table}")
     specs: dict[int, Any] = {}
     reading = Reading(connection)
     for ids in in_batches(connection, "episode", "id"):

@@ -6,7 +6,7 @@ only make it major. A change is major unless it is only to a label, or to an epi
 
 from collections.abc import Iterable
 
-from sqlalchemy import Connection
+from rollbook.db.connection import Connection
 
 _REPORTED = (
     *("run", "env", "policy", "seat", "task", "task_key", "status", "fault", "parent", "extra_try"),
@@ -41,7 +41,7 @@ def create_triggers(connection: Connection) -> None:
         f"UPDATE {judged}": as_it_is("new.episode", "0"),
     }
     for number, (event, report) in enumerate(reports.items()):
-        connection.exec_driver_sql(f"""
+        connection.run(f"""
             CREATE TRIGGER report_{number} AFTER {event} BEGIN INSERT INTO episode_change {report}
                 ON CONFLICT DO UPDATE SET is_major = 1 WHERE excluded.is_major > is_major; END""")
 
@@ -49,8 +49,8 @@ def create_triggers(connection: Connection) -> None:
 def drop_triggers(connection: Connection) -> None:
     """With those by which 0.2.0 kept its facets."""
     ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND (name GLOB 'report_*' OR name GLOB 'facet_*')"
-    for name in connection.exec_driver_sql(ours).scalars().all():
-        connection.exec_driver_sql(f"DROP TRIGGER {name}")
+    for name in connection.values(ours):
+        connection.run(f"DROP TRIGGER {name}")
 
 
 def _of(row: str, columns: Iterable[str] = _REPORTED) -> str:

@@ -9,8 +9,7 @@ from collections.abc import Collection, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.jsontext import decode
 from rollbook.db.sql import A_TRY, COUNTED, HIDDEN, LISTED, UNANSWERED, VOID, in_batches, insert_rows, listed
 from rollbook.db.statistics.estimator import ONE, Mean, exact
@@ -51,20 +50,20 @@ Sums = dict[Scope, dict[str, tuple[int, int]]]
 
 
 def follow(connection: Connection) -> None:
-    count, ids = connection.exec_driver_sql(f"SELECT count(*), json_group_array(id) FROM ({_CHANGED})").one()
+    count, ids = connection.run(f"SELECT count(*), json_group_array(id) FROM ({_CHANGED})").one()
     if count > MOST_FOLLOWED:
         rebuild(connection)
     elif count:
         was, now = (f"{table} e WHERE e.id IN {LISTED}" for table in ("episode_change", "episode"))
         _add_counts(connection, now, +1, ids)
         _add_counts(connection, was, -1, ids)
-        connection.exec_driver_sql("DELETE FROM tally WHERE episodes = 0")
+        connection.run("DELETE FROM tally WHERE episodes = 0")
         _follow_returns(connection, _read_sums(connection, was, ids), _read_sums(connection, now, ids), ids)
 
 
 def rebuild(connection: Connection) -> None:
     for table in TABLES:
-        connection.exec_driver_sql(f"DELETE FROM {table}")
+        connection.run(f"DELETE FROM {table}")
     _add_counts(connection, "episode e WHERE 1", +1)
     hidden = _hidden_runs(connection)
     for tasks in in_batches(connection, "episode", "task_key"):
@@ -81,12 +80,12 @@ def reveal(connection: Connection, run_id: int) -> None:
     shared = """
         SELECT task_key FROM (SELECT DISTINCT task_key FROM episode WHERE run = ?1) own
         WHERE EXISTS (SELECT 1 FROM episode WHERE task_key = own.task_key AND run IS NOT ?1)"""
-    if connection.exec_driver_sql(repeats, (run_id,)).first():
-        for tasks in connection.exec_driver_sql(shared, (run_id,)).scalars().partitions(2000):
+    if connection.row(repeats, run_id):
+        for tasks in connection.run(shared, run_id).scalars().partitions(2000):
             sums = _read_sums(connection, f"episode e WHERE task_key IN {LISTED}", listed(tasks))
             _shift_means(connection, _by_scope(sums, hidden), _by_scope(sums, hidden - {run_id}))
     sql = "SELECT run, env, policy, seat FROM mean WHERE run = ? AND env != ''"
-    for scope in map(Scope._make, connection.exec_driver_sql(sql, (run_id,)).all()):
+    for scope in map(Scope._make, connection.rows(sql, run_id)):
         visible = scope._replace(run=0)
         _store_mean(connection, visible, stored_mean(connection, visible) + stored_mean(connection, scope))
         _store_mean(connection, scope, Mean())
@@ -94,7 +93,7 @@ def reveal(connection: Connection, run_id: int) -> None:
 
 def stored_mean(connection: Connection, scope: Scope) -> Mean:
     sql = f"SELECT tasks, total, squares FROM mean WHERE {_IS_SCOPE}"
-    row = connection.exec_driver_sql(sql, tuple(scope)).first()
+    row = connection.row(sql, *scope)
     return Mean(row.tasks, _parts(row.total, ONE), _parts(row.squares, ONE**2)) if row else Mean()
 
 
@@ -102,11 +101,11 @@ def _add_counts(connection: Connection, source: str, sign: int, *parameters: str
     """A row's id gives the age of its policy, so new rows come in the order of their episodes."""
     counts = ", ".join(f"{sign} * sum({condition})" for condition in COUNTS.values())
     added = ", ".join(f"{name} = {name} + excluded.{name}" for name in COUNTS)
-    connection.exec_driver_sql(
+    connection.run(
         f"""INSERT INTO tally (run, env, policy, seat, {", ".join(COUNTS)})
             SELECT {_GROUP}, {counts} FROM {source} AND e.status != 'running' GROUP BY 1, 2, 3, 4 ORDER BY min(e.id)
             ON CONFLICT DO UPDATE SET {added}""",
-        parameters,
+        *parameters,
     )
 
 
@@ -133,7 +132,7 @@ def _read_sums(connection: Connection, source: str, *parameters: str) -> Sums:
         SELECT {_GROUP}, e.total_reward, json_group_array(e.task_key) FROM {source} AND {_SCORED}
         GROUP BY 1, 2, 3, 4, 5"""
     sums: Sums = defaultdict(dict)
-    for *group, reward, tasks in connection.exec_driver_sql(sql, parameters).all():
+    for *group, reward, tasks in connection.rows(sql, *parameters):
         one_try = 1, exact(reward)
         _add(sums[Scope(*group)], ((task, one_try) for task in decode(tasks)))
     return sums
@@ -179,17 +178,15 @@ def _shift_means(connection: Connection, before: Sums, after: Sums) -> None:
 def _store_mean(connection: Connection, scope: Scope, mean: Mean) -> None:
     if mean.tasks:
         sums = _fraction(mean.total, ONE), _fraction(mean.squares, ONE**2)
-        connection.exec_driver_sql(
-            "REPLACE INTO mean VALUES (?, ?, ?, ?, ?, ?, ?)", (*scope, mean.tasks, *sums)
-        )
+        connection.run("REPLACE INTO mean VALUES (?, ?, ?, ?, ?, ?, ?)", *scope, mean.tasks, *sums)
     else:
-        connection.exec_driver_sql(f"DELETE FROM mean WHERE {_IS_SCOPE}", tuple(scope))
+        connection.run(f"DELETE FROM mean WHERE {_IS_SCOPE}", *scope)
 
 
 def _take_crowded(connection: Connection, tasks: Collection[str]) -> Sums:
     sql = f"DELETE FROM crowded_task WHERE task_key IN {LISTED} RETURNING *"
     sums: Sums = defaultdict(dict)
-    for *group, task, tries, total in connection.exec_driver_sql(sql, (listed(tasks),)).all():
+    for *group, task, tries, total in connection.rows(sql, listed(tasks)):
         sums[Scope(*group)][task] = tries, _parts(total, ONE)
     return sums
 
@@ -209,7 +206,7 @@ def _store_crowded(connection: Connection, sums: Sums) -> None:
 
 
 def _hidden_runs(connection: Connection) -> set[int]:
-    return set(connection.exec_driver_sql(HIDDEN).scalars())
+    return set(connection.values(HIDDEN))
 
 
 def _fraction(parts: int, one: int) -> str:

@@ -4,8 +4,7 @@ import sys
 import zlib
 from types import ModuleType
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.episodes import images
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode_own, encode

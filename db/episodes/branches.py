@@ -12,9 +12,8 @@ def branches_of(db: Database, ids: Sequence[int]) -> dict[int, list[Json]]:
     """For each episode, the `id` and the `branch` of its branches. Forks and repairs are not among them."""
     found: dict[int, list[Json]] = {parent: [] for parent in ids}
     sql = f"SELECT parent, id, branch FROM episode WHERE parent IN {LISTED} AND branch NOT IN {REPAIRING} ORDER BY id"
-    with db.read() as connection:
-        for parent, branch_id, kind in connection.exec_driver_sql(sql, (listed(ids),)):
-            found[parent].append({"id": branch_id, "branch": kind})
+    for parent, branch_id, kind in db.rows(sql, listed(ids)):
+        found[parent].append({"id": branch_id, "branch": kind})
     return found
 
 
@@ -25,9 +24,9 @@ def continued_elsewhere(db: Database, where: str) -> set[int]:
         "SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN ('continuation', 'compaction')"
     )
     with db.read() as connection:
-        if not (parents := {row.id: row.parent for row in connection.exec_driver_sql(sql)}):
+        if not (parents := {row.id: row.parent for row in connection.run(sql)}):
             return set()
         among = selection.sql("e.id", f"AND e.id IN {LISTED}")
         ids = listed([*parents, *parents.values()])
-        matching = set(connection.exec_driver_sql(among, (*selection.parameters, ids)).scalars())
+        matching = set(connection.values(among, *selection.parameters, ids))
     return {earlier for later, earlier in parents.items() if earlier in matching and later not in matching}

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import index, matches
 from rollbook.db.episodes import storing
@@ -20,14 +19,9 @@ BATCH_TOKENS = 20_000
 _DELETING_RUN = "deleting run:"
 
 
-def delete_episodes(db: Database, where: str, expected: int | None = None) -> int:
-    """`expected` is the count that the user agreed to."""
-    return _delete(db, where, expected)
-
-
 def delete_run(db: Database, run_id: int, expected: int | None = None) -> int:
     _need_stopped(db, run_id, even_a_recording=True)
-    count = _delete(db, f"run:{run_id}", expected, run_id)
+    count = delete_episodes(db, f"run:{run_id}", expected, run_id)
     is_gone = _drop_run(db, run_id)
     db.empty_log()  # Its tasks went with it.
     if not is_gone:
@@ -37,29 +31,24 @@ def delete_run(db: Database, run_id: int, expected: int | None = None) -> int:
 
 def count_unfinished(db: Database) -> int:
     """The episodes that a deletion has left, because it is under way or was killed."""
-    with db.read() as connection:
-        return int(connection.exec_driver_sql("SELECT count(*) FROM deleting").scalar_one())
+    return int(db.value("SELECT count(*) FROM deleting"))
 
 
 def finish(db: Database) -> int:
-    with db.read() as connection:
-        ids = connection.exec_driver_sql("SELECT episode FROM deleting").scalars().all()
+    ids = db.values("SELECT episode FROM deleting")
     _remove(db, ids)
-    with db.read() as connection:
-        sql = f"SELECT id FROM run WHERE '{_DELETING_RUN}' || id IN (SELECT key FROM setting)"
-        runs = connection.exec_driver_sql(sql).scalars().all()
-    for run_id in runs:
+    sql = f"SELECT id FROM run WHERE '{_DELETING_RUN}' || id IN (SELECT key FROM setting)"
+    for run_id in db.values(sql):
         _drop_run(db, run_id)
     return len(ids)
 
 
-def _delete(db: Database, where: str, expected: int | None, run_id: int | None = None) -> int:
+def delete_episodes(db: Database, where: str, expected: int | None = None, run_id: int | None = None) -> int:
+    """`expected` is the count that the user agreed to, and `run_id` a run that is being deleted with them."""
     selection = select(db, where)
     with db.read() as connection:
-        ids = connection.exec_driver_sql(selection.sql("e.id"), selection.parameters).scalars().all()
-        runs = (
-            connection.exec_driver_sql(selection.sql("DISTINCT e.run"), selection.parameters).scalars().all()
-        )
+        ids = connection.values(selection.sql("e.id"), *selection.parameters)
+        runs = connection.values(selection.sql("DISTINCT e.run"), *selection.parameters)
     if expected is not None and len(ids) != expected:
         raise RollbookError(f"{len(ids):,} episodes match now, and not {expected:,}. Nothing was deleted.")
     for each in filter(None, runs):
@@ -67,19 +56,17 @@ def _delete(db: Database, where: str, expected: int | None, run_id: int | None =
     # So that `finish` deletes exactly these after a kill. A filter such as `sample:` would then match others.
     with db.write() as connection:
         sql = f"INSERT OR IGNORE INTO deleting SELECT id FROM episode WHERE id IN {LISTED}"
-        connection.exec_driver_sql(sql, (listed(ids),))
+        connection.run(sql, listed(ids))
         if run_id:
-            connection.exec_driver_sql("REPLACE INTO setting VALUES (?, '')", (f"{_DELETING_RUN}{run_id}",))
+            connection.run("REPLACE INTO setting VALUES (?, '')", f"{_DELETING_RUN}{run_id}")
     envs = _envs_of(db, ids)
     try:
         _remove(db, ids)
     except KeyboardInterrupt:
         # Whoever presses Ctrl-C wants to keep the rest.
         with db.write() as connection:
-            kept = connection.exec_driver_sql(
-                f"DELETE FROM deleting WHERE episode IN {LISTED}", (listed(ids),)
-            ).rowcount
-            connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"{_DELETING_RUN}{run_id}",))
+            kept = connection.run(f"DELETE FROM deleting WHERE episode IN {LISTED}", listed(ids)).rowcount
+            connection.run("DELETE FROM setting WHERE key = ?", f"{_DELETING_RUN}{run_id}")
         raise RollbookError(
             f"The deletion was stopped after {len(ids) - kept:,} of {len(ids):,} episodes. The others stay."
         ) from None
@@ -92,8 +79,7 @@ def _delete(db: Database, where: str, expected: int | None, run_id: int | None =
 
 def _envs_of(db: Database, ids: Sequence[int]) -> Sequence[str]:
     sql = f"SELECT DISTINCT env FROM episode WHERE id IN {LISTED} AND status != 'running'"
-    with db.read() as connection:
-        return connection.exec_driver_sql(sql, (listed(ids),)).scalars().all()
+    return db.values(sql, listed(ids))
 
 
 def _remove(db: Database, ids: Sequence[int]) -> None:
@@ -107,8 +93,7 @@ def _remove(db: Database, ids: Sequence[int]) -> None:
 def _batches(db: Database, ids: Sequence[int]) -> Iterator[list[int]]:
     sql = f"SELECT id, tokens FROM episode WHERE id IN {LISTED}"
     for start in range(0, len(ids), BATCH):
-        with db.read() as connection:
-            rows = connection.exec_driver_sql(sql, (listed(ids[start : start + BATCH]),)).all()
+        rows = db.rows(sql, listed(ids[start : start + BATCH]))
         batch, size = list[int](), 0
         for episode_id, tokens in rows:
             if batch and size + tokens > BATCH_TOKENS:
@@ -123,11 +108,11 @@ def _batches(db: Database, ids: Sequence[int]) -> Iterator[list[int]]:
 def _drop_run(db: Database, run_id: int) -> bool:
     """False if it has episodes again, because it was resumed meanwhile."""
     with db.write() as connection:
-        connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"{_DELETING_RUN}{run_id}",))
-        if connection.exec_driver_sql("SELECT 1 FROM episode WHERE run = ?", (run_id,)).first():
+        connection.run("DELETE FROM setting WHERE key = ?", f"{_DELETING_RUN}{run_id}")
+        if connection.row("SELECT 1 FROM episode WHERE run = ?", run_id):
             return False
         sql = "SELECT json_extract(plan, '$.tasks.key') FROM run WHERE id = ?"
-        task_set = connection.exec_driver_sql(sql, (run_id,)).scalar()
+        task_set = connection.value(sql, run_id)
         matches.remove_batch(connection, import_batch(run_id))
         _forget(connection, run_id)
         if task_set:
@@ -139,9 +124,9 @@ def _drop_run(db: Database, run_id: int) -> bool:
 def discard_hidden(db: Database, run_id: int) -> int:
     """Remove an import unless it was published, and count its episodes. Its job must be ours, or have no lease."""
     with db.read() as connection:
-        if not connection.exec_driver_sql(f"{HIDDEN} AND id = ?", (run_id,)).first():
+        if not connection.row(f"{HIDDEN} AND id = ?", run_id):
             return 0
-        ids = connection.exec_driver_sql("SELECT id FROM episode WHERE run = ?", (run_id,)).scalars().all()
+        ids = connection.values("SELECT id FROM episode WHERE run = ?", run_id)
     _remove(db, ids)
     with db.write() as connection:
         _forget(connection, run_id)
@@ -155,16 +140,15 @@ def import_batch(run_id: int) -> str:
 
 
 def _forget(connection: Connection, run_id: int) -> None:
-    connection.exec_driver_sql("DELETE FROM imported WHERE run = ?", (run_id,))
-    connection.exec_driver_sql("DELETE FROM job WHERE run = ?", (run_id,))
-    connection.exec_driver_sql("DELETE FROM run WHERE id = ?", (run_id,))
+    connection.run("DELETE FROM imported WHERE run = ?", run_id)
+    connection.run("DELETE FROM job WHERE run = ?", run_id)
+    connection.run("DELETE FROM run WHERE id = ?", run_id)
 
 
 def _need_stopped(db: Database, run_id: int, *, even_a_recording: bool) -> None:
     """A recorder keeps nothing in memory, so its episodes can be deleted while it goes on."""
-    from rollbook.db.jobs.runs import (
-        get_run,  # With it comes SQLModel, which commands that only read can spare.
-    )
+    # With it comes SQLModel, which commands that only read can spare.
+    from rollbook.db.jobs.runs import get_run
 
     run = get_run(db, run_id)
     if run.active and run.kind != PROXY:

@@ -6,8 +6,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.sql import LISTED, listed
 
 Images = dict[bytes, bytes]
@@ -40,7 +39,7 @@ def put_back(body: bytes, connection: Connection) -> bytes:
     def with_image(url: re.Match[bytes]) -> bytes:
         if (key := _decoded(url[2])) is None:
             return url[0]
-        found = connection.exec_driver_sql("SELECT data FROM image WHERE hash = ?", (key,)).scalars().all()
+        found = connection.values("SELECT data FROM image WHERE hash = ?", key)
         return url[1] + base64.b64encode(found[0])
 
     return _DATA_URL.sub(with_image, body)
@@ -56,8 +55,8 @@ def _decoded(text: bytes) -> bytes | None:
 
 
 def store(connection: Connection, episode_id: int, images: Images) -> None:
-    connection.exec_driver_sql("INSERT OR IGNORE INTO image (hash, data) VALUES (?, ?)", list(images.items()))
-    connection.exec_driver_sql(
+    connection.run_many("INSERT OR IGNORE INTO image (hash, data) VALUES (?, ?)", list(images.items()))
+    connection.run_many(
         "INSERT OR IGNORE INTO episode_image (episode, hash) VALUES (?, ?)",
         [(episode_id, key) for key in images],
     )
@@ -66,8 +65,5 @@ def store(connection: Connection, episode_id: int, images: Images) -> None:
 def release(connection: Connection, episode_ids: Sequence[int]) -> None:
     """Delete the images that only these episodes show."""
     sql = f"DELETE FROM episode_image WHERE episode IN {LISTED} RETURNING hash"
-    if keys := set(connection.exec_driver_sql(sql, (listed(episode_ids),)).scalars()):
-        connection.exec_driver_sql(
-            "DELETE FROM image WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM episode_image WHERE hash = ?1)",
-            [(key,) for key in keys],
-        )
+    unused = "DELETE FROM image WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM episode_image WHERE hash = ?1)"
+    connection.run_many(unused, [(key,) for key in set(connection.values(sql, listed(episode_ids)))])

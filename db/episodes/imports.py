@@ -11,7 +11,7 @@ from rollbook.db.derived.matches import Match
 from rollbook.db.episodes import deletion, instances, storing
 from rollbook.db.episodes.packing import Packed
 from rollbook.db.jobs import JobLease, add_job, take_over
-from rollbook.db.jsontext import encode, scrub
+from rollbook.db.jsontext import encode
 from rollbook.db.records import Judgement
 from rollbook.db.space import temporary_file
 from rollbook.db.sql import HIDDEN, LISTED, insert_rows
@@ -28,15 +28,14 @@ class HiddenRun:
         self._matches = temporary_file()
         with db.write() as connection:
             lease.renew(connection)
-            abandoned = connection.exec_driver_sql(HIDDEN).scalars().all()
+            abandoned = connection.values(HIDDEN)
         for run_id in abandoned:
             deletion.discard_hidden(db, run_id)
+        run = {"kind": IMPORTED, "env": source, "policy": "", "seat": "", "total": 0}
         with db.write() as connection:
-            self.id: int = connection.exec_driver_sql(
-                "INSERT INTO run (kind, env, policy, seat, plan, total, created_at, hidden) "
-                "VALUES (?, ?, '', '', ?, 0, ?, 1)",
-                (IMPORTED, scrub(source), encode({"source": source}).decode(), time.time()),
-            ).lastrowid
+            self.id = connection.insert(
+                "run", **run, plan={"source": source}, created_at=time.time(), hidden=True
+            )
 
     def store(
         self, fingerprints: Sequence[bytes], packed: Sequence[Packed], said: Sequence[tuple[int, Judgement]]
@@ -64,13 +63,11 @@ class HiddenRun:
             self._lease.renew(connection)
             wanted = encode([parent for parent in parents.values() if isinstance(parent, str)]).decode()
             sql = f"SELECT outside_id, max(id) FROM episode WHERE outside_id IN {LISTED} GROUP BY 1"
-            stored = {row[0]: row[1] for row in connection.exec_driver_sql(sql, (wanted,))}
+            stored = {row[0]: row[1] for row in connection.run(sql, wanted)}
             found = {branch: stored.get(to) if isinstance(to, str) else to for branch, to in parents.items()}
             links = {branch: parent for branch, parent in found.items() if parent not in (None, branch)}
-            if links:
-                sql = "UPDATE episode SET parent = ?2 WHERE id = ?1"
-                connection.exec_driver_sql(sql, list(links.items()))
-            if connection.exec_driver_sql(_ANY_CHILD, (self.id,)).first():
+            connection.run_many("UPDATE episode SET parent = ?2 WHERE id = ?1", list(links.items()))
+            if connection.row(_ANY_CHILD, self.id):
                 instances.inherit(connection)
         return len(parents) - len(links)
 
@@ -88,9 +85,7 @@ class HiddenRun:
             for played in self._spooled_matches():
                 matches.store(connection, played)
             keeping.reveal(connection, self.id)
-            connection.exec_driver_sql(
-                "UPDATE run SET total = ?, policy = ? WHERE id = ?", (total, formats, self.id)
-            )
+            connection.run("UPDATE run SET total = ?, policy = ? WHERE id = ?", total, formats, self.id)
             add_job(connection, IMPORTED, run=self.id, status="finished")
 
     def __enter__(self) -> Self:
@@ -108,8 +103,7 @@ class HiddenRun:
 
 
 def any_hidden(db: Database) -> bool:
-    with db.read() as connection:
-        return connection.exec_driver_sql(HIDDEN).first() is not None
+    return db.row(HIDDEN) is not None
 
 
 def discard_abandoned(db: Database) -> int:
@@ -117,7 +111,7 @@ def discard_abandoned(db: Database) -> int:
     with db.write() as connection:
         if not take_over(connection, IMPORTED, ""):
             return 0
-        abandoned = connection.exec_driver_sql(HIDDEN).scalars().all()
+        abandoned = connection.values(HIDDEN)
     return sum(deletion.discard_hidden(db, run_id) for run_id in abandoned)
 
 
@@ -127,5 +121,5 @@ def already_imported(db: Database, fingerprints: Sequence[bytes]) -> set[bytes]:
         for start in range(0, len(fingerprints), _ASKED_AT_ONCE):
             some = tuple(fingerprints[start : start + _ASKED_AT_ONCE])
             sql = f"SELECT fingerprint FROM imported WHERE fingerprint IN ({', '.join('?' * len(some))})"
-            known.update(connection.exec_driver_sql(sql, some).scalars())
+            known.update(connection.run(sql, *some).scalars())
     return known

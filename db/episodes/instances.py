@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.jsontext import decode, scrub
 from rollbook.db.records import Json
@@ -63,7 +62,7 @@ def follow_stated_ids(db: Database, run_id: int, from_index: int = 0) -> None:
     """Lets ids decide among a run's episodes. It searches outside the write lock, and writes in short batches."""
     with db.read() as connection:
         sql = "SELECT min(id) FROM episode WHERE run = ? AND run_index >= ?"
-        first = connection.exec_driver_sql(sql, (run_id, from_index)).scalar()
+        first = connection.value(sql, run_id, from_index)
         changes = keys_by_stated_ids(connection, first, run_id) if first else []
     for start in range(0, len(changes), _TASKS_A_WRITE):
         with db.write(bulk=True) as connection:
@@ -85,20 +84,18 @@ def keys_by_stated_ids(connection: Connection, first: int, run: int | None = Non
 
 
 def set_keys(connection: Connection, changes: list[Json]) -> None:
-    if changes:
-        connection.exec_driver_sql(_SET_STATED, changes)
+    connection.run_many(_SET_STATED, changes)
 
 
 def inherit(connection: Connection, root: int | None = None) -> None:
     """Gives a fork or a repair its parent's task, and any other branch its parent's side of a split."""
     roots = "SELECT parent FROM episode WHERE parent NOT NULL" if root is None else str(root)
-    connection.exec_driver_sql(_INHERIT.format(roots=roots))
+    connection.run(_INHERIT.format(roots=roots))
 
 
 def shared_openings(db: Database, run_id: int) -> list[list[int]]:
     """Returns the groups of episodes that began like one of this run's but are several tasks, with the best first."""
-    with db.read() as connection:
-        return [decode(ids) for ids in connection.exec_driver_sql(_SHARED_OPENINGS, (run_id,)).scalars()]
+    return [decode(ids) for ids in db.values(_SHARED_OPENINGS, run_id)]
 
 
 def note_seeds_alike(db: Database, ids: Sequence[int]) -> None:
@@ -110,25 +107,22 @@ def note_seeds_alike(db: Database, ids: Sequence[int]) -> None:
 def _rename_instances(connection: Connection, ids: Sequence[int], instance: str) -> None:
     """`instance` is SQL for each one's new name."""
     sql = f"SELECT id, env, task, {instance}, family FROM episode WHERE id IN {LISTED}"
-    rows = connection.exec_driver_sql(sql, (listed(ids),))
+    rows = connection.run(sql, listed(ids))
     renamed = [(name, game_key(env, task, name, family), id) for id, env, task, name, family in rows]
-    if renamed:
-        connection.exec_driver_sql("UPDATE episode SET instance = ?, task_key = ? WHERE id = ?", renamed)
+    connection.run_many("UPDATE episode SET instance = ?, task_key = ? WHERE id = ?", renamed)
 
 
 def shared_starts(db: Database, run_id: int, limit: int) -> list[list[int]]:
     """Groups of episodes that began with the same reset arguments as one of this run's."""
-    with db.read() as connection:
-        return [decode(ids) for ids in connection.exec_driver_sql(_SHARED_STARTS, (run_id, limit)).scalars()]
+    return [decode(ids) for ids in db.values(_SHARED_STARTS, run_id, limit)]
 
 
 def note_seeds_ignored(db: Database, run_id: int, evidence: str) -> None:
     """Each game that the run has stored becomes an instance of its own, and is no longer rated against others."""
     with db.write() as connection:
-        connection.exec_driver_sql(
-            "UPDATE run SET plan = json_set(plan, '$.seeds_ignored', ?) WHERE id = ?",
-            (scrub(evidence), run_id),
+        connection.run(
+            "UPDATE run SET plan = json_set(plan, '$.seeds_ignored', ?) WHERE id = ?", scrub(evidence), run_id
         )
-        ids = connection.exec_driver_sql("SELECT id FROM episode WHERE run = ?", (run_id,)).scalars().all()
-        connection.exec_driver_sql("UPDATE episode SET attempt = 0 WHERE run = ?", (run_id,))
+        ids = connection.values("SELECT id FROM episode WHERE run = ?", run_id)
+        connection.run("UPDATE episode SET attempt = 0 WHERE run = ?", run_id)
         _rename_instances(connection, ids, "instance || '#' || run || '/' || run_index")

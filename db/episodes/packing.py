@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, Row
+from sqlalchemy import Row
 
+from rollbook.db.connection import Connection
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes import bodies
 from rollbook.db.episodes.images import Images
@@ -206,7 +207,7 @@ def _spoken(episode: Episode) -> list[str]:
 
 def packed_rows(connection: Connection, ids: Sequence[int]) -> Iterator[Row[Any]]:
     sql = f"SELECT {UNPACKED} FROM episode e {WITH_BODY} WHERE e.id IN {LISTED} ORDER BY e.id"
-    return iter(connection.exec_driver_sql(sql, (listed(ids),)))
+    return iter(connection.run(sql, listed(ids)))
 
 
 def readable_episodes(
@@ -261,7 +262,7 @@ def _read_body(episode_id: int, data: bytes, connection: Connection) -> Json:
 
 def _add_tails(episode_id: int, body: Json, connection: Connection) -> None:
     sql = "SELECT body FROM episode_tail WHERE episode = ? ORDER BY id"
-    for data in connection.exec_driver_sql(sql, (episode_id,)).scalars().all():
+    for data in connection.values(sql, episode_id):
         tail = _read_body(episode_id, data, connection)
         body["steps"] += tail.pop("steps")
         body["messages"] += tail.pop("messages")
@@ -291,15 +292,15 @@ def _as_stored(spec: EnvSpec | PolicySpec) -> Json:
 
 def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
     key = spec_digest(spec)
-    if known := connection.exec_driver_sql("SELECT id FROM spec WHERE digest = ?", (key,)).scalar():
+    if known := connection.value("SELECT id FROM spec WHERE digest = ?", key):
         return int(known)
     body = encode(_as_stored(spec)).decode()
-    return connection.exec_driver_sql("INSERT INTO spec (digest, body) VALUES (?, ?)", (key, body)).lastrowid
+    return connection.run("INSERT INTO spec (digest, body) VALUES (?, ?)", key, body).lastrowid
 
 
 def _load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
     if spec_id not in specs:
-        body = connection.exec_driver_sql("SELECT body FROM spec WHERE id = ?", (spec_id,)).scalar_one()
+        body = connection.value("SELECT body FROM spec WHERE id = ?", spec_id)
         specs[spec_id] = kind.model_validate(decode_own(body))
     spec: SpecT = specs[spec_id]
     return spec

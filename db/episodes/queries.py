@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Row
 
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import counts
 from rollbook.db.episodes import sorting
@@ -42,22 +43,18 @@ def count_episodes(db: Database, where: str = "", *, as_listed: bool = False) ->
 
 
 def newest_id(db: Database) -> int:
-    with db.read() as connection:
-        return int(connection.exec_driver_sql("SELECT coalesce(max(id), 0) FROM episode").scalar_one())
+    return int(db.value("SELECT coalesce(max(id), 0) FROM episode"))
 
 
 def existing_ids(db: Database, ids: Sequence[int]) -> set[int]:
-    with db.read() as connection:
-        sql = f"SELECT id FROM episode WHERE id IN {LISTED}"
-        return set(connection.exec_driver_sql(sql, (listed(ids),)).scalars())
+    sql = f"SELECT id FROM episode WHERE id IN {LISTED}"
+    return set(db.values(sql, listed(ids)))
 
 
 def count_labels(db: Database) -> dict[str, int]:
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(
-            f"SELECT label, count(*) FROM episode e WHERE label IS NOT NULL AND {VISIBLE} GROUP BY 1"
-        )
-        return {label: count for label, count in rows}  # noqa: C416 - dict() takes a result for a mapping
+    return dict(
+        db.rows(f"SELECT label, count(*) FROM episode e WHERE label NOT NULL AND {VISIBLE} GROUP BY 1")
+    )
 
 
 def last_change(db: Database) -> tuple[object, ...]:
@@ -66,8 +63,7 @@ def last_change(db: Database) -> tuple[object, ...]:
         "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT max(undone_at) FROM judgement), "
         "(SELECT value FROM setting WHERE key = 'changes')"
     )
-    with db.read() as connection:
-        return tuple(connection.exec_driver_sql(sql).one())
+    return tuple(db.row(sql))
 
 
 def summaries(
@@ -84,17 +80,12 @@ def summaries(
             page = selection.narrowed(f"{selection.id} < ?", after or MAX_INTEGER)
             order = f"{selection.id} DESC"
         sql = page.sql(_SUMMARY, f"ORDER BY {order} LIMIT ?")
-        yield from map(
-            _summary, connection.exec_driver_sql(sql, (*page.parameters, -1 if limit is None else limit))
-        )
+        yield from map(_summary, connection.run(sql, *page.parameters, -1 if limit is None else limit))
 
 
 def standing(db: Database, episode_id: int) -> Json:
     """An episode's effective label and marks."""
-    with db.read() as connection:
-        row = connection.exec_driver_sql(
-            "SELECT label, marks FROM episode WHERE id = ?", (episode_id,)
-        ).first()
+    row = db.row("SELECT label, marks FROM episode WHERE id = ?", episode_id)
     return {"label": row.label, "marks": decode(row.marks or "{}")} if row else {}
 
 
@@ -118,7 +109,7 @@ def find_episodes(db: Database, where: str = "", *, best_first: bool = False) ->
     order = f"e.task_key, e.seat, {BEST_FIRST}" if best_first else selection.id
     sql = f"{_WHOLE} {selection.source} {WITH_BODY} WHERE {selection.where} ORDER BY {order}"
     with db.read() as connection:
-        for row in connection.exec_driver_sql(sql, selection.parameters):
+        for row in connection.run(sql, *selection.parameters):
             yield unpack(row, connection, db.specs)[0]
 
 
@@ -147,7 +138,7 @@ def run_results(db: Database, run_id: int) -> dict[int, dict[str, Result]]:
     )
     results: dict[int, dict[str, Result]] = {}
     with db.read() as connection:
-        for index, seat, reward, meta in connection.exec_driver_sql(sql, (run_id,)):
+        for index, seat, reward, meta in connection.run(sql, run_id):
             results.setdefault(index, {})[seat] = Result(reward, decode(meta or "{}"))
     return results
 

@@ -41,7 +41,7 @@ def played_from(
         ORDER BY id"""
     found: dict[int, list[StoredBranch]] = {}
     with db.read() as connection:
-        for parent, *fields, played_by, left_out in connection.exec_driver_sql(sql, (listed(ids),)):
+        for parent, *fields, played_by, left_out in connection.run(sql, listed(ids)):
             if policy is None or _is_same_policy(policy, played_by, decode(left_out)):
                 found.setdefault(parent, []).append(StoredBranch._make(fields))
     return found
@@ -54,9 +54,11 @@ def _is_same_policy(policy: PolicySpec, digest: str, left_out: list[str]) -> boo
 
 def choose_repair(db: Database, parent: int, repair: int | None, among: Sequence[int]) -> None:
     """A new repair takes the place of any other. With none, only one `among` these branches is taken back."""
-    with db.write() as connection:
-        connection.exec_driver_sql(
-            f"UPDATE episode SET branch = iif(id IS ?, 'repair', 'probe') "
-            f"WHERE parent = ? AND branch IN {REPAIRING} AND (? OR id IN {LISTED})",
-            (repair, parent, repair is not None, listed(among)),
-        )
+    db.change(
+        f"UPDATE episode SET branch = iif(id IS ?, 'repair', 'probe') "
+        f"WHERE parent = ? AND branch IN {REPAIRING} AND (? OR id IN {LISTED})",
+        repair,
+        parent,
+        repair is not None,
+        listed(among),
+    )

@@ -23,5 +23,5 @@ def rewrite_returns(db: Database, where: str, remake: Callable[[Episode], bool])
             "UPDATE episode SET (total_reward, return_rule, first_return, rules) = (?, ?, ?, ?) WHERE id = ?"
         )
         with db.write() as connection:
-            connection.exec_driver_sql(sql, rows)
+            connection.run_many(sql, rows)
     return len(rows)

@@ -16,13 +16,12 @@ _STORE = """
 
 def matching_ids(db: Database, where: str) -> list[int]:
     selection = select(db, where)
-    with db.read() as connection:
-        sql = selection.sql("e.id", "ORDER BY e.id")
-        return list(connection.exec_driver_sql(sql, selection.parameters).scalars())
+    sql = selection.sql("e.id", "ORDER BY e.id")
+    return db.values(sql, *selection.parameters)
 
 
 def store_scores(db: Database, scores: Sequence[tuple[int, str, Score]]) -> None:
     """Each is an episode's id, a name and a score."""
     if rows := [(n, scrub(name), score.value, encode(score).decode()) for n, name, score in scores]:
         with db.write(bulk=True) as connection:
-            connection.exec_driver_sql(_STORE, rows)
+            connection.run_many(_STORE, rows)

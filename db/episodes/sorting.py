@@ -2,8 +2,7 @@
 
 import math
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived import counts
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import Selection, compile_filter
@@ -18,7 +17,7 @@ def page(connection: Connection, selection: Selection, after: int | None, limit:
     """Episodes among which are the first `limit` that come after the one with the id `after`."""
     later = selection
     if after:
-        if not connection.exec_driver_sql("SELECT 1 FROM episode WHERE id = ?", (after,)).first():
+        if not connection.row("SELECT 1 FROM episode WHERE id = ?", after):
             raise RollbookError(f"Episode {after} was deleted. Enter the filter again to go on.")
         key = f"{selection.sort}, e.id"
         later = selection.narrowed(f"({key}) < (SELECT {key} FROM episode e WHERE id = ?)", after)
@@ -28,7 +27,7 @@ def page(connection: Connection, selection: Selection, after: int | None, limit:
     column, way = selection.sorted_column
     if column == "id":
         sql = f"SELECT e.id FROM episode e NOT INDEXED WHERE {later.where} ORDER BY e.id {way} LIMIT ?"
-        ids = list(connection.exec_driver_sql(sql, (*later.parameters, limit)).scalars())
+        ids = connection.values(sql, *later.parameters, limit)
     else:
         ids = _walk(connection, later, column, way, limit)
     return Selection(f"e.id IN {LISTED}", (listed(ids),))
@@ -44,9 +43,7 @@ def _id_range(connection: Connection, selection: Selection) -> tuple[int, int]:
     """Of the runs that have a match. An index then skips the equal values of other runs."""
     runs = counts.counting(selection, "e.run AS matching", tail="GROUP BY 1")
     ends = (f"{end}((SELECT {end}(id) FROM episode WHERE run IS matching))" for end in ("min", "max"))
-    low, high = connection.exec_driver_sql(
-        f"SELECT {', '.join(ends)} FROM ({runs})", selection.parameters
-    ).one()
+    low, high = connection.run(f"SELECT {', '.join(ends)} FROM ({runs})", *selection.parameters).one()
     return low, high
 
 
@@ -61,9 +58,9 @@ def _walk(connection: Connection, selection: Selection, column: str, way: str, l
     newest_equal = f"{matching} AND e.{column} IS ? ORDER BY e.id DESC LIMIT ?"
     ids: list[int] = []
     while len(ids) < limit:
-        end = connection.exec_driver_sql(f"SELECT {furthest}({column}) FROM ({stride})", (reached,)).scalar()
-        ids += connection.exec_driver_sql(between, (*selection.parameters, reached, end)).scalars()
-        ids += connection.exec_driver_sql(newest_equal, (*selection.parameters, end, limit)).scalars()
+        end = connection.value(f"SELECT {furthest}({column}) FROM ({stride})", reached)
+        ids += connection.run(between, *selection.parameters, reached, end).scalars()
+        ids += connection.run(newest_equal, *selection.parameters, end, limit).scalars()
         if end is None:  # Those with no value come last, and have just been taken.
             break
         reached = end

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import index, parts
 from rollbook.db.episodes import images, instances
@@ -34,7 +33,7 @@ def add_episodes(
     packed = [pack(episode) for episode in episodes]
     with db.write() as connection:
         sql = f"SELECT id FROM episode WHERE status = 'running' AND id IN {LISTED}"
-        running = set(connection.exec_driver_sql(sql, (listed(replacing),)).scalars()) if replacing else set()
+        running = set(connection.values(sql, listed(replacing))) if replacing else set()
         ids = insert(connection, packed, {at: n for at, n in enumerate(replacing) if n in running})
         if any(each.row[COLUMNS.index("task_source")] for each in packed):
             instances.set_keys(connection, instances.keys_by_stated_ids(connection, ids[0]))
@@ -43,9 +42,7 @@ def add_episodes(
 
 
 def insert(
-    connection: Connection,
-    packed: Sequence[Packed],
-    kept_ids: dict[int, int] | None = None,
+    connection: Connection, packed: Sequence[Packed], kept_ids: dict[int, int] | None = None
 ) -> list[int]:
     """`kept_ids` maps a position in `packed` to the id of the running episode that it replaces."""
     if not packed:
@@ -53,7 +50,7 @@ def insert(
     kept_ids = kept_ids or {}
     if kept_ids:
         _delete_rows(connection, list(kept_ids.values()))
-    last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'episode'").scalar() or 0
+    last = connection.value("SELECT seq FROM sqlite_sequence WHERE name = 'episode'") or 0
     fresh = iter(range(last + 1, last + 1 + len(packed)))
     ids = [kept_ids.get(position) or next(fresh) for position in range(len(packed))]
     specs = {id(s): s for item in packed for s in (item.env_spec, item.policy_spec)}
@@ -88,17 +85,18 @@ def insert_judgements(connection: Connection, said: Sequence[tuple[int, Judgemen
 def append(connection: Connection, episode_id: int, tail: Packed) -> None:
     """Add to a running episode what it has gained."""
     row = dict(zip(COLUMNS, tail.row, strict=True))
-    connection.exec_driver_sql(
+    connection.run(
         "UPDATE episode SET steps = steps + ?, tokens = tokens + ?, total_reward = ? WHERE id = ?",
-        (row["steps"], row["tokens"], row["total_reward"], episode_id),
+        row["steps"],
+        row["tokens"],
+        row["total_reward"],
+        episode_id,
     )
     if tail.rare_row:
-        connection.exec_driver_sql(_SET_RARE, (*tail.rare_row, episode_id))
+        connection.run(_SET_RARE, *tail.rare_row, episode_id)
     if tail.meta:
-        connection.exec_driver_sql("UPDATE episode_body SET meta = ? WHERE id = ?", (tail.meta, episode_id))
-    connection.exec_driver_sql(
-        "INSERT INTO episode_tail (episode, body) VALUES (?, ?)", (episode_id, tail.body)
-    )
+        connection.run("UPDATE episode_body SET meta = ? WHERE id = ?", tail.meta, episode_id)
+    connection.run("INSERT INTO episode_tail (episode, body) VALUES (?, ?)", episode_id, tail.body)
     _insert_parts(connection, [(episode_id, tail)])
 
 
@@ -117,15 +115,15 @@ def remove(connection: Connection, ids: Sequence[int], known: dict[int, index.En
     """Delete episodes with everything that refers to them."""
     index.remove(connection, ids, known)
     for table in ("judgement", "recorded", "recorded_call", "deleting"):
-        connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+        connection.run(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
     _delete_rows(connection, ids)
     remains.note(connection)
 
 
 def _delete_rows(connection: Connection, ids: Sequence[int]) -> None:
     for table in ("episode", "episode_body", "quality"):
-        connection.exec_driver_sql(f"DELETE FROM {table} WHERE id IN {LISTED}", (listed(ids),))
+        connection.run(f"DELETE FROM {table} WHERE id IN {LISTED}", listed(ids))
     for table in ("episode_tail", "score"):
-        connection.exec_driver_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", (listed(ids),))
+        connection.run(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
     parts.remove(connection, ids)
     images.release(connection, ids)

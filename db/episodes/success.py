@@ -1,7 +1,6 @@
 """Success rules: a filter that says which episodes succeeded, and outranks what their environment said."""
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived.outcomes import compile_rule, rule_terms
 from rollbook.db.episodes.selecting import select
@@ -22,7 +21,7 @@ def apply_success_rule(db: Database, rule: str | None, where: str) -> tuple[int,
     if rule is not None:
         compile_rule(rule)
     with db.write() as connection:
-        if not connection.exec_driver_sql(selection.sql("1", "LIMIT 1"), selection.parameters).first():
+        if not connection.row(selection.sql("1", "LIMIT 1"), *selection.parameters):
             raise RollbookError(f"No episode matches '{where}'. Change the filter.")
         if rule is None:
             sql = selection.sql("e.id", "AND e.success_rule IS NOT NULL")
@@ -30,14 +29,14 @@ def apply_success_rule(db: Database, rule: str | None, where: str) -> tuple[int,
             raise FilterError(f"{fault} Nothing was changed.")
         else:
             sql = selection.sql("e.id", f"AND e.status != 'running' AND NOT {VOID}")
-        ids = connection.exec_driver_sql(sql, selection.parameters).scalars().all()
-        connection.exec_driver_sql(
+        ids = connection.values(sql, *selection.parameters)
+        connection.run(
             f"UPDATE episode SET success_rule = coalesce(?, {_OWN_RULE}) WHERE id IN {LISTED}",
-            (rule and scrub(rule), listed(ids)),
+            rule and scrub(rule),
+            listed(ids),
         )
-    with db.read() as connection:
-        sql = f"SELECT count(*) FROM episode WHERE id IN {LISTED} AND success"
-        return connection.exec_driver_sql(sql, (listed(ids),)).scalar_one(), len(ids)
+    sql = f"SELECT count(*) FROM episode WHERE id IN {LISTED} AND success"
+    return db.value(sql, listed(ids)), len(ids)
 
 
 def missing_field(connection: Connection, rule: str, where: str) -> str:
@@ -48,6 +47,6 @@ def missing_field(connection: Connection, rule: str, where: str) -> str:
             continue
         among, having = compile_filter(where), compile_filter(f"-{key}:none")
         sql = among.sql("1", f"AND {having.where} LIMIT 1")
-        if not connection.exec_driver_sql(sql, (*among.parameters, *having.parameters)).first():
+        if not connection.row(sql, *among.parameters, *having.parameters):
             return f"The success rule uses '{key}', which none of these episodes has. Check its spelling."
     return ""

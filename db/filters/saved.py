@@ -7,21 +7,16 @@ from rollbook.db.filters import compile_filter
 
 def saved_filters(db: Database) -> list[tuple[str, str]]:
     sql = "SELECT substr(key, 8), value FROM setting WHERE key GLOB 'filter:*' ORDER BY key"
-    with db.read() as connection:
-        return [(name, where) for name, where in connection.exec_driver_sql(sql)]
+    return [(name, where) for name, where in db.rows(sql)]
 
 
 def save_filter(db: Database, name: str, where: str | None, *, replace: bool = False) -> None:
     """Without a filter, the name is forgotten. Another filter under this name is kept, unless told to `replace` it."""
     compile_filter(where or "")
     with db.write() as connection:
-        old = connection.exec_driver_sql(
-            "SELECT value FROM setting WHERE key = ?", (f"filter:{name}",)
-        ).scalar()
+        old = connection.value("SELECT value FROM setting WHERE key = ?", f"filter:{name}")
         if where is not None and old not in (None, where) and not replace:
             raise RollbookError(f"There is already a filter named '{name}'. Give this one another name.")
-        connection.exec_driver_sql("DELETE FROM setting WHERE key = ?", (f"filter:{name}",))
+        connection.run("DELETE FROM setting WHERE key = ?", f"filter:{name}")
         if where is not None:
-            connection.exec_driver_sql(
-                "INSERT INTO setting (key, value) VALUES (?, ?)", (f"filter:{name}", where)
-            )
+            connection.run("INSERT INTO setting (key, value) VALUES (?, ?)", f"filter:{name}", where)

@@ -2,15 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.owners import is_gone, new_owner
-from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.jsontext import decode, scrub
 from rollbook.db.records import Json
 
 JobStatus = Literal["queued", "running", "stopping", "stopped", "interrupted", "failed", "finished"]
@@ -20,6 +19,7 @@ JOBS_KEPT = 100
 """Of each kind. A run's job stays for as long as the run."""
 NOTICES = "notices"
 """Their key in a job's result."""
+_AFRESH = {"waiting": "", "message": "", "stop_requested": False}
 
 
 class Progress(NamedTuple):
@@ -86,11 +86,11 @@ def add_job(
     run: int | None = None,
     status: JobStatus = "queued",
 ) -> int:
-    return connection.exec_driver_sql(
-        "INSERT INTO job (kind, subject, run, status, total, heartbeat, started_at, stop_requested, done, "
-        "done_at_start, waiting, message, result) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 0, 0, 0, '', '', '{}')",
-        (kind, scrub(subject), run, status, total, time.time()),
-    ).lastrowid
+    now = time.time()
+    place = {"kind": kind, "subject": subject, "run": run, "status": status, "total": total}
+    return connection.insert(
+        "job", **place, **_AFRESH, heartbeat=now, started_at=now, done=0, done_at_start=0, result={}
+    )
 
 
 def get_job(db: Database, job_id: int) -> JobState:
@@ -114,23 +114,18 @@ def any_run_active(db: Database) -> bool:
 
 
 def request_stop(db: Database, job_id: int) -> None:
-    with db.write() as connection:
-        connection.exec_driver_sql("UPDATE job SET stop_requested = 1 WHERE id = ?", (job_id,))
+    db.change("UPDATE job SET stop_requested = 1 WHERE id = ?", job_id)
 
 
 def forget_ended(connection: Connection) -> None:
     """Of the jobs that belong to no run."""
     for job in _read(connection, "run IS NULL"):
         if not job.active:
-            connection.exec_driver_sql("DELETE FROM job WHERE id = ?", (job.id,))
+            connection.run("DELETE FROM job WHERE id = ?", job.id)
 
 
 def requeue(connection: Connection, job_id: int) -> None:
-    connection.exec_driver_sql(
-        "UPDATE job SET status = 'queued', waiting = '', message = '', owner = NULL, heartbeat = ?, "
-        "stop_requested = 0 WHERE id = ?",
-        (time.time(), job_id),
-    )
+    connection.update("job", {"id": job_id}, **_AFRESH, status="queued", owner=None, heartbeat=time.time())
 
 
 class JobLease:
@@ -138,29 +133,24 @@ class JobLease:
 
     def __init__(self, db: Database, connection: Connection, job_id: int, name: str) -> None:
         """`name` starts a sentence, as "Run 3" does."""
-        self._db, self.job_id, self._name, self._owner = db, job_id, name, new_owner()
+        self._db, self.job_id, self._name, owner = db, job_id, name, new_owner()
+        self._held = {"id": job_id, "owner": owner}
         job = _read_job(connection, job_id)
-        if (
-            job.active
-            and connection.exec_driver_sql("SELECT owner FROM job WHERE id = ?", (job_id,)).scalar()
-        ):
+        if job.active and connection.value("SELECT owner FROM job WHERE id = ?", job_id):
             raise RollbookError(f"{name} is already being played by another process.")
-        connection.exec_driver_sql(
-            "UPDATE job SET status = 'running', waiting = '', message = '', owner = ?1, heartbeat = ?2, "
-            "started_at = ?2, stop_requested = ?3 WHERE id = ?4",
-            (self._owner, time.time(), job.status == "stopping", job_id),
+        now, afresh = time.time(), _AFRESH | {"stop_requested": job.status == "stopping"}
+        connection.update(
+            "job", {"id": job_id}, **afresh, status="running", owner=owner, heartbeat=now, started_at=now
         )
 
     def count_from(self, connection: Connection, done: int) -> None:
         """What was done before does not count towards the rate."""
-        connection.exec_driver_sql("UPDATE job SET done_at_start = ? WHERE id = ?", (done, self.job_id))
+        connection.run("UPDATE job SET done_at_start = ? WHERE id = ?", done, self.job_id)
 
     def renew(self, connection: Connection, progress: Progress | None = None) -> bool:
         """Returns whether to stop."""
-        stop = connection.exec_driver_sql(
-            "UPDATE job SET heartbeat = ? WHERE id = ? AND owner = ? RETURNING stop_requested",
-            (time.time(), self.job_id, self._owner),
-        ).scalar()
+        sql = "UPDATE job SET heartbeat = ? WHERE id = ? AND owner = ? RETURNING stop_requested"
+        stop = connection.value(sql, time.time(), *self._held.values())
         if stop is None:
             raise RollbookError(
                 f"{self._name} was deleted, or stood still for so long that another process replaced it."
@@ -172,20 +162,15 @@ class JobLease:
     def release(self, status: JobStatus, progress: Progress) -> None:
         with self._db.write() as connection:
             self._store(connection, progress._replace(waiting="", retry_at=None))
-            connection.exec_driver_sql(
-                "UPDATE job SET status = ?, owner = NULL, heartbeat = ?, stop_requested = 0 "
-                "WHERE id = ? AND owner = ?",
-                (status, time.time(), self.job_id, self._owner),
+            connection.update(
+                "job", self._held, status=status, owner=None, heartbeat=time.time(), stop_requested=False
             )
 
     def _store(self, connection: Connection, progress: Progress) -> None:
-        done, total, waiting, retry_at, message, result = progress
-        stored = None if result is None else encode(result).decode()
-        connection.exec_driver_sql(
-            "UPDATE job SET done = ?, total = ?, waiting = ?, retry_at = ?, message = ?, "
-            "result = coalesce(?, result) WHERE id = ? AND owner = ?",
-            (done, total, scrub(waiting), retry_at, scrub(message), stored, self.job_id, self._owner),
-        )
+        columns = progress._asdict()
+        if progress.result is None:
+            del columns["result"]
+        connection.update("job", self._held, **columns)
 
 
 def new_lease(db: Database, kind: str, subject: str, total: int, *, exclusive: bool) -> JobLease:
@@ -196,10 +181,11 @@ def new_lease(db: Database, kind: str, subject: str, total: int, *, exclusive: b
                 f"Another {kind} job is under way in this database. "
                 f"Try again when it has ended, or in {LEASE_SECONDS:.0f} s if it was killed."
             )
-        connection.exec_driver_sql(
+        connection.run(
             "DELETE FROM job WHERE owner IS NULL AND id IN "
             "(SELECT id FROM job WHERE run IS NULL AND kind = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-            (kind, JOBS_KEPT - 1),
+            kind,
+            JOBS_KEPT - 1,
         )
         return JobLease(db, connection, add_job(connection, kind, subject, total), f"This {kind} job")
 
@@ -214,9 +200,7 @@ def take_over(connection: Connection, kind: str, subject: str) -> bool:
     ):
         if job.active:
             return False
-        connection.exec_driver_sql(
-            "UPDATE job SET status = 'interrupted', owner = NULL WHERE id = ?", (job.id,)
-        )
+        connection.run("UPDATE job SET status = 'interrupted', owner = NULL WHERE id = ?", job.id)
     return True
 
 
@@ -227,7 +211,7 @@ def _read_job(connection: Connection, job_id: int) -> JobState:
 
 
 def _read(connection: Connection, where: str, *parameters: object) -> list[JobState]:
-    rows = connection.exec_driver_sql(f"SELECT * FROM job WHERE {where} ORDER BY id DESC", parameters)
+    rows = connection.run(f"SELECT * FROM job WHERE {where} ORDER BY id DESC", *parameters)
     return [_state(row) for row in rows]
 
 
@@ -238,17 +222,7 @@ def _state(row: Any) -> JobState:
             status = "interrupted"
         elif row.stop_requested:
             status = "stopping"
+    stored = {field.name: row._mapping.get(field.name) for field in fields(JobState)}
     return JobState(
-        id=row.id,
-        kind=row.kind,
-        subject=row.subject,
-        status=status,
-        done=row.done,
-        total=row.total,
-        waiting=row.waiting,
-        retry_at=row.retry_at,
-        message=row.message,
-        result=decode(row.result),
-        done_at_start=row.done_at_start,
-        seconds=row.heartbeat - row.started_at,
+        **stored | {"status": status, "result": decode(row.result), "seconds": row.heartbeat - row.started_at}
     )

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes import storing
 from rollbook.db.episodes.packing import Packed, pack
@@ -35,7 +34,7 @@ class Lease:
             "WHERE run = ? AND status != 'running' AND run_index IS NOT NULL"
         )
         with self._db.read() as connection:
-            for index, won in connection.exec_driver_sql(sql, (self.run.seat, self._run_id)):
+            for index, won in connection.run(sql, self.run.seat, self._run_id):
                 ended[index] = WON if won else ended[index] or ENDED
         return ended
 
@@ -43,10 +42,10 @@ class Lease:
         """Free the indexes that ended in error, and return how many episodes are kept outside the run."""
         games = defaultdict(list)
         with self._db.read() as connection:
-            for index, episode_id in connection.exec_driver_sql(
+            for index, episode_id in connection.run(
                 "SELECT run_index, id FROM episode WHERE run = ?1 AND run_index IN "
                 "(SELECT run_index FROM episode WHERE run = ?1 AND status = 'error')",
-                (self._run_id,),
+                self._run_id,
             ):
                 games[index].append(episode_id)
         with self._db.write() as connection:
@@ -84,8 +83,8 @@ class Lease:
 
     def _take_stock(self, connection: Connection) -> None:
         self.of_job.count_from(connection, tallies.of_run(connection, self._run_id, self.run.seat).episodes)
-        running = connection.exec_driver_sql(
-            "SELECT run_index, seat, id FROM episode WHERE run = ? AND status = 'running'", (self._run_id,)
+        running = connection.run(
+            "SELECT run_index, seat, id FROM episode WHERE run = ? AND status = 'running'", self._run_id
         )
         self._running: dict[tuple[int | None, str], int] = {(index, seat): n for index, seat, n in running}
 
@@ -106,7 +105,7 @@ class Lease:
         paid = any(message.role == "assistant" for episode in game for message in episode.messages)
         goes_on = paid and game[0].fault in _RESUMABLE_FAULTS
         sql = f"SELECT 1 FROM judgement WHERE episode IN {LISTED}"
-        judged = connection.exec_driver_sql(sql, (listed(ids),)).first() is not None
+        judged = connection.row(sql, listed(ids)) is not None
         keep = judged or (paid and not goes_on)
         if keep:
             self._move_outside(connection, ids)
@@ -119,13 +118,15 @@ class Lease:
 
     def _move_outside(self, connection: Connection, ids: Sequence[int]) -> None:
         # The game that takes its place gets its match key.
-        connection.exec_driver_sql(
+        connection.run(
             f"UPDATE episode SET run = NULL, run_index = NULL, match_key = match_key || ? WHERE id IN {LISTED}",
-            (f"/{ids[0]}", listed(ids)),
+            f"/{ids[0]}",
+            listed(ids),
         )
-        connection.exec_driver_sql(
+        connection.run(
             f"UPDATE episode_body SET meta = json_set(coalesce(meta, '{{}}'), '$.left_run', ?) WHERE id IN {LISTED}",
-            (self._run_id, listed(ids)),
+            self._run_id,
+            listed(ids),
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sqlalchemy import Connection
+from rollbook.db.connection import Connection
 
 _CAUSES = """
     SELECT fault, cause, count(*) FROM episode INDEXED BY episode_error
@@ -13,7 +13,7 @@ def commonest_causes(connection: Connection, run_id: int, seat: str) -> dict[str
     """The commonest error with its count, and the commonest bad reward."""
     every: Counter[str] = Counter()
     bad_rewards: Counter[str] = Counter()
-    for fault, cause, count in connection.exec_driver_sql(_CAUSES, (run_id, seat)):
+    for fault, cause, count in connection.run(_CAUSES, run_id, seat):
         every[cause] += count
         if fault == "reward":
             bad_rewards[cause] += count

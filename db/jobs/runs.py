@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from sqlalchemy import Connection
 from sqlmodel import Session, col, select
 
 from rollbook.db import jobs
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.run_errors import commonest_causes, with_causes
-from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Json
 from rollbook.db.statistics import tallies
 from rollbook.db.statistics.tallies import Tally
@@ -69,10 +69,16 @@ def create_run(
     db: Database, *, kind: str, env: str, policy: str, plan: Json, total: int, seat: str = ""
 ) -> int:
     with db.write() as connection:
-        run_id: int = connection.exec_driver_sql(
-            "INSERT INTO run (kind, env, policy, seat, plan, total, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (kind, scrub(env), scrub(policy), seat, encode(plan).decode(), total, time.time()),
-        ).lastrowid
+        run_id = connection.insert(
+            "run",
+            kind=kind,
+            env=env,
+            policy=policy,
+            seat=seat,
+            plan=plan,
+            total=total,
+            created_at=time.time(),
+        )
         jobs.add_job(connection, kind, run=run_id)
     return run_id
 
@@ -81,7 +87,7 @@ def replace_plan(db: Database, run_id: int, plan: Json) -> None:
     with db.write() as connection:
         if read_run(connection, run_id).active:
             raise RollbookError(f"Run {run_id} is already being played.")
-        connection.exec_driver_sql("UPDATE run SET plan = ? WHERE id = ?", (encode(plan).decode(), run_id))
+        connection.update("run", {"id": run_id}, plan=plan)
 
 
 def get_run(db: Database, run_id: int) -> Run:
@@ -135,16 +141,5 @@ def _view(connection: Connection, row: RunRow) -> Run:
     message = job.message
     if tally.errors and not job.active:
         message = with_causes(message, commonest_causes(connection, row.id, row.seat), tally.errors)
-    return Run(
-        id=row.id,
-        kind=row.kind,
-        env=row.env,
-        policy=row.policy,
-        seat=row.seat,
-        plan=plan,
-        total=row.total,
-        message=message,
-        created_at=row.created_at,
-        tally=tally,
-        job=job,
-    )
+    stored = row.model_dump(exclude={"hidden", "plan"})
+    return Run(**stored, plan=plan, message=message, tally=tally, job=job)

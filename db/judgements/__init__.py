@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import no_such_episode
 from rollbook.db.episodes.selecting import select
@@ -53,12 +52,10 @@ def append(
         *([] if ids is None else [listed(ids)]),
     )
     with db.write() as connection:
-        count = connection.exec_driver_sql(
-            "SELECT count(*) FROM judgement WHERE batch = ?", (batch,)
-        ).scalar()
+        count = connection.value("SELECT count(*) FROM judgement WHERE batch = ?", batch)
         if not count:
             _check_judgeable(connection, ids or [])
-            count = connection.exec_driver_sql(sql, parameters).rowcount
+            count = connection.run(sql, *parameters).rowcount
             if count and judgement.source == "person":
                 add_act(connection, batch, judgement.reviewer)
     return Receipt(batch, count)
@@ -87,17 +84,17 @@ def withdraw_model_labels(
     note = scrub(f"Label removed by {reviewer}.")
     counting = "SELECT count(DISTINCT episode) FROM judgement WHERE batch = ?"
     with db.write() as connection:
-        if not connection.exec_driver_sql(counting, (batch,)).scalar():
+        if not connection.value(counting, batch):
             parameters = (batch, note, time.time(), model and scrub(model), *selection.parameters)
-            if connection.exec_driver_sql(sql, parameters).rowcount:
+            if connection.run(sql, *parameters).rowcount:
                 add_act(connection, batch, reviewer)
-        return Receipt(batch, connection.exec_driver_sql(counting, (batch,)).scalar_one())
+        return Receipt(batch, connection.value(counting, batch))
 
 
 def add_act(connection: Connection, batch: str, reviewer: str, replaced: str | None = None) -> None:
     """Put a batch on top of what its reviewer can undo."""
-    connection.exec_driver_sql(
-        "REPLACE INTO act (batch, reviewer, replaced) VALUES (?, ?, ?)", (batch, scrub(reviewer), replaced)
+    connection.run(
+        "REPLACE INTO act (batch, reviewer, replaced) VALUES (?, ?, ?)", batch, scrub(reviewer), replaced
     )
 
 
@@ -108,17 +105,17 @@ def history(db: Database, ids: Sequence[int]) -> dict[int, list[Judgement]]:
         f"SELECT episode, {', '.join(JUDGEMENT_FIELDS)} FROM judgement WHERE episode IN {LISTED} ORDER BY id"
     )
     with db.read() as connection:
-        for episode, *values in connection.exec_driver_sql(sql, (listed(ids),)):
+        for episode, *values in connection.run(sql, listed(ids)):
             found[episode].append(Judgement(**dict(zip(JUDGEMENT_FIELDS, values, strict=True))))
     return found
 
 
 def _check_judgeable(connection: Connection, ids: Sequence[int]) -> None:
-    unfit = connection.exec_driver_sql(
+    unfit = connection.row(
         "SELECT value, status FROM json_each(?) LEFT JOIN episode e ON e.id = value "
         "WHERE coalesce(status, 'running') = 'running' LIMIT 1",
-        (listed(ids),),
-    ).first()
+        listed(ids),
+    )
     if unfit and unfit.status is None:
         raise no_such_episode(unfit.value)
     if unfit:

@@ -23,16 +23,14 @@ def answers_to(db: Database, rubric: str, where: str = "", reviewer: str = "") -
         f"SELECT {', '.join(Answer._fields)} FROM ({standing}) "
         f"WHERE episode IN ({selection.sql('e.id')}) ORDER BY id"
     )
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(sql, (*parameters, *selection.parameters)).all()
+    rows = db.rows(sql, *parameters, *selection.parameters)
     return list(map(Answer._make, rows))
 
 
 def ended_ids(db: Database, where: str = "") -> list[int]:
     selection = select(db, where)
     sql = selection.sql("e.id", f"AND e.status != 'running' ORDER BY {selection.id}")
-    with db.read() as connection:
-        return list(connection.exec_driver_sql(sql, selection.parameters).scalars())
+    return db.values(sql, *selection.parameters)
 
 
 def carry_over(db: Database, question: str, old_rubric: str, new_rubric: str) -> None:
@@ -43,5 +41,4 @@ def carry_over(db: Database, question: str, old_rubric: str, new_rubric: str) ->
         f"INSERT INTO judgement (rubric, {kept}) SELECT ?, {kept} FROM judgement "
         f"WHERE id IN (SELECT id FROM ({standing})) ORDER BY id"
     )
-    with db.write() as connection:
-        connection.exec_driver_sql(sql, (new_rubric, *parameters))
+    db.change(sql, new_rubric, *parameters)

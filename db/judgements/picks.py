@@ -4,9 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from rollbook.db import judgements
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import matches
 from rollbook.db.derived.matches import PLAYER, Match
@@ -27,22 +26,27 @@ def store_pick(db: Database, left: int, right: int, score: float, reviewer: str,
     """It replaces the reviewer's earlier choice between the two. A `batch` that is stored adds nothing."""
     reviewer = scrub(reviewer)
     with db.write() as connection:
-        if connection.exec_driver_sql("SELECT 1 FROM judgement WHERE batch = ?", (batch,)).first():
+        if connection.row("SELECT 1 FROM judgement WHERE batch = ?", batch):
             return
-        earlier = connection.exec_driver_sql(
+        earlier = connection.value(
             "SELECT batch FROM match JOIN act USING (batch) WHERE reviewer = ?3 AND "
             "((left_episode = ?1 AND right_episode = ?2) OR (left_episode = ?2 AND right_episode = ?1))",
-            (left, right, reviewer),
-        ).scalar()
+            left,
+            right,
+            reviewer,
+        )
         if earlier:
-            connection.exec_driver_sql(
-                "UPDATE judgement SET undone_at = ? WHERE batch = ?", (time.time(), earlier)
-            )
+            connection.run("UPDATE judgement SET undone_at = ? WHERE batch = ?", time.time(), earlier)
             matches.remove_batch(connection, earlier)
-        connection.exec_driver_sql(
-            "INSERT INTO judgement (episode, kind, value, note, reviewer, source, created_at, batch, other) "
-            "VALUES (?, 'pick', ?, '', ?, 'person', ?, ?, ?)",
-            (left, f"{VERDICTS[score]} {right}", reviewer, time.time(), batch, right),
+        pick = {
+            "kind": "pick",
+            "value": f"{VERDICTS[score]} {right}",
+            "episode": left,
+            "other": right,
+            "note": "",
+        }
+        connection.insert(
+            "judgement", **pick, reviewer=reviewer, source="person", created_at=time.time(), batch=batch
         )
         judgements.add_act(connection, batch, reviewer, replaced=earlier)
         _store_match(connection, left, right, score, batch)
@@ -51,8 +55,8 @@ def store_pick(db: Database, left: int, right: int, score: float, reviewer: str,
 def bring_back(connection: Connection, batch: str) -> None:
     """Let a replaced pick stand again, if both of its episodes are still there."""
     sql = "SELECT episode, other, value FROM judgement WHERE batch = ? AND other IN (SELECT id FROM episode)"
-    if pick := connection.exec_driver_sql(sql, (batch,)).first():
-        connection.exec_driver_sql("UPDATE judgement SET undone_at = NULL WHERE batch = ?", (batch,))
+    if pick := connection.row(sql, batch):
+        connection.run("UPDATE judgement SET undone_at = NULL WHERE batch = ?", batch)
         score = next(score for score, words in VERDICTS.items() if pick.value.startswith(words))
         _store_match(connection, pick.episode, pick.other, score, batch)
 
@@ -64,8 +68,7 @@ def picks_of(db: Database, episode_id: int) -> list[Pick]:
             iif(left_episode = ?1, score, 1 - score)
         FROM match LEFT JOIN act USING (batch)
         WHERE (left_episode = ?1 OR right_episode = ?1) AND source IN ('person', 'import') ORDER BY match.id"""
-    with db.read() as connection:
-        return [Pick(*row) for row in connection.exec_driver_sql(sql, (episode_id,))]
+    return [Pick(*row) for row in db.rows(sql, episode_id)]
 
 
 def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
@@ -74,14 +77,13 @@ def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
         f"SELECT left_episode, right_episode, score FROM match WHERE left_episode IN {LISTED} "
         "AND source IN ('person', 'import') AND score != 0.5 ORDER BY id"
     )
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(sql, (listed(ids),))
-        return [(left, right) if score else (right, left) for left, right, score in rows]
+    rows = db.rows(sql, listed(ids))
+    return [(left, right) if score else (right, left) for left, right, score in rows]
 
 
 def _store_match(connection: Connection, left: int, right: int, score: float, batch: str) -> None:
     sql = f"SELECT {PLAYER} AS player, env, task_key, branch IN {REPAIRING} AS is_branch FROM episode e WHERE id = ?"
-    one, other = (connection.exec_driver_sql(sql, (n,)).one() for n in (left, right))
+    one, other = (connection.run(sql, n).one() for n in (left, right))
     # Two attempts of one player make a preference pair, but say nothing about the player.
     # Nor does a branch, most of which another player played.
     is_unrated = one.player == other.player or one.is_branch or other.is_branch

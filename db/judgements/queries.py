@@ -47,7 +47,7 @@ def current_labels(db: Database, where: str = "") -> Iterator[CurrentLabel]:
         "AND j.kind = 'label' AND j.undone_at IS NULL GROUP BY 1, 2, 3 ORDER BY 1"
     )
     with db.read() as connection:
-        for row in connection.exec_driver_sql(sql, selection.parameters):
+        for row in connection.run(sql, *selection.parameters):
             if row.value != "none":
                 yield CurrentLabel._make(row[:-1])
 
@@ -57,7 +57,7 @@ def whole_history(db: Database, where: str = "") -> Iterator[Json]:
     selection = select(db, where)
     sql = f"SELECT {_HISTORY} {_judged(selection)} ORDER BY {selection.id}, j.id"
     with db.read() as connection:
-        for row in connection.exec_driver_sql(sql, selection.parameters):
+        for row in connection.run(sql, *selection.parameters):
             yield dict(zip(HISTORY_FIELDS, row, strict=True))
 
 
@@ -76,11 +76,11 @@ def backlog(db: Database, where: str, reviewer: str, batch_prefix: str) -> Backl
     unjudged, replaced, current = [], {}, 0
     with db.read() as connection:
         parameters = (reviewer, reviewer, batch_prefix, *selection.parameters)
-        for episode, last, verdict in connection.exec_driver_sql(sql, parameters).all():
+        for episode, last, verdict in connection.rows(sql, *parameters):
             if verdict is None:
                 unjudged.append(episode)
             elif verdict != last:
-                label, note = connection.exec_driver_sql(_LABEL_AND_NOTE, (verdict,)).one()
+                label, note = connection.run(_LABEL_AND_NOTE, verdict).one()
                 replaced[episode] = label, note
             else:
                 current += 1
@@ -88,11 +88,8 @@ def backlog(db: Database, where: str, reviewer: str, batch_prefix: str) -> Backl
 
 
 def remember_rubric(db: Database, rubric: str) -> None:
-    with db.write() as connection:
-        connection.exec_driver_sql("REPLACE INTO setting (key, value) VALUES ('last rubric', ?)", (rubric,))
+    db.change("REPLACE INTO setting (key, value) VALUES ('last rubric', ?)", rubric)
 
 
 def last_rubric(db: Database) -> str:
-    with db.read() as connection:
-        sql = "SELECT value FROM setting WHERE key = 'last rubric'"
-        return connection.exec_driver_sql(sql).scalar() or ""
+    return db.setting("last rubric") or ""

@@ -3,8 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import matches
 from rollbook.db.jsontext import scrub
@@ -32,11 +31,11 @@ def undo_last(db: Database, reviewer: str, key: str) -> Undone | None:
     """None when no act is left. A `key` that is already stored undoes nothing more."""
     with db.write() as connection:
         done = "SELECT batch FROM act WHERE reviewer = ? AND undo_key = ?"
-        if batch := connection.exec_driver_sql(done, (scrub(reviewer), key)).scalar():
+        if batch := connection.value(done, scrub(reviewer), key):
             return _describe(connection, batch)
-        if not (batch := connection.exec_driver_sql(_LAST_ACT, (scrub(reviewer),)).scalar()):
+        if not (batch := connection.value(_LAST_ACT, scrub(reviewer))):
             return None
-        connection.exec_driver_sql("UPDATE act SET undo_key = ? WHERE batch = ?", (key, batch))
+        connection.run("UPDATE act SET undo_key = ? WHERE batch = ?", key, batch)
         _take_back(connection, batch)
         return _describe(connection, batch)
 
@@ -48,10 +47,10 @@ def undo_batch(db: Database, batch: str) -> None:
 
 def _take_back(connection: Connection, batch: str) -> None:
     sql = "UPDATE judgement SET undone_at = ? WHERE batch = ? AND undone_at IS NULL"
-    if not connection.exec_driver_sql(sql, (time.time(), batch)).rowcount:
+    if not connection.run(sql, time.time(), batch).rowcount:
         return
     matches.remove_batch(connection, batch)
-    if replaced := connection.exec_driver_sql("SELECT replaced FROM act WHERE batch = ?", (batch,)).scalar():
+    if replaced := connection.value("SELECT replaced FROM act WHERE batch = ?", batch):
         picks.bring_back(connection, replaced)
 
 
@@ -64,4 +63,4 @@ def _describe(connection: Connection, batch: str) -> Undone:
         f"SELECT kind, value, step, source, count(DISTINCT episode), min(episode), ({restored}) "
         "FROM judgement WHERE batch = ?1"
     )
-    return Undone(*connection.exec_driver_sql(sql, (batch,)).one())
+    return Undone(*connection.run(sql, batch).one())

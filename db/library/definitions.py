@@ -36,7 +36,7 @@ class Library(Generic[Saved]):
         text = encode(body).decode()
         sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
         with db.write() as connection:
-            latest = connection.exec_driver_sql(sql, (self.kind, name)).first()
+            latest = connection.row(sql, self.kind, name)
             if latest and latest.body == text:
                 return int(latest.version)
             if latest and new:
@@ -45,25 +45,22 @@ class Library(Generic[Saved]):
                     "or choose that one and edit it to make its next version."
                 )
             version: int = latest.version + 1 if latest else 1
-            connection.exec_driver_sql(
-                "INSERT INTO definition (kind, name, version, body, created_at) VALUES (?, ?, ?, ?, ?)",
-                (self.kind, name, version, text, time.time()),
+            connection.insert(
+                "definition", kind=self.kind, name=name, version=version, body=text, created_at=time.time()
             )
         return version
 
     def titles(self, db: Database) -> list[str]:
         """Lists them by name, with the latest version of a name first."""
         sql = "SELECT name || '@' || version FROM definition WHERE kind = ? ORDER BY name, version DESC"
-        with db.read() as connection:
-            return list(connection.exec_driver_sql(sql, (self.kind,)).scalars())
+        return db.values(sql, self.kind)
 
     def find(self, db: Database, title: str) -> Saved | None:
         sql = (
             "SELECT name, version, body FROM definition WHERE kind = ? AND ? IN (name, name || '@' || version) "
             "ORDER BY version DESC LIMIT 1"
         )
-        with db.read() as connection:
-            row = connection.exec_driver_sql(sql, (self.kind, scrub(title))).first()
+        row = db.row(sql, self.kind, scrub(title))
         if row is None:
             return None
         return self.read(decode_own(row.body) | {"name": row.name, "version": row.version})
@@ -87,5 +84,4 @@ def not_found(kind: str, title: str, known: Iterable[str], how_to_add: str = "")
 
 
 def count(db: Database) -> int:
-    with db.read() as connection:
-        return int(connection.exec_driver_sql("SELECT count(*) FROM definition").scalar_one())
+    return int(db.value("SELECT count(*) FROM definition"))

@@ -4,12 +4,11 @@ import time
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import decode, encode, scrub
+from rollbook.db.jsontext import decode, scrub
 from rollbook.db.library.definitions import not_found
 from rollbook.db.records import Episode, Json
 from rollbook.db.sql import COUNTED
@@ -18,8 +17,7 @@ from rollbook.db.statistics.tallies import Tally
 
 Status = Literal["written", "undecided", "promoted", "rejected"]
 _PLAYED = """
-    SELECT e.*,
-        CAST(substr(json_extract(s.body, '$.version'), 2) AS INT) AS version
+    SELECT e.*, CAST(substr(json_extract(s.body, '$.version'), 2) AS INT) AS version
     FROM episode e JOIN spec s ON s.id = e.policy_spec
     WHERE e.policy = 'specialist:' || ? AND e.status != 'running'"""
 _SCORED = f"SELECT * FROM ({_PLAYED}) e WHERE {COUNTED} AND total_reward IS NOT NULL"
@@ -61,8 +59,7 @@ def all_specialists(db: Database) -> list[Specialist]:
         "SELECT name, role, description, version, text FROM specialist s "
         "JOIN prompt ON specialist = name AND version = active ORDER BY s.rowid"
     )
-    with db.read() as connection:
-        return [Specialist(*row) for row in connection.exec_driver_sql(sql)]
+    return [Specialist(*row) for row in db.rows(sql)]
 
 
 def get_specialist(db: Database, name: str) -> Specialist:
@@ -77,21 +74,16 @@ def save_specialist(
     db: Database, name: str, role: str, description: str, prompt: str, *, replace: bool
 ) -> None:
     """A prompt that differs from the active one becomes a new version."""
-    fields = (scrub(role), scrub(description), name)
     with db.write() as connection:
-        active = connection.exec_driver_sql(
+        active = connection.row(
             "SELECT version, text FROM specialist JOIN prompt ON specialist = name AND version = active WHERE name = ?",
-            (name,),
-        ).first()
+            name,
+        )
         if active is None:
-            connection.exec_driver_sql(
-                "INSERT INTO specialist (role, description, name, active) VALUES (?, ?, ?, 1)", fields
-            )
+            connection.insert("specialist", name=name, role=role, description=description, active=1)
             _add_version(connection, name, prompt, None, "written")
         elif replace:
-            connection.exec_driver_sql(
-                "UPDATE specialist SET role = ?, description = ? WHERE name = ?", fields
-            )
+            connection.update("specialist", {"name": name}, role=role, description=description)
             if active.text != scrub(prompt):
                 _activate(connection, name, _add_version(connection, name, prompt, active.version, "written"))
 
@@ -104,16 +96,13 @@ def add_proposal(db: Database, specialist: Specialist, prompt: str) -> int:
 def decide(db: Database, specialist: Specialist, version: int, status: Status, evidence: Json) -> Status:
     """A winner is not promoted over a prompt that somebody made active during its trial."""
     with db.write() as connection:
-        active = connection.exec_driver_sql(
-            "SELECT active FROM specialist WHERE name = ?", (specialist.name,)
-        ).scalar()
+        active = connection.value("SELECT active FROM specialist WHERE name = ?", specialist.name)
         if status == "promoted" and active != specialist.version:
             status = "undecided"
         elif status == "promoted":
             _activate(connection, specialist.name, version)
-        connection.exec_driver_sql(
-            "UPDATE prompt SET status = ?, evidence = ? WHERE specialist = ? AND version = ?",
-            (status, encode(evidence).decode(), specialist.name, version),
+        connection.update(
+            "prompt", {"specialist": specialist.name, "version": version}, status=status, evidence=evidence
         )
     return status
 
@@ -128,19 +117,18 @@ def activate(db: Database, name: str, version: int) -> None:
 def versions(db: Database, name: str) -> list[PromptVersion]:
     get_specialist(db, name)
     sql = "SELECT version, text, parent, status, evidence, created_at FROM prompt WHERE specialist = ? ORDER BY 1"
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(sql, (name,))
-        return [
-            PromptVersion(v, text, parent, status, decode(proof), at)
-            for v, text, parent, status, proof, at in rows
-        ]
+    rows = db.rows(sql, name)
+    return [
+        PromptVersion(v, text, parent, status, decode(proof), at)
+        for v, text, parent, status, proof, at in rows
+    ]
 
 
 def recent_episodes(db: Database, specialist: Specialist, limit: int) -> list[Episode]:
     """Under the active version, oldest first. Trials stay out: a winner's are flattering by selection."""
     sql = f"SELECT id FROM ({_PLAYED}) WHERE version = ? AND trial IS NULL ORDER BY id DESC LIMIT ?"
     with db.read() as connection:
-        ids = connection.exec_driver_sql(sql, (specialist.name, specialist.version, limit)).scalars().all()
+        ids = connection.values(sql, specialist.name, specialist.version, limit)
         return list(load_episodes(db, connection, ids))
 
 
@@ -159,18 +147,18 @@ def reward_over_time(db: Database, name: str, points: int = 40) -> list[Stretch]
         counted = tallies.count(connection, numbered, (points, name))
         return [
             Stretch(version, played, first, last, counted[part])
-            for version, part, played, first, last in connection.exec_driver_sql(ends, (points, name))
+            for version, part, played, first, last in connection.run(ends, points, name)
         ]
 
 
 def _add_version(connection: Connection, name: str, text: str, parent: int | None, status: Status) -> int:
-    added = connection.exec_driver_sql(
-        "INSERT INTO prompt (specialist, version, text, parent, status, evidence, created_at) "
-        "SELECT ?1, coalesce(max(version), 0) + 1, ?2, ?3, ?4, '{}', ?5 FROM prompt WHERE specialist = ?1 RETURNING version",
-        (name, scrub(text), parent, status, time.time()),
+    version: int = connection.value(
+        "SELECT coalesce(max(version), 0) + 1 FROM prompt WHERE specialist = ?", name
     )
-    return int(added.scalar_one())
+    prompt = {"specialist": name, "version": version, "text": text, "parent": parent, "status": status}
+    connection.insert("prompt", **prompt, evidence={}, created_at=time.time())
+    return version
 
 
 def _activate(connection: Connection, name: str, version: int) -> None:
-    connection.exec_driver_sql("UPDATE specialist SET active = ? WHERE name = ?", (version, name))
+    connection.run("UPDATE specialist SET active = ? WHERE name = ?", version, name)

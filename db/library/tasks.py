@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import Connection
 
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.jsontext import decode_own, digest, encode, scrub
 from rollbook.db.records import Episode, Json, Message, Record
@@ -74,44 +74,39 @@ def store(db: Database, task_set: TaskSet, tasks: Iterable[Task]) -> None:
         while batch := list(islice(rows, BATCH)):
             with db.write(bulk=True) as connection:
                 sql = "INSERT OR IGNORE INTO task (task_set, number, id, body) VALUES (?, ?, ?, ?)"
-                connection.exec_driver_sql(sql, batch)
-    with db.write() as connection:
-        sql = "REPLACE INTO task_set (key, name, size) VALUES (?, ?, ?)"
-        connection.exec_driver_sql(sql, (task_set.key, scrub(task_set.name), task_set.size))
+                connection.run_many(sql, batch)
+    sql = "REPLACE INTO task_set (key, name, size) VALUES (?, ?, ?)"
+    db.change(sql, task_set.key, scrub(task_set.name), task_set.size)
 
 
 def find_set(db: Database, key: str) -> TaskSet | None:
-    with db.read() as connection:
-        row = connection.exec_driver_sql("SELECT key, name, size FROM task_set WHERE key = ?", (key,)).first()
+    row = db.row("SELECT key, name, size FROM task_set WHERE key = ?", key)
     return TaskSet(*row) if row else None
 
 
 def all_sets(db: Database) -> list[TaskSet]:
     """The one that was last used comes first."""
-    with db.read() as connection:
-        rows = connection.exec_driver_sql("SELECT key, name, size FROM task_set ORDER BY rowid DESC")
-        return [TaskSet(*row) for row in rows]
+    rows = db.rows("SELECT key, name, size FROM task_set ORDER BY rowid DESC")
+    return [TaskSet(*row) for row in rows]
 
 
 def read_tasks(db: Database, key: str) -> Iterator[Task]:
     sql = "SELECT body FROM task WHERE task_set = ? ORDER BY number"
     with db.read() as connection:
-        for body in connection.exec_driver_sql(sql, (key,)).scalars():
+        for body in connection.run(sql, key).scalars():
             yield Task.model_validate(decode_own(body))
 
 
 def read_page(db: Database, key: str, start: int, count: int) -> list[Task]:
     """As one row, since each row that SQLite hands over costs a wait for the interpreter."""
     sql = "SELECT group_concat(body) FROM task WHERE task_set = ? AND number >= ? AND number < ?"
-    with db.read() as connection:
-        bodies = connection.exec_driver_sql(sql, (key, start, start + count)).scalar() or ""
+    bodies = db.value(sql, key, start, start + count) or ""
     return sorted(map(Task.model_validate, decode_own(f"[{bodies}]")), key=lambda task: task.number)
 
 
 def find_task(db: Database, key: str, task_id: str) -> Task | None:
-    with db.read() as connection:
-        sql = "SELECT body FROM task WHERE task_set = ? AND id = ?"
-        body = connection.exec_driver_sql(sql, (key, scrub(task_id))).scalar()
+    sql = "SELECT body FROM task WHERE task_set = ? AND id = ?"
+    body = db.value(sql, key, scrub(task_id))
     return Task.model_validate(decode_own(body)) if body else None
 
 
@@ -133,17 +128,13 @@ def task_of(db: Database, episode: Episode) -> Task | None:
 
 def count_solved(db: Database, run_id: int) -> tuple[int, int]:
     """Returns how many tasks a run has solved at least once, and how many it has played."""
-    sql = (
-        "SELECT count(DISTINCT task_key) FILTER (WHERE success AND status != 'error'), count(DISTINCT task_key) "
-        "FROM episode WHERE run = ?"
-    )
-    with db.read() as connection:
-        solved, played = connection.exec_driver_sql(sql, (run_id,)).one()
+    sql = "SELECT count(DISTINCT task_key) FILTER (WHERE success), count(DISTINCT task_key) FROM episode WHERE run = ?"
+    solved, played = db.row(sql, run_id)
     return solved, played
 
 
 def forget_if_unused(connection: Connection, key: str) -> None:
     sql = "SELECT 1 FROM run WHERE json_extract(plan, '$.tasks.key') = ?"
-    if not connection.exec_driver_sql(sql, (key,)).first():
-        connection.exec_driver_sql("DELETE FROM task_set WHERE key = ?", (key,))
-        connection.exec_driver_sql("DELETE FROM task WHERE task_set = ?", (key,))
+    if not connection.row(sql, key):
+        connection.run("DELETE FROM task_set WHERE key = ?", key)
+        connection.run("DELETE FROM task WHERE task_set = ?", key)

@@ -5,8 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes import bodies
 from rollbook.db.episodes.packing import LONGEST_CAUSE
@@ -45,7 +44,7 @@ def _clean_episodes(connection: Connection, remover: Remover) -> int:
         "JOIN spec ON spec.id = e.env_spec WHERE e.id > ? ORDER BY e.id LIMIT 50"
     )
     last, count, reading, is_reindexed = 0, 0, Reading(connection), False
-    while rows := connection.exec_driver_sql(sql, (last,)).all():
+    while rows := connection.rows(sql, last):
         last = rows[-1][0]
         reading.reached(last)
         for episode_id, status, meta, data, spec in rows:
@@ -57,7 +56,7 @@ def _clean_episodes(connection: Connection, remover: Remover) -> int:
             count += remover.count > before
     if is_reindexed:
         # A deleted entry is only marked, until the index is merged.
-        connection.exec_driver_sql("INSERT INTO episode_text (episode_text) VALUES ('optimize')")
+        connection.run("INSERT INTO episode_text (episode_text) VALUES ('optimize')")
     return count
 
 
@@ -79,9 +78,11 @@ def _clean_episode(
     episode = remover.episode(stored)
     if not mark_cut_prompts(episode) and episode is stored:
         return False
-    connection.exec_driver_sql(
+    connection.run(
         "UPDATE episode_body SET meta = ?, body = ? WHERE id = ?",
-        (meta and encode(episode.meta, strict=True).decode(), _body_of(episode, body), episode_id),
+        meta and encode(episode.meta, strict=True).decode(),
+        _body_of(episode, body),
+        episode_id,
     )
     old_text, new_text = (searchable_text(each, body.get("v", 1)) for each in (stored, episode))
     if status == "running" or old_text == new_text:
@@ -93,19 +94,19 @@ def _clean_episode(
         ("INSERT INTO episode_text (episode_text, rowid, text) VALUES ('delete', ?, ?)", old_text),
         ("INSERT INTO episode_text (rowid, text) VALUES (?, ?)", new_text),
     ):
-        connection.exec_driver_sql(sql, (episode_id, value))
+        connection.run(sql, episode_id, value)
     return True
 
 
 def _clean_tails(connection: Connection, remover: Remover, episode_id: int, spec: str) -> None:
     sql = "SELECT id, body FROM episode_tail WHERE episode = ?"
-    for tail_id, data in connection.exec_driver_sql(sql, (episode_id,)).all():
+    for tail_id, data in connection.rows(sql, episode_id):
         body = decode_own(bodies.decompress(data))
         stored = _episode_of(body, spec, {})
         episode = remover.episode(stored)
         if episode is not stored:
             sql = "UPDATE episode_tail SET body = ? WHERE id = ?"
-            connection.exec_driver_sql(sql, (_body_of(episode, body), tail_id))
+            connection.run(sql, _body_of(episode, body), tail_id)
 
 
 def _episode_of(body: Json, spec: str, meta: Json) -> Episode:
@@ -123,7 +124,7 @@ def _body_of(episode: Episode, body: Json) -> bytes:
 
 def _clean_policies(connection: Connection, remover: Remover) -> None:
     sql = "SELECT id, body FROM spec WHERE json_valid(body) = 0 OR json_extract(body, '$.settings') != '{}'"
-    for spec_id, text in connection.exec_driver_sql(sql).all():
+    for spec_id, text in connection.rows(sql):
         spec = decode_own(text)
         settings = remover.clean(spec.get("settings"))
         if settings is spec.get("settings"):
@@ -131,14 +132,14 @@ def _clean_policies(connection: Connection, remover: Remover) -> None:
         spec["settings"] = settings
         key = digest(spec, size=16)
         # Two policies may have differed in their credentials alone.
-        if connection.exec_driver_sql("SELECT 1 FROM spec WHERE digest = ?", (key,)).first():
+        if connection.row("SELECT 1 FROM spec WHERE digest = ?", key):
             key = f"{key} {spec_id}"
         sql = "UPDATE spec SET digest = ?, body = ? WHERE id = ?"
-        connection.exec_driver_sql(sql, (key, encode(spec).decode(), spec_id))
+        connection.run(sql, key, encode(spec).decode(), spec_id)
 
 
 def _clean_runs(connection: Connection, remover: Remover) -> None:
-    for run_id, text in connection.exec_driver_sql("SELECT id, plan FROM run WHERE kind = 'play'").all():
+    for run_id, text in connection.rows("SELECT id, plan FROM run WHERE kind = 'play'"):
         plan, before = decode_own(text), remover.count
         tasks = plan.get("tasks") or {}
         for model in filter(None, (plan.get("model"), tasks.get("model"))):
@@ -150,16 +151,14 @@ def _clean_runs(connection: Connection, remover: Remover) -> None:
             if remover.clean(asked) is not asked:
                 holder[key] = start
         if remover.count > before:
-            connection.exec_driver_sql(
-                "UPDATE run SET plan = ? WHERE id = ?", (encode(plan).decode(), run_id)
-            )
+            connection.run("UPDATE run SET plan = ? WHERE id = ?", encode(plan).decode(), run_id)
 
 
 def _clean_evidence(connection: Connection, remover: Remover) -> None:
-    for row_id, text in connection.exec_driver_sql("SELECT rowid, evidence FROM prompt").all():
+    for row_id, text in connection.rows("SELECT rowid, evidence FROM prompt"):
         cleaned = remover.clean(text)
         if cleaned is not text:
-            connection.exec_driver_sql("UPDATE prompt SET evidence = ? WHERE rowid = ?", (cleaned, row_id))
+            connection.run("UPDATE prompt SET evidence = ? WHERE rowid = ?", cleaned, row_id)
 
 
 def _clean_datasets(connection: Connection, remover: Remover) -> None:
@@ -168,7 +167,7 @@ def _clean_datasets(connection: Connection, remover: Remover) -> None:
         "SELECT DISTINCT dataset, file FROM dataset_piece JOIN dataset ON id = dataset "
         "WHERE format = 'rollbook' AND file IN ('train.jsonl', 'validation.jsonl')"
     )
-    for dataset_id, file in connection.exec_driver_sql(sql).all():
+    for dataset_id, file in connection.rows(sql):
         old_hash, new_hash, rest = hashlib.sha256(), hashlib.sha256(), b""
         for number, piece in _pieces(connection, dataset_id, file):
             *lines, rest = (rest + piece).split(b"\n")
@@ -198,11 +197,11 @@ def _clean_row(line: bytes, remover: Remover) -> bytes:
 def _pieces(connection: Connection, dataset_id: int, file: str) -> Iterator[tuple[int, bytes]]:
     sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
     number = 0
-    while data := connection.exec_driver_sql(sql, (dataset_id, file, number)).scalar():
+    while data := connection.value(sql, dataset_id, file, number):
         yield number, zlib.decompress(data)
         number += 1
 
 
 def _replace_piece(connection: Connection, dataset_id: int, file: str, number: int, piece: bytes) -> None:
     sql = "UPDATE dataset_piece SET data = ? WHERE dataset = ? AND file = ? AND number = ?"
-    connection.exec_driver_sql(sql, (zlib.compress(piece, 3), dataset_id, file, number))
+    connection.run(sql, zlib.compress(piece, 3), dataset_id, file, number)

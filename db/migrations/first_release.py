@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.episodes.packing import LONGEST_CAUSE, NO_RETURN, readable_episodes
 from rollbook.db.jsontext import digest
 from rollbook.db.migrations.progress import Reading
@@ -54,15 +53,15 @@ _PLAYED = """
 
 def upgrade(connection: Connection) -> None:
     for statement in _STATEMENTS:
-        connection.exec_driver_sql(statement)
+        connection.run(statement)
     _copy_facts(connection)
-    for run_id, text, own_limit in connection.exec_driver_sql(_PLAYED).all():
+    for run_id, text, own_limit in connection.rows(_PLAYED):
         plan = json.loads(text)
         rules = {name: plan[name] for name in ("max_steps", "reset") if plan.get(name)}
         if rules.get("max_steps") == (own_limit or 100):
             del rules["max_steps"]
         if rules:
-            connection.exec_driver_sql("UPDATE episode SET rules = ? WHERE run = ?", (digest(rules), run_id))
+            connection.run("UPDATE episode SET rules = ? WHERE run = ?", digest(rules), run_id)
 
 
 def _copy_facts(connection: Connection) -> None:
@@ -76,8 +75,6 @@ def _copy_facts(connection: Connection) -> None:
                 sql = (
                     f"UPDATE episode SET ({', '.join(facts)}) = ({', '.join('?' * len(facts))}) WHERE id = ?"
                 )
-                connection.exec_driver_sql(sql, (*facts.values(), episode.id))
+                connection.run(sql, *facts.values(), episode.id)
             if opening := opening_of(episode):
-                connection.exec_driver_sql(
-                    "UPDATE episode_body SET opening = ? WHERE id = ?", (opening, episode.id)
-                )
+                connection.run("UPDATE episode_body SET opening = ? WHERE id = ?", opening, episode.id)

@@ -1,7 +1,6 @@
 """Takes success rules out of the metadata, and tells a model's own failures from those of the machinery."""
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.records.facts import is_overflow
 
 _RULED = """
@@ -37,8 +36,8 @@ _STATEMENTS = (
 
 
 def upgrade(connection: Connection) -> None:
-    for episode_id, cause in connection.exec_driver_sql(_REFUSED).all():
+    for episode_id, cause in connection.rows(_REFUSED):
         if is_overflow(cause or ""):
-            connection.exec_driver_sql("UPDATE episode SET fault = 'context' WHERE id = ?", (episode_id,))
+            connection.run("UPDATE episode SET fault = 'context' WHERE id = ?", episode_id)
     for statement in _STATEMENTS:
-        connection.exec_driver_sql(statement)
+        connection.run(statement)

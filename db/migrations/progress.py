@@ -3,7 +3,7 @@
 import logging
 import time
 
-from sqlalchemy import Connection
+from rollbook.db.connection import Connection
 
 SECONDS_APART = 2.0
 
@@ -16,7 +16,7 @@ class Reading:
     """For a step that reads every episode, in the order of their ids."""
 
     def __init__(self, connection: Connection) -> None:
-        self._last_id = connection.exec_driver_sql("SELECT max(id) FROM episode_body").scalar()
+        self._last_id = connection.value("SELECT max(id) FROM episode_body")
         self._said_at = time.monotonic()
 
     def reached(self, episode_id: int) -> None:

@@ -10,8 +10,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Row
 
+from rollbook.db.connection import Connection
 from rollbook.db.episodes import bodies, instances
 from rollbook.db.jsontext import decode_own, encode
 from rollbook.db.library.tasks import Task, Twins
@@ -39,36 +40,36 @@ _ANYONE = PolicySpec(name="anyone")
 
 
 def upgrade(connection: Connection) -> None:
-    for task_set in connection.exec_driver_sql("SELECT key FROM task_set").scalars().all():
+    for task_set in connection.values("SELECT key FROM task_set"):
         _tell_twins_apart(connection, task_set)
-    connection.exec_driver_sql("DROP INDEX episode_instance")
+    connection.run("DROP INDEX episode_instance")
     _key_episodes(connection)
     instances.set_keys(connection, instances.keys_by_stated_ids(connection, 0))
-    connection.exec_driver_sql(_REJECTED_LIKE_CHOSEN)
+    connection.run(_REJECTED_LIKE_CHOSEN)
     instances.inherit(connection)
-    for dataset in connection.exec_driver_sql("SELECT id FROM dataset WHERE owner IS NULL").scalars().all():
+    for dataset in connection.values("SELECT id FROM dataset WHERE owner IS NULL"):
         _key_dataset(connection, dataset)
-    connection.exec_driver_sql("DROP TABLE dataset_family")
+    connection.run("DROP TABLE dataset_family")
 
 
 def _tell_twins_apart(connection: Connection, task_set: str) -> None:
     def tasks() -> Iterator[Task]:
-        rows = connection.exec_driver_sql("SELECT body FROM task WHERE task_set = ?", (task_set,))
+        rows = connection.run("SELECT body FROM task WHERE task_set = ?", task_set)
         return (Task.model_validate(decode_own(body)) for body in rows.scalars())
 
     sql = "SELECT 1 FROM task WHERE task_set = ? AND id != CAST(number AS TEXT)"
-    with closing(Twins(has_ids=bool(connection.exec_driver_sql(sql, (task_set,)).first()))) as twins:
+    with closing(Twins(has_ids=bool(connection.row(sql, task_set)))) as twins:
         for task in tasks():
             twins.note(task)
         for task in [task for task in tasks() if twins.key_of(task)] if twins.found else []:
             task.key = twins.key_of(task)
             sql = "UPDATE task SET body = ? WHERE task_set = ? AND number = ?"
-            connection.exec_driver_sql(sql, (encode(task).decode(), task_set, task.number))
+            connection.run(sql, encode(task).decode(), task_set, task.number)
 
 
 def _stored_task(connection: Connection, task_set: str | None, task_id: str | None) -> Task | None:
     sql = "SELECT body FROM task WHERE task_set = ? AND id = ?"
-    body = connection.exec_driver_sql(sql, (task_set, task_id)).scalar()
+    body = connection.value(sql, task_set, task_id)
     return Task.model_validate(decode_own(body)) if body else None
 
 
@@ -76,14 +77,14 @@ def _key_episodes(connection: Connection) -> None:
     @cache
     def spec_of(spec_id: int) -> EnvSpec:
         sql = "SELECT body FROM spec WHERE id = ?"
-        return EnvSpec.model_validate(decode_own(connection.exec_driver_sql(sql, (spec_id,)).scalar_one()))
+        return EnvSpec.model_validate(decode_own(connection.value(sql, spec_id)))
 
     last, reading = 0, Reading(connection)
-    while rows := connection.exec_driver_sql(_EPISODES, (last,)).all():
+    while rows := connection.rows(_EPISODES, last):
         last = rows[-1].id
         reading.reached(last)
         keys = [(*_key_and_source(connection, row, spec_of(row.env_spec)), row.id) for row in rows]
-        connection.exec_driver_sql("UPDATE episode SET task_key = ?, task_source = ? WHERE id = ?", keys)
+        connection.run_many("UPDATE episode SET task_key = ?, task_source = ? WHERE id = ?", keys)
 
 
 def _key_and_source(connection: Connection, row: Row[Any], spec: EnvSpec) -> tuple[str, str | None]:
@@ -111,7 +112,7 @@ def _episode_of(connection: Connection, row: Row[Any], spec: EnvSpec) -> Episode
     fields |= {"env_spec": spec, "policy_spec": _ANYONE, "match": row.match_key}
     sql = "SELECT meta, body FROM episode_body WHERE id = ?"
     with suppress(bodies.Damaged, ValueError, LookupError):
-        meta, data = connection.exec_driver_sql(sql, (row.id,)).all()[0]
+        meta, data = connection.rows(sql, row.id)[0]
         body = bodies.read(data, connection)
         read: Json = {
             name: body.get(name) for name in ("reset", "messages", "final_observation", "reference")
@@ -134,7 +135,7 @@ def _key_dataset(connection: Connection, dataset: int) -> None:
                 "SELECT task_key, json_extract(iif(json_valid(body), body, '{}'), '$.task_set.key'), task "
                 "FROM episode JOIN spec ON spec.id = env_spec WHERE episode.id = ?"
             )
-            stored = connection.exec_driver_sql(sql, (int(origin["episodes"][0]),)).first()
+            stored = connection.row(sql, int(origin["episodes"][0]))
             task = None
             if stored and split == "validation" and not is_redacted:
                 task = _stored_task(connection, stored[1], stored[2])
@@ -144,7 +145,7 @@ def _key_dataset(connection: Connection, dataset: int) -> None:
             for key in [stored[0]] if stored else _keys_of_deleted(origin, line):
                 own_draw = draw if origin["family"] else draw_of(key)
                 held = (dataset, split, key, own_draw, task and encode(task).decode())
-                connection.exec_driver_sql("INSERT OR IGNORE INTO dataset_task VALUES (?, ?, ?, ?, ?)", held)
+                connection.run("INSERT OR IGNORE INTO dataset_task VALUES (?, ?, ?, ?, ?)", *held)
 
 
 def _keys_of_deleted(origin: Json, line: bytes) -> Iterator[str]:
@@ -172,7 +173,7 @@ def _keys_of_deleted(origin: Json, line: bytes) -> Iterator[str]:
 def _lines(connection: Connection, dataset: int, file: str) -> Iterator[bytes]:
     sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
     number, rest = 0, b""
-    while data := connection.exec_driver_sql(sql, (dataset, file, number)).scalar():
+    while data := connection.value(sql, dataset, file, number):
         *lines, rest = (rest + zlib.decompress(data)).split(b"\n")
         yield from lines
         number += 1

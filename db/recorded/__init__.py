@@ -6,8 +6,7 @@ So a kill loses nothing, and another process can score an episode or go on with 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import Length, pack, packed_rows, unpack
@@ -93,8 +92,7 @@ class Ledger:
         return self.threads("line = ? ORDER BY episode DESC LIMIT 1", thread.line)[0]
 
     def change(self, episode_id: int, **fields: object) -> None:
-        assignments = ", ".join(f"{name} = ?" for name in fields)
-        self.run_sql(f"UPDATE recorded SET {assignments} WHERE episode = ?", *fields.values(), episode_id)
+        self.connection.update("recorded", {"episode": episode_id}, **fields)
 
     def keep_open(self, thread: Thread, now: float) -> None:
         """Resets the idle timer of the whole session, since an agent may be waiting for its sub-agent."""
@@ -133,7 +131,7 @@ class Ledger:
     def add_call(self, call: StoredCall, follows: StoredCall | None = None) -> None:
         if follows:
             self.run_sql("UPDATE recorded_call SET is_last = 0, refusal = NULL WHERE id = ?", follows.id)
-        self._insert("recorded_call", call)
+        self.connection.insert("recorded_call", **call._asdict())
 
     def forget_call(self, call: StoredCall) -> None:
         self.run_sql("DELETE FROM recorded_call WHERE id = ?", call.id)
@@ -157,7 +155,7 @@ class Ledger:
             episode.task_key = question_of(parents_key) + task_key_of(episode)[QUESTION_LENGTH:]
         [episode_id] = storing.insert(self.connection, [pack(episode)])
         thread = thread._replace(episode=episode_id, line=thread.line or episode_id)
-        self._insert("recorded", thread)
+        self.connection.insert("recorded", **thread._asdict())
         return thread
 
     def append(self, episode_id: int, gained: Episode) -> None:
@@ -190,20 +188,14 @@ class Ledger:
         instances.inherit(self.connection, new)
 
     def run_sql(self, sql: str, *parameters: object) -> list[Any]:
-        result = self.connection.exec_driver_sql(sql, parameters)
+        result = self.connection.run(sql, *parameters)
         return list(result) if result.returns_rows else []
 
     def _calls(self, where: str, *parameters: object) -> list[StoredCall]:
         sql = f"SELECT {', '.join(StoredCall._fields)} FROM recorded_call WHERE {where}"
         return list(map(StoredCall._make, self.run_sql(sql, *parameters)))
 
-    def _insert(self, table: str, row: Thread | StoredCall) -> None:
-        self.run_sql(
-            f"INSERT INTO {table} ({', '.join(row._fields)}) VALUES ({', '.join('?' * len(row))})", *row
-        )
-
 
 def count_calls(db: Database, run_id: int) -> int:
     sql = "SELECT count(*) FROM episode e JOIN recorded_call ON episode = e.id WHERE e.run = ?"
-    with db.read() as connection:
-        return int(connection.exec_driver_sql(sql, (run_id,)).scalar_one())
+    return int(db.value(sql, run_id))

@@ -43,7 +43,7 @@ def end_quiet(db: Database, run_id: int, before: float, reason: str) -> int:
 def end_abandoned(db: Database) -> None:
     """Those of recorders that were killed."""
     with db.read() as connection:
-        runs = set(connection.exec_driver_sql("SELECT run FROM recorded WHERE is_open").scalars())
+        runs = set(connection.values("SELECT run FROM recorded WHERE is_open"))
         abandoned = [run_id for run_id in runs if not jobs.job_of_run(connection, run_id).active]
     for run_id in abandoned:
         while end_quiet(db, run_id, float("inf"), "interruption"):
@@ -106,8 +106,7 @@ def keeping_earlier_scores(ledger: Ledger, deleted: Sequence[int]) -> Iterator[N
 
 def waiting_scores(db: Database) -> list[str]:
     """The sessions and responses that they name."""
-    with db.read() as connection:
-        return list(connection.exec_driver_sql("SELECT name FROM waiting_score").scalars())
+    return db.values("SELECT name FROM waiting_score")
 
 
 def _session_end(ledger: Ledger, session: str) -> Thread | None:

@@ -1,11 +1,10 @@
 """The queries behind the statistics of agents' calls and findings."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rollbook.db.database import Database
 from rollbook.db.episodes.selecting import select
-from rollbook.db.filters import Selection
 from rollbook.db.sql import COUNTED
 
 SAMPLED = 4000
@@ -34,13 +33,13 @@ def call_counts(db: Database, where: str) -> list[tuple[str, str | None, int]]:
     selection = select(db, where)
     among = selection.sql("e.id", "AND e.fork_step IS NULL")
     sql = f"SELECT tool, error, count(*) FROM call WHERE +episode IN ({among}) GROUP BY 1, 2"
-    return _rows(db, sql, selection)
+    return list(db.rows(sql, *selection.parameters))
 
 
 def outcome_counts(db: Database, where: str) -> Counter[bool | None]:
     """Counts episodes by their success."""
     selection = select(db, where)
-    [row] = _rows(db, selection.sql(_BY_OUTCOME, f"AND {COUNTED}"), selection)
+    [row] = db.rows(selection.sql(_BY_OUTCOME, f"AND {COUNTED}"), *selection.parameters)
     return _by_success(*row)
 
 
@@ -52,7 +51,7 @@ def finding_counts(db: Database, where: str) -> dict[str, Counter[bool | None]]:
             SELECT DISTINCT e.id, kind, e.success FROM {selection.source} CROSS JOIN finding ON episode = e.id
             WHERE {selection.where} AND {COUNTED}) e
         GROUP BY 1"""
-    return {kind: _by_success(*row) for kind, *row in _rows(db, sql, selection)}
+    return {kind: _by_success(*row) for kind, *row in db.rows(sql, *selection.parameters)}
 
 
 def _by_success(lost: int, won: int, episodes: int) -> Counter[bool | None]:
@@ -74,15 +73,10 @@ def troubles_by_task(db: Database, where: str, judged: int) -> list[Count]:
             UNION ALL SELECT DISTINCT 'failed-tool:' || detail, tries.*
             FROM tries CROSS JOIN finding ON episode = id AND kind = 'failed-call') e
         GROUP BY 1, 2, 3"""
-    return list(map(Count._make, _rows(db, sql, selection)))
+    return list(map(Count._make, db.rows(sql, *selection.parameters)))
 
 
 def has_imports(db: Database, where: str) -> bool:
     selection = select(db, where)
     imported = "AND e.run IN (SELECT id FROM run WHERE kind = 'import') LIMIT 1"
-    return bool(_rows(db, selection.sql("1", imported), selection))
-
-
-def _rows(db: Database, sql: str, selection: Selection) -> list[Any]:
-    with db.read() as connection:
-        return list(map(tuple, connection.exec_driver_sql(sql, selection.parameters)))
+    return bool(db.rows(selection.sql("1", imported), *selection.parameters))

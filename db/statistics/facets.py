@@ -30,7 +30,7 @@ def facets(db: Database, where: str, most: int = 12) -> dict[str, list[tuple[str
     groups = ", ".join(str(place + 1) for place in range(len(_FACETS)))
     with db.read() as connection:
         sql = counts.counting(selection, *_FACETS.values(), tail=f"GROUP BY {groups}")
-        for *values, count in connection.exec_driver_sql(sql, selection.parameters):
+        for *values, count in connection.run(sql, *selection.parameters):
             for key, value in zip(_FACETS, values, strict=True):
                 if value is not None:
                     found[key][value] += count
@@ -40,7 +40,7 @@ def facets(db: Database, where: str, most: int = 12) -> dict[str, list[tuple[str
             matches = f"+episode IN ({selection.sql('e.id')})"
         for key, pairs in _BESIDE.items():
             sql = f"SELECT value, count(DISTINCT episode) FROM ({pairs}) WHERE {matches} GROUP BY 1"
-            for value, count in connection.exec_driver_sql(sql, selection.parameters):
+            for value, count in connection.run(sql, *selection.parameters):
                 found[key][value] = count
     return {key: values.most_common(most) for key, values in found.items() if values}
 
@@ -49,14 +49,10 @@ def return_histogram(db: Database, where: str) -> list[tuple[float, float, int]]
     """For each bin that holds any: its lowest return, its highest, and its count."""
     selection, ends = select(db, where), ("min(e.total_reward)", "max(e.total_reward)")
     with db.read() as connection:
-        low, high, _ = connection.exec_driver_sql(
-            counts.counting(selection, *ends), selection.parameters
-        ).one()
+        low, high, _ = connection.run(counts.counting(selection, *ends), *selection.parameters).one()
         if low is None:
             return []
         # In halves, since the distance between two floats may be too large for one.
         tail = "AND e.total_reward IS NOT NULL GROUP BY round((e.total_reward / 2 - ?) / ?) ORDER BY 1"
         parameters = (*selection.parameters, low / 2, (high / 2 - low / 2) / BINS or 1)
-        return list(
-            map(tuple, connection.exec_driver_sql(counts.counting(selection, *ends, tail=tail), parameters))
-        )
+        return list(map(tuple, connection.run(counts.counting(selection, *ends, tail=tail), *parameters)))

@@ -69,8 +69,7 @@ def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
         max(e.success IS 1), {MEAN_RETURN}, min(e.id)"""
     # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
     sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1")
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(sql, (*parameters, *selection.parameters)).all()
+    rows = db.rows(sql, *parameters, *selection.parameters)
     return list(map(TaskTally._make, rows))
 
 
@@ -82,7 +81,7 @@ def return_range(db: Database, where: str) -> ReturnRange:
         count(e.success) FILTER (WHERE e.total_reward IS NULL)"""
     with db.read() as connection:
         sql = selection.sql(columns, f"AND {COUNTED}")
-        return ReturnRange(*connection.exec_driver_sql(sql, selection.parameters).one())
+        return ReturnRange(*connection.run(sql, *selection.parameters).one())
 
 
 def _group(by: str | None) -> tuple[str, list[str]]:
@@ -104,11 +103,9 @@ def agent_envs(db: Database) -> list[str]:
             SELECT opening FROM episode e CROSS JOIN episode_body USING (id)
             WHERE e.run IS nullif(t.run, 0) AND e.env = t.env LIMIT 1) IS NOT NULL
         GROUP BY env ORDER BY max(rowid) DESC"""
-    with db.read() as connection:
-        return list(connection.exec_driver_sql(sql).scalars())
+    return db.values(sql)
 
 
 def is_agent_run(db: Database, run_id: int) -> bool:
     sql = "SELECT opening FROM episode CROSS JOIN episode_body USING (id) WHERE run = ? LIMIT 1"
-    with db.read() as connection:
-        return connection.exec_driver_sql(sql, (run_id,)).scalar() is not None
+    return db.value(sql, run_id) is not None

@@ -41,12 +41,12 @@ def reversals(db: Database, where: str, run: int | None = None) -> list[Reversal
             sql = selection.sql(
                 columns, f"AND e.env = ? AND {condition} AND {COUNTED} {played} GROUP BY 1, 2, 3"
             )
-            rows = connection.exec_driver_sql(sql, (*selection.parameters, *values))
+            rows = connection.run(sql, *selection.parameters, *values)
             return {tuple(row[:3]): Earned(*row[3:]) for row in rows}
 
         # Most environments are cleared by their stored counts, with no episode read.
         sql = counts.counting(selection, "e.env", *extremes, tail="GROUP BY 1")
-        for env, worst_win, best_loss, _ in connection.exec_driver_sql(sql, selection.parameters).all():
+        for env, worst_win, best_loss, _ in connection.rows(sql, *selection.parameters):
             if worst_win is None or best_loss is None or best_loss <= worst_win:
                 continue
             losses = by_task("max", "NOT e.success AND +e.total_reward > ?", env, worst_win)

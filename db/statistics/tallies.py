@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived.sums import COUNTS, Scope, stored_mean
 from rollbook.db.jsontext import decode
@@ -54,7 +53,7 @@ def count(connection: Connection, episodes: str, parameters: tuple[Any, ...]) ->
             WHERE status != 'running' GROUP BY part, task_key, seat)
         GROUP BY part, mean ORDER BY part"""
     found = {}
-    for part, group in groupby(connection.exec_driver_sql(sql, parameters), key=lambda row: row.part):
+    for part, group in groupby(connection.run(sql, *parameters), key=lambda row: row.part):
         rows = list(group)
         returns = Mean.of({row.mean: row[2] for row in rows if row.mean is not None})
         counts = [sum(column) for column in zip(*(row[3:] for row in rows), strict=True)]
@@ -68,7 +67,7 @@ def running_tallies(connection: Connection, run_id: int, seat: str, width: int, 
         SELECT run_index / ? AS stage, total_reward, json_group_array(task_key) FROM episode e
         WHERE run = ? AND seat = ? AND run_index < ? AND {COUNTED} AND total_reward IS NOT NULL
         GROUP BY stage, total_reward ORDER BY stage"""
-    rows = connection.exec_driver_sql(sql, (width, run_id, seat, end)).all()
+    rows = connection.rows(sql, width, run_id, seat, end)
     tries: dict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
     curve, scored, returns = [], 0, Mean()
     for _, stage in groupby(rows, key=lambda row: row.stage):
@@ -90,7 +89,7 @@ def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
     sql = f"SELECT env, seat, policy, {_SUMS} {_VISIBLE} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
     found = {}
     with db.read() as connection:
-        for env, seat, policy, *counts in connection.exec_driver_sql(sql).all():
+        for env, seat, policy, *counts in connection.rows(sql):
             place = f"{env}, {seat}" if seat else env
             found[place, policy] = _tally(counts, stored_mean(connection, Scope(0, env, policy, seat)))
     return found
@@ -98,22 +97,21 @@ def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
 
 def of_run(connection: Connection, run_id: int, seat: str) -> Tally:
     sql = f"SELECT {_SUMS} FROM tally WHERE run = ? AND seat = ?"
-    counts = connection.exec_driver_sql(sql, (run_id, seat)).one()
+    counts = connection.run(sql, run_id, seat).one()
     return _tally(list(counts), stored_mean(connection, Scope(run_id, "", "", seat)))
 
 
 def mean_of_env(db: Database, env: str) -> float | None:
     with db.read() as connection:
         sql = "SELECT run, env, policy, seat FROM mean WHERE run = 0 AND env = ?"
-        scopes = connection.exec_driver_sql(sql, (env,)).all()
+        scopes = connection.rows(sql, env)
         return sum((stored_mean(connection, Scope(*scope)) for scope in scopes), Mean()).value
 
 
 def envs(db: Database) -> dict[str, int]:
     """Returns the number of each environment's episodes, the latest environment first."""
     sql = f"SELECT env, sum(episodes) AS episodes {_VISIBLE} GROUP BY 1 ORDER BY max(rowid) DESC"
-    with db.read() as connection:
-        return {row.env: row.episodes for row in connection.exec_driver_sql(sql)}
+    return {row.env: row.episodes for row in db.rows(sql)}
 
 
 def latest_rivals(db: Database) -> tuple[str, str, str] | None:
@@ -121,7 +119,7 @@ def latest_rivals(db: Database) -> tuple[str, str, str] | None:
     sql = f"SELECT env, policy {_VISIBLE} GROUP BY 1, 2 ORDER BY max(rowid) DESC"
     newest: dict[str, str] = {}
     with db.read() as connection:
-        for env, policy in connection.exec_driver_sql(sql):
+        for env, policy in connection.run(sql):
             if newest.setdefault(env, policy) != policy:
                 return env, policy, newest[env]
     return None
@@ -130,8 +128,7 @@ def latest_rivals(db: Database) -> tuple[str, str, str] | None:
 def policies_by_age(db: Database) -> list[str]:
     """Every policy, oldest first, which is an order that new ones do not disturb."""
     sql = "SELECT policy FROM tally GROUP BY 1 ORDER BY min(rowid)"
-    with db.read() as connection:
-        return list(connection.exec_driver_sql(sql).scalars())
+    return db.values(sql)
 
 
 def _tally(counts: list[int], returns: Mean) -> Tally:

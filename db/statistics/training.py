@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.sql import COUNTED, LISTED, listed
 from rollbook.db.statistics import tallies
@@ -25,9 +24,8 @@ class Stage(NamedTuple):
 
 
 def has_learning_curve(db: Database, run_id: int) -> bool:
-    with db.read() as connection:
-        sql = f"SELECT 1 FROM episode e WHERE run = ? AND {_SCORED} LIMIT 1"
-        return connection.exec_driver_sql(sql, (run_id,)).scalar() is not None
+    sql = f"SELECT 1 FROM episode e WHERE run = ? AND {_SCORED} LIMIT 1"
+    return db.value(sql, run_id) is not None
 
 
 def learning_curve(db: Database, run_id: int, points: int = 50) -> list[Stage]:
@@ -36,9 +34,7 @@ def learning_curve(db: Database, run_id: int, points: int = 50) -> list[Stage]:
     with db.read() as connection:
         # Steps rise with the index, so the index finds both ends without a scan.
         first, last = (
-            connection.exec_driver_sql(
-                f"SELECT train_step {episodes} ORDER BY run_index {way} LIMIT 1", (run_id,)
-            ).scalar()
+            connection.value(f"SELECT train_step {episodes} ORDER BY run_index {way} LIMIT 1", run_id)
             for way in ("ASC", "DESC")
         )
         return _stages(connection, episodes, run_id, first, last, points)
@@ -49,7 +45,7 @@ def imported_curve(db: Database, run_ids: Sequence[int], points: int = 50) -> li
     episodes, runs = f"FROM episode e WHERE run IN {LISTED} AND {_SCORED}", listed(run_ids)
     with db.read() as connection:
         ends = f"SELECT min(train_step), max(train_step) {episodes}"
-        first, last = connection.exec_driver_sql(ends, (runs,)).one()
+        first, last = connection.run(ends, runs).one()
         return _stages(connection, episodes, runs, first, last, points)
 
 

@@ -33,7 +33,7 @@ def compact(db: Database) -> Compacted:
     datasets.clear_leftovers(db)
     with db.read() as connection:
         mark = remains.latest(connection)
-        orphans = list(connection.exec_driver_sql(_ORPHANS).scalars())
+        orphans = connection.values(_ORPHANS)
     if mark is not None:
         _forget_derived(db)
     erasure.purge_index(db)

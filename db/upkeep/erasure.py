@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import index
 from rollbook.db.derived.quality.stored import forget_moves
@@ -30,7 +29,7 @@ def purge_index(db: Database) -> None:
     FTS5's own `secure-delete` would make the file unreadable for any SQLite before 3.42.
     """
     with db.write() as connection:
-        if connection.exec_driver_sql("SELECT 1 FROM setting WHERE key = ?", (index.STALE,)).first():
+        if connection.row("SELECT 1 FROM setting WHERE key = ?", index.STALE):
             index.rebuild(connection)
     # A negative count starts a merge of every piece, and a positive one goes on with it.
     pages = -PAGES_A_WRITE
@@ -42,13 +41,11 @@ def _merge(db: Database, pages: int) -> bool:
     """Returns whether there was anything to merge. The command itself counts as one change."""
     changes = "SELECT total_changes()"
     with db.write(bulk=True) as connection:
-        before: int = connection.exec_driver_sql(changes).scalar_one()
-        connection.exec_driver_sql(
-            "INSERT INTO episode_text (episode_text, rank) VALUES ('merge', ?)", (pages,)
-        )
-        after: int = connection.exec_driver_sql(changes).scalar_one()
+        before: int = connection.value(changes)
+        connection.run("INSERT INTO episode_text (episode_text, rank) VALUES ('merge', ?)", pages)
+        after: int = connection.value(changes)
     return after - before > 1
 
 
 def empty_unused_specs(connection: Connection) -> None:
-    connection.exec_driver_sql(_EMPTY_SPECS)
+    connection.run(_EMPTY_SPECS)

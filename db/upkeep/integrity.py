@@ -20,15 +20,13 @@ _COUNTED = {
 def damage(db: Database) -> list[str]:
     """Reads the whole file, and blocks no writer."""
     with db.read() as connection:
-        said = connection.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all()
+        said = connection.values("PRAGMA integrity_check(5)")
         if said != ["ok"]:
             return list(said)
         sql = "SELECT id, body FROM episode_body UNION ALL SELECT episode, body FROM episode_tail"
-        if broken := [
-            episode_id for episode_id, body in connection.exec_driver_sql(sql) if not _unpacks(body)
-        ]:
+        if broken := [episode_id for episode_id, body in connection.run(sql) if not _unpacks(body)]:
             return [f"episodes that cannot be read: {len(broken):,} (id:{','.join(map(str, broken[:20]))})"]
-        counts = {fault: connection.exec_driver_sql(sql).scalar_one() for fault, sql in _COUNTED.items()}
+        counts = {fault: connection.value(sql) for fault, sql in _COUNTED.items()}
     return [f"{fault}: {count:,}" for fault, count in counts.items() if count]
 
 

@@ -1,6 +1,6 @@
 """Whether the file may still hold text that was deleted, such as copies that SQLite left when it moved a row."""
 
-from sqlalchemy import Connection
+from rollbook.db.connection import Connection
 
 QUERY = "SELECT value FROM setting WHERE key = 'deleted'"
 CREDENTIALS = "credentials"
@@ -8,21 +8,19 @@ CREDENTIALS = "credentials"
 
 
 def note_credentials(connection: Connection) -> None:
-    connection.exec_driver_sql(
-        "INSERT OR IGNORE INTO setting (key, value) VALUES ('deleted', ?)", (CREDENTIALS,)
-    )
+    connection.run("INSERT OR IGNORE INTO setting (key, value) VALUES ('deleted', ?)", CREDENTIALS)
 
 
 def note(connection: Connection) -> None:
-    connection.exec_driver_sql("REPLACE INTO setting (key, value) VALUES ('deleted', hex(randomblob(8)))")
+    connection.run("REPLACE INTO setting (key, value) VALUES ('deleted', hex(randomblob(8)))")
 
 
 def latest(connection: Connection) -> str | None:
     """A mark that differs after every deletion. None when nothing remains."""
-    mark: str | None = connection.exec_driver_sql(QUERY).scalar()
+    mark: str | None = connection.value(QUERY)
     return mark
 
 
 def clear(connection: Connection, mark: str | None) -> None:
     """Unless more was deleted since `mark` was read."""
-    connection.exec_driver_sql("DELETE FROM setting WHERE key = 'deleted' AND value = ?", (mark,))
+    connection.run("DELETE FROM setting WHERE key = 'deleted' AND value = ?", mark)

@@ -182,5 +182,5 @@ def test_review_does_not_blame_a_win_for_leaving_the_example_solution(page, db):
     won.steps[-1].reward = 1
     add_episodes(db, [won])
     open_review(page, q="finding:none")
-    expect(page.locator(".rb-expected")).to_have_text("– look_up never made")
+    expect(page.locator(".rb-expected")).to_have_text("\u2013 look_up never made")
     expect(page.get_by_text("the benchmark accepted this one")).to_be_visible()

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived.matches.elo import START, elo_update
 from rollbook.db.sql import LISTED, listed
 
@@ -38,9 +37,9 @@ def store(connection: Connection, played: Sequence[Match]) -> None:
     if not played:
         return
     sql = f"SELECT arena, player, elo FROM rating WHERE arena IN {LISTED}"
-    rows = connection.exec_driver_sql(sql, (listed({match.arena for match in played}),))
+    rows = connection.run(sql, listed({match.arena for match in played}))
     ratings = {(arena, player): elo for arena, player, elo in rows}
-    connection.exec_driver_sql(
+    connection.run_many(
         "INSERT INTO match (arena, left_player, right_player, score, instance, source, left_episode, "
         "right_episode, batch, left_elo, right_elo) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(*match, *_rate(match, ratings)) for match in played],
@@ -51,12 +50,12 @@ def store(connection: Connection, played: Sequence[Match]) -> None:
 def rescore(connection: Connection, by_id: dict[int, Match]) -> None:
     if by_id:
         rows = [(match.score, match.instance, match_id) for match_id, match in by_id.items()]
-        connection.exec_driver_sql("UPDATE match SET score = ?, instance = ? WHERE id = ?", rows)
+        connection.run_many("UPDATE match SET score = ?, instance = ? WHERE id = ?", rows)
         mark_stale(connection, {match.arena for match in by_id.values()})
 
 
 def remove(connection: Connection, where: str, *parameters: object) -> None:
-    deleted = connection.exec_driver_sql(f"DELETE FROM match WHERE {where} RETURNING arena", parameters)
+    deleted = connection.run(f"DELETE FROM match WHERE {where} RETURNING arena", *parameters)
     mark_stale(connection, set(deleted.scalars()))
 
 
@@ -66,25 +65,23 @@ def remove_batch(connection: Connection, batch: str) -> None:
 
 def mark_stale(connection: Connection, arenas: Iterable[str]) -> None:
     for arena in arenas:
-        connection.exec_driver_sql("REPLACE INTO setting VALUES ('stale arena:' || ?1, ?1)", (arena,))
+        connection.run("REPLACE INTO setting VALUES ('stale arena:' || ?1, ?1)", arena)
 
 
 def rate_stale_arenas(connection: Connection) -> None:
     """Works out their Elo history from the matches that they have now."""
-    for arena in connection.exec_driver_sql(f"DELETE {STALE_ARENAS} RETURNING value").scalars().all():
+    for arena in connection.values(f"DELETE {STALE_ARENAS} RETURNING value"):
         ratings: Ratings = {}
         for corrections in _wrong_elos(connection, arena, ratings):
-            connection.exec_driver_sql(
-                "UPDATE match SET left_elo = ?, right_elo = ? WHERE id = ?", corrections
-            )
-        connection.exec_driver_sql("DELETE FROM rating WHERE arena = ?", (arena,))
+            connection.run_many("UPDATE match SET left_elo = ?, right_elo = ? WHERE id = ?", corrections)
+        connection.run("DELETE FROM rating WHERE arena = ?", arena)
         _store_ratings(connection, ratings)
 
 
 def count_wrong_elos(connection: Connection, arena: str) -> int:
     ratings: Ratings = {}
     wrong = sum(map(len, _wrong_elos(connection, arena, ratings)))
-    rows = connection.exec_driver_sql("SELECT player, elo FROM rating WHERE arena = ?", (arena,))
+    rows = connection.run("SELECT player, elo FROM rating WHERE arena = ?", arena)
     stored = {(arena, player): elo for player, elo in rows}
     return wrong + sum(stored.get(player) != ratings.get(player) for player in stored | ratings)
 
@@ -95,14 +92,13 @@ def _wrong_elos(connection: Connection, arena: str, ratings: Ratings) -> Iterato
         SELECT id, left_player, right_player, score, left_elo, right_elo FROM match
         WHERE arena = ? AND id > ? ORDER BY id LIMIT 10000"""
     last = 0
-    while rows := connection.exec_driver_sql(sql, (arena, last)).all():
+    while rows := connection.rows(sql, arena, last):
         corrections = []
         for match_id, left, right, score, *stored in rows:
             elos = _rate(Match(arena, left, right, score, None, ""), ratings)
             if list(elos) != stored:
                 corrections.append((*elos, match_id))
-        if corrections:
-            yield corrections
+        yield corrections
         last = rows[-1].id
 
 
@@ -115,6 +111,5 @@ def _rate(match: Match, ratings: Ratings) -> tuple[float, float]:
 
 
 def _store_ratings(connection: Connection, ratings: Ratings) -> None:
-    if ratings:
-        sql = "INSERT OR REPLACE INTO rating (arena, player, elo) VALUES (?, ?, ?)"
-        connection.exec_driver_sql(sql, [(*key, elo) for key, elo in ratings.items()])
+    sql = "INSERT OR REPLACE INTO rating (arena, player, elo) VALUES (?, ?, ?)"
+    connection.run_many(sql, [(*key, elo) for key, elo in ratings.items()])

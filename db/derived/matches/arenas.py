@@ -35,26 +35,23 @@ class DuelStage(NamedTuple):
 
 
 def arena_sizes(db: Database) -> dict[str, tuple[int, int]]:
-    """For each arena, its number of matches and its latest match. Together they change with any write."""
+    """For each arena, its number of matches and its latest match."""
     catch_up(db)
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(
-            "SELECT arena, count(*), max(id) FROM match WHERE arena != '' GROUP BY 1"
-        )
-        return {arena: (count, latest) for arena, count, latest in rows}
+    rows = db.rows("SELECT arena, count(*), max(id) FROM match WHERE arena != '' GROUP BY 1")
+    return {arena: (count, latest) for arena, count, latest in rows}
 
 
 def results(db: Database, arena: str) -> Iterator[Any]:
-    """Rows of (instance, left, right, score), with those of one instance together."""
+    """Rows of (task, left, right, score), with those of one task together."""
+    catch_up(db)
     sql = "SELECT instance, left_player, right_player, score FROM match WHERE arena = ? ORDER BY instance"
     with db.read() as connection:
-        yield from connection.exec_driver_sql(sql, (arena,))
+        yield from connection.run(sql, arena)
 
 
 def current_elo(db: Database, arena: str) -> dict[str, float]:
-    with db.read() as connection:
-        rows = connection.exec_driver_sql("SELECT player, elo FROM rating WHERE arena = ?", (arena,))
-        return {row.player: row.elo for row in rows}
+    catch_up(db)
+    return dict(db.rows("SELECT player, elo FROM rating WHERE arena = ?", arena))
 
 
 def returns(db: Database, arena: str) -> dict[str, Tally]:
@@ -73,8 +70,8 @@ def seats(db: Database, arena: str) -> dict[str, list[str]]:
         WHERE seat != '' ORDER BY seat"""
     taken: dict[str, list[str]] = {}
     with db.read() as connection:
-        if connection.exec_driver_sql("SELECT 1 FROM tally WHERE seat != '' LIMIT 1").first():
-            for player, seat in connection.exec_driver_sql(sql, (arena,)):
+        if connection.row("SELECT 1 FROM tally WHERE seat != '' LIMIT 1"):
+            for player, seat in connection.run(sql, arena):
                 taken.setdefault(player, []).append(seat)
     return taken
 
@@ -85,8 +82,8 @@ def elo_history(db: Database, arena: str, points: int = 400) -> list[EloPoint]:
         SELECT player, max(number), elo, episode, other
         FROM (SELECT *, dense_rank() OVER (ORDER BY id) AS number FROM ({_SIDES}))
         GROUP BY player, (number - 1) * ?2 / (SELECT count(*) FROM match WHERE arena = ?1) ORDER BY 1, 2"""
-    with db.read() as connection:
-        return [EloPoint(*row) for row in connection.exec_driver_sql(sql, (arena, points))]
+    catch_up(db)
+    return [EloPoint(*row) for row in db.rows(sql, arena, points)]
 
 
 def duel_stages(db: Database, run_id: int, stages: int = 20) -> list[DuelStage]:
@@ -98,5 +95,4 @@ def duel_stages(db: Database, run_id: int, stages: int = 20) -> list[DuelStage]:
                 json_extract(meta, '$.solver_pass_rate') AS pass_rate
               FROM episode JOIN episode_body USING (id) WHERE run = ? AND seat = 'solver' AND status = 'finished')
         GROUP BY stage"""
-    with db.read() as connection:
-        return [DuelStage(*row) for row in connection.exec_driver_sql(sql, (stages, run_id))]
+    return [DuelStage(*row) for row in db.rows(sql, stages, run_id)]

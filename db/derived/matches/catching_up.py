@@ -10,7 +10,7 @@ _WORK_LEFT = f"SELECT EXISTS (SELECT 1 FROM unrated), EXISTS (SELECT 1 {matches.
 def catch_up(db: Database) -> None:
     while True:
         with db.read() as connection:
-            has_tasks, has_arenas = connection.exec_driver_sql(_WORK_LEFT).one()
+            has_tasks, has_arenas = connection.run(_WORK_LEFT).one()
         if not (has_tasks or has_arenas):
             return
         with db.write(bulk=True) as connection:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.derived import matches
 from rollbook.db.derived.matches import PLAYER, Match
 from rollbook.db.jsontext import decode
@@ -56,7 +55,7 @@ def pair_queued(connection: Connection) -> None:
     tasks: set[str] = set()
     oldest = "DELETE FROM unrated WHERE id = (SELECT min(id) FROM unrated) RETURNING tasks"
     while len(tasks) < TASKS_A_WRITE:
-        queued = connection.exec_driver_sql(oldest).scalar()
+        queued = connection.value(oldest)
         if queued is None:
             break
         tasks.update(decode(queued))
@@ -65,7 +64,7 @@ def pair_queued(connection: Connection) -> None:
 
 def rebuild(connection: Connection) -> None:
     """The matches that are right keep their places in the Elo history."""
-    connection.exec_driver_sql("DELETE FROM unrated")
+    connection.run("DELETE FROM unrated")
     matches.remove(connection, _ORPHANED)
     for tasks in in_batches(connection, "episode", "task_key"):
         _correct(connection, tasks)
@@ -75,23 +74,21 @@ def rebuild(connection: Connection) -> None:
 
 def count_wrong(connection: Connection) -> int:
     """Passes over the tasks and arenas that are still queued."""
-    queued = set(connection.exec_driver_sql("SELECT value FROM unrated, json_each(tasks)").scalars())
-    wrong: int = connection.exec_driver_sql(f"SELECT count(*) FROM match WHERE {_ORPHANED}").scalar_one()
+    queued = set(connection.values("SELECT value FROM unrated, json_each(tasks)"))
+    wrong: int = connection.value(f"SELECT count(*) FROM match WHERE {_ORPHANED}")
     for tasks in in_batches(connection, "episode", "task_key"):
         wrong += sum(map(len, _differences(connection, set(tasks) - queued)))
-    stale = set(connection.exec_driver_sql(f"SELECT value {matches.STALE_ARENAS}").scalars())
+    stale = set(connection.values(f"SELECT value {matches.STALE_ARENAS}"))
     return wrong + sum(matches.count_wrong_elos(connection, arena) for arena in _arenas(connection) - stale)
 
 
 def _queue(connection: Connection, tasks: str) -> None:
-    connection.exec_driver_sql(
-        f"""INSERT INTO unrated (tasks) SELECT json_group_array(DISTINCT task_key)
-            FROM (SELECT task_key, row_number() OVER () / {TASKS_A_WRITE} AS batch FROM ({tasks})) GROUP BY batch"""
-    )
+    connection.run(f"""INSERT INTO unrated (tasks) SELECT json_group_array(DISTINCT task_key)
+            FROM (SELECT task_key, row_number() OVER () / {TASKS_A_WRITE} AS batch FROM ({tasks})) GROUP BY batch""")
 
 
 def _arenas(connection: Connection) -> set[str]:
-    return set(connection.exec_driver_sql("SELECT arena FROM match UNION SELECT arena FROM rating").scalars())
+    return set(connection.values("SELECT arena FROM match UNION SELECT arena FROM rating"))
 
 
 def _correct(connection: Connection, tasks: Collection[str]) -> None:
@@ -110,7 +107,7 @@ def _differences(
     found = [*_between_seats(connection, keys), *_on_one_task(connection, keys)]
     missing = {(match.left_episode, match.right_episode): match for match in found}
     changed, extra = {}, []
-    for match_id, *fields in connection.exec_driver_sql(_STORED, (keys,)).all():
+    for match_id, *fields in connection.rows(_STORED, keys):
         stored = Match(*fields)
         right = missing.get((stored.left_episode, stored.right_episode))
         if right is None or right._replace(score=stored.score, instance=stored.instance) != stored:
@@ -126,7 +123,7 @@ def _between_seats(connection: Connection, tasks: str) -> Iterator[Match]:
     """Only the first duel of two players on a seed counts, so playing a run again adds nothing."""
     played = set()
     first: dict[str, Any] = {}
-    for right in connection.exec_driver_sql(_SEATED, (tasks,)).all():
+    for right in connection.rows(_SEATED, tasks):
         left = first.setdefault(right.match_key, right)
         if left.player == right.player:
             continue  # A game against itself says nothing about a player.
@@ -150,7 +147,7 @@ def _between_seats(connection: Connection, tasks: str) -> Iterator[Match]:
 def _on_one_task(connection: Connection, tasks: str) -> Iterator[Match]:
     """Attempt k meets attempt k under the same rules. Only a player's first counts, so a repeat adds nothing."""
     tables: dict[tuple[str, int, str | None], dict[str, Any]] = defaultdict(dict)
-    for right in connection.exec_driver_sql(_RIVALS, (tasks,)).all():
+    for right in connection.rows(_RIVALS, tasks):
         players = tables[right.task_key, right.attempt, right.rules]
         if right.player in players:
             continue

@@ -1,7 +1,6 @@
 """Move quality is slow to estimate, so a write only marks its environments, and a reader has them estimated."""
 
-from sqlalchemy import Connection
-
+from rollbook.db.connection import Connection
 from rollbook.db.sql import reported
 
 STALE = "stale quality:"
@@ -13,17 +12,15 @@ def follow(connection: Connection) -> None:
 
 
 def rebuild(connection: Connection) -> None:
-    connection.exec_driver_sql("DELETE FROM quality WHERE id NOT IN (SELECT id FROM episode)")
+    connection.run("DELETE FROM quality WHERE id NOT IN (SELECT id FROM episode)")
     mark_stale(connection, "SELECT env FROM tally")
 
 
 def count_wrong(connection: Connection) -> int:
     sql = "SELECT count(*) FROM quality WHERE id NOT IN (SELECT id FROM episode)"
-    return int(connection.exec_driver_sql(sql).scalar_one())
+    return int(connection.value(sql))
 
 
 def mark_stale(connection: Connection, envs: str) -> None:
     """`envs` is a query for their names."""
-    connection.exec_driver_sql(
-        f"REPLACE INTO setting SELECT '{STALE}' || env, random() FROM ({envs}) GROUP BY env"
-    )
+    connection.run(f"REPLACE INTO setting SELECT '{STALE}' || env, random() FROM ({envs}) GROUP BY env")

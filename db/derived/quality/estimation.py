@@ -95,7 +95,7 @@ def _ended(db: Database, env: str) -> Iterator[Episode]:
         WHERE e.env = ? AND e.status != 'running' AND coalesce(e.branch, '') NOT IN {REPAIRING} AND {VISIBLE}
         ORDER BY e.task_key, e.id"""
     with db.read() as connection:
-        for row in connection.exec_driver_sql(sql, (env,)):
+        for row in connection.run(sql, env):
             yield unpack(row, connection, db.specs)[0]
 
 

@@ -27,10 +27,7 @@ _STORE = """
 
 def stale_envs(db: Database) -> dict[str, int]:
     """The environments whose episodes have changed since their estimates, with their sizes."""
-    with db.read() as connection:
-        stale = set(
-            connection.exec_driver_sql(f"SELECT key FROM setting WHERE key GLOB '{STALE}*'").scalars()
-        )
+    stale = set(db.values(f"SELECT key FROM setting WHERE key GLOB '{STALE}*'"))
     return {env: episodes for env, episodes in tallies.envs(db).items() if STALE + env in stale}
 
 
@@ -41,76 +38,62 @@ def stamp_of(db: Database, env: str) -> str | None:
         raise RollbookError(
             f"No episode of '{env}' is stored. {suggest(env, known) if known else 'Play some first.'}"
         )
-    with db.read() as connection:
-        return connection.exec_driver_sql("SELECT value FROM setting WHERE key = ?", (STALE + env,)).scalar()
+    return db.setting(STALE + env)
 
 
 def situation_fields(db: Database, env: str) -> list[str]:
-    with db.read() as connection:
-        stored = connection.exec_driver_sql(
-            "SELECT value FROM setting WHERE key = ?", (f"quality:{env}",)
-        ).scalar()
+    stored = db.value("SELECT value FROM setting WHERE key = ?", f"quality:{env}")
     return list(decode(stored)["situation"]) if stored else []
 
 
 def finish(db: Database, env: str, stamp: str | None, situation: list[str]) -> None:
     with db.write() as connection:
-        connection.exec_driver_sql("DELETE FROM setting WHERE key = ? AND value = ?", (STALE + env, stamp))
+        connection.run("DELETE FROM setting WHERE key = ? AND value = ?", STALE + env, stamp)
         value = encode({"situation": situation}).decode()
-        connection.exec_driver_sql("REPLACE INTO setting VALUES (?, ?)", (f"quality:{env}", value))
+        connection.run("REPLACE INTO setting VALUES (?, ?)", f"quality:{env}", value)
 
 
 def store_moves(db: Database, env: str, moves: Sequence[tuple[Any, ...]]) -> None:
     with db.write() as connection:
-        connection.exec_driver_sql("DELETE FROM move WHERE env = ?", (env,))
+        connection.run("DELETE FROM move WHERE env = ?", env)
         if moves:
             sql = f"INSERT INTO move (env, situation, action, value, error, visits, verdict, best) VALUES (?{', ?' * 7})"
-            connection.exec_driver_sql(sql, [(env, *move) for move in moves])
+            connection.run_many(sql, [(env, *move) for move in moves])
 
 
 def forget_moves(db: Database, envs: Iterable[str]) -> None:
     """Drops the estimates of these stale environments and of empty ones. They are made again when next needed."""
     with db.write() as connection:
         sql = f"DELETE FROM move WHERE env IN {LISTED} OR env NOT IN (SELECT env FROM tally)"
-        connection.exec_driver_sql(sql, (listed(envs),))
-        connection.exec_driver_sql(
+        connection.run(sql, listed(envs))
+        connection.run(
             f"DELETE FROM setting WHERE key GLOB '{STALE}*' AND key NOT IN (SELECT '{STALE}' || env FROM tally)"
         )
 
 
 def store_episodes(db: Database, env: str, counts: Iterable[tuple[int | None, int, int]]) -> None:
     """`counts` are an id with its mistakes and its unknown steps."""
-    with db.write() as connection:
-        connection.exec_driver_sql(
-            "DELETE FROM quality WHERE id IN (SELECT id FROM episode WHERE env = ?)", (env,)
-        )
+    db.change("DELETE FROM quality WHERE id IN (SELECT id FROM episode WHERE env = ?)", env)
     mean = tallies.mean_of_env(db, env) or 0.0
     rows = ((*row, mean) for row in counts)
     while batch := list(islice(rows, BATCH)):
         with db.write() as connection:
-            connection.exec_driver_sql(_STORE, batch)
+            connection.run_many(_STORE, batch)
 
 
 def count_ranked(db: Database, env: str) -> int:
-    with db.read() as connection:
-        sql = f"SELECT count(*) FROM ({ranks('e.env = ?')})"
-        return int(connection.exec_driver_sql(sql, (env,)).scalar_one())
+    sql = f"SELECT count(*) FROM ({ranks('e.env = ?')})"
+    return int(db.value(sql, env))
 
 
 def has_moves(db: Database, env: str) -> bool:
-    with db.read() as connection:
-        return (
-            connection.exec_driver_sql("SELECT 1 FROM move WHERE env = ? LIMIT 1", (env,)).first() is not None
-        )
+    return db.row("SELECT 1 FROM move WHERE env = ? LIMIT 1", env) is not None
 
 
 def moves_in(db: Database, env: str, situation: str) -> dict[str, Any]:
     """The rows of `move` for one situation, by action."""
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(
-            "SELECT * FROM move WHERE env = ? AND situation = ?", (env, situation)
-        )
-        return {row.action: row for row in rows}
+    rows = db.rows("SELECT * FROM move WHERE env = ? AND situation = ?", env, situation)
+    return {row.action: row for row in rows}
 
 
 def of_episodes(db: Database, ids: Sequence[int]) -> dict[int, Json]:
@@ -120,13 +103,11 @@ def of_episodes(db: Database, ids: Sequence[int]) -> dict[int, Json]:
         SELECT episode.id, {", ".join(names)} FROM episode LEFT JOIN quality USING (id)
             LEFT JOIN ({ranks(_THEIR_TASKS)}) USING (id)
         WHERE episode.id IN {LISTED} AND coalesce(mistakes, rank) IS NOT NULL"""
-    with db.read() as connection:
-        rows = connection.exec_driver_sql(sql, (listed(ids), listed(ids)))
-        return {episode: dict(zip(names, values, strict=True)) for episode, *values in rows}
+    rows = db.rows(sql, listed(ids), listed(ids))
+    return {episode: dict(zip(names, values, strict=True)) for episode, *values in rows}
 
 
 def best_tries(db: Database, episode_id: int) -> dict[int, bool]:
     """Says of each ranked try at this episode's task whether it is the best, and better than some other."""
     sql = f"SELECT id, rank = 1 AND beats_some AS is_best FROM ({ranks(_THEIR_TASKS)})"
-    with db.read() as connection:
-        return {row.id: row.is_best for row in connection.exec_driver_sql(sql, (listed([episode_id]),))}
+    return {row.id: row.is_best for row in db.rows(sql, listed([episode_id]))}
