@@ -55,11 +55,6 @@ def corrected_mean(people: Sequence[float], judge: Sequence[float], rest: Sequen
     return Estimate(mean, mean - margin, mean + margin, error)
 
 
-def corrected_rate(people: Sequence[bool], judge: Sequence[bool], rest: Sequence[bool]) -> Estimate:
-    """The same for a rate, whose interval stays between 0 and 1."""
-    return stratified_rate([Stratum(people, judge, rest)])
-
-
 def stratified_mean(strata: Sequence[Stratum]) -> Estimate:
     """The mean over strata that are each sufficient, and have `SMALLEST_SAMPLE` answers between them."""
     mean, error, degrees = _combine(strata, _estimates(strata))

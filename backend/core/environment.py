@@ -31,7 +31,7 @@ class StepResult(Generic[ObservationT]):
 class Environment(Protocol):
     """Resets and steps, whether it is local or behind a socket. One object plays one episode at a time.
 
-    It may also be `Instant`, `Stateful`, `Connectable`, `Closable` and `Graded`.
+    It may also have `close()` and `instant`, and be `Stateful`, `Connectable` and `Graded`.
     """
 
     @property
@@ -48,13 +48,6 @@ class Environment(Protocol):
 
 
 @runtime_checkable
-class Instant(Protocol):
-    """An environment or a policy that sets this to true never waits, so it is played without threads."""
-
-    instant: bool
-
-
-@runtime_checkable
 class Stateful(Protocol):
     def state(self) -> Json:
         """For a server's `/state`."""
@@ -64,11 +57,6 @@ class Stateful(Protocol):
 class Connectable(Protocol):
     def connect(self) -> None:
         """Take a slot on the server before a game starts. Raises `ServerFull` or `Unreachable`."""
-
-
-@runtime_checkable
-class Closable(Protocol):
-    def close(self) -> None: ...
 
 
 class Graded(Protocol):
@@ -108,8 +96,8 @@ class ServerFull(Unreachable):
 
 
 def close_env(env: Environment) -> None:
-    if isinstance(env, Closable):
-        env.close()
+    if close := getattr(env, "close", None):
+        close()
 
 
 @contextmanager
@@ -121,7 +109,8 @@ def closing_env(env: Environment) -> Iterator[Environment]:
 
 
 def is_instant(part: object) -> bool:
-    return isinstance(part, Instant) and bool(part.instant)
+    """An environment or a policy that sets `instant` to true never waits, so it is played without threads."""
+    return bool(getattr(part, "instant", False))
 
 
 def refuse_options(name: str, options: Json) -> None:

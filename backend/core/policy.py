@@ -13,7 +13,7 @@ Player = Callable[[Json], Json]
 class Policy(Protocol):
     """Makes a player for each episode. One policy serves several threads; a player serves one.
 
-    It may also be `Metered`, and `Instant` as an environment may.
+    It may also be `Metered`, and set `instant` as an environment may.
     """
 
     @property
@@ -25,7 +25,7 @@ class Policy(Protocol):
 
 @runtime_checkable
 class Metered(Protocol):
-    """A policy that spends a model's tokens."""
+    """A policy or a grader that spends a model's tokens."""
 
     @property
     def tokens_used(self) -> int: ...

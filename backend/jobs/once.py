@@ -1,10 +1,10 @@
 """Does a request once, however often it arrives while it is being done or just after."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -13,10 +13,8 @@ REPEAT_SECONDS = 3.0
 """For how long after a request was done an equal one counts as a slip of the hand."""
 
 
-@dataclass
-class _Act:
-    outcome: Future[Any] = field(default_factory=Future)
-    ended_at: float | None = None
+class _Act(Future[Any]):
+    ended_at = math.inf
 
 
 class Once:
@@ -33,23 +31,20 @@ class Once:
         A request that has failed can be tried again at once.
         """
         with self._lock:
-            self._acts = {known: each for known, each in self._acts.items() if self._is_recent(each)}
+            since = self._clock() - REPEAT_SECONDS
+            self._acts = {known: each for known, each in self._acts.items() if each.ended_at > since}
             if request in self._acts:
-                return self._acts[request].outcome, True
+                return self._acts[request], True
             started = self._acts[request] = _Act()
-        threading.Thread(target=self._do, args=(request, started, act), daemon=True).start()
-        return started.outcome, False
+        threading.Thread(target=self._do, args=(started, act), daemon=True).start()
+        return started, False
 
-    def _is_recent(self, act: _Act) -> bool:
-        return act.ended_at is None or self._clock() - act.ended_at < REPEAT_SECONDS
-
-    def _do(self, request: Hashable, started: _Act, act: Callable[[], object]) -> None:
+    def _do(self, started: _Act, act: Callable[[], object]) -> None:
         try:
             result = act()
         except BaseException as error:
-            with self._lock:
-                del self._acts[request]
-            started.outcome.set_exception(error)
+            started.ended_at = -math.inf
+            started.set_exception(error)
         else:
             started.ended_at = self._clock()
-            started.outcome.set_result(result)
+            started.set_result(result)

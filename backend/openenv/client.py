@@ -70,9 +70,8 @@ class EnvClient:
             reply = self._reset(without_nulls({"seed": seed}) | task | options)
         except EnvError as error:
             if not self._server_answered(error):
-                self._task_ids = TaskIds(
-                    self._endpoint
-                )  # A server that was down could not list its tasks either.
+                # A server that was down could not list its tasks either.
+                self._task_ids = TaskIds(self._endpoint)
                 raise
             if not other_forms:
                 raise
@@ -98,7 +97,7 @@ class EnvClient:
         return state if self._state_type is None else _as_model(self._state_type, state)
 
     def get_tasks(self) -> list[Any]:
-        return discovery.fetch_tasks(self._endpoint)
+        return [task for tasks in discovery.tasks_by_split(self._endpoint).values() for task in tasks]
 
     def get_splits(self) -> dict[str, int]:
         """The Task API's splits, each with its number of tasks."""

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import suppress
-from typing import ClassVar, Protocol
+from typing import ClassVar
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary, finalize
 
@@ -21,20 +21,7 @@ class Dropped(SessionLost):
     """The server, or the network, closed the socket before the reply came."""
 
 
-class Connection(Protocol):
-    @property
-    def is_open(self) -> bool: ...
-
-    def call(self, kind: str, data: Json | None = None) -> Json:
-        """Send one request, and give the data of its reply."""
-
-    def interrupt(self) -> None:
-        """End the connection without waiting. May be called from any thread."""
-
-    def close(self) -> None: ...
-
-
-def open_connection(endpoint: Endpoint, ping_interval: float | None) -> Connection:
+def open_connection(endpoint: Endpoint, ping_interval: float | None) -> "Connection":
     try:
         connection = SocketConnection(endpoint, ping_interval)
     except NotUpgraded as error:
@@ -90,6 +77,7 @@ class SocketConnection:
                 raise Unreachable(f"{self._endpoint.url} opened no session. {error}") from None
 
     def call(self, kind: str, data: Json | None = None) -> Json:
+        """Sends one request, and returns the data of its reply."""
         request = encode({"type": kind} if data is None else {"type": kind, "data": data}, strict=True)
         if len(request) > frames.MAX_REQUEST_BYTES:
             raise Refused("The request is over 16 MiB, which servers do not take. Send less.")
@@ -108,6 +96,7 @@ class SocketConnection:
         raise self._endpoint.redact(frames.read_error(reply["data"]))
 
     def interrupt(self) -> None:
+        """Ends the connection without waiting. Any thread may call it."""
         self._interrupted = True
         self._socket.interrupt()
 
@@ -191,3 +180,6 @@ class SharedConnection:
         with self._lock:
             if self._holders.get(self._key) is self:
                 del self._holders[self._key]
+
+
+Connection = SocketConnection | SharedConnection

@@ -26,11 +26,7 @@ def fetch_health(endpoint: Endpoint) -> Json:
     return reply.body
 
 
-def fetch_tasks(endpoint: Endpoint) -> list[Any]:
-    return [task for tasks in _tasks_by_split(endpoint).values() for task in tasks]
-
-
-def _tasks_by_split(endpoint: Endpoint) -> dict[str | None, list[Any]]:
+def tasks_by_split(endpoint: Endpoint) -> dict[str | None, list[Any]]:
     """The split is None for a server that lists its tasks at /tasks, and not by the Task API."""
     answer = endpoint.optional("/tasks")
     tasks = answer.get("tasks") if isinstance(answer, dict) else answer
@@ -69,7 +65,7 @@ def task_id(task: Any) -> str | int | None:
 def fetch_task_ids(endpoint: Endpoint) -> dict[str | int, Json]:
     """As the server lists them, so a number is a number. Each has the reset arguments of the Task API, if any."""
     try:
-        by_split = _tasks_by_split(endpoint)
+        by_split = tasks_by_split(endpoint)
     except EnvError:
         return {}  # A data set too large or too slow to list can still be played.
     found: dict[str | int, Json] = {}

@@ -1,9 +1,9 @@
-"""Putting environment servers on a port. The dashboard imports this, so FastAPI is imported late."""
+"""Putting environment servers on a port. FastAPI is slow to load, so it is imported late."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+import uvicorn
 from starlette.types import ASGIApp
 
 from rollbook.backend.core.environment import EnvFactory
@@ -12,13 +12,8 @@ from rollbook.backend.system.origin import is_loopback
 from rollbook.backend.system.ports import listen, url_of
 from rollbook.backend.system.token import guarded, token_for_serving
 
-if TYPE_CHECKING:
-    import uvicorn
 
-
-def guarded_server(app: ASGIApp, host: str) -> "uvicorn.Server":
-    import uvicorn
-
+def guarded_server(app: ASGIApp, host: str) -> uvicorn.Server:
     config = uvicorn.Config(
         guarded(app, token_for_serving(host)),
         log_level="warning",

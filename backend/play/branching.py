@@ -1,8 +1,8 @@
 """Replays a stored episode up to a step, and lets a policy play on from there."""
 
 from rollbook.backend.analysis.decisive import turn_starts
-from rollbook.backend.core.environment import Environment, Refused
-from rollbook.backend.core.observations import Diverged, first_difference
+from rollbook.backend.core.environment import Environment
+from rollbook.backend.core.observations import first_difference
 from rollbook.backend.core.policy import Policy, Speaker, policy_seed
 from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.play import transcript
@@ -20,10 +20,7 @@ def play_branch(
     branch.policy_spec, branch.policy_seed = policy.spec, policy_seed(parent.policy_seed or 0, number + 1)
     branch.parent, branch.fork_step, branch.branch, branch.extra_try = parent.id, step, "probe", True
     rollout = Rollout(env, [branch], {"": policy}, parent.step_limit, waiter=waiter)
-    try:
-        rollout.replay([parent], step)
-    except Refused as refusal:
-        raise Diverged(str(refusal)) from None
+    rollout.replay([parent], step)
     branch.instance, branch.family = parent.instance, parent.family
     if step and isinstance(policy.start(branch.env_spec, 0), Speaker):
         transcript.write_out(branch)

@@ -18,25 +18,13 @@ def resume(
     env: Environment,
     checkpoint: Sequence[Episode],
     policies: Mapping[str, Policy],
-    max_steps: int | None = None,
-) -> Rollout:
-    """Raises `Diverged` if the environment does not play the stored steps in the same way again."""
-    rollout = Rollout(env, _unplayed(checkpoint), policies, max_steps)
-    _replay(rollout, checkpoint)
-    return rollout
-
-
-def resume_in_job(
-    env: Environment,
-    checkpoint: Sequence[Episode],
-    policies: Mapping[str, Policy],
     max_steps: int | None,
     waiter: Waiter | None,
 ) -> Rollout:
-    """As `resume`, and then takes the action that was paid for last. A fault in the replay is `Diverged` too."""
-    rollout = Rollout(env, _unplayed(checkpoint), policies, max_steps, waiter=waiter)
+    """Replays the steps, and takes the action that was paid for last. Any fault in the replay is `Diverged`."""
+    rollout = Rollout(env, rewound(checkpoint), policies, max_steps, waiter=waiter)
     with rollout.faults_recorded(Diverged):
-        _replay(rollout, checkpoint)
+        rollout.replay(checkpoint)
     if error := rollout.episodes[0].error:
         raise Diverged(f"The environment failed: {error}")
     for stored in checkpoint:
@@ -46,19 +34,13 @@ def resume_in_job(
     return rollout
 
 
-def _unplayed(checkpoint: Sequence[Episode]) -> list[Episode]:
+def rewound(checkpoint: Sequence[Episode]) -> list[Episode]:
+    """Returns the same episodes as they were before their first step."""
     episodes = []
     for stored in checkpoint:
         meta = {name: value for name, value in stored.meta.items() if name not in _OUTDATED}
         episodes.append(stored.model_copy(update=_PLAYED | {"steps": [], "messages": [], "meta": meta}))
     return episodes
-
-
-def _replay(rollout: Rollout, checkpoint: Sequence[Episode]) -> None:
-    try:
-        rollout.replay(checkpoint)
-    except Refused as refusal:
-        raise Diverged(f"A stored action is now refused. {refusal}") from None
 
 
 def _take_paid_action(rollout: Rollout, stored: Episode) -> None:

@@ -103,11 +103,8 @@ def fork(db: Database, env: Environment, parent: Episode, step: int, reviewer: s
     _go_back(rollout, sources, step)
     rollout.limit = max(rollout.limit, sum(len(source.steps) for source in sources))
     for episode in rollout.episodes:
-        episode.instance, episode.family, episode.step_limit = (
-            parent.instance,
-            parent.family,
-            parent.step_limit,
-        )
+        episode.instance, episode.family = parent.instance, parent.family
+        episode.step_limit = parent.step_limit
     rollout.episodes[0].messages = transcript.messages_before(parent, step)
     seat_opponents(rollout)
     return Fork(db, rollout, parent)
@@ -155,7 +152,7 @@ def _go_back(rollout: Rollout, sources: Sequence[Episode], step: int) -> None:
         if parent.seat or parent.env_spec.hidden_chance is not False:
             need_reproduced(rollout.env, sources)
         rollout.replay(sources, step)
-    except (Diverged, Refused) as difference:
+    except Diverged as difference:
         raise Diverged(
             f"The environment does not reproduce episode {parent.id}, so it cannot be forked and nothing "
             f"was stored. {difference} It may ignore seeds, or have changed."

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rollbook.backend.analysis.decisive import DEFAULT_TRIES, MOST_TRIES, Search, most_branches, turn_starts
 from rollbook.backend.analysis.repairs import Diagnosis, diagnose
-from rollbook.backend.core.environment import Environment, close_env
+from rollbook.backend.core.environment import Environment, closing_env
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT, MAX_CONCURRENCY
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, Policy
@@ -79,7 +79,7 @@ class Repairs:
             "unsure": "unsure",
         }
         outcomes = [f"{counts[verdict]:,} {name}" for verdict, name in names.items() if counts[verdict]]
-        played = f"{self.branches:,} {_branches(self.branches)}"
+        played = plural(self.branches, "branch", "es")
         return f"Played {played}. Episodes: {'; '.join(outcomes) or 'none is done'}."
 
 
@@ -116,11 +116,9 @@ class Repairing(Job[int]):
     def need_ready(self) -> None:
         if not self.total:
             reasons = "; ".join(f"{count:,}: {reason}" for reason, count in self.found.skipped.most_common())
-            raise RollbookError(
-                f"No matching episode can be repaired ({reasons})."
-                if reasons
-                else "No episode matches the filter."
-            )
+            if not reasons:
+                raise RollbookError("No episode matches the filter.")
+            raise RollbookError(f"No matching episode can be repaired ({reasons}).")
 
     def items(self) -> Iterable[int]:
         if self.own_tools and not self.plan.replay_tools:
@@ -138,16 +136,16 @@ class Repairing(Job[int]):
             self.message = "It was stopped."
             raise
         if self._is_spent:
-            self.message = f"The budget of {self._begun:,} {_branches(self._begun)} is spent."
+            self.message = f"The budget of {plural(self._begun, 'branch', 'es')} is spent."
             raise Stopped
 
     def do(self, episode_id: int) -> None:
         if self._is_spent:
             return
         episode, played = get_episode(self.db, episode_id), list[int]()
-        env = open_first(self._targets[episode_id])
         try:
-            self._search(env, episode, played)
+            with closing_env(open_first(self._targets[episode_id])) as env:
+                self._search(env, episode, played)
         except Diverged as difference:
             # An environment that differs now and then has made no branch a fair one.
             if played:
@@ -157,8 +155,6 @@ class Repairing(Job[int]):
             self._give_up(episode_id, BROKE_DOWN, f"A branch could not start. {fault}")
             if self.found.skipped[BROKE_DOWN] >= MOST_BREAKDOWNS and not self.found.diagnosed:
                 raise RollbookError(self.message) from None
-        finally:
-            close_env(env)
         with self._lock:
             self.done = len(self.found.diagnosed) + len(self.found.troubles)
 
@@ -227,11 +223,7 @@ class Repairing(Job[int]):
 
 
 def cost_in_words(most: int) -> str:
-    return f"That takes at most {most:,} {_branches(most)}, each played to its end."
-
-
-def _branches(count: int) -> str:
-    return "branch" if count == 1 else "branches"
+    return f"That takes at most {plural(most, 'branch', 'es')}, each played to its end."
 
 
 def _why_not(episode: Episode) -> str | None:

@@ -138,26 +138,15 @@ class Rollout:
 
         Raises `Diverged` unless the game goes as it did. The messages behind the steps are taken over.
         """
-        stored = {source.seat: source for source in sources}
-        self.reset()
-        while not self.result.done:
-            episode = self.to_move
-            source, taken = stored[episode.seat], len(episode.steps)
-            step = source.steps[taken] if taken < len(source.steps) else None
-            then = step.observation if step else source.final_observation
-            need_same_observation(then, episode.final_observation, taken, source.env_spec)
-            if step is None or (source is sources[0] and taken == upto):
-                break
-            self.act(Turn(step.action))
-            episode.steps[-1].message = step.message
-            # A seat's last reward was settled at the end of its match, so it is not the step's own.
-            if not (episode.seat or same_reward(step.reward, now := episode.steps[-1].reward)):
-                raise Diverged(f"Step {taken + 1} earned {step.reward} then, and {now} now.")
-        else:
-            need_same_observation(
-                sources[0].final_observation, self.result.observation, self._moves, sources[0].env_spec
-            )
-        self._need_all_replayed(sources, upto)
+        try:
+            self._take_stored_actions(sources, upto)
+        except Refused as refusal:
+            raise Diverged(f"A stored action is now refused. {refusal}") from None
+        wanted = {source.seat: len(source.steps) for source in sources}
+        if upto is not None:
+            wanted = {sources[0].seat: upto}
+        if any(len(self._seats[seat].steps) != steps for seat, steps in wanted.items()):
+            raise Diverged("The game now ends sooner, or its seats move in another order.")
         for source in sources:
             bookkeeping.take_over_messages(self._seats[source.seat], source)
 
@@ -207,7 +196,7 @@ class Rollout:
         copies = [bookkeeping.unplayed(episode) for episode in self.episodes]
         try:
             Rollout(self.env, copies, max_steps=self._max_steps, size_guard=False).replay(self.episodes)
-        except (Diverged, Refused) as difference:
+        except Diverged as difference:
             raise EnvError(
                 f"The connection to the server was lost, and the game does not replay. {difference}"
             ) from None
@@ -247,14 +236,24 @@ class Rollout:
         if self._size_guard and self._observed_bytes > MAX_OBSERVED_BYTES and not self.over:
             raise EnvError(f"Its observations came to over {MAX_OBSERVED_BYTES >> 20} MiB. Play fewer steps.")
 
-    def _need_all_replayed(self, sources: Sequence[Episode], upto: int | None) -> None:
-        wanted = (
-            {source.seat: len(source.steps) for source in sources}
-            if upto is None
-            else {sources[0].seat: upto}
-        )
-        if any(len(self._seats[seat].steps) != steps for seat, steps in wanted.items()):
-            raise Diverged("The game now ends sooner, or its seats move in another order.")
+    def _take_stored_actions(self, sources: Sequence[Episode], upto: int | None) -> None:
+        stored = {source.seat: source for source in sources}
+        self.reset()
+        while not self.result.done:
+            episode = self.to_move
+            source, taken = stored[episode.seat], len(episode.steps)
+            step = source.steps[taken] if taken < len(source.steps) else None
+            then = step.observation if step else source.final_observation
+            need_same_observation(then, episode.final_observation, taken, source.env_spec)
+            if step is None or (source is sources[0] and taken == upto):
+                return
+            self.act(Turn(step.action))
+            episode.steps[-1].message = step.message
+            # A seat's last reward was settled at the end of its match, so it is not the step's own.
+            if not (episode.seat or same_reward(step.reward, now := episode.steps[-1].reward)):
+                raise Diverged(f"Step {taken + 1} earned {step.reward} then, and {now} now.")
+        first = sources[0]
+        need_same_observation(first.final_observation, self.result.observation, self._moves, first.env_spec)
 
 
 def play_episode(env: Environment, policy: Policy, episode: Episode) -> Episode:

@@ -6,6 +6,7 @@ from rollbook.backend.play import checkpoints, transcript
 from rollbook.backend.play.forks import Fork, seat_opponents
 from rollbook.backend.play.live_game import LiveGame, person
 from rollbook.backend.play.origins import whole_match
+from rollbook.backend.play.rollout import Rollout
 from rollbook.db.database import Database
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import existing_ids, get_episode, summaries
@@ -27,8 +28,9 @@ def unfinished_games(db: Database, reviewer: str, env: str, parent: int | None =
 def resume_game(db: Database, env: Environment, episode_id: int) -> LiveGame:
     """Where the environment does not play its steps in the same way again, they are stored as they stand."""
     checkpoint = _checkpoint(db, episode_id)
+    rollout = Rollout(env, checkpoints.rewound(checkpoint))
     try:
-        rollout = checkpoints.resume(env, checkpoint, {})
+        rollout.replay(checkpoint)
     except Diverged as difference:
         ended = [episode.model_copy(update={"status": "truncated"}) for episode in checkpoint]
         add_episodes(db, ended, replacing=[episode.id or 0 for episode in checkpoint])

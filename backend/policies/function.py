@@ -5,7 +5,7 @@ from typing import Any
 
 from rollbook.backend.core.policy import CannotPlay, Player, Policy
 from rollbook.backend.core.registry import load_object
-from rollbook.db.records import EnvSpec, Json, PolicySpec
+from rollbook.db.records import EnvSpec, PolicySpec
 
 
 class Fields(dict[str, Any]):
@@ -32,11 +32,7 @@ class FunctionPolicy:
         )
 
     def start(self, env: EnvSpec, seed: int) -> Player:
-        def act(observation: Json) -> Json:
-            action: Json = self._function(readable(observation))
-            return action
-
-        return act
+        return lambda observation: self._function(readable(observation))
 
 
 def as_policy(found: Any, name: str | None = None) -> Policy:

@@ -1,7 +1,5 @@
 """From a name to a policy."""
 
-from typing import Protocol, runtime_checkable
-
 from rollbook.backend.core.policy import CannotPlay, Policy
 from rollbook.backend.core.registry import Registry
 from rollbook.backend.llm.settings import ModelSettings
@@ -10,7 +8,7 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 
 # `ENV/NAME` is a policy that one environment ships, and a bare name plays any. `KIND:` is called
-# with the rest of the name and the model settings, unless it is a `StoredKind`.
+# with the rest of the name and the model settings, or if it has `from_database`, that is called with the database too.
 POLICIES = Registry(
     "policy",
     "rollbook.policies",
@@ -39,13 +37,6 @@ POLICIES = Registry(
 )
 
 
-@runtime_checkable
-class StoredKind(Protocol):
-    """A kind of policy whose policies are kept in the run's database, as specialists are."""
-
-    def from_database(self, db: Database, name: str, settings: ModelSettings | None) -> Policy: ...
-
-
 def policy_names(env: str) -> list[str]:
     """The registered policies that can play an environment."""
     names = (name.removeprefix(f"{env}/") for name in POLICIES.names())
@@ -58,11 +49,11 @@ def make_policy(
     kind, colon, argument = name.partition(":")
     if colon and f"{kind}:" in POLICIES:
         make = POLICIES.load(f"{kind}:")
-        if not isinstance(make, StoredKind):
+        if not hasattr(make, "from_database"):
             return as_policy(make(argument, model))
         if db is None:
             raise CannotPlay(f"A {kind} plays only in a run of the database that holds it.")
-        return make.from_database(db, argument, model)
+        return as_policy(make.from_database(db, argument, model))
     for key in (f"{env}/{name}", name):
         if key in POLICIES and "/" not in name:
             return as_policy(POLICIES.load(key), name)

@@ -45,13 +45,9 @@ def specialist_template(env: EnvSpec, prompt: str) -> Template:
 
 def connect(settings: ModelSettings | None) -> LanguageModel:
     """The model that the settings name, or the only one that their endpoint has."""
-    names = (
-        []
-        if settings is None
-        else [settings.model]
-        if settings.model
-        else ChatEndpoint(settings).list_models()
-    )
+    if settings is None:
+        raise CannotPlay(NO_MODEL)
+    names = [settings.model] if settings.model else ChatEndpoint(settings).list_models()
     if len(names) != 1:
         raise CannotPlay(NO_MODEL)
     return LanguageModel(names[0], settings)

@@ -61,10 +61,8 @@ class _Packer:
         success: bool | None,
     ) -> Episode:
         if self._table:
-            observations, actions = (
-                [self._table.show(*hands) for hands in observations],
-                [ACTIONS[a] for a in actions],
-            )
+            observations = [self._table.show(*hands) for hands in observations]
+            actions = [ACTIONS[action] for action in actions]
         bad = [reward if isinstance(reward, str) else shown_if_bad(reward) for reward in rewards]
         steps = [
             Step(observation=seen, action={"action": action}, reward=None if given else float(reward))

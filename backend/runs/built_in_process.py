@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-import threading
+import time
 
 from starlette.responses import JSONResponse
 from starlette.routing import Mount, Router
@@ -15,7 +15,7 @@ from rollbook.backend.openenv.frames import write_error
 from rollbook.backend.openenv.hosting import guarded_server
 from rollbook.backend.openenv.server import create_app, turn_away
 from rollbook.backend.system.ports import LOOPBACK, listen
-from rollbook.backend.system.processes import when_dismissed
+from rollbook.backend.system.processes import tell_parent, when_dismissed
 from rollbook.db.errors import RollbookError, describe
 
 _EXIT_SECONDS = 5
@@ -64,12 +64,11 @@ def main(port: int) -> None:
     def leave() -> None:
         server.should_exit = True
         # A step that never returns must not keep an orphan alive.
-        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
-        last_resort.daemon = True
-        last_resort.start()
+        time.sleep(_EXIT_SECONDS)
+        os._exit(0)
 
     when_dismissed(leave)
-    print(f"\nport {listener.getsockname()[1]}", flush=True)
+    tell_parent(listener.getsockname()[1])
     # Nobody reads the pipe after that line, so what environments print goes to stderr.
     os.dup2(2, 1)
     server.run([listener])

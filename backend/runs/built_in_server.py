@@ -2,13 +2,14 @@
 
 import subprocess
 import threading
+from contextlib import suppress
 from urllib.parse import quote
 
 from rollbook.backend.core.environment import Unreachable
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.system.outbound import note_built_in_server
 from rollbook.backend.system.ports import LOOPBACK
-from rollbook.backend.system.processes import dismiss, spawn
+from rollbook.backend.system.processes import dismiss, hear, spawn
 from rollbook.db.errors import RollbookError, suggest
 
 _START_SECONDS = 60
@@ -55,15 +56,9 @@ class BuiltInServer:
         return self._child
 
     def _await_port(self, child: subprocess.Popen[bytes]) -> int:
-        assert child.stdout is not None
-        watchdog = threading.Timer(_START_SECONDS, child.kill)
-        watchdog.start()
-        try:
-            for line in child.stdout:
-                if line.startswith(b"port "):
-                    return int(line.split()[1])
-        finally:
-            watchdog.cancel()
+        with suppress(TimeoutError):
+            if port := hear(child, _START_SECONDS):
+                return int(port)
         self._stop()
         raise Unreachable("The built-in environment server did not start. The terminal shows why.")
 

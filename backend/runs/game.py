@@ -143,9 +143,7 @@ class Game:
             for stored in checkpoint:
                 stored.policy_spec = self.players[stored.seat]
             try:
-                return checkpoints.resume_in_job(
-                    env, checkpoint, self.policies, self.plan.max_steps, waiter
-                ), []
+                return checkpoints.resume(env, checkpoint, self.policies, self.plan.max_steps, waiter), []
             except Diverged as difference:
                 left_behind = checkpoint
                 for stored in checkpoint:

@@ -142,7 +142,7 @@ class ThreadExecutor:
     def _play(self, env: Environment, index: int) -> int | None:
         rollout, left_behind = self._game.start(env, self._run_id, index, self._waiter)
         if left_behind:
-            self._deliver(left_behind)
+            self._hand_in(list(map(pack, left_behind)))
         saved_at = time.monotonic()
         saved: list[Length | None] = [None] * len(rollout.episodes)
 
@@ -163,13 +163,10 @@ class ThreadExecutor:
             return self._game.next_try(index, ended)
         except (Stopped, CannotPlay, Unreachable):
             if _has_begun(rollout.episodes):
-                self._deliver(rollout.episodes)
+                self._hand_in(list(map(pack, rollout.episodes)))
             raise
         finally:
             del self._under_way[index]
-
-    def _deliver(self, episodes: Sequence[Episode]) -> None:
-        self._hand_in(list(map(pack, episodes)))
 
     def _hand_in(self, packed: list[Packed]) -> None:
         while not self._abandoned:

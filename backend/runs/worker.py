@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.jobs.job import Job
@@ -39,25 +40,9 @@ Batch = dict[tuple[int | None, str], list[Packed]]
 """By index and seat: the latest whole episode, if any, and the tails after it."""
 
 
-def play_run(
-    db: Database,
-    run_id: int,
-    *,
-    server: str | None = None,
-    retry_errors: bool = False,
-    ray: str | None = None,
-    max_wait: float | None = None,
-    sampling: Json | None = None,
-    stop: threading.Event | None = None,
-    on_progress: Callable[[Run], object] | None = None,
-) -> Run:
-    """Play what the run still lacks. How it went is in the result's status and message.
-
-    `sampling` gives again the settings that hold a credential, since the stored plan has none.
-    """
-    job = Playing(db, run_id, server, retry_errors, ray, max_wait, on_progress)
-    job.sampling = sampling or {}
-    job.waiter = Waiter(stop=stop)
+def play_run(db: Database, run_id: int, **options: Any) -> Run:
+    """Play what the run still lacks, with the options of `Playing`. The result's status and message say how it went."""
+    job = Playing(db, run_id, **options)
     job.run()
     # After the lease, which a long backlog would outlast. Whoever reads ratings also catches up.
     if not job.error and not job.waiter.stop.is_set():
@@ -66,7 +51,7 @@ def play_run(
 
 
 class Playing(Job[int]):
-    """Its items are the run's indexes. An executor does them, since they may go to other processes."""
+    """An executor does the run's indexes, since they may go to other processes."""
 
     kind = "play"
 
@@ -74,18 +59,21 @@ class Playing(Job[int]):
         self,
         db: Database,
         run_id: int,
-        server: str | None,
-        retry_errors: bool,
-        ray: str | None,
-        max_wait: float | None,
-        on_stored: Callable[[Run], object] | None,
+        server: str | None = None,
+        retry_errors: bool = False,
+        ray: str | None = None,
+        max_wait: float | None = None,
+        sampling: Json | None = None,
+        stop: threading.Event | None = None,
+        on_progress: Callable[[Run], object] | None = None,
     ) -> None:
+        """`sampling` gives again the settings that hold a credential, since the stored plan has none."""
         super().__init__(db)
         if get_run(db, run_id).kind != self.kind:
             raise RollbookError(f"Run {run_id} was imported or recorded, so there is nothing to resume.")
         self._run_id, self._server, self._retry_errors, self._ray = run_id, server, retry_errors, ray
-        self._max_wait, self._on_stored = max_wait, on_stored
-        self.sampling: Json = {}
+        self._max_wait, self._sampling, self._on_stored = max_wait, sampling or {}, on_progress
+        self.waiter = Waiter(stop=stop)
         self._history: HistoryFiles | None = None
         self._kept_outside = 0
         self._seeds_noted = False
@@ -93,9 +81,6 @@ class Playing(Job[int]):
     def claim(self) -> JobLease:
         self._run_lease = Lease(self.db, self._run_id)
         return self._run_lease.of_job
-
-    def items(self) -> Iterator[int]:
-        return self._tries.due()
 
     def work(self) -> None:
         game = Game(plan := self._plan(), self._server, self.db)
@@ -105,13 +90,13 @@ class Playing(Job[int]):
         if notice := game.tasks.notice:
             notify(notice)
         game.recall(self.db, self._run_id)
-        self._tries = game.tries = Tries(plan, self._run_lease.ended_indexes(), game.unfinished)
+        game.tries = Tries(plan, self._run_lease.ended_indexes(), game.unfinished)
         if plan.history:
             self._history = HistoryFiles(self.db, self._run_id, plan.history)
         local = ProcessExecutor if processes_for(game) else ThreadExecutor
         executor = partial(RayExecutor, self._ray) if self._ray else local
         self._seeds_noted = bool(plan.seeds_ignored)
-        self._store_all(executor(game, self._run_id, self.items(), self.waiter), game)
+        self._store_all(executor(game, self._run_id, game.tries.due(), self.waiter), game)
         if game.doubts_seeds and not self._seeds_noted:
             self._note_seeds(difference_in_episodes(self.db, self._run_id))
         if next(Tries(plan, self._run_lease.ended_indexes()).due(), None) is not None:
@@ -142,7 +127,7 @@ class Playing(Job[int]):
         waits = {} if self._max_wait is None else {"max_wait": self._max_wait}
         plan = Plan.model_validate(self._run_lease.run.plan | waits)
         if plan.model:
-            plan.model.sampling = with_credentials(plan.model.sampling, self.sampling)
+            plan.model.sampling = with_credentials(plan.model.sampling, self._sampling)
         return plan
 
     def _note_seeds(self, evidence: str) -> None:

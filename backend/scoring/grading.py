@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rollbook.backend.core.actions import FINAL_ANSWER, has_final_answer
 from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
-from rollbook.backend.core.policy import CannotPlay
+from rollbook.backend.core.policy import CannotPlay, Metered
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError, Paid, Slow
+from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import digest, scrub
@@ -36,8 +36,8 @@ class NamedGrader:
     def __init__(self, name: str, scorer: str, grader: Grader) -> None:
         """`name` is its score's. `scorer` is as the user wrote it, and a model's also tells its rubrics apart."""
         self.name, self.scorer, self.grader = name, scorer, grader
-        self.is_paid = isinstance(grader, Paid)
-        self.is_slow = self.is_paid or is_users_own(scorer) or (isinstance(grader, Slow) and grader.slow)
+        self.is_paid = isinstance(grader, Metered)
+        self.is_slow = self.is_paid or is_users_own(scorer) or getattr(grader, "slow", False)
         self.demonstrable = grader if isinstance(grader, Demonstrable) else None
 
     def score(self, attempt: Attempt) -> Score:

@@ -1,10 +1,19 @@
 """Rubrics: named, versioned lists of questions that people and models answer about an episode."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    field_validator,
+    model_validator,
+)
 
+from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.keys import as_number
@@ -16,7 +25,6 @@ Kind = Literal["yes-no", "category", "number"]
 MAX_QUESTIONS = 20
 MAX_CHOICES = 30
 MAX_CHOICE_LENGTH = 60
-MAX_TEXT_LENGTH = 50_000
 WITHDRAWN = "none"
 _QUESTION_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 _ONE_WORD = re.compile(r"([^\W\u2e80-\ud7ff]|-)+(@\w*)?")
@@ -35,7 +43,7 @@ class Question(BaseModel):
 
     name: str
     """What filters call it, as in `answer.NAME:yes`."""
-    text: str = Field(max_length=MAX_TEXT_LENGTH)
+    text: str = Field(max_length=MAX_RUBRIC_LENGTH)
     kind: Kind = "yes-no"
     choices: list[str] = Field(default_factory=list)
     low: FiniteFloat | None = None
@@ -124,13 +132,8 @@ class Rubric(BaseModel):
     name: str
     version: int = 0
     """0 until it is saved."""
-    instructions: str = Field(default="", max_length=MAX_TEXT_LENGTH)
+    instructions: Annotated[str, Field(max_length=MAX_RUBRIC_LENGTH), AfterValidator(tidy)] = ""
     questions: list[Question]
-
-    @field_validator("instructions")
-    @classmethod
-    def tidy_instructions(cls, instructions: str) -> str:
-        return tidy(instructions)
 
     @field_validator("questions")
     @classmethod

@@ -9,6 +9,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from rollbook.backend.system.ports import listen
@@ -46,21 +47,16 @@ def run_dashboard(
 
 def _free_port(host: str, ports: list[int]) -> int:
     for port in ports[:-1]:
-        try:
-            listen(host, port).close()
+        with suppress(RollbookError), listen(host, port):
             return port
-        except RollbookError:
-            continue
     listen(host, ports[-1]).close()
     return ports[-1]
 
 
 def _answers(host: str, port: int) -> bool:
-    try:
-        socket.create_connection((host, port), timeout=1).close()
-    except OSError:
-        return False
-    return True
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
 
 
 def _has_screen() -> bool:

@@ -76,11 +76,11 @@ class TokenGuard:
         if asking.scope.get("method") in ("GET", "HEAD") and asking.scope["path"] in HEALTH_CHECKS:
             return True
         scheme, _, bearer = asking.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and _same(bearer.strip(), self._token):
+        if scheme.lower() == "bearer" and is_same_secret(bearer.strip(), self._token):
             return True
         name = f"{self._cookie}_api" if asking.scope["path"].startswith("/api/") else self._cookie
         ends, _, signature = asking.cookies.get(name, "").partition(".")
-        return _same(signature, self._signed(ends)) and ends.isdecimal() and int(ends) > time.time()
+        return is_same_secret(signature, self._signed(ends)) and ends.isdecimal() and int(ends) > time.time()
 
     async def _turn_away(self, request: Request) -> Response:
         if "text/html" not in request.headers.get("accept", ""):
@@ -92,7 +92,7 @@ class TokenGuard:
             form = await read_request(request, _MAX_FORM_BYTES)
         except BodyTooLarge:
             form = b""
-        if not _same(parse_qs(form.decode("latin-1")).get("token", [""])[0].strip(), self._token):
+        if not is_same_secret(parse_qs(form.decode("latin-1")).get("token", [""])[0].strip(), self._token):
             return HTMLResponse(_SIGN_IN.format("That is not the token. Try again."), 401)
         return self._sign_in(request)
 
@@ -119,5 +119,5 @@ class TokenGuard:
         return hmac.new(self._token.encode(), text.encode(errors="replace"), "sha256").hexdigest()
 
 
-def _same(given: str, known: str) -> bool:
+def is_same_secret(given: str, known: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), known.encode())

@@ -7,7 +7,7 @@ from itertools import islice
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.scoring.graders.base import Attempt
-from rollbook.backend.scoring.graders.registry import suggest_grader
+from rollbook.backend.scoring.graders.suggestion import suggest_grader
 from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.jsontext import as_text

@@ -18,7 +18,7 @@ from rollbook.backend.formats.registry import READERS, WRITERS
 from rollbook.backend.openenv.server import create_app
 from rollbook.backend.policies.registry import POLICIES
 from rollbook.backend.recording.proxy.routes import SCORE_PATH
-from rollbook.backend.scoring.graders.registry import grader_names
+from rollbook.backend.scoring.graders.registry import GRADERS
 from rollbook.db.filters import KEYS
 from rollbook.pages.routes import PUBLIC_ROUTES
 from support import tools
@@ -85,7 +85,7 @@ def json_fields():
 
 def surface():
     names = {"filter": KEYS, "environment": ENVIRONMENTS.built_in, "policy": POLICIES.built_in}
-    names |= {"grader": grader_names()}
+    names |= {"grader": GRADERS.names()}
     names |= {"export format": WRITERS.built_in, "import format": READERS.built_in}
     names |= {"env route": [route.path for route in create_app(Blackjack).routes]}
     names |= {"recorder route": [SCORE_PATH]}

@@ -1,6 +1,7 @@
 """The `array` problems."""
 
-from rollbook.backend.envs.code_duel.inputs import BILLION, BadInput, Dice, Reader, as_lines, tidy
+from rollbook.backend.envs.chance import Chance
+from rollbook.backend.envs.code_duel.inputs import BILLION, BadInput, Reader, as_lines, tidy
 from rollbook.backend.envs.code_duel.problem import Problem
 
 _LIMITS = (20, 200, 30_000)
@@ -12,9 +13,9 @@ def _read_list(reader: Reader, limit: int) -> None:
     reader.row(n, -BILLION, BILLION)
 
 
-def _make_list(dice: Dice, size: int) -> str:
+def _make_list(chance: Chance, size: int) -> str:
     reach = min(size**3, BILLION)
-    return as_lines([size], dice.many(size, -reach, reach))
+    return as_lines([size], chance.many(size, -reach, reach))
 
 
 MAXIMUM_SUBARRAY = Problem(
@@ -71,12 +72,12 @@ def _read_two_sum(reader: Reader, limit: int) -> None:
     raise BadInput("line 2: no two elements add up to t")
 
 
-def _make_two_sum(dice: Dice, size: int) -> str:
+def _make_two_sum(chance: Chance, size: int) -> str:
     reach = size * size // 4
-    values = [2 * half for half in dice.many(size, -reach, reach)]
+    values = [2 * half for half in chance.many(size, -reach, reach)]
     # Every answer needs the one odd value. In a long list it comes late, so trying all pairs is never lucky.
     earliest = size * 9 // 10 if size > _LIMITS[1] else 0
-    odd, partner = dice.shuffled(range(earliest, size))[:2]
+    odd, partner = chance.shuffled(range(earliest, size))[:2]
     values[odd] += 1
     return as_lines([size, values[odd] + values[partner]], values)
 

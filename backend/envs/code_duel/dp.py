@@ -2,7 +2,8 @@
 
 from string import ascii_lowercase
 
-from rollbook.backend.envs.code_duel.inputs import Dice, Reader, as_lines
+from rollbook.backend.envs.chance import Chance
+from rollbook.backend.envs.code_duel.inputs import Reader, as_lines
 from rollbook.backend.envs.code_duel.problem import Problem
 
 _MOST_COINS = 5
@@ -14,10 +15,10 @@ def _read_coins(reader: Reader, limit: int) -> None:
     reader.require(len(set(reader.row(k, 1, _LARGEST_COIN))) == k, "the coin values must differ")
 
 
-def _make_coins(dice: Dice, size: int) -> str:
+def _make_coins(chance: Chance, size: int) -> str:
     # A large amount gets every kind of coin, or trying all counts of each would be quick.
-    kinds = _MOST_COINS if size > 2 * _LARGEST_COIN else dice.between(2, _MOST_COINS)
-    coins = dice.shuffled(range(1, min(size, _LARGEST_COIN) + 1))[:kinds]
+    kinds = _MOST_COINS if size > 2 * _LARGEST_COIN else chance.between(2, _MOST_COINS)
+    coins = chance.shuffled(range(1, min(size, _LARGEST_COIN) + 1))[:kinds]
     return as_lines([len(coins), size], coins)
 
 
@@ -73,9 +74,9 @@ def _read_stairs(reader: Reader, limit: int) -> None:
     reader.word(".#", limit)
 
 
-def _make_stairs(dice: Dice, size: int) -> str:
+def _make_stairs(chance: Chance, size: int) -> str:
     # Broken stairs are never neighbours, or nearly every answer would be 0.
-    broken = {2 * half for half in dice.many(dice.between(1, 1 + size // 8), 1, size // 2 - 1)}
+    broken = {2 * half for half in chance.many(chance.between(1, 1 + size // 8), 1, size // 2 - 1)}
     return "".join("#" if stair in broken else "." for stair in range(1, size + 1)) + "\n"
 
 
@@ -128,10 +129,10 @@ def _read_words(reader: Reader, limit: int) -> None:
     reader.word(ascii_lowercase, limit)
 
 
-def _make_words(dice: Dice, size: int) -> str:
-    last_letter = dice.between(2, 5)
-    lengths = (size, dice.between(size * 3 // 4, size))
-    words = ("".join(ascii_lowercase[at] for at in dice.many(length, 0, last_letter)) for length in lengths)
+def _make_words(chance: Chance, size: int) -> str:
+    last_letter = chance.between(2, 5)
+    lengths = (size, chance.between(size * 3 // 4, size))
+    words = ("".join(ascii_lowercase[at] for at in chance.many(length, 0, last_letter)) for length in lengths)
     return "\n".join(words) + "\n"
 
 

@@ -1,9 +1,10 @@
 """One duel: what its players see, how it ends and what it pays."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.code_duel.catalogue import PROBLEMS
-from rollbook.backend.envs.code_duel.inputs import BadInput, Dice, tidy
+from rollbook.backend.envs.code_duel.inputs import BadInput, tidy
 from rollbook.backend.envs.code_duel.judge import Report, judge
 from rollbook.db.records import Json
 
@@ -31,7 +32,7 @@ class Duel:
         self.difficulty = difficulty
         self.problem = PROBLEMS[task]
         self.instance = f"{task}@{difficulty}#{seed}"
-        self.cases = self.problem.cases(Dice(self.instance), difficulty)
+        self.cases = self.problem.cases(Chance(self.instance), difficulty)
         self.setter: Report | None = None
         self.solver: Report | None = None
         self.ending: Ending | None = None
@@ -85,8 +86,8 @@ class Duel:
             },
             "invalid_reason": ending.text if ending.outcome == "invalid" else None,
             "test_origins": [case.origin for case in self.cases],
-            "setter": self.setter.as_json() if self.setter else None,
-            "solver": self.solver.as_json() if self.solver else None,
+            "setter": asdict(self.setter) if self.setter else None,
+            "solver": asdict(self.solver) if self.solver else None,
         }
 
     def _describe_problem(self) -> Json:

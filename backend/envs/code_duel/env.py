@@ -4,9 +4,9 @@ import random
 from typing import Any
 
 from rollbook.backend.core.environment import Refused, StepResult, refuse_options
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.code_duel.catalogue import PROBLEMS
 from rollbook.backend.envs.code_duel.duel import Duel
-from rollbook.backend.envs.code_duel.inputs import Dice
 from rollbook.backend.envs.code_duel.problem import DIFFICULTIES
 from rollbook.backend.envs.code_duel.spec import SPEC, read_action
 from rollbook.db.errors import suggest
@@ -50,4 +50,4 @@ def _choose_task(wanted: str | None, seed: int) -> str:
     tasks = [task for task in PROBLEMS if wanted in (None, task, task.partition("/")[0])]
     if not tasks:
         raise Refused(f"code-duel has no task '{wanted}'. {suggest(str(wanted), SPEC.tasks)}")
-    return tasks[Dice(f"task#{seed}").between(0, len(tasks) - 1)]
+    return Chance(f"task#{seed}").pick(tasks)

@@ -1,6 +1,7 @@
 """The `graph` problems."""
 
-from rollbook.backend.envs.code_duel.inputs import Dice, Reader, as_lines
+from rollbook.backend.envs.chance import Chance
+from rollbook.backend.envs.code_duel.inputs import Reader, as_lines
 from rollbook.backend.envs.code_duel.problem import Problem
 
 _LIMITS = (12, 80, 12_000)
@@ -28,27 +29,27 @@ def _read_graph(reader: Reader, limit: int, **weight: tuple[int, int]) -> None:
         reader.require(u != v, "u and v must differ")
 
 
-def _connect(dice: Dice, vertices: range, step: int = 1) -> list[Edge]:
+def _connect(chance: Chance, vertices: range, step: int = 1) -> list[Edge]:
     """A connected graph with no repeated edge. With a step of 2, each edge joins odd to even."""
 
     def edge_back_from(vertex: int) -> Edge:
-        return vertex - 1 - step * dice.between(0, (vertex - 1 - vertices[0]) // step), vertex
+        return vertex - 1 - step * chance.between(0, (vertex - 1 - vertices[0]) // step), vertex
 
-    extra = dice.many(len(vertices) // 4, vertices[1], vertices[-1])
+    extra = chance.many(len(vertices) // 4, vertices[1], vertices[-1])
     return list(dict.fromkeys(map(edge_back_from, [*vertices[1:], *extra])))
 
 
-def _disguised(dice: Dice, size: int, edges: list[Edge]) -> list[Edge]:
-    names = dice.shuffled(range(1, size + 1))
-    return dice.shuffled((names[u], names[v]) for u, v in edges)
+def _disguised(chance: Chance, size: int, edges: list[Edge]) -> list[Edge]:
+    names = chance.shuffled(range(1, size + 1))
+    return chance.shuffled((names[u], names[v]) for u, v in edges)
 
 
-def _make_roads(dice: Dice, size: int) -> str:
-    edges = _connect(dice, range(size))
-    if dice.between(1, 8) == 1:
-        edges = _connect(dice, range(size // 2)) + _connect(dice, range(size // 2, size))
-    weights = dice.many(len(edges), 1, _HEAVIEST)
-    roads = ((u, v, w) for (u, v), w in zip(_disguised(dice, size, edges), weights, strict=True))
+def _make_roads(chance: Chance, size: int) -> str:
+    edges = _connect(chance, range(size))
+    if chance.between(1, 8) == 1:
+        edges = _connect(chance, range(size // 2)) + _connect(chance, range(size // 2, size))
+    weights = chance.many(len(edges), 1, _HEAVIEST)
+    roads = ((u, v, w) for (u, v), w in zip(_disguised(chance, size, edges), weights, strict=True))
     return as_lines([size, len(edges)], *roads)
 
 
@@ -104,12 +105,12 @@ print(-1 if far[n] == never else far[n])
 )
 
 
-def _make_two_sided(dice: Dice, size: int) -> str:
-    edges = _connect(dice, range(size), step=2)
-    if dice.between(0, 1):
-        vertex = dice.between(2, size - 1)
+def _make_two_sided(chance: Chance, size: int) -> str:
+    edges = _connect(chance, range(size), step=2)
+    if chance.between(0, 1):
+        vertex = chance.between(2, size - 1)
         edges.append((vertex % 2, vertex))
-    return as_lines([size, len(edges)], *_disguised(dice, size, edges))
+    return as_lines([size, len(edges)], *_disguised(chance, size, edges))
 
 
 BIPARTITE = Problem(
@@ -174,11 +175,11 @@ print(answer)
 )
 
 
-def _make_islands(dice: Dice, size: int) -> str:
-    islands = dice.between(1, min(5, size // 2))
+def _make_islands(chance: Chance, size: int) -> str:
+    islands = chance.between(1, min(5, size // 2))
     shores = [range(size * at // islands, size * (at + 1) // islands) for at in range(islands)]
-    edges = [edge for shore in shores for edge in _connect(dice, shore)]
-    return as_lines([size, len(edges)], *_disguised(dice, size, edges))
+    edges = [edge for shore in shores for edge in _connect(chance, shore)]
+    return as_lines([size, len(edges)], *_disguised(chance, size, edges))
 
 
 _FLOOD = """\

@@ -1,11 +1,8 @@
 """Making and reading test inputs."""
 
-import random
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
-T = TypeVar("T")
 BILLION = 10**9
 # Stricter than `int`, which takes "1_0" and "+1": a setter must not win by tripping a solver's parser.
 _INTEGER = "(?:0|-?[1-9][0-9]{0,17})"
@@ -14,23 +11,6 @@ _INTEGERS = re.compile(f"{_INTEGER}(?: {_INTEGER})*")
 
 class BadInput(ValueError):
     """An input breaks the problem's statement."""
-
-
-class Dice:
-    """Chance built on `random()` alone, the one sequence that Python keeps the same in every version."""
-
-    def __init__(self, seed: str) -> None:
-        self._random = random.Random(seed).random
-
-    def between(self, low: int, high: int) -> int:
-        return low + int(self._random() * (high - low + 1))
-
-    def many(self, count: int, low: int, high: int) -> list[int]:
-        draw, span = self._random, high - low + 1
-        return [low + int(draw() * span) for _ in range(count)]
-
-    def shuffled(self, items: Iterable[T]) -> list[T]:
-        return sorted(items, key=lambda _: self._random())
 
 
 def as_lines(*rows: Iterable[int]) -> str:

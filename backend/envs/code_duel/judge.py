@@ -18,9 +18,6 @@ class Report:
     """For each test: `passed`, `wrong`, or the sandbox's status. Empty when the program never ran."""
     first_failure: Json | None = None
 
-    def as_json(self) -> Json:
-        return {"code": self.code, "verdicts": self.verdicts, "first_failure": self.first_failure}
-
 
 def judge(problem: Problem, code: str, cases: list[Case]) -> Report:
     outcomes = run_program(code, [case.input for case in cases], shipped=SHIPPED)

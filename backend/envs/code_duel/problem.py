@@ -6,7 +6,8 @@ from functools import cache
 from types import CodeType
 from typing import Literal
 
-from rollbook.backend.envs.code_duel.inputs import Dice, Reader
+from rollbook.backend.envs.chance import Chance
+from rollbook.backend.envs.code_duel.inputs import Reader
 
 DIFFICULTIES = (1, 2, 3)
 PUBLIC_TESTS = 2
@@ -34,7 +35,7 @@ class Problem:
     """`{limit}` stands for the largest size at the difficulty."""
     limits: tuple[int, int, int]
     """The largest size at each difficulty. The brute force copes with the first two, and not the third."""
-    generate: Callable[[Dice, int], str]
+    generate: Callable[[Chance, int], str]
     """Makes an input of a size, which is at least 4."""
     read: Callable[[Reader, int], None]
     """The validator: reads a whole input, given the largest size."""
@@ -57,12 +58,12 @@ class Problem:
     def case(self, origin: Origin, text: str) -> Case:
         return Case(origin, text, run_shipped(self.reference, text))
 
-    def cases(self, dice: Dice, difficulty: int) -> list[Case]:
+    def cases(self, chance: Chance, difficulty: int) -> list[Case]:
         """The public tests, then the hidden ones. Only the last is of full size, which keeps duels cheap."""
         modest = self.limits[min(difficulty, 2) - 1]
-        sizes = [*dice.many(HIDDEN_TESTS - 1, modest // 2, modest), self.limits[difficulty - 1]]
-        public = [self.case("public", self.generate(dice, _PUBLIC_SIZE)) for _ in range(PUBLIC_TESTS)]
-        return public + [self.case("hidden", self.generate(dice, size)) for size in sizes]
+        sizes = [*chance.many(HIDDEN_TESTS - 1, modest // 2, modest), self.limits[difficulty - 1]]
+        public = [self.case("public", self.generate(chance, _PUBLIC_SIZE)) for _ in range(PUBLIC_TESTS)]
+        return public + [self.case("hidden", self.generate(chance, size)) for size in sizes]
 
 
 def run_shipped(source: str, text: str) -> str:

@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from rollbook.backend.core.environment import Refused, StepResult, refuse_options
-from rollbook.backend.envs.code_duel.inputs import Dice
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.code_review.catalogue import snippets
 from rollbook.backend.envs.code_review.review import Review
 from rollbook.backend.envs.code_review.spec import SPEC, TASKS, read_action
@@ -23,10 +23,10 @@ class CodeReview:
         refuse_options("code-review", options)
         if task_id not in (None, *TASKS):
             raise Refused(f"code-review has no task '{task_id}'. {suggest(str(task_id), TASKS)}")
-        dice = Dice(f"review#{random.getrandbits(48) if seed is None else seed}")
+        chance = Chance(f"review#{random.getrandbits(48) if seed is None else seed}")
         choices = [snippet for snippet in snippets().values() if task_id in (None, snippet.task)]
-        snippet = choices[dice.between(0, len(choices) - 1)]
-        number = dice.between(0, VARIANTS - 1)
+        snippet = chance.pick(choices)
+        number = chance.between(0, VARIANTS - 1)
         self._review = Review(make_variant(snippet, number))
         return StepResult(self._review.observe(), instance=f"{snippet.id}/{number}", family=snippet.id)
 

@@ -5,7 +5,6 @@ import difflib
 import json
 import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from rollbook.backend.envs.code_review.variant import HiddenTest, Variant
@@ -13,6 +12,7 @@ from rollbook.backend.sandbox.outcome import Outcome
 from rollbook.backend.sandbox.runner import run_program
 
 _GONE = "gone: "
+_HARNESS = Path(__file__).with_name("harness.py").read_text(encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,4 @@ def _diff(before: str, after: str) -> str:
 
 
 def _program(code: str) -> str:
-    return f"{_harness()}\nmain({code!a})\n"
-
-
-@cache
-def _harness() -> str:
-    return Path(__file__).with_name("harness.py").read_text(encoding="utf-8")
+    return f"{_HARNESS}\nmain({code!a})\n"

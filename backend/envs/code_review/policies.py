@@ -98,15 +98,7 @@ def _oracle_plan(observation: Json) -> list[Json]:
     variant = make_variant(snippet, observation.get("variant", 0)) if snippet else None
     if variant is None or variant.code != observation["code"]:
         raise CannotPlay("The oracle does not know this server's code. Use another policy.")
-    findings = [
-        {
-            "title": fault.kind.title,
-            "line": fault.lines[0],
-            "category": fault.kind.categories[0],
-            "rationale": fault.why,
-        }
-        for fault in variant.faults
-    ]
+    findings = [fault.as_finding() for fault in variant.faults]
     patch = {"operation": "submit_patch", "patched_code": variant.fixed_code}
     return [{"operation": "submit_findings", "findings": findings}, patch] if findings else []
 

@@ -126,14 +126,7 @@ class Review:
 
     def _answers(self) -> list[Json]:
         return [
-            {
-                "title": fault.kind.title,
-                "line": fault.lines[0],
-                "category": fault.kind.categories[0],
-                "rationale": fault.why,
-                "found": at in self._found,
-                "fixed": at in self._fixed,
-            }
+            fault.as_finding() | {"found": at in self._found, "fixed": at in self._fixed}
             for at, fault in enumerate(self.variant.faults)
         ]
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rollbook.backend.envs.code_duel.inputs import Dice
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.code_review.catalogue import Kind, Snippet, fillers
+from rollbook.db.records import Json
 
 VARIANTS = 100_000
 _MARKED = re.compile(r"(.*?)(?: *#([1-9]=?|[-+?]))?")
@@ -22,6 +23,15 @@ class Fault:
     kind: Kind
     lines: tuple[int, ...]
     why: str
+
+    def as_finding(self) -> Json:
+        kind = self.kind
+        return {
+            "title": kind.title,
+            "line": self.lines[0],
+            "category": kind.categories[0],
+            "rationale": self.why,
+        }
 
 
 @dataclass(frozen=True)
@@ -43,10 +53,10 @@ class Variant:
 
 
 def make_variant(snippet: Snippet, number: int) -> Variant:
-    dice = Dice(f"{snippet.name}#{number}")
-    rename = _renamer(snippet, dice)
-    extras = dice.shuffled(fillers())[: dice.between(0, 2)]
-    marked = _split_marks(_lay_out(rename(snippet.code), extras, dice))
+    chance = Chance(f"{snippet.name}#{number}")
+    rename = _renamer(snippet, chance)
+    extras = chance.shuffled(fillers())[: chance.between(0, 2)]
+    marked = _split_marks(_lay_out(rename(snippet.code), extras, chance))
     shown = [(line, mark) for line, mark in marked if mark != "+"]
     faults = [
         Fault(kind, _lines_marked(shown, str(at)), rename(why))
@@ -60,21 +70,21 @@ def make_variant(snippet: Snippet, number: int) -> Variant:
         fixed_code="".join(f"{line}\n" for line, mark in marked if mark != "-" and not mark.isdigit()),
         faults=faults,
         tests=[HiddenTest(text, int(mark) - 1 if mark else None) for text, mark in tests if text],
-        hints=_hints(snippet, faults, shown, dice),
+        hints=_hints(snippet, faults, shown, chance),
     )
 
 
-def _renamer(snippet: Snippet, dice: Dice) -> Callable[[str], str]:
-    chosen = {group[0]: dice.shuffled(group)[0] for group in snippet.names}
+def _renamer(snippet: Snippet, chance: Chance) -> Callable[[str], str]:
+    chosen = {group[0]: chance.shuffled(group)[0] for group in snippet.names}
     return lambda text: re.sub(r"(?<![.\w])\w+", lambda word: chosen.get(word[0], word[0]), text)
 
 
-def _lay_out(code: str, extras: list[Snippet], dice: Dice) -> str:
+def _lay_out(code: str, extras: list[Snippet], chance: Chance) -> str:
     blocks = code.strip().split("\n\n\n")
     first = 0 if blocks[0].startswith(("def ", "class ")) else 1  # Imports and constants stay on top.
     for extra in extras:
-        blocks.insert(dice.between(first, len(blocks)), extra.code.strip())
-    return dice.shuffled(_HEADERS)[0] + "\n\n\n".join(blocks)
+        blocks.insert(chance.between(first, len(blocks)), extra.code.strip())
+    return chance.shuffled(_HEADERS)[0] + "\n\n\n".join(blocks)
 
 
 def _split_marks(text: str) -> list[tuple[str, str]]:
@@ -87,15 +97,15 @@ def _lines_marked(shown: list[tuple[str, str]], wanted: str) -> tuple[int, ...]:
 
 
 def _hints(
-    snippet: Snippet, faults: list[Fault], shown: list[tuple[str, str]], dice: Dice
+    snippet: Snippet, faults: list[Fault], shown: list[tuple[str, str]], chance: Chance
 ) -> tuple[str, ...]:
     """Clean code gets hints of the same form, or one hint would buy its whole score."""
     if faults:
-        fault = dice.shuffled(faults)[0]
+        fault = chance.shuffled(faults)[0]
         category, line = fault.kind.categories[0], fault.lines[0]
     else:
         category, line = snippet.decoy, _lines_marked(shown, "?")[0]
-    first = max(1, min(line - dice.between(0, 3), len(shown) - 3))
+    first = max(1, min(line - chance.between(0, 3), len(shown) - 3))
     return (
         f"If the code has faults, one is in the category {category}.",
         f"If the code has faults, one is in lines {first} to {min(first + 3, len(shown))}.",

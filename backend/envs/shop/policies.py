@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.core.template import Template
-from rollbook.backend.envs.shop.chance import Chance
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.shop.notes import Call, Missing, Notes
 from rollbook.backend.envs.shop.questions import Question, read_question
 from rollbook.backend.envs.shop.solutions import Solution, solve

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice, zip_longest
 
-from rollbook.backend.envs.shop.chance import Chance
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.shop.questions import WORDINGS, Question
 from rollbook.backend.envs.shop.world import Order, world
 from rollbook.db.errors import RollbookError

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from rollbook.backend.envs.shop.chance import Chance
+from rollbook.backend.envs.chance import Chance
 
 CUSTOMERS = 500
 SUPPLIERS = (

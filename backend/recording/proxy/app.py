@@ -1,7 +1,6 @@
 """The proxy as an ASGI application: who is let in, and what becomes of their request."""
 
 import asyncio
-import hmac
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
@@ -14,7 +13,7 @@ from rollbook.backend.recording.proxy.writer import Writer
 from rollbook.backend.recording.scores import score
 from rollbook.backend.system.http import BodyTooLarge, read_request
 from rollbook.backend.system.outbound import check_allowed
-from rollbook.db.database import Database
+from rollbook.backend.system.token import is_same_secret
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.jsontext import decode
 
@@ -25,16 +24,8 @@ _NEEDS_TOKEN = (
 
 
 class Proxy:
-    def __init__(
-        self, db: Database, run_id: int, upstream: Upstream, writer: Writer, token: str | None
-    ) -> None:
-        self._db, self._run_id, self._upstream, self._writer, self._token = (
-            db,
-            run_id,
-            upstream,
-            writer,
-            token,
-        )
+    def __init__(self, upstream: Upstream, writer: Writer, token: str | None) -> None:
+        self._upstream, self._writer, self._token = upstream, writer, token
         self.relay = Relay(upstream.host, writer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,9 +53,7 @@ class Proxy:
 
     def _is_token(self, given: str | None) -> bool:
         text = (given or "").removeprefix("Bearer ").strip()
-        return bool(self._token) and hmac.compare_digest(
-            text.encode(errors="replace"), str(self._token).encode()
-        )
+        return bool(self._token and is_same_secret(text, self._token))
 
     async def _score(self, method: str, route: Route, body: bytes, send: Send) -> None:
         if method != "POST" or route.path.removeprefix("/v1") != SCORE_PATH:
@@ -76,7 +65,7 @@ class Proxy:
             raise RollbookError(f"The body is not JSON: {error}.") from None
         if route.session and isinstance(fields, dict) and not fields.get("response_id"):
             fields = {"session": route.session} | fields
-        episodes = await asyncio.to_thread(score, self._db, fields, self._run_id)
+        episodes = await asyncio.to_thread(score, self._writer.db, fields, self._writer.run_id)
         await answer(send, 200, {"episodes": episodes, "waiting": not episodes})
 
     async def _forward(

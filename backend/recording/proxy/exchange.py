@@ -19,7 +19,7 @@ from rollbook.backend.llm.codec import REFUSED, Api, Reply
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.streams import Events, whole_reply
 from rollbook.backend.recording.proxy.history import History
-from rollbook.backend.recording.proxy.routes import Route, is_subagent, session_of
+from rollbook.backend.recording.proxy.routes import Route, session_of
 from rollbook.db.episodes.bodies import zstd
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, map_strings
@@ -30,6 +30,7 @@ from rollbook.db.records.cut_prompts import mark_cut_prompt, was_prompt_cut
 
 MAX_BODY_BYTES = 64 * 2**20
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-rollbook-token")
+_SUBAGENT_HEADERS = ("x-claude-code-agent-id", "x-parent-session-id", "x-openai-subagent")
 _KEY_IN_QUERY = re.compile(r"(?:^|&)(?:api[-_]?)?key=([^&]+)")
 # Local servers are given keys such as "not-needed", which also occur in ordinary text.
 _SECRET = re.compile(r"(?=.*\d).{8,}|.{20,}|sk-.{5,}")
@@ -95,13 +96,12 @@ class Exchange:
 
     @property
     def is_marked_as_retry(self) -> bool:
-        return self.headers.get("x-stainless-retry-count", "0") != "0" or bool(
-            self.headers.get("idempotency-key")
-        )
+        is_counted = self.headers.get("x-stainless-retry-count", "0") != "0"
+        return is_counted or bool(self.headers.get("idempotency-key"))
 
     @property
     def is_subagent(self) -> bool:
-        return is_subagent(self.headers)
+        return any(self.headers.get(name) for name in _SUBAGENT_HEADERS)
 
     def without_secrets(self, text: str) -> str:
         for key in self.secrets:
@@ -132,11 +132,9 @@ class Exchange:
         unread += from_codec(request.unread)
         if self.api == "responses" and body.get("prompt"):
             unread.append(Unread(what="a prompt that the provider keeps", needed=True))
-        fields = (
-            request.fields | {"instructions": bool(body.get("instructions"))}
-            if self.api == "responses"
-            else request.fields
-        )
+        fields = request.fields
+        if self.api == "responses":
+            fields = fields | {"instructions": bool(body.get("instructions"))}
         remover = Remover()
         fields, unread = remover.clean(fields), remover.unread(unread)
         if remover.names:

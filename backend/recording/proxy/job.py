@@ -11,6 +11,7 @@ import uvicorn
 
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.recording.proxy.app import Proxy
+from rollbook.backend.recording.proxy.routes import Upstream
 from rollbook.backend.recording.proxy.settings import RecordingSettings
 from rollbook.backend.recording.proxy.writer import Writer
 from rollbook.backend.system.origin import OriginGuard
@@ -38,7 +39,7 @@ class Recording(Job[None]):
 
     def __init__(self, db: Database, settings: RecordingSettings) -> None:
         super().__init__(db)
-        self._settings, upstream = settings, settings.as_upstream()
+        self._settings, upstream = settings, Upstream(settings.upstream)
         check_allowed(upstream.url)
         token = token_for_serving(settings.host)
         self._listener = listen(settings.host, settings.port)
@@ -51,7 +52,7 @@ class Recording(Job[None]):
         self.run_id = create_run(db, kind=PROXY, env=settings.name, policy=upstream.host, plan=plan, total=0)
         self._writer = Writer(db, self.run_id, settings.name)
         self.counts = self._writer.counts
-        self._proxy = Proxy(db, self.run_id, upstream, self._writer, token)
+        self._proxy = Proxy(upstream, self._writer, token)
         config = uvicorn.Config(
             OriginGuard(self._proxy, loopback_only=not token),
             # Its logs would hold URLs, and a URL may hold a key.
@@ -95,9 +96,7 @@ class Recording(Job[None]):
         # The agent's calls must go on whatever becomes of the database. Each that is lost is counted.
         with suppress(StorageError):
             self.report()
-            before, deadline = (
-                self._writer.settled_until - self._settings.quiet,
-                time.monotonic() + REPORT_SECONDS,
-            )
+            before = self._writer.settled_until - self._settings.quiet
+            deadline = time.monotonic() + REPORT_SECONDS
             while time.monotonic() < deadline and endings.end_quiet(self.db, self.run_id, before, "quiet"):
                 time.sleep(0.01)

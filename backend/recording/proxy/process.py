@@ -1,6 +1,5 @@
 """A recording in a process of its own, so that the dashboard's pages do not slow the agent's calls."""
 
-import json
 import subprocess
 import sys
 
@@ -21,10 +20,10 @@ def start(db: Database, settings: RecordingSettings) -> int:
     child = processes.spawn(__name__, str(db.path), settings.model_dump_json(), stdout=subprocess.PIPE)
     _children.append(child)
     assert child.stdout is not None
-    with child.stdout as said:
-        started = json.loads(
-            said.readline() or '{"error": "The recorder did not start. See the dashboard\'s terminal."}'
-        )
+    with child.stdout:
+        started = processes.hear(child) or {
+            "error": "The recorder did not start. See the dashboard's terminal."
+        }
     if "error" in started:
         processes.dismiss(child)
         raise RollbookError(started["error"])
@@ -42,10 +41,10 @@ def main(path: str, settings: str) -> None:
         try:
             recording = Recording(db, RecordingSettings.model_validate_json(settings))
         except RollbookError as error:
-            print(json.dumps({"error": describe(error)}), flush=True)
+            processes.tell_parent({"error": describe(error)})
             return
         processes.when_dismissed(recording.stop)
-        print(json.dumps({"run": recording.run_id}), flush=True)
+        processes.tell_parent({"run": recording.run_id})
         recording.run()
 
 

@@ -130,10 +130,8 @@ class _Call:
         await self._send({"type": "http.response.body"})
 
     def _open(self, response: httpx.Response) -> tuple[Headers, AsyncIterator[bytes]]:
-        headers, encoding = (
-            end_to_end(response.headers.raw),
-            response.headers.get("content-encoding", "identity"),
-        )
+        headers = end_to_end(response.headers.raw)
+        encoding = response.headers.get("content-encoding", "identity")
         if exchange := self._exchange:
             exchange.status = response.status_code
             if response.headers.get("content-type", "").lower().startswith("text/event-stream"):

@@ -18,7 +18,6 @@ _PREFIXES = re.compile(r"(?:/t/([^/]+))?(?:/s/(.+?(?=/v1(?:/|$)|/rollbook/)|[^/]
 _VERSION = re.compile(r"/v\d\w*$")
 _VENDORS_SESSION = re.compile(r"x-(?!parent-)[a-z0-9-]+-session-id")
 _CODEX_SESSIONS = ("session-id", "session_id", "thread-id", "conversation_id")
-_SUBAGENT_HEADERS = ("x-claude-code-agent-id", "x-parent-session-id", "x-openai-subagent")
 
 
 class Route(NamedTuple):
@@ -86,10 +85,6 @@ def session_of(route: Route, headers: Mapping[str, str], body: Json) -> str | No
 
 def session_name(given: str) -> str:
     return scrub(given.strip()[:MAX_SESSION_LENGTH])
-
-
-def is_subagent(headers: Mapping[str, str]) -> bool:
-    return any(headers.get(name) for name in _SUBAGENT_HEADERS)
 
 
 def _in_user_id(user_id: str) -> str:

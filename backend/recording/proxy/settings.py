@@ -3,7 +3,6 @@
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from rollbook.backend.llm.settings import normal_url
-from rollbook.backend.recording.proxy.routes import Upstream
 from rollbook.backend.system.ports import LOOPBACK
 
 DEFAULT_PORT = 8600
@@ -26,6 +25,3 @@ class RecordingSettings(BaseModel):
     @classmethod
     def _normalise(cls, url: str) -> str:
         return normal_url(url)
-
-    def as_upstream(self) -> Upstream:
-        return Upstream(self.upstream)

@@ -48,7 +48,7 @@ class Counts:
 
 class Writer:
     def __init__(self, db: Database, run_id: int, env: str) -> None:
-        self._db, self._run_id, self._env = db, run_id, env
+        self.db, self.run_id, self._env = db, run_id, env
         self.counts = Counts()
         self._thread = ThreadPoolExecutor(1)
         self._under_way: dict[int, Exchange] = {}
@@ -93,11 +93,11 @@ class Writer:
             return False
         # A retry that follows a failure has nothing to replace, and must not replace another conversation's call.
         may_be_retry = exchange.is_marked_as_retry and not self._failures.get(exchange.request_key)
-        with self._db.write() as connection:
-            ledger = Ledger(self._db, connection)
+        with self.db.write() as connection:
+            ledger = Ledger(self.db, connection)
             follows = with_stored_history(ledger, exchange.prompt)
             for number, reply in enumerate(replies):
-                stitching = Stitching(ledger, self._run_id, self._env, exchange, reply)
+                stitching = Stitching(ledger, self.run_id, self._env, exchange, reply)
                 stitching.store(follows, may_be_retry=may_be_retry, is_other_choice=number > 0)
         self._follow_failure(exchange)
         self.counts.calls += 1
@@ -117,8 +117,8 @@ class Writer:
         if len(self._failures) > FAILURES_REMEMBERED:
             del self._failures[next(iter(self._failures))]
         # It has been counted, and may be no request that can be read.
-        with suppress(Exception), self._db.write() as connection:
-            ledger = Ledger(self._db, connection)
+        with suppress(Exception), self.db.write() as connection:
+            ledger = Ledger(self.db, connection)
             with_stored_history(ledger, exchange.prompt)
             link, _ = last_call_in(ledger, exchange.prompt.history)
             if link and link.is_last:

@@ -31,25 +31,14 @@ class Grade:
 
 
 class Grader(Protocol):
-    """One grader serves several threads. It may also be `Slow`, `Paid` and `Demonstrable`."""
+    """One grader serves several threads. It may also be `Demonstrable`.
+
+    One that takes over a millisecond sets `slow` to true, and is checked on a sample of the tasks. One that calls
+    a model is `Metered`, and no check calls it.
+    """
 
     def grade(self, attempt: Attempt) -> Grade:
         """A wrong or unreadable answer scores 0. Raises `GraderError` where the answer is not to blame."""
-
-
-@runtime_checkable
-class Slow(Protocol):
-    """A grader that sets this to true takes over a millisecond, so it is checked on a sample of the tasks."""
-
-    slow: bool
-
-
-@runtime_checkable
-class Paid(Protocol):
-    """A grader that calls a model. No check calls it."""
-
-    @property
-    def tokens_used(self) -> int: ...
 
 
 @runtime_checkable

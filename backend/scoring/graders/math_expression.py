@@ -12,7 +12,7 @@ from typing import Any
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
 from rollbook.backend.scoring.graders.reading import expected, marked_or_whole, references
 from rollbook.backend.system.extras import require
-from rollbook.backend.system.processes import spawn
+from rollbook.backend.system.processes import hear, spawn
 
 SECONDS = 10.0
 START_SECONDS = 120.0
@@ -60,25 +60,11 @@ class _Worker:
         return right, found
 
     def _receive(self, seconds: float) -> Any:
-        child, late = self._child, threading.Event()
-        assert child and child.stdout
-
-        def give_up() -> None:
-            late.set()
-            child.kill()
-
-        timer = threading.Timer(seconds, give_up)
-        timer.daemon = True
-        timer.start()
-        try:
-            line = child.stdout.readline()
-        finally:
-            timer.cancel()
-        if late.is_set():
-            raise TimeoutError
-        if not line:
+        assert self._child
+        message = hear(self._child, seconds)
+        if message is None:
             raise GraderError("The process that runs math-verify ended unexpectedly. Grade again.")
-        return json.loads(line)
+        return message
 
     def _stop(self) -> None:
         child, self._child = self._child, None

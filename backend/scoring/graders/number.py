@@ -72,12 +72,9 @@ def _last(line: str, attempt: Attempt) -> Numeral | None:
     if not (tail := _TAIL.search(line, max(0, len(line) - _LONGEST_TAIL))):
         return None
     earlier, repeated = numerals(line[: tail.start()])[-1:], numerals(line[tail.start() :])
-    is_result = "=" in line[tail.start() :]
-    return (
-        earlier[0]
-        if earlier and not is_result and _not_given(earlier + repeated, attempt) == earlier
-        else None
-    )
+    if not earlier or "=" in line[tail.start() :]:
+        return None
+    return earlier[0] if _not_given(earlier + repeated, attempt) == earlier else None
 
 
 def _stated(text: str, attempt: Attempt) -> Numeral | None:

@@ -45,12 +45,8 @@ def _without_stray_bold(line: str) -> str:
     return (line[2:] if line.startswith("**") else "".join(line.rsplit("**", 1))).strip()
 
 
-def marked_answer(text: str) -> str | None:
-    return next(marked_answers(text), None)
-
-
 def marked_or_whole(text: str) -> str:
-    return marked_answer(text) or text.strip()
+    return next(marked_answers(text), "") or text.strip()
 
 
 def is_missing(reference: Any) -> bool:

@@ -1,11 +1,10 @@
 """Graders by name. Another package adds one under the entry-point group `rollbook.graders`."""
 
 import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rollbook.backend.core.registry import Registry, load_object
-from rollbook.backend.scoring.graders.base import Attempt, Grader
+from rollbook.backend.scoring.graders.base import Grader
 from rollbook.db.errors import RollbookError, suggest
 
 if TYPE_CHECKING:
@@ -40,14 +39,9 @@ def make_grader(name: str, *, settings: "ModelSettings | None" = None, rubric: s
             raise RollbookError("Name a grader of your own as python:module:function.")
         return as_grader(load_object(argument), name)
     if name not in GRADERS:
-        choices = [*grader_names(), "llm:MODEL", "python:module:function"]
+        choices = [*GRADERS.names(), "llm:MODEL", "python:module:function"]
         raise RollbookError(f"There is no grader '{name}'. {suggest(name, choices)}")
     return as_grader(GRADERS.load(name), name)
-
-
-def grader_names() -> list[str]:
-    """Those that take no argument."""
-    return GRADERS.names()
 
 
 def score_name(name: str) -> str:
@@ -55,10 +49,3 @@ def score_name(name: str) -> str:
     kind, _, argument = name.partition(":")
     short = re.split(r"[:.]", argument)[-1] if kind == "python" else kind
     return re.sub(r"\W", "_", short or kind)
-
-
-def suggest_grader(attempts: Sequence[Attempt]) -> str | None:
-    """The grader that fits these tasks' references. None if they have none, or only a model could judge."""
-    from rollbook.backend.scoring.graders.suggestion import fitting_grader
-
-    return fitting_grader(attempts)

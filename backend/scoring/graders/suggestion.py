@@ -16,7 +16,8 @@ _NUMBER_LIKE = re.compile(r"[-+\d.,$€£%\s]+")
 _LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|circ|infty|left|begin)(?![a-z])")
 
 
-def fitting_grader(attempts: Sequence[Attempt]) -> str | None:
+def suggest_grader(attempts: Sequence[Attempt]) -> str | None:
+    """The grader that fits these tasks' references. None if they have none, or only a model could judge."""
     given = [attempt for attempt in attempts if not is_missing(attempt.reference)]
     if not given:
         return None

@@ -8,7 +8,7 @@ from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
-from rollbook.backend.scoring.graders.registry import grader_names
+from rollbook.backend.scoring.graders.registry import GRADERS
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import shop_tasks
 from rollbook.backend.tasks.check import Check, fitting_grader
@@ -77,7 +77,9 @@ def _players(source: TaskSource, tasks: TaskPlan, is_built_in: bool) -> Json:
     with second:
         fitting = next(iter(tasks.graders), None) or _fitting_grader(tasks.key, source)
         about = "It gives each attempt its return, and says whether that is a success."
-        grader = inputs.choice("Grader", "grader", [NO_GRADER, *grader_names(), A_MODEL], fitting, help=about)
+        grader = inputs.choice(
+            "Grader", "grader", [NO_GRADER, *GRADERS.names(), A_MODEL], fitting, help=about
+        )
     tasks.graders = [] if grader == NO_GRADER else [grader]
     return {"policy": policy}
 
@@ -111,7 +113,9 @@ def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
     fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="The policy's. Another gives other attempts.")
     tasks.graders += [
         name
-        for name in inputs.several("More graders", "graders", grader_names(), help="Each adds a named score.")
+        for name in inputs.several(
+            "More graders", "graders", GRADERS.names(), help="Each adds a named score."
+        )
         if name not in tasks.graders
     ]
     if not is_built_in:

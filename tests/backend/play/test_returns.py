@@ -168,7 +168,7 @@ def test_a_fork_and_a_resumed_game_keep_the_rule(db, run):
     assert returns(db) == [0.65, 1]
     apply_return_rule(db, "sum", "")
     assert returns(db) == pytest.approx([3.25, 2.3])
-    assert resume(Quiz(), [parent], {}).episodes[0].total_reward == 0.65
+    assert resume(Quiz(), [parent], {}, None, None).episodes[0].total_reward == 0.65
 
 
 def test_collect_episode_follows_the_profile_of_its_environment():

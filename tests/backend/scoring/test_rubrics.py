@@ -4,7 +4,7 @@ import random
 import pytest
 
 from rollbook import Book
-from rollbook.backend.analysis.correction import corrected_mean, corrected_rate
+from rollbook.backend.analysis.correction import Stratum, corrected_mean, stratified_rate
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.undo import undo_last
@@ -185,7 +185,7 @@ def test_a_corrected_rate_holds_the_truth_95_times_in_100_with_a_judge_30_points
     for _ in range(draws):
         people = [chance.random() < truth for _ in range(checked + others)]
         judge = [chance.random() < (1 - missed if won else imagined) for won in people]
-        found = corrected_rate(people[:checked], judge[:checked], judge[checked:])
+        found = stratified_rate([Stratum(people[:checked], judge[:checked], judge[checked:])])
         held += found.low <= truth <= found.high
     assert 0.93 <= held / draws <= 0.97
 

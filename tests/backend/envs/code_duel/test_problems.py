@@ -1,8 +1,9 @@
 import pytest
 
+from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.code_duel.catalogue import PROBLEMS
 from rollbook.backend.envs.code_duel.duel import Duel
-from rollbook.backend.envs.code_duel.inputs import BadInput, Dice, tidy
+from rollbook.backend.envs.code_duel.inputs import BadInput, tidy
 from rollbook.backend.envs.code_duel.problem import DIFFICULTIES, run_shipped
 
 every_task = pytest.mark.parametrize("task", PROBLEMS)
@@ -52,13 +53,15 @@ def test_no_constant_answer_passes_the_generated_tests(task):
 
 @every_task
 def test_a_damaged_input_is_rejected_or_both_right_programs_agree_on_it(task):
-    problem, dice = PROBLEMS[task], Dice(task)
+    problem, chance = PROBLEMS[task], Chance(task)
     scraps = ["", "0", "1", "2", "-", " ", "\n", "#", "a", "_", "\u0663", "9" * 30]
     accepted = 0
     for _ in range(400):
-        text = problem.generate(dice, 5)
-        at = dice.between(0, len(text) - 1)
-        text = tidy(text[:at] + scraps[dice.between(0, len(scraps) - 1)] + text[at + dice.between(0, 2) :])
+        text = problem.generate(chance, 5)
+        at = chance.between(0, len(text) - 1)
+        text = tidy(
+            text[:at] + scraps[chance.between(0, len(scraps) - 1)] + text[at + chance.between(0, 2) :]
+        )
         try:
             problem.validate(text, 1)
         except BadInput:

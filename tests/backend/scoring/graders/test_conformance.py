@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from rollbook.backend.sandbox.runner import sandbox_problem
-from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, GraderError, Slow
+from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, GraderError
 from rollbook.backend.scoring.graders.registry import GRADERS, make_grader
 from support.tools import lacking
 
@@ -71,7 +71,7 @@ def test_one_grader_serves_several_threads(name):
 )
 def test_a_long_repetitive_reply_is_graded_quickly(name, start, piece):
     grader = make_grader(name)
-    if not isinstance(grader, Slow):
+    if not getattr(grader, "slow", False):
         started = time.process_time()
         grader.grade(replace(right_attempt(name), answer=f"{start}1{piece * 20_000}2</answer>"))
         assert time.process_time() - started < 10

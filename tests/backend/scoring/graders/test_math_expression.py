@@ -45,7 +45,7 @@ def test_an_endless_answer_fails_and_the_next_is_graded(monkeypatch):
 
 def test_the_child_ends_with_a_killed_parent():
     code = (
-        "from rollbook.backend.scoring.graders.registry import Attempt, make_grader\n"
+        "from rollbook import Attempt; from rollbook.backend.scoring.graders.registry import make_grader\n"
         "print(make_grader('math').grade(Attempt('1', '1')).value, flush=True); input()"
     )
     with subprocess.Popen(

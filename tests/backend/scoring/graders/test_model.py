@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from rollbook.backend.core.policy import CannotPlay
+from rollbook.backend.core.policy import CannotPlay, Metered
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError, Paid
+from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
 from rollbook.backend.scoring.graders.registry import make_grader
 from rollbook.backend.scoring.grading import NamedGrader
 from rollbook.db.records import Message, ToolCall
@@ -34,7 +34,7 @@ def test_the_model_sees_the_calls_the_reference_and_the_rubric():
     assert model.requests[0]["model"] == "org/judge:8b" and "Be strict." in system
     assert re.search(r"BEGIN CONVERSATION (\w+)\n.*look_up.*France.*END CONVERSATION \1", user, re.S)
     assert re.search(r"BEGIN REFERENCE \w+\nParis", user)
-    assert isinstance(grader, Paid) and grader.tokens_used == 100
+    assert isinstance(grader, Metered) and grader.tokens_used == 100
 
 
 def test_an_unreadable_verdict_is_asked_for_again():

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from rollbook.backend.scoring.graders.base import Attempt
-from rollbook.backend.scoring.graders.registry import make_grader, score_name, suggest_grader
+from rollbook.backend.scoring.graders.registry import make_grader, score_name
+from rollbook.backend.scoring.graders.suggestion import suggest_grader
 from rollbook.backend.scoring.grading import MAX_EXPLANATION, NamedGrader
 from rollbook.db.errors import RollbookError
 

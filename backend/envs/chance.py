@@ -18,6 +18,10 @@ class Chance:
         """Both ends are included."""
         return low + int(self._next() * (high - low + 1))
 
+    def many(self, count: int, low: int, high: int) -> list[int]:
+        draw, span = self._next, high - low + 1
+        return [low + int(draw() * span) for _ in range(count)]
+
     def pick(self, items: Sequence[T]) -> T:
         return items[self.between(0, len(items) - 1)]
 
