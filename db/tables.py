@@ -318,7 +318,7 @@ class EpisodeChangeRow(Table, table=True):
 class JudgingRow(Table, table=True):
     """An environment that has given a verdict. `derived/outcomes.py` explains it."""
 
-    env_spec: int = Field(primary_key=True)
+    env: str = Field(primary_key=True)
     run: int = Field(primary_key=True)
 
 

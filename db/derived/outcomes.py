@@ -1,8 +1,8 @@
 """Keeps `episode.success`, which comes from the environment's verdict, a success rule and how the episode ended.
 
-A model's own failure is a loss wherever there is such a thing as solved. That is so where the environment says
-that it judges, or has once given a verdict. `judging` remembers the latter: for played episodes by their
-environment's spec, and for others by their run too, since two files may share no more than a name.
+A model's own failure is a loss wherever there is such a thing as solved. That is so where there is a grader, where
+the environment says that it judges, and where it has once given a verdict. `judging` remembers the last by the
+environment's name, and for an import or a recording by its run too, since two files may share no more than a name.
 """
 
 from collections.abc import Iterator
@@ -20,14 +20,16 @@ _RULE_KEYS = (
     *("final.", "meta.", "score."),
 )
 _REPORTED = "e.id IN (SELECT id FROM episode_change WHERE is_major)"
-_SOURCE = "e.env_spec, coalesce((SELECT id FROM run WHERE id = e.run AND kind != 'play'), 0)"
-_NOTE_VERDICTS = (
-    f"INSERT OR IGNORE INTO judging SELECT DISTINCT {_SOURCE} FROM episode e WHERE env_success NOT NULL"
-)
+_SOURCE = "e.env, coalesce((SELECT id FROM run WHERE id = e.run AND kind != 'play'), 0)"
+_GRADED = "SELECT id FROM spec WHERE json_array_length(body, '$.task_set.graders')"
+_NOTE_VERDICTS = f"""
+    INSERT OR IGNORE INTO judging SELECT {_SOURCE} FROM (
+        SELECT DISTINCT env, run, env_spec FROM episode e WHERE env_success IS NOT NULL AND {{}}) e
+    WHERE NOT EXISTS ({_GRADED} AND id = e.env_spec)"""
 _UNJUDGED_FAILURES = """e.id IN (
     SELECT id FROM episode WHERE (status = 'truncated' OR status = 'error') AND success IS NULL)"""
 _CAN_BE_SOLVED = f"""(
-    ({_SOURCE}) IN (SELECT env_spec, run FROM judging) OR EXISTS (
+    ({_SOURCE}) IN (SELECT env, run FROM judging) OR EXISTS (
         SELECT 1 FROM spec WHERE id = e.env_spec
             AND (json_extract(body, '$.judges') OR json_array_length(body, '$.task_set.graders'))))"""
 _UNRULED = f"""CASE WHEN {VOID} THEN NULL WHEN e.env_success IS NOT NULL THEN e.env_success
@@ -62,13 +64,13 @@ def compile_rule(rule: str, ids: str = "[]") -> Condition:
 
 
 def follow(connection: Connection) -> None:
-    if connection.run(f"{_NOTE_VERDICTS} AND {_REPORTED}").rowcount:
+    if connection.run(_NOTE_VERDICTS.format(_REPORTED)).rowcount:
         _settle(connection, _UNJUDGED_FAILURES)
     _settle(connection, _REPORTED)
 
 
 def rebuild(connection: Connection) -> None:
-    connection.run(_NOTE_VERDICTS)
+    connection.run(_NOTE_VERDICTS.format("1"))
     _settle(connection, "1")
 
 

@@ -140,8 +140,8 @@ def import_batch(run_id: int) -> str:
 
 
 def _forget(connection: Connection, run_id: int) -> None:
-    connection.run("DELETE FROM imported WHERE run = ?", run_id)
-    connection.run("DELETE FROM job WHERE run = ?", run_id)
+    for table in ("imported", "job", "judging"):
+        connection.run(f"DELETE FROM {table} WHERE run = ?", run_id)
     connection.run("DELETE FROM run WHERE id = ?", run_id)
 
 

@@ -19,6 +19,7 @@ def erase(db: Database, envs: Iterable[str]) -> None:
     forget_moves(db, envs)
     with db.write(bulk=True) as connection:
         empty_unused_specs(connection)
+        connection.run("DELETE FROM judging WHERE env NOT IN (SELECT env FROM facet)")
     purge_index(db)
     db.empty_log()
 

@@ -59,7 +59,7 @@ def with_everything():
 def test_every_part_survives_storage_and_the_lossless_format(db, tmp_path):
     given = with_everything()
     add_episodes(db, [given])
-    assert get_episode(db, 1) == given.model_copy(update={"id": 1})
+    assert get_episode(db, 1) == given.model_copy(update={"id": 1, "task_key": task_key_of(given)})
     with Book(db.path) as book, Book(tmp_path / "other.db") as other:
         book.export(tmp_path / "first.jsonl", "", format="rollbook")
         other.import_file(tmp_path / "first.jsonl")

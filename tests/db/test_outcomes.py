@@ -18,7 +18,7 @@ from rollbook.db.episodes.queries import count_episodes, find_episodes, summarie
 from rollbook.db.episodes.scores import store_scores
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.episodes.success import apply_success_rule
-from rollbook.db.records import Score
+from rollbook.db.records import EnvSpec, Score
 from rollbook.db.records.facts import is_overflow
 from rollbook.db.statistics import tallies
 from rollbook.db.upkeep.integrity import out_of_step
@@ -117,6 +117,8 @@ def test_a_step_limit_is_a_loss_only_once_the_environment_has_given_a_verdict(db
     assert outcomes(db) == ["unjudged", "unjudged"]
     add_episodes(db, [make_episode({}, env="maze", success=True), make_episode({}, env="maze")])
     assert outcomes(db) == ["unsolved", "unjudged", "solved", "unjudged"]
+    add_episodes(db, [make_episode({}, env_spec=EnvSpec(name="maze", version="2"), status="truncated")])
+    assert outcomes(db)[-1] == "unsolved"
     assert out_of_step(db) == []
 
 

@@ -46,7 +46,7 @@ def test_the_download_survives_relabelling_and_deletion(db, cards):
     before = b"".join(frozen.download(db, "cards"))
     label_episodes(db, "bad", where="")
     with db.write() as connection:
-        remove(db, connection, range(1, 601))
+        remove(connection, range(1, 601))
     assert b"".join(frozen.download(db, "cards")) == before
 
 
