@@ -15,6 +15,7 @@ from rollbook.db.episodes.queries import get_episode, summaries
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import StorageError
 from rollbook.db.library import specialists
+from rollbook.db.records.identity import task_key_of
 from rollbook.db.upkeep.integrity import damage
 from support.chats import answer, chat, result, user
 from support.tools import make_episode, play, read_jsonl
