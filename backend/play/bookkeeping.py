@@ -39,7 +39,7 @@ def new_episode(spec: EnvSpec, player: PolicySpec, reset: Json, place: int = 0, 
 
 
 def unplayed(source: Episode) -> Episode:
-    """An episode with the same start as `source`."""
+    """Returns an episode with the same start and the same task as `source`."""
     of_start = ("env_spec", "reset", "task", "task_key", "seed", "reference", "return_rule")
     of_player = ("policy_spec", "policy_seed", "seat")
     return Episode(**{name: getattr(source, name) for name in (*of_start, *of_player)})

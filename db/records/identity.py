@@ -7,6 +7,7 @@ stands for all else that makes the task. Keys are stored, so a change to any has
 import hashlib
 import re
 import secrets
+import unicodedata
 from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 from typing import Any
@@ -259,4 +260,6 @@ def _object(holder: Json, name: str) -> Json:
 
 
 def _hash(*parts: str) -> str:
-    return hashlib.blake2b(scrub("\0".join(parts)).encode(), digest_size=QUESTION_LENGTH // 2).hexdigest()
+    # Some systems save an accented letter as two characters.
+    text = unicodedata.normalize("NFC", scrub("\0".join(parts)))
+    return hashlib.blake2b(text.encode(), digest_size=QUESTION_LENGTH // 2).hexdigest()

@@ -102,6 +102,11 @@ def test_any_other_opening_or_hidden_input_is_another_task(db, imported, other, 
     assert (len(set(map(question_of, keys(db)))) == 1) == same_question
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(db, imported):
+    imported("a.jsonl", [reply("O\u00f9 ?"), reply("Ou\u0300 ?"), reply("Ou ?")])
+    assert tasks(db) == [[0, 1], [2]]
+
+
 def test_a_greeting_is_no_part_of_the_opening(db, imported):
     greeted = [
         [{"role": "assistant", "content": hello}, *turns(asked, "Yes.")]
