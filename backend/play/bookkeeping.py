@@ -40,12 +40,16 @@ def new_episode(spec: EnvSpec, player: PolicySpec, reset: Json, place: int = 0, 
 
 def unplayed(source: Episode) -> Episode:
     """Returns an episode with the same start and the same task as `source`."""
-    of_start = ("env_spec", "reset", "task", "task_key", "seed", "reference", "return_rule")
+    of_start = ("env_spec", "reset", "seed", "reference", "return_rule")
+    of_task = ("task", "instance", "family", "task_key")
     of_player = ("policy_spec", "policy_seed", "seat")
-    return Episode(**{name: getattr(source, name) for name in (*of_start, *of_player)})
+    return Episode(**{name: getattr(source, name) for name in (*of_start, *of_task, *of_player)})
 
 
 def name_instance(episodes: Sequence[Episode], result: StepResult[Json], opening: Json) -> None:
+    """Names the instance and family of a new game. A fork or a resumed game keeps those that it has."""
+    if episodes[0].instance:
+        return
     spec, seed = episodes[0].env_spec, episodes[0].seed
     instance, family = result.instance, result.family or result.instance
     if instance is None:

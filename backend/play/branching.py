@@ -21,7 +21,6 @@ def play_branch(
     branch.parent, branch.fork_step, branch.branch, branch.extra_try = parent.id, step, "probe", True
     rollout = Rollout(env, [branch], {"": policy}, parent.step_limit, waiter=waiter)
     rollout.replay([parent], step)
-    branch.instance, branch.family = parent.instance, parent.family
     if step and isinstance(policy.start(branch.env_spec, 0), Speaker):
         transcript.write_out(branch)
     with rollout.faults_recorded():

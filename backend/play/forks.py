@@ -103,7 +103,6 @@ def fork(db: Database, env: Environment, parent: Episode, step: int, reviewer: s
     _go_back(rollout, sources, step)
     rollout.limit = max(rollout.limit, sum(len(source.steps) for source in sources))
     for episode in rollout.episodes:
-        episode.instance, episode.family = parent.instance, parent.family
         episode.step_limit = parent.step_limit
     rollout.episodes[0].messages = transcript.messages_before(parent, step)
     seat_opponents(rollout)
@@ -122,7 +121,7 @@ def child_of(parent: Episode, step: int, reviewer: str) -> Episode:
     child = unplayed(parent)
     child.policy_spec = _helped_by(person(reviewer), parent.policy_spec) if step else person(reviewer)
     child.parent, child.fork_step, child.tools = parent.id, step, parent.tools
-    child.instance, child.family, child.step_limit = parent.instance, parent.family, parent.step_limit
+    child.step_limit = parent.step_limit
     return child
 
 

@@ -13,6 +13,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import EnvSpec, PolicySpec
+from rollbook.db.records.identity import prompt_key
 from rollbook.db.statistics.grouping import TRIES
 from support.tools import make_episode, rollbook
 
@@ -119,9 +120,10 @@ def test_groups_come_in_order_and_unknown_success_is_no_loss(db):
 
 
 def test_a_comparison_pairs_tasks_across_two_names_of_an_environment(db, tmp_path):
-    add_episodes(db, tries("1", [0, 0]) + tries("2", [1, 0]) + tries("3", [1]) + tries("only", [1]))
     other = {"policy": "b", "env_spec": EnvSpec(name="other")}
-    add_episodes(db, tries("1", [1], **other) + tries("2", [0], **other) + tries("3", [1], **other))
+    first = tries("1", [0, 0]) + tries("2", [1, 0]) + tries("3", [1]) + tries("only", [1])
+    second = tries("1", [1], **other) + tries("2", [0], **other) + tries("3", [1], **other)
+    add_episodes(db, [each.model_copy(update={"task_key": prompt_key(each.task)}) for each in first + second])
     found = compare(db, "policy:a", "policy:b")
     assert [(pair.a.name, pair.difference) for pair in found.pairs] == [("1", 1), ("3", 0), ("2", -0.5)]
     assert (found.better, found.worse, found.only_a) == (1, 1, 1)
