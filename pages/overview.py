@@ -89,7 +89,7 @@ def _stored(was_live: bool) -> None:
         st.metric("Void", f"{sum(tally.void for tally in stored.values()):,}", help=VOID)
         # A link, since `st.switch_page` beside a fragment that reruns on a timer can leave a blank page.
         frame.main_link("review", "Review episodes", ":material/rate_review:")
-    left, right = st.columns(2, gap="large")
+    left, right = st.columns([4, 3], gap="large")
     with left:
         _results(stored, was_live)
     with right:
