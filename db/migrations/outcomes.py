@@ -1,12 +1,15 @@
 """Takes success rules out of the metadata, and tells a model's own failures from those of the machinery."""
 
 from rollbook.db.connection import Connection
+from rollbook.db.episodes.packing import readable_episodes
 from rollbook.db.records.facts import is_overflow
+from rollbook.db.records.openings import opening_of
 
 _RULED = """
     SELECT id FROM episode_body WHERE json_type(meta, '$.success_rule') = 'text'
         AND json_type(meta, '$.env_success') IN ('true', 'false', 'null')"""
 _REFUSED = "SELECT id, cause FROM episode WHERE status = 'error' AND coalesce(fault, 'policy') = 'policy'"
+_ASKED_AGAIN = "SELECT id FROM episode_body WHERE json_extract(meta, '$.failed_tries')"
 _STATEMENTS = (
     "UPDATE episode SET env_success = success WHERE success IS NOT NULL",
     f"""UPDATE episode SET (env_success, success_rule) = (
@@ -39,5 +42,8 @@ def upgrade(connection: Connection) -> None:
     for episode_id, cause in connection.rows(_REFUSED):
         if is_overflow(cause or ""):
             connection.run("UPDATE episode SET fault = 'context' WHERE id = ?", episode_id)
+    # These showed the request to try again in place of their prompt.
+    for episode, _ in readable_episodes(connection, connection.values(_ASKED_AGAIN), {}):
+        connection.update("episode_body", {"id": episode.id}, opening=opening_of(episode))
     for statement in _STATEMENTS:
         connection.run(statement)

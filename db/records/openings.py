@@ -22,7 +22,7 @@ def opening_of(episode: Episode) -> str | None:
     for message in episode.messages:
         if message.role == "user" and message.content.strip():
             asked = message.content
-        elif message.role == "assistant" and not message.masked and asked:
+        elif message.role == "assistant" and asked and ("unreadable" in message.meta or not message.masked):
             break
     if asked is None and episode.env_spec.task_set:
         seen = episode.steps[0].observation if episode.steps else episode.final_observation

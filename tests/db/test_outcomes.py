@@ -72,7 +72,7 @@ def test_a_model_that_fails_on_7_of_10_tasks_solves_30_percent_and_loses_to_one_
     failing, steady = json.loads(rollbook(tmp_path, "stats", "--by", "policy", "--json").stdout)
     assert (failing["success_rate"], failing["mean_return"], steady["success_rate"]) == (0.3, 0.3, 0.8)
     assert (failing["own_failures"], failing["void"], steady["own_failures"]) == (7, 0, 0)
-    assert count_episodes(db, "outcome:own-failure") == 7
+    assert [line["prompt"][:7] for line in summaries(db, "outcome:own-failure")] == ["What is"] * 7
     assert compare(db, "run:1", "run:2").difference.value == 0.5
     assert [standing.player for standing in leaderboards(db)["sums"]] == ["llm:steady", "llm:failing"]
 
