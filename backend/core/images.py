@@ -18,11 +18,9 @@ def with_image(profile: Profile, observation: Json) -> Json:
     pixels = field_at(observation, profile.image)
     if pixels is None or (isinstance(pixels, str | list) and not pixels):
         return observation
-    shape = (
-        field_at(observation, profile.image_shape)
-        if isinstance(profile.image_shape, str)
-        else profile.image_shape
-    )
+    shape = profile.image_shape
+    if isinstance(shape, str):
+        shape = field_at(observation, shape)
     try:
         url = _encoded_file(pixels) if isinstance(pixels, str) else _png(pixels, shape)
     except (ValueError, TypeError) as error:

@@ -5,6 +5,7 @@ import os
 import sys
 from functools import cached_property
 from importlib.metadata import entry_points
+from operator import attrgetter
 from typing import Any
 
 from rollbook.db.errors import RollbookError, describe, suggest
@@ -20,16 +21,13 @@ def load_object(path: str) -> Any:
     if module.endswith(".py") and os.path.isfile(module):
         module = os.path.normpath(module).removesuffix(".py").replace(os.sep, ".")
     try:
-        found: Any = importlib.import_module(module)
-        for part in name.split("."):
-            found = getattr(found, part)
+        return attrgetter(name)(importlib.import_module(module))
     except RollbookError:
         raise
     except Exception as error:
         raise RollbookError(
             f"Cannot load '{path}' ({describe(error)}). Check the name, and run from the module's folder."
         ) from error
-    return found
 
 
 class Registry:

@@ -87,9 +87,9 @@ def _field(name: str, schema: Any, root: Json, depth: int) -> Json:
         kinds = [each for each in kind if each != "null"]
         kind = kinds[0] if len(kinds) == 1 else None
     field = {"about": schema.get("description", ""), "default": schema.get("default")}
-    choices = (
-        [schema["const"]] if "const" in schema else [True, False] if kind == "boolean" else schema.get("enum")
-    )
+    choices = [True, False] if kind == "boolean" else schema.get("enum")
+    if "const" in schema:
+        choices = [schema["const"]]
     if choices:
         return field | {"kind": "choice", "choices": choices}
     if kind == "string":

@@ -26,9 +26,10 @@ class Ladder:
         """Indexes must be asked for in rising order."""
         for earlier in range(self._index, index):
             outcome = self.outcomes.pop(earlier, None)
-            self._streak = {"solver_wins": self._streak + 1, "setter_wins": 0}.get(
-                outcome or "", self._streak
-            )
+            if outcome == "solver_wins":
+                self._streak += 1
+            elif outcome == "setter_wins":
+                self._streak = 0
             if self._streak == STREAK_TO_ADVANCE:
                 self._difficulty, self._streak = min(MAX_DIFFICULTY, self._difficulty + 1), 0
         self._index = index

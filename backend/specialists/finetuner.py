@@ -4,7 +4,7 @@ import logging
 import random
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -34,7 +34,7 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.library import specialists
 from rollbook.db.library.specialists import Specialist
-from rollbook.db.records import Json
+from rollbook.db.records import Episode, Json
 
 logger = logging.getLogger("rollbook")
 
@@ -169,9 +169,8 @@ class Improving(Job[Specialist]):
         self.total = self.done + self._tasks
         try:
             if isinstance(trial, EnvTrial):
-                rewards = self._play(
-                    trial, specialist, version, prompt, {entry.episode.family for entry in shown}
-                )
+                seen = {entry.episode.family for entry in shown}
+                rewards = self._play(trial.play(specialist, version, prompt, seen, self._chance))
             else:
                 rewards = [self._call(trial, specialist, prompt) for _ in range(self._tasks)]
         except Exception as error:
@@ -198,11 +197,9 @@ class Improving(Job[Specialist]):
         self.done += 1
         return old, new
 
-    def _play(
-        self, trial: EnvTrial, specialist: Specialist, version: int, prompt: str, seen: set[str]
-    ) -> Rewards:
+    def _play(self, pairs: Generator[list[Episode], None, None]) -> Rewards:
         played = []
-        with closing(trial.play(specialist, version, prompt, seen, self._chance)) as pairs:
+        with closing(pairs):
             for _ in range(self._tasks):
                 self._begin_task()
                 played.append(next(pairs))

@@ -1,5 +1,6 @@
 """Old and new prompt on the same fresh tasks, and whether the difference is more than noise."""
 
+import os
 import random
 import statistics
 from collections.abc import Callable, Generator, Sequence
@@ -11,12 +12,19 @@ import numpy as np
 from rollbook.backend.core.environment import Connectable, Environment, closing_env
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.jobs.waiting import Stopped, current_waiter
-from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.llm.settings import (
+    DEFAULT_TIMEOUT,
+    ModelSettings,
+    own_url,
+    paired_key_variable,
+    same_url,
+    with_credentials,
+)
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.rollout import Rollout
+from rollbook.backend.policies.llm import LanguageModel
 from rollbook.backend.policies.specialist import SpecialistPolicy
 from rollbook.backend.specialists.memory import MemoryEntry, rewards_of
-from rollbook.backend.specialists.player import player_of
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, describe
@@ -126,3 +134,47 @@ def paired_rewards(pairs: list[list[Episode]]) -> Rewards:
         for old, new in zip(rewards[::2], rewards[1::2], strict=True)
         if old is not None and new is not None
     ]
+
+
+def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> LanguageModel:
+    """Makes the model that played an episode ready to play again.
+
+    `plan` is that of the episode's run, if it has one. `given` is what the caller of this pass configured.
+    """
+    sampling = dict(episode.policy_spec.settings)
+    model, url = sampling.pop("model", None), sampling.pop("base_url", None)
+    if not isinstance(model, str) or not isinstance(url, str):
+        raise RollbookError(
+            f"its episode {episode.id} does not say which model played, so pass a `trial` of your own"
+        )
+    fields: Json = {"base_url": url, "model": model, "api": sampling.pop("api", "chat")}
+    if "retries" in sampling:
+        fields["retries"] = sampling.pop("retries")
+    planned = plan.get("model") or {}
+    if planned.get("base_url") != url:
+        planned = {}
+    # What the caller says of this very endpoint is newer than what the run said.
+    here = [settings for settings in given if same_url(settings.base_url, url)]
+    for settings in here:
+        sampling = with_credentials(sampling, settings.sampling)
+    timeouts = [settings.timeout for settings in given if "timeout" in settings.model_fields_set]
+    fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_TIMEOUT)
+    return LanguageModel(model, ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling))
+
+
+def _key_fields(url: str, planned: Json, here: Sequence[ModelSettings]) -> Json:
+    """Only a key that the caller or the run named for this endpoint, or that is paired with it."""
+    for settings in here:
+        if settings.key_named:
+            return {"key_variable": settings.key_variable, "key_named": True}
+    variable, is_named = planned.get("key_variable"), planned.get("key_named")
+    if variable and not os.environ.get(variable):
+        # Release 0.2.0 stored OpenAI's variable also for an endpoint that needs no key.
+        was_needed = is_named is not None or own_url(variable) is None
+        if was_needed and not paired_key_variable(url):
+            raise RollbookError(
+                f"it played at {url} with the key in {variable}, which is not set. "
+                "Export that endpoint's key there"
+            )
+        return {}
+    return {"key_variable": variable, "key_named": is_named}

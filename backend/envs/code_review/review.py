@@ -1,6 +1,6 @@
 """One review in progress: what was submitted, what it scores, and what the player may see of it."""
 
-from rollbook.backend.envs.code_review.explanations import explains
+from rollbook.backend.envs.code_review.catalogue import explains
 from rollbook.backend.envs.code_review.patches import Patch, judge_patch
 from rollbook.backend.envs.code_review.spec import (
     FALSE_COST,

@@ -331,4 +331,6 @@ class Stitching:
     def _weight(self) -> int:
         if self.exchange.is_subagent:
             return ASIDE
-        return WITH_TOOLS if self.prompt.tools else ASIDE if self._asks_for_title else ONE_CALL
+        if self.prompt.tools:
+            return WITH_TOOLS
+        return ASIDE if self._asks_for_title else ONE_CALL

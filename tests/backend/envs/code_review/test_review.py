@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from rollbook.backend.envs.code_review.catalogue import kinds, snippets
-from rollbook.backend.envs.code_review.explanations import explains
+from rollbook.backend.envs.code_review.catalogue import explains, kinds, snippets
 from rollbook.backend.envs.code_review.patches import failing_tests, judge_patch
 from rollbook.backend.envs.code_review.policies import Oracle
 from rollbook.backend.envs.code_review.review import Review
