@@ -10,9 +10,8 @@ from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.review.episodes import count_episodes, is_agent_run
 from rollbook.backend.runs.plan import Plan, parse_pairs
-from rollbook.backend.runs.repeats import repeated_run
 from rollbook.backend.runs.server_info import ServerInfo
-from rollbook.backend.runs.supervisor import runs_under_way
+from rollbook.backend.runs.supervisor import repeated_run, runs_under_way
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP
 from rollbook.db.episodes.imports import IMPORTED

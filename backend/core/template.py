@@ -209,20 +209,6 @@ class Template:
         return messages, list(range(first_answer, len(messages), 2))
 
 
-class Templates:
-    """Builds a template once for each spec that a stream of episodes shares."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, Template] = {}
-
-    def of(self, episode: Episode) -> Template:
-        # A template keeps its spec alive, so the id cannot be reused.
-        key = id(episode.env_spec)
-        if key not in self._known:
-            self._known[key] = Template(episode.env_spec)
-        return self._known[key]
-
-
 class Transcript(NamedTuple):
     template: Template
     messages: list[Message]

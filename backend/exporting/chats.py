@@ -2,7 +2,8 @@
 
 from rollbook.backend.analysis.repairs import may_be_hindsight
 from rollbook.backend.analysis.verdicts import Verdicts
-from rollbook.backend.core.template import Templates, readable_conversation
+from rollbook.backend.core.memo import by_identity
+from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.exporting import masks
 from rollbook.backend.exporting.attachments import tools_in
 from rollbook.backend.exporting.imported import broken_answers
@@ -20,7 +21,7 @@ MOST_READ_AHEAD = 128
 
 class Chats:
     def __init__(self, db: Database, options: ExportOptions, writer: Writer) -> None:
-        self._db, self._options, self._templates = db, options, Templates()
+        self._db, self._options, self._template_of = db, options, by_identity(Template)
         self._paired, self._lossless = writer.paired, writer.lossless
         self._verdicts = Verdicts(db, hindsight=options.hindsight)
         self._history: dict[int, list[Judgement]] = {}
@@ -31,7 +32,9 @@ class Chats:
     def of(self, episode: Episode) -> Chat:
         if episode.branch and not self._lossless:
             episode = self._as_a_repair_allows(episode)
-        template, messages, answers, fault = readable_conversation(self._templates.of(episode), episode)
+        template, messages, answers, fault = readable_conversation(
+            self._template_of(episode.env_spec), episode
+        )
         if fault and not self._lossless:
             raise SkipEpisode(f"its profile cannot show it: {fault}")
         skipped = {step for step, mark in episode.marks.items() if mark == "skip"}
@@ -131,7 +134,7 @@ class Chats:
 
     def mistake_pairs(self, chat: Chat) -> list[Pair]:
         """Each mistake against the better action, unless a reviewer has said to keep the step."""
-        episode, template, pairs = chat.episode, self._templates.of(chat.episode), []
+        episode, template, pairs = chat.episode, self._template_of(chat.episode.env_spec), []
         if (repair := self._verdicts.repair_of(episode)) and (
             pair := at_divergence(self.of(get_episode(self._db, repair.id)), chat)
         ):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from rollbook.backend.core.memo import by_identity
 from rollbook.backend.formats.base import Chat, Pair, Writer
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.redaction.redactor import Kind, Redactor, holds_credentials
-from rollbook.db.records import Record
 
 Value = TypeVar("Value")
 
@@ -21,7 +21,6 @@ NOTES: dict[Kind, str] = {
 KEPT = "it holds a credential, which --keep-secrets keeps"
 COPIED = "it holds a credential, since this format is a true copy; --redact replaces it"
 _SPECS = ("env_spec", "policy_spec")
-_SPECS_REMEMBERED = 256
 
 
 class Redaction:
@@ -34,7 +33,8 @@ class Redaction:
         self._settings_hold_one = holds_credentials(options.ragen)
         # A filter may search for a password, which only an episode shows to be one.
         self._searched_for: set[str] = set()
-        self._specs: dict[int, tuple[Record, bool]] = {}
+        # A spec is most of a short episode.
+        self._spec_holds_credentials = by_identity(holds_credentials)
 
     def of(self, value: Value) -> Value:
         """Redacts something that stands by itself, such as the options."""
@@ -83,14 +83,6 @@ class Redaction:
         if self._settings_hold_one or any(map(self._spec_holds_credentials, specs)):
             return True
         return holds_credentials(chat.messages, chat.tools, list(fields.values()), notes)
-
-    def _spec_holds_credentials(self, spec: Record) -> bool:
-        """A spec is most of a short episode, and many episodes share one."""
-        if id(spec) not in self._specs:
-            if len(self._specs) == _SPECS_REMEMBERED:
-                self._specs.clear()
-            self._specs[id(spec)] = spec, holds_credentials(spec)
-        return self._specs[id(spec)][1]
 
     def _redacted(self, chat: Chat, redactor: Redactor) -> Chat:
         """The messages come first, so that their stand-ins are numbered in reading order."""

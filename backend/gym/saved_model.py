@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rollbook.backend.core.memo import by_identity
 from rollbook.backend.core.policy import CannotPlay, Player
 from rollbook.backend.envs.blackjack.env import ACTIONS
 from rollbook.backend.gym import cards
@@ -39,12 +40,10 @@ class SavedModel:
         # Files of one name, such as best_model.zip, are different players when their contents differ.
         version = f"{step}-{hashlib.sha256(path.read_bytes()).hexdigest()[:6]}"
         self.spec = PolicySpec(name=f"sb3:{path.stem}", version=version, settings={"train_step": step})
-        self._fitted: tuple[EnvSpec, Player] | None = None
+        self._fitted = by_identity(self._player_for)
 
     def start(self, env: EnvSpec, seed: int) -> Player:
-        if not self._fitted or self._fitted[0] is not env:
-            self._fitted = env, self._player_for(env)
-        return self._fitted[1]
+        return self._fitted(env)
 
     def _player_for(self, env: EnvSpec) -> Player:
         from gymnasium import spaces

@@ -41,9 +41,9 @@ def object_of(fields: dict[str, Json]) -> Json:
 def _choice(start: int, count: int, listed: bool = False) -> Json:
     # The title tells it from a whole number in a Box, which flattens differently.
     schema = {"title": "Discrete", "type": "integer", "minimum": start, "maximum": start + count - 1}
-    return schema | (
-        {"enum": [*range(start, start + count)]} if listed and count <= MAX_LISTED_CHOICES else {}
-    )
+    if listed and count <= MAX_LISTED_CHOICES:
+        schema["enum"] = [*range(start, start + count)]
+    return schema
 
 
 def _choices(starts: Any, counts: Any) -> Json:

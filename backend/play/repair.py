@@ -200,9 +200,8 @@ class Repairing(Job[int]):
             played += self._store(branch, episode)
         chosen = search.repair and search.repair.id
         repairs.choose_repair(self.db, episode_id, chosen, [each.id for each in own])
-        diagnosis = diagnose(episode, [each._replace(is_repair=each.id == chosen) for each in own])
-        with self._lock:
-            self.found.diagnosed[episode_id] = diagnosis
+        marked = [each._replace(is_repair=each.id == chosen) for each in own]
+        self.found.diagnosed[episode_id] = diagnose(episode, marked)
 
     def _may_branch(self) -> bool:
         """Branches that are under way go on when the budget is spent, since they are paid for."""

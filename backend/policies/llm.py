@@ -2,6 +2,7 @@
 
 from copy import copy
 
+from rollbook.backend.core.memo import by_identity
 from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.core.prompts import recent
 from rollbook.backend.core.template import Template
@@ -27,19 +28,15 @@ class LanguageModel:
         if settings.api != "chat":
             stored["api"] = settings.api
         self.spec = PolicySpec(name=f"llm:{model}", settings=stored)
-        self._template: Template | None = None
+        self._template_of = by_identity(Template)
 
     @property
     def tokens_used(self) -> int:
         return self.endpoint.tokens_used
 
     def start(self, env: EnvSpec, seed: int) -> Conversation:
-        # A run's episodes share one spec, from which all of a template follows.
-        template = self._template
-        if template is None or template.spec is not env:
-            template = self._template = Template(env)
-        own = copy(template)
-        own.system = Message(role="system", content=template.system.content)  # It ends up in the episode.
+        own = copy(self._template_of(env))
+        own.system = Message(role="system", content=own.system.content)  # It ends up in the episode.
         return self.converse(own, seed)
 
     def converse(self, template: Template, seed: int) -> Conversation:

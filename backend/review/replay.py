@@ -6,7 +6,8 @@ from contextlib import suppress
 from rollbook.backend.analysis.repairs import diagnose
 from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.grids import grid_rows
-from rollbook.backend.core.template import Template, Templates, readable_conversation
+from rollbook.backend.core.memo import by_identity
+from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -21,12 +22,12 @@ from rollbook.db.records.findings import expected_calls, findings_of, unexpected
 
 
 def replays(db: Database, ids: Sequence[int]) -> list[Json]:
-    said, templates = judgements.history(db, ids), Templates()
+    said, template_of = judgements.history(db, ids), by_identity(Template)
     standings, verdicts = quality.of_episodes(db, ids), Verdicts(db)
     branches = repairs.played_from(db, ids)
     with db.read() as connection:
         return [
-            _replay(episode, templates, said[episode.id or 0])
+            _replay(episode, template_of(episode.env_spec), said[episode.id or 0])
             | {"quality": standings.get(episode.id or 0), "step_quality": verdicts.of_steps(episode)}
             | _repaired(episode, branches.get(episode.id or 0, []))
             for episode in load_episodes(db, connection, ids)
@@ -57,8 +58,8 @@ def shown_message(message: Message) -> Json:
     return message_row(message) | message.model_dump(include=beside, exclude_defaults=True)
 
 
-def _replay(episode: Episode, templates: Templates, said: list[Judgement]) -> Json:
-    template, messages, answers, fault = readable_conversation(templates.of(episode), episode)
+def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json:
+    template, messages, answers, fault = readable_conversation(template, episode)
     plain = episode.model_dump(exclude={"env_spec", "policy_spec", "steps", "messages", "total_reward"})
     return {
         "id": episode.id,

@@ -19,7 +19,7 @@ class BuiltInServer:
     """One child process that serves every registered environment, each under `/<name>`."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._child: subprocess.Popen[bytes] | None = None
         self._ready = False
         self._port = 0
@@ -31,7 +31,11 @@ class BuiltInServer:
 
     def stop(self) -> None:
         with self._lock:
-            self._stop()
+            child, self._child, self._ready = self._child, None, False
+            if child is not None:
+                dismiss(child)
+                assert child.stdout is not None
+                child.stdout.close()
 
     def url(self, env_name: str) -> str:
         """Waits until the child is ready, and starts it again if it died."""
@@ -48,7 +52,7 @@ class BuiltInServer:
 
     def _running_child(self) -> subprocess.Popen[bytes]:
         if self._child is None or self._child.poll() is not None:
-            self._stop()
+            self.stop()
             # It tries its last port first, so that URLs already handed out go on working.
             self._child = spawn(
                 "rollbook.backend.runs.built_in_process", str(self._port), stdout=subprocess.PIPE
@@ -59,12 +63,5 @@ class BuiltInServer:
         with suppress(TimeoutError):
             if port := hear(child, _START_SECONDS):
                 return int(port)
-        self._stop()
+        self.stop()
         raise Unreachable("The built-in environment server did not start. The terminal shows why.")
-
-    def _stop(self) -> None:
-        child, self._child, self._ready = self._child, None, False
-        if child is not None:
-            dismiss(child)
-            assert child.stdout is not None
-            child.stdout.close()

@@ -13,14 +13,12 @@ from functools import lru_cache
 from itertools import islice
 from multiprocessing.connection import Connection
 
-from rollbook.backend.core.environment import closing_env
 from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.threads import TICK_SECONDS
-from rollbook.db.episodes.packing import Packed, pack
+from rollbook.backend.runs.threads import TICK_SECONDS, ThreadExecutor
+from rollbook.db.episodes.packing import Packed
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import Episode
 
 LEAST_EPISODES = 20_000
 """Fewer are played sooner than the processes have paid for their start."""
@@ -28,8 +26,6 @@ MOST_PROCESSES = 4
 """More than this would only wait for the one writer."""
 STEPS_A_CHUNK = 2000
 MOST_EPISODES_A_CHUNK = 1000
-STEPS_UNPACKED = 100
-"""Few, since observations may be large."""
 
 
 def processes_for(game: Game) -> int:
@@ -128,17 +124,4 @@ def game_of(plan: str) -> Game:
 
 
 def _play_chunk(plan: str, run_id: int, chunk: list[int]) -> list[list[Packed]]:
-    """Playing a few games and then packing them keeps each half's code in the processor's cache."""
-    game = game_of(plan)
-    packed: list[list[Packed]] = []
-    played: list[list[Episode]] = []
-    steps = 0
-    with closing_env(game.open_env()) as env:
-        for index in chunk:
-            rollout, _ = game.start(env, run_id, index)  # A child's game has recalled no checkpoints.
-            played.append(episodes := game.finish(rollout, index))
-            steps += len(episodes[0].steps) + 1
-            if steps >= STEPS_UNPACKED or index == chunk[-1]:
-                packed += [list(map(pack, each)) for each in played]
-                played, steps = [], 0
-    return packed
+    return list(ThreadExecutor(game_of(plan), run_id, iter(chunk), Waiter()))

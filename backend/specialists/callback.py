@@ -30,9 +30,8 @@ class SpecialistImprovementCallback(BaseCallback):
         self._trial, self._episodes = trial, 0
 
     def _on_step(self) -> bool:
-        due, self._episodes = divmod(
-            self._episodes + int(sum(self.locals["dones"])), self.improve_every_n_episodes
-        )
+        ended = self._episodes + int(sum(self.locals["dones"]))
+        due, self._episodes = divmod(ended, self.improve_every_n_episodes)
         if due:
             self._carefully(self._improve)
             self._carefully(self._save)

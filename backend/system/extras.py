@@ -29,10 +29,8 @@ def require(module: str, extra: str) -> ModuleType:
 
 def libraries_of(*extras: str) -> list[Requirement]:
     """Returns what these extras add to a plain install."""
-    found = {}
-    for needed in _declared():
-        if not _applies(needed, "") and any(_applies(needed, extra) for extra in extras):
-            found[needed.name] = needed
+    optional = [needed for needed in _declared() if not _applies(needed, "")]
+    found = {needed.name: needed for needed in optional if any(_applies(needed, extra) for extra in extras)}
     return list(found.values())
 
 
