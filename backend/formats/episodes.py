@@ -1,11 +1,12 @@
 """`episodes`: the record that `write_jsonl` writes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 from rollbook.backend.core.rewards import BAD_REWARD, fail_if_void, void_return
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
-from rollbook.backend.formats.conversation import named_env, named_policy
+from rollbook.backend.formats.conversation import named_env, named_policy, turn_action
 from rollbook.backend.formats.fields import inside, need
 from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, rest_of, shown, truth_of
 from rollbook.backend.formats.shapes.unread import other_keys
@@ -31,14 +32,7 @@ class EpisodesWriter(Writer):
             if any(message.images for message in chat.messages):
                 raise SkipEpisode("it has images, which this format cannot hold")
             steps = _with_messages_seen(chat, steps)
-        data = {
-            "task_id": record.task_id,
-            "snippet_id": record.snippet_id,
-            "final_score": record.final_score,
-            "cumulative_reward": record.cumulative_reward,
-            "steps": steps,
-        }
-        return [Row(data)]
+        return [Row({field.name: getattr(record, field.name) for field in fields(record)} | {"steps": steps})]
 
 
 def _with_messages_seen(chat: Chat, steps: list[Json]) -> list[Json]:
@@ -73,7 +67,7 @@ def _seen(message: Message, calls: Sequence[str]) -> Json:
     if message.name:
         seen["name"] = message.name
     if message.tool_calls:
-        seen["calls"] = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
+        seen["calls"] = turn_action(message)["calls"]
     if message.role == "tool" and message.tool_call_id in calls:
         seen["call"] = calls.index(message.tool_call_id)
     return seen

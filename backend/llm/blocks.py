@@ -23,6 +23,7 @@ Block = Text | ToolCall | Json
 class TurnReader:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self.meta: Json = {}
         self._content = ""
         self._reasoning: list[str] = []
         self._calls: list[ToolCall] = []
@@ -49,6 +50,7 @@ class TurnReader:
         if not reasoning:
             reasoning, content = split_reasoning(content)
         message = Message(role="assistant", content=content, reasoning=reasoning, tool_calls=self._calls)
+        message.meta = self.meta
         if any("block" in slot or slot.get("state") for slot in self._layout):
             message.provider_state = {self._api: {"layout": self._layout}}
         return message

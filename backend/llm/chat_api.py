@@ -17,7 +17,6 @@ from rollbook.backend.llm.codec import (
     as_string,
     not_a_reply,
     read_arguments,
-    read_tool,
     state_of,
     token_counts,
     without,
@@ -137,34 +136,19 @@ def read_request(body: Json) -> Request:
     for where, given in unread.objects("messages", body.get("messages")):
         if given.get("role") == "assistant":
             request.messages.append(_read_turn(given, where, unread))
-        elif as_string(given.get("role")) in _ROLES:
-            request.messages.append(_read_message(given, where, unread))
-        else:
-            unread[where] = given
-    for where, given in unread.objects("tools", body.get("tools")):
-        if isinstance(given.get("function"), dict):
-            request.tools.append(read_tool(given["function"], "parameters"))
-            unread.add_other_keys(where, given, "type", "function")
+        elif role := _ROLES.get(as_string(given.get("role"))):
+            said = read_content(given.get("content"), f"{where}.content", unread, role=role)
+            said.name, said.tool_call_id = as_string(given.get("name")), as_string(given.get("tool_call_id"))
+            unread.add_other_keys(where, given, "role", "content", "name", "tool_call_id")
+            request.messages.append(said)
         else:
             unread[where] = given
     return request
 
 
-def _read_message(given: Json, where: str, unread: Unread) -> Message:
-    content = read_content(given.get("content"), f"{where}.content", unread)
-    unread.add_other_keys(where, given, "role", "content", "name", "tool_call_id")
-    return Message(
-        role=_ROLES[given["role"]],
-        content=content.text,
-        images=content.images,
-        name=as_string(given.get("name")),
-        tool_call_id=as_string(given.get("tool_call_id")),
-    )
-
-
 def _read_turn(given: Json, where: str, unread: Unread) -> Message:
-    message = Message(role="assistant", name=as_string(given.get("name")))
-    thoughts = _read_turn_content(message, given, where, unread)
+    message, thoughts = _read_turn_content(given, where, unread)
+    message.name = as_string(given.get("name"))
     tagged, message.content = split_reasoning(message.content)
     if tagged:
         thoughts["tags"] = tagged
@@ -185,8 +169,8 @@ def _read_turn(given: Json, where: str, unread: Unread) -> Message:
     return message
 
 
-def _read_turn_content(message: Message, given: Json, where: str, unread: Unread) -> dict[str, str]:
-    """Fills in the text and the images. Returns the reasoning, by each place in which it came."""
+def _read_turn_content(given: Json, where: str, unread: Unread) -> tuple[Message, dict[str, str]]:
+    """Returns the text and the images, and the reasoning by each place in which it came."""
     thoughts = {key: as_string(given[key]) for key in REASONING_KEYS if given.get(key) is not None}
     details = [as_object(detail) for detail in as_list(given.get("reasoning_details"))]
     if details and not any(thoughts.values()):
@@ -195,15 +179,15 @@ def _read_turn_content(message: Message, given: Json, where: str, unread: Unread
     parts = unread.objects(f"{where}.content", [{"text": said}] if isinstance(said, str) else said)
     for at, part in parts:
         if part.get("type") == "thinking":
-            thought = read_content(part.get("thinking"), f"{at}.thinking", unread, "").text
+            thought = read_content(part.get("thinking"), f"{at}.thinking", unread, "").content
             thoughts["parts"] = thoughts.get("parts", "") + thought
             unread.add_other_keys(at, part, "type", "thinking", "closed")
-    content = read_parts([(at, part) for at, part in parts if part.get("type") != "thinking"], unread, "")
-    refusal = as_string(given.get("refusal") or None)
-    message.content, message.images = "\n".join(filter(None, [content.text, refusal])), content.images
-    if refusal or content.refused:
+    others = [(at, part) for at, part in parts if part.get("type") != "thinking"]
+    message = read_parts(others, unread, "", "assistant")
+    if refusal := as_string(given.get("refusal") or None):
+        message.content = "\n".join(filter(None, [message.content, refusal]))
         message.meta["unusable"] = REFUSED
-    return thoughts
+    return message, thoughts
 
 
 def _read_call(given: Json, where: str, unread: Unread) -> ToolCall:

@@ -79,7 +79,8 @@ class Codec(Protocol):
 
     def write_request(self, request: Request) -> Json: ...
 
-    def read_request(self, body: Json) -> Request: ...
+    def read_request(self, body: Json) -> Request:
+        """Leaves the tools out, since `formats/shapes` reads those of every API."""
 
     def read_reply(self, body: Json) -> Reply:
         """Raises `PolicyError` for a body that is no reply of this API."""
@@ -117,22 +118,11 @@ def read_arguments(given: Any) -> Json | str:
     return parsed if isinstance(parsed, dict) else as_string(given)
 
 
-def read_tool(given: Json, schema_key: str) -> Tool:
-    definition = without(without_nulls(given), "type", "cache_control", schema_key) | {
-        "name": as_string(given.get("name")),
-        "description": as_string(given.get("description")),
-        "parameters": as_object(given.get(schema_key)),
-    }
-    return Tool.model_validate(definition)
-
-
 def object_schema(tool: Tool) -> Json:
     """The newer APIs refuse a schema that does not say it is an object's."""
-    return (
-        tool.parameters
-        if "type" in tool.parameters
-        else {"type": "object", "properties": {}} | tool.parameters
-    )
+    if "type" in tool.parameters:
+        return tool.parameters
+    return {"type": "object", "properties": {}} | tool.parameters
 
 
 def is_count(value: object) -> bool:

@@ -30,13 +30,9 @@ def sendable(messages: Sequence[Message], api: Api, has_tools: bool) -> list[Mes
 
 
 def _is_well_formed(call: ToolCall) -> bool:
-    """NaN is no JSON either."""
-    arguments = call.arguments
-    return (
-        bool(call.name)
-        and isinstance(arguments, dict)
-        and encode(arguments) == encode(arguments, strict=True)
-    )
+    if not call.name or not isinstance(call.arguments, dict):
+        return False
+    return encode(call.arguments) == encode(call.arguments, strict=True)  # NaN is no JSON either.
 
 
 def _well_formed(call: ToolCall) -> ToolCall:

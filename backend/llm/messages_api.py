@@ -17,12 +17,11 @@ from rollbook.backend.llm.codec import (
     not_a_reply,
     object_schema,
     read_arguments,
-    read_tool,
     renamed,
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import check_images, read_content, read_parts, write_content
+from rollbook.backend.llm.parts import Parts, check_images, read_content, read_parts, write_content
 from rollbook.db.records import Json, Message, Tool, ToolCall
 from rollbook.db.records.findings import TOKEN_LIMITS
 
@@ -57,9 +56,8 @@ def write_request(request: Request) -> Json:
     body = request.fields | {"model": request.model}
     system = [said.content for said in takewhile(lambda said: said.role == "system", request.messages)]
     if system:
-        body["system"] = (
-            system[0] if len(system) == 1 else [{"type": "text", "text": text} for text in system]
-        )
+        blocks = [{"type": "text", "text": text} for text in system]
+        body["system"] = blocks if len(system) > 1 else system[0]
     written: list[Json] = []
     for are_results, messages in groupby(request.messages[len(system) :], lambda said: said.role == "tool"):
         if are_results:
@@ -109,12 +107,10 @@ def _without_blanks(blocks: list[Json]) -> list[Json]:
 
 
 def _image_block(url: str) -> Json:
+    source = {"type": "url", "url": url}
     if data := _DATA_URL.match(url):
-        return {
-            "type": "image",
-            "source": {"type": "base64", "media_type": data[1], "data": url[data.end() :]},
-        }
-    return {"type": "image", "source": {"type": "url", "url": url}}
+        source = {"type": "base64", "media_type": data[1], "data": url[data.end() :]}
+    return {"type": "image", "source": source}
 
 
 def read_request(body: Json) -> Request:
@@ -134,43 +130,33 @@ def read_request(body: Json) -> Request:
             request.messages.append(_read_turn(blocks, unread))
         else:
             request.messages += _read_said(given["role"], blocks, unread)
-    for where, tool in unread.objects("tools", body.get("tools")):
-        if "input_schema" in tool:
-            request.tools.append(read_tool(tool, "input_schema"))
-        else:
-            unread[where] = tool
     return request
 
 
-def _blocks(holder: Json, key: str, where: str, unread: Unread) -> list[tuple[str, Json]]:
+def _blocks(holder: Json, key: str, where: str, unread: Unread) -> Parts:
     given = holder.get(key)
     return unread.objects(where, [{"type": "text", "text": given}] if isinstance(given, str) else given)
 
 
-def _read_said(role: Role, blocks: list[tuple[str, Json]], unread: Unread) -> list[Message]:
+def _read_said(role: Role, blocks: Parts, unread: Unread) -> list[Message]:
     messages = []
     for are_results, run in groupby(blocks, lambda found: found[1].get("type") == "tool_result"):
         if are_results:
             messages += [_read_result(block, where, unread) for where, block in run]
         else:
-            content = read_parts(list(run), unread)
-            messages.append(Message(role=role, content=content.text, images=content.images))
+            messages.append(read_parts(list(run), unread, role=role))
     return messages
 
 
 def _read_result(block: Json, where: str, unread: Unread) -> Message:
-    content = read_content(block.get("content"), f"{where}.content", unread)
+    result = read_content(block.get("content"), f"{where}.content", unread, role="tool")
+    result.tool_call_id = as_string(block.get("tool_use_id"))
+    result.failed = None if block.get("is_error") is None else bool(block["is_error"])
     unread.add_other_keys(where, block, "type", "tool_use_id", "content", "is_error")
-    return Message(
-        role="tool",
-        content=content.text,
-        images=content.images,
-        tool_call_id=as_string(block.get("tool_use_id")),
-        failed=None if block.get("is_error") is None else bool(block["is_error"]),
-    )
+    return result
 
 
-def _read_turn(blocks: list[tuple[str, Json]], unread: Unread) -> Message:
+def _read_turn(blocks: Parts, unread: Unread) -> Message:
     turn, between = TurnReader("messages"), ""
     for where, block in blocks:
         kind = block.get("type")

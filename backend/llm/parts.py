@@ -2,25 +2,18 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.core.policy import PolicyError
-from rollbook.backend.llm.codec import Unread, as_string
+from rollbook.backend.llm.codec import REFUSED, Role, Unread, as_string
 from rollbook.db.records import Image, Json, Message
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
 _CODE_OR_TAG = re.compile(r"""```.*?```|`[^`\n]*`|(["'])</?think>\1|</?think>""", re.S)
 _AS_A_WORD = re.compile(r"(?<=[ (])</think>(?:[.,;:)?!]| [a-z]|\s*\Z)")
+Parts = list[tuple[str, Json]]
 ImagePart = Callable[[str], Json]
-
-
-@dataclass
-class Content:
-    text: str = ""
-    images: list[Image] = field(default_factory=list)
-    refused: bool = False
 
 
 def write_content(message: Message, image_part: ImagePart, text_type: str = "text") -> str | list[Json]:
@@ -52,29 +45,30 @@ def check_images(messages: list[Message]) -> None:
             )
 
 
-def read_content(given: Any, where: str, unread: Unread, between: str = "\n") -> Content:
+def read_content(given: Any, where: str, unread: Unread, between: str = "\n", role: Role = "user") -> Message:
     """Text, or parts of any of the APIs. `between` joins two texts that no image divides."""
     if isinstance(given, str):
-        return Content(given)
-    return read_parts(unread.objects(where, given), unread, between)
+        return Message(role=role, content=given)
+    return read_parts(unread.objects(where, given), unread, between, role)
 
 
-def read_parts(parts: list[tuple[str, Json]], unread: Unread, between: str = "\n") -> Content:
-    content, follows_text = Content(), False
+def read_parts(parts: Parts, unread: Unread, between: str = "\n", role: Role = "user") -> Message:
+    message, follows_text = Message(role=role), False
     for where, part in parts:
         key = "refusal" if part.get("type") == "refusal" else "text"
         if isinstance(part.get(key), str) and part.get("type") in (*_TEXT_TYPES, "refusal"):
-            content.text += between + part[key] if follows_text else part[key]
-            content.refused = content.refused or key == "refusal"
+            message.content += between + part[key] if follows_text else part[key]
+            if key == "refusal" and role == "assistant":
+                message.meta["unusable"] = REFUSED
             follows_text = True
             unread.add_other_keys(where, part, "type", key, "logprobs")
         elif url := _image_url(part):
-            content.images.append(Image(url=url, at=len(content.text)))
+            message.images.append(Image(url=url, at=len(message.content)))
             follows_text = False
             unread.add_other_keys(where, part, "type", "image_url", "source", "detail")
         else:
             unread[where] = part
-    return content
+    return message
 
 
 def _image_url(part: Json) -> str:

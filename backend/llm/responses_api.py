@@ -7,7 +7,6 @@ from rollbook.backend.llm.blocks import Block, Text, TurnReader, blocks_of
 from rollbook.backend.llm.codec import (
     BROKEN_OFF,
     FILTERED,
-    REFUSED,
     Reply,
     Request,
     Role,
@@ -17,13 +16,12 @@ from rollbook.backend.llm.codec import (
     not_a_reply,
     object_schema,
     read_arguments,
-    read_tool,
     renamed,
     state_of,
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import check_images, read_content, write_content
+from rollbook.backend.llm.parts import Parts, check_images, read_content, write_content
 from rollbook.db.records import Json, Message, Tool, ToolCall
 from rollbook.db.records.findings import TOKEN_LIMITS
 
@@ -96,11 +94,6 @@ def read_request(body: Json) -> Request:
             request.messages.append(_read_turn(list(run), unread))
         else:
             request.messages += filter(None, [_read_item(item, where, unread) for where, item in run])
-    for where, tool in unread.objects("tools", body.get("tools")):
-        if tool.get("type") == "function":
-            request.tools.append(read_tool(tool, "parameters"))
-        else:
-            unread[where] = tool
     return request
 
 
@@ -111,46 +104,38 @@ def is_the_models(item: Json) -> bool:
 
 def _read_item(item: Json, where: str, unread: Unread) -> Message | None:
     if item.get("type") in _RESULTS:
-        key = "output"
-        message = Message(
-            role="tool", tool_call_id=as_string(item.get("call_id")), name=as_string(item.get("name"))
-        )
-        unread.add_other_keys(where, item, "type", "id", "status", "call_id", "name", key)
-    elif role := _ROLES.get(as_string(item.get("role"))):
-        key, message = "content", Message(role=role)
-        unread.add_other_keys(where, item, "type", "id", "status", "role", key)
-    else:
-        unread[where] = item
-        return None
-    content = read_content(item.get(key), f"{where}.{key}", unread)
-    message.content, message.images = content.text, content.images
-    return message
+        unread.add_other_keys(where, item, "type", "id", "status", "call_id", "name", "output")
+        result = read_content(item.get("output"), f"{where}.output", unread, role="tool")
+        result.tool_call_id, result.name = as_string(item.get("call_id")), as_string(item.get("name"))
+        return result
+    if role := _ROLES.get(as_string(item.get("role"))):
+        unread.add_other_keys(where, item, "type", "id", "status", "role", "content")
+        return read_content(item.get("content"), f"{where}.content", unread, role=role)
+    unread[where] = item
+    return None
 
 
-def _read_turn(items: list[tuple[str, Json]], unread: Unread) -> Message:
-    turn, refused = TurnReader("responses"), False
+def _read_turn(items: Parts, unread: Unread) -> Message:
+    turn = TurnReader("responses")
     for where, item in items:
         if item.get("type") == "reasoning":
-            whole = read_content(item.get("content"), f"{where}.content", unread, "\n\n").text
-            summary = read_content(item.get("summary"), f"{where}.summary", unread, "\n\n").text
+            whole = read_content(item.get("content"), f"{where}.content", unread, "\n\n").content
+            summary = read_content(item.get("summary"), f"{where}.summary", unread, "\n\n").content
             turn.add_opaque(item, whole or summary)
         elif item.get("type") in _CALLS:
             turn.add_call(_read_call(item, where, unread))
         elif item.get("type") in ("message", None):
-            content = read_content(item.get("content"), f"{where}.content", unread, "")
-            turn.add_text(content.text, {"id": item.get("id"), "phase": item.get("phase")}, "\n\n")
-            refused = refused or content.refused
+            said = read_content(item.get("content"), f"{where}.content", unread, "", "assistant")
+            turn.add_text(said.content, {"id": item.get("id"), "phase": item.get("phase")}, "\n\n")
+            turn.meta |= said.meta
             unread.add_other_keys(where, item, "type", "id", "status", "role", "phase", "content")
-            if content.images:
+            if said.images:
                 unread[f"{where}.content"] = item["content"]
         else:
             # Such as a search that the provider ran itself. It goes back as it came.
             turn.add_opaque(item)
             unread[where] = item
-    message = turn.message()
-    if refused:
-        message.meta["unusable"] = REFUSED
-    return message
+    return turn.message()
 
 
 def _read_call(item: Json, where: str, unread: Unread) -> ToolCall:

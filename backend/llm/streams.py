@@ -1,6 +1,5 @@
 """Puts a streamed reply of any of the three APIs together into the body that its codec reads."""
 
-from collections.abc import Callable
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
@@ -63,12 +62,8 @@ class Events:
 
 def whole_reply(api: Api, events: Events) -> Json:
     """A reply that broke off has what came of it, and an `error`."""
-    assemble: dict[Api, Callable[[list[Json]], Json]] = {
-        "chat": _chat,
-        "responses": _responses,
-        "messages": _messages,
-    }
-    body = assemble[api](events.found)
+    assemble = {"chat": _chat, "responses": _responses, "messages": _messages}[api]
+    body = assemble(events.found)
     if events.has_garbage and not body.get("error"):
         body["error"] = "an event of the stream was not JSON"
     return body

@@ -121,7 +121,9 @@ def _read_other_lines(conversation: Conversation) -> None:
             if is_synthetic(line):
                 conversation.changes.append("replies that Claude Code wrote itself were moved to `log`")
             if line.get("isApiErrorMessage"):
-                conversation.error = _error_text(as_object(line.get("message")).get("content"))
+                content = as_object(line.get("message")).get("content")
+                texts = [as_string(as_object(block).get("text")) for block in as_list(content)]
+                conversation.error = " ".join(texts) or as_string(content)
         elif line.get("type") == "result":
             conversation.cut_short = str(line.get("subtype")).startswith("error_max_")
             if line.get("is_error") and not conversation.cut_short:
@@ -132,9 +134,3 @@ def _read_other_lines(conversation: Conversation) -> None:
             conversation.name_unread(f"a message on a line of type {named(line.get('type'))}", needed=True)
         elif as_object(line.get("compactMetadata")).get("preservedSegment"):
             conversation.name_unread("the earlier turns that a compaction kept beside its summary")
-
-
-def _error_text(content: Any) -> str:
-    return " ".join(as_string(as_object(block).get("text")) for block in as_list(content)) or as_string(
-        content
-    )

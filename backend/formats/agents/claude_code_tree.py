@@ -79,15 +79,12 @@ class Tree:
         has_begun = len(self.turns[before]) > 1
         if has_begun and (line.get("subtype") == "compact_boundary" or line.get("isCompactSummary")):
             return self._start(agent, Conversation("compaction", before))
-        if (
-            has_begun
-            and _is_prompt(line)
-            and str(object_at(line, "message").get("content")).startswith(_CLEAR)
-        ):
+        asks_again = has_begun and _is_prompt(line)
+        if asks_again and str(object_at(line, "message").get("content")).startswith(_CLEAR):
             return self._start(agent, Conversation())
         session = session_of(line)
         if agent == _MAIN and session and not before.branch:
-            if has_begun and not named and session != before.outside_id and _is_prompt(line):
+            if asks_again and not named and session != before.outside_id:
                 return self._start(agent, Conversation(outside_id=session))
             if "message" in line:
                 before.outside_id = session

@@ -10,6 +10,7 @@ from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.fields import name_at, object_at, optional
 from rollbook.backend.formats.log_fields import ending, problem
 from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
+from rollbook.backend.formats.shapes.values import first_object_in
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.records import Json
@@ -44,7 +45,7 @@ class OpenHandsEval(Reader):
                 document.keys() & {"test_result", "git_patch"}
             )
         first = next(iter(as_list(document["history"])), None)
-        return _is_event(as_object(next(iter(as_list(first)), first)))
+        return _is_event(first_object_in(as_list(first) or [first]))
 
     def read(self, document: Json, source: object) -> Iterator[ReadResult]:
         settings = object_at(document, "metadata")
@@ -57,7 +58,10 @@ class OpenHandsEval(Reader):
         task = problem(name_at(document, "instance_id"))
         result = log_result(document, events.conversations, _ENV, **task)
         if not result.episodes:
-            result = _never_began(document, events, task)
+            # A run that never began still counts as an attempt at its problem.
+            empty = chat_episode([], env=_ENV, policy=events.last.model, **task, **ending(events.last.error))
+            empty.meta = rest_of({"log": document.get("history") or None})
+            result = ReadResult(document, [empty])
         first = result.episodes[0]
         first.meta = rest_of(document, "history") | first.meta
         first.reference = as_object(document.get("instance")).get("patch")
@@ -79,15 +83,6 @@ def _history(row: Json) -> Iterator[Document]:
             if not isinstance(event, dict):
                 raise BadRecord(f"{place}: an event must be an object, not {shown(event)}")
             yield Document(place, event)
-
-
-def _never_began(document: Json, events: Events, task: Json) -> ReadResult:
-    """It still counts as an attempt at its problem."""
-    last = events.last
-    episode = chat_episode([], env=_ENV, policy=last.model, **task, **ending(last.error))
-    if document.get("history"):
-        episode.meta["log"] = document["history"]
-    return ReadResult(document, [episode])
 
 
 def _is_event(event: Json) -> bool:

@@ -37,10 +37,8 @@ class ShareGptWriter(Writer):
     trainer_length = 2048
     spare_key = "name"
     writes_images = True
+    snippet = staticmethod(snippets.llama_factory)
     _has_images = False
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.llama_factory(dataset)
 
     def rows(self, chat: Chat) -> list[Row]:
         messages = chat.without_greeting().until_masked()

@@ -1,6 +1,7 @@
 """`table` and `alpaca`: a prompt and a response in columns, under their usual names or those that the user gives."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 from rollbook.backend.formats.chats.chat_row import REFERENCE, ChatRow, column_name, is_messages, turns
 from rollbook.backend.formats.log_fields import as_context
@@ -65,12 +66,8 @@ class Table(Reader):
             found = ", ".join(path for path, _ in paths_of(document, depth=2))[:300]
             raise BadRecord(f"'{paths[0]}', which is to be the {role}, is missing. The fields are: {found}")
         if role == "messages":
-            return [
-                said
-                for path, value in zip(paths, values, strict=True)
-                if value
-                for said in read_messages(value, path)
-            ]
+            named = zip(paths, values, strict=True)
+            return [said for path, value in named if value for said in read_messages(value, path)]
         joined = "\n\n".join(as_string(value) for value in values if not is_blank(value))
         return turns(
             values[0] if len(values) == 1 else joined, "user" if role == "prompt" else "assistant", paths[0]
@@ -117,11 +114,7 @@ def _history(given: object) -> list[Message]:
         return []
     if not isinstance(given, list):
         raise BadRecord(f"'history' must be a list, not {shown(given)}")
-    if not all(isinstance(pair, list) and len(pair) == 2 for pair in given):
-        return read_messages(given, "history")
-    said = [
-        {"role": role, "content": text}
-        for pair in given
-        for role, text in zip(("user", "assistant"), pair, strict=True)
-    ]
-    return read_messages(said, "history")
+    if all(isinstance(pair, list) and len(pair) == 2 for pair in given):
+        roles = cycle(("user", "assistant"))
+        given = [{"role": next(roles), "content": text} for pair in given for text in pair]
+    return read_messages(given, "history")

@@ -54,8 +54,8 @@ def from_codec(unread: Mapping[str, Any]) -> list[Unread]:
     """A codec gives what it did not read by dotted path."""
     found = []
     for path, value in unread.items():
-        *above, last = path.split(".")
-        if above[-1:] == ["tools"] or last == "tools":
+        last = path.rpartition(".")[2]
+        if last == "tools":
             kind = value.get("type") or value.get("name") if isinstance(value, dict) else value
             found.append(Unread(what=f"the definition of a built-in tool ({named(kind)})", value=value))
         elif last.isdigit() or last in ("content", "output"):

@@ -115,9 +115,8 @@ def _listed(tree: Any, gaps: list[Json]) -> Any:
 def _lifted(item: Any, wrapper: str) -> Json:
     """OpenInference wraps each item of a list in a key that names its kind."""
     fields = as_object(item)
-    return (
-        rest_of(fields, wrapper) | fields[wrapper] if isinstance(fields.get(wrapper), dict) else dict(fields)
-    )
+    inner = fields.get(wrapper)
+    return rest_of(fields, wrapper) | inner if isinstance(inner, dict) else dict(fields)
 
 
 def _openinference(items: Any) -> list[Json]:
@@ -130,10 +129,8 @@ def _openinference(items: Any) -> list[Json]:
         if calls := as_list(message.get("tool_calls")):
             message["tool_calls"] = [_lifted(call, "tool_call") for call in calls]
         if "function_call_name" in message:
-            name, arguments = (
-                message.pop("function_call_name"),
-                message.pop("function_call_arguments_json", None),
-            )
+            name = message.pop("function_call_name")
+            arguments = message.pop("function_call_arguments_json", None)
             message["function_call"] = {"name": name, "arguments": arguments}
         if message.get("role") == "user" and message.get("tool_call_id"):  # As in Anthropic's API.
             message["role"] = "tool"

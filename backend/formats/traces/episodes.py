@@ -86,9 +86,8 @@ class _Group:
         callers, begun = {}, set()
         for span in self._spans:
             scope = scope_of[span]
-            if span.kind == "tool" and (
-                asked := asked_by.get(span.tool_call_id) or asked_by.get(span.tool_name)
-            ):
+            asked = asked_by.get(span.tool_call_id) or asked_by.get(span.tool_name)
+            if span.kind == "tool" and asked:
                 caller_of[span] = asked[0]
                 span.tool_call_id = span.tool_call_id or asked[1]
             elif span.kind == "tool" or (span.kind == "agent" and scope):
@@ -123,11 +122,10 @@ class _Group:
                 while span is not None and span not in owners:
                     owners[span], span = conversation, parent_of[span]
         above = nearest_above(self._spans, owners.__contains__)
-        return {
-            span: owners[holder] if holder else of_trace.get(span.trace, ranked[0])
-            for span in self._spans
-            for holder in [span if span in owners else above[span]]
-        }
+        for span in self._spans:
+            holder = span if span in owners else above[span]
+            owners[span] = owners[holder] if holder else of_trace.get(span.trace, ranked[0])
+        return owners
 
 
 def _unrecorded(spans: list[Span]) -> set[Span]:

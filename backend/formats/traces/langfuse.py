@@ -1,6 +1,7 @@
 """Langfuse's exports: traces with their observations, or observations and scores as rows of their own."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
@@ -32,6 +33,7 @@ _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
     **dict.fromkeys(("SPAN", "EVENT", "CHAIN", "RETRIEVER", "EMBEDDING", "EVALUATOR", "GUARDRAIL"), "other"),
 }
+_NESTED = ("trace", "observations", "scores")
 _Spans = dict[tuple[str, str], Span]
 
 
@@ -87,25 +89,20 @@ def _collect(document: Json, spans: _Spans, scores: list[tuple[str, Json]]) -> N
     inner = as_object(document.get("trace"))
     if not (trace := text_of((inner or document).get("id"))):
         raise BadRecord(f"it is no trace, observation or score: {shown(document)}")
-    holders = [inner, document] if inner else [document]
-    record = {
-        key: value
-        for holder in holders
-        for key, value in rest_of(holder, "trace", "observations", "scores").items()
-    }
+    record = rest_of(inner, *_NESTED) | rest_of(document, *_NESTED)
     session = text_of(by_plain_name(record).get("sessionid"))
     whole = spans[trace, ""] = Span(trace, "", record, session=session)
     if any(isinstance(item, str) for item in as_list(document.get("observations"))):
         whole.kind = "model"  # So that the summary asks for the observations.
-    for holder in holders:
-        # A list of traces from the API has only the ids of their observations and scores.
-        given = {
-            key: [item for item in as_list(holder.get(key)) if not isinstance(item, str)]
-            for key in ("observations", "scores")
-        }
-        scores += [(trace, score) for score in objects_at(given, "scores")]
-        for observation in objects_at(given, "observations"):
+    for holder in (inner, document):
+        scores += [(trace, score) for score in _objects(holder, "scores")]
+        for observation in _objects(holder, "observations"):
             _add_observation(spans, trace, observation)
+
+
+def _objects(holder: Json, key: str) -> list[Json]:
+    """A list of traces from the API has only the ids of their observations and scores."""
+    return objects_at({key: [item for item in as_list(holder.get(key)) if not isinstance(item, str)]}, key)
 
 
 def _add_observation(spans: _Spans, trace: str, given: Json) -> None:
@@ -140,11 +137,8 @@ def _read_generation(span: Span, fields: Json, attributes: Json) -> None:
     tools = attributes.get("tools") or tools_in(attributes) or settings.get("tools")
     output = _unquoted(fields.get("output"))
     if calls_made := attributes.get("ai.response.toolCalls"):  # Of a reply with both, `output` is the text.
-        output = {
-            "role": "assistant",
-            "content": attributes.get("ai.response.text"),
-            "tool_calls": calls_made,
-        }
+        text = attributes.get("ai.response.text")
+        output = {"role": "assistant", "content": text, "tool_calls": calls_made}
     calls = read_calls(
         _unquoted(fields.get("input")) or attributes.get("ai.prompt.messages"),
         None if span.error and isinstance(output, str) and output in span.error else output,
@@ -169,12 +163,10 @@ def _tokens(usage: Json, side: str, otherwise: Any) -> Any:
 
 def _unquoted(value: Any) -> Any:
     """Some exports write every value as JSON text, even one that is text itself."""
-    if not isinstance(value, str) or not value.startswith('"'):
-        return value
-    try:
-        return decode(value)
-    except ValueError:
-        return value
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(ValueError):
+            return decode(value)
+    return value
 
 
 def _add_score(spans: _Spans, trace: str, score: Json) -> None:

@@ -1,5 +1,6 @@
 """OpenTelemetry traces: OTLP as JSON, and the plain spans that the console exporter and Phoenix write."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -25,6 +26,7 @@ _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLog
 _LOGS = ("logRecords", "log_records")
 _VALUES = ("stringvalue", "intvalue", "doublevalue", "boolvalue", "bytesvalue", "arrayvalue", "kvlistvalue")
 _ERRORS = ("2", "ERROR", "STATUS_CODE_ERROR")
+_INTEGER = re.compile(r"\d{1,20}|-\d{1,19}")
 _Id = tuple[str, str]
 
 
@@ -173,11 +175,6 @@ def _value(given: Any, unknown: list[Json]) -> Any:
         return [_value(item, unknown) for item in objects_at(as_object(value), "values")]
     if kind == "kvlistvalue":
         return _pairs(objects_at(as_object(value), "values"), unknown)
-    if (
-        kind == "intvalue"
-        and isinstance(value, str)
-        and value.removeprefix("-").isdecimal()
-        and len(value) < 21
-    ):
+    if kind == "intvalue" and isinstance(value, str) and _INTEGER.fullmatch(value):
         return int(value)
     return value

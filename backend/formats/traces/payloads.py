@@ -4,12 +4,13 @@ from itertools import pairwise
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.formats.calls.bodies import unbatched
 from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import ROLES, read_messages
 from rollbook.backend.formats.shapes.unread import note_cut_off
-from rollbook.backend.formats.shapes.values import first_value, is_blank, literal
+from rollbook.backend.formats.shapes.values import first_object_in, first_value, is_blank, literal
 from rollbook.backend.formats.stitching import ModelCall
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Json, Message, Unread
@@ -83,11 +84,8 @@ def _history_in(body: Any) -> list[Any] | None:
         body = literal(first_value(body, *_HISTORY) or (arguments[0] if len(arguments) == 1 else None))
         if isinstance(body, str):
             return _as_question(body)
-    if isinstance(body, dict):
-        body = [body]
-    if len(as_list(body)) == 1 and isinstance(body[0], list):  # LangChain sends a batch of one.
-        body = body[0]
-    return body if is_messages(body) else None
+    history = [body] if isinstance(body, dict) else unbatched(body)
+    return history if is_messages(history) else None
 
 
 def _as_question(given: Any) -> list[Json]:
@@ -166,9 +164,8 @@ def _with_images(message: Json) -> Json:
         fields = dict(as_object(part))
         if fields.get("type") in ("blob", "uri") and fields.pop("modality", None) == "image":
             source = fields.pop("content" if fields["type"] == "blob" else "uri", None)
-            parts.append(fields | {"type": "image", "url": source})
-        else:
-            parts.append(part)
+            part = fields | {"type": "image", "url": source}
+        parts.append(part)
     return message | {"parts": parts}
 
 
@@ -211,7 +208,7 @@ def _reply_items(body: Any) -> list[Any]:
         calls = literal(first_value(fields, "tool_calls", "toolCalls"))
         return [{"role": "assistant", "content": first_value(fields, "content", "text"), "tool_calls": calls}]
     items = body if isinstance(body, list) else [body]
-    first = as_object(items[0]) if items else {}
+    first = first_object_in(items)
     kinds = [as_object(item).get("type") for item in items]
     if "role" not in first and any(kind in _PARTS for kind in kinds):
         return [{"role": "assistant", "content": items}]

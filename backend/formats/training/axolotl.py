@@ -12,6 +12,7 @@ class Axolotl(Writer):
     description = "Axolotl, with masks anywhere"
     uses_chat_template = True
     spare_key = "name"
+    snippet = staticmethod(snippets.axolotl)
 
     def rows(self, chat: Chat) -> list[Row]:
         chat = chat.without_greeting()
@@ -22,9 +23,6 @@ class Axolotl(Writer):
         # As JSON text, since its version of `datasets` would pad objects of different shapes with nulls.
         tools = {"tools": as_text([wire_tool(tool) for tool in chat.tools])} if chat.tools else {}
         return [Row({"messages": [_message(message) for message in part], **tools}, part) for part in parts]
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.axolotl(dataset)
 
 
 def _message(message: Message) -> Json:

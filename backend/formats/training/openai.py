@@ -22,9 +22,7 @@ class OpenAi(Writer):
     least_rows = 10
     writes_images = True
     fixed_columns = False
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.openai(dataset)
+    snippet = staticmethod(snippets.openai)
 
     def rows(self, chat: Chat) -> list[Row]:
         messages = chat.messages[: chat.targets()[-1] + 1]

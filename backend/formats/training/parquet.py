@@ -22,9 +22,7 @@ class Parquet(MessagesWriter):
     description = "verl's multi-turn SFT"
     suffix = ".parquet"
     spare_key = None
-
-    def snippet(self, dataset: snippets.Dataset) -> str:
-        return snippets.verl(dataset)
+    snippet = staticmethod(snippets.verl)
 
     def rows(self, chat: Chat) -> list[Row]:
         rows = super().rows(chat)

@@ -1,10 +1,12 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollbook.backend.core.policy import PolicyError
+from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.llm.codec import Request
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.registry import CODECS
@@ -90,7 +92,8 @@ def conversations(draw, api):
 def test_a_request_is_read_as_it_was_written(api, data):
     codec = CODECS[api]
     request = Request("tiny", data.draw(conversations(api)), [TOOL], {"top_p": 0.5})
-    assert codec.read_request(decode(encode(codec.write_request(request)))) == request
+    body = decode(encode(codec.write_request(request)))
+    assert replace(codec.read_request(body), tools=read_tools(body["tools"])) == request
 
 
 @every_api
@@ -163,17 +166,15 @@ def test_a_damaged_body_is_read_or_refused_and_never_crashes(api, data):
                     {"role": "user", "content": [{"type": "input_audio"}], "weight": 0},
                     {"role": "critic"},
                 ],
-                "tools": [{"type": "custom"}],
             },
-            {"messages.0.content.0", "messages.0.weight", "messages.1", "tools.0"},
+            {"messages.0.content.0", "messages.0.weight", "messages.1"},
         ),
         (
             "responses",
             {
                 "input": [{"type": "web_search_call"}, {"type": "item_reference"}, 7],
-                "tools": [{"type": "web_search"}],
             },
-            {"input.0", "input.1", "input.2", "tools.0"},
+            {"input.0", "input.1", "input.2"},
         ),
         (
             "messages",

@@ -3,6 +3,7 @@
 import anthropic
 import openai
 
+from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.llm.registry import CODECS
 from rollbook.db.records import Image, Tool
 from support.model_bodies import (
@@ -39,7 +40,7 @@ def check(api, dumped_reply, second_request):
     assert (user.content, user.images) == ("Look:", [Image(url=PICTURE, at=5)])
     assert turn == said.model_copy(update={"meta": {}})
     assert (result.role, result.tool_call_id, result.content) == ("tool", "c1", "Locked")
-    assert request.tools == [Tool(name="open", parameters=SCHEMA)]
+    assert read_tools(second_request["tools"]) == [Tool(name="open", parameters=SCHEMA)]
     assert (request.model, reply.id, request.unread, reply.unread) == ("tiny", dumped_reply["id"], {}, {})
     return result
 
