@@ -7,7 +7,7 @@ from typing import Any
 from rollbook.backend.core.rewards import BAD_REWARD, fail_if_void, void_return
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
 from rollbook.backend.formats.conversation import named_env, named_policy, turn_action
-from rollbook.backend.formats.fields import inside, need
+from rollbook.backend.formats.fields import need, read_each
 from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, rest_of, shown, truth_of
 from rollbook.backend.formats.shapes.unread import other_keys
 from rollbook.backend.formats.trajectory import as_trajectory
@@ -83,10 +83,8 @@ class EpisodesReader(Reader):
 
     def read(self, document: Json, source: object) -> list[ReadResult]:
         rewards = Rewards()
-        steps = [
-            _read_step(step, number, rewards)
-            for number, step in enumerate(need(document, "steps", list, "a list"), 1)
-        ]
+        given = need(document, "steps", list, "a list")
+        steps = read_each(given, "step {}", lambda step: [_read_step(step, rewards)])
         total = rewards.read(document.get("cumulative_reward"), "cumulative_reward")
         score = rewards.read(document.get("final_score"), "final_score")
         task, snippet = (str(document.get(key) or "") for key in ("task_id", "snippet_id"))
@@ -102,7 +100,7 @@ class EpisodesReader(Reader):
             total_reward=rewards.total(step.reward for step in steps) if total is None else total,
             meta=rest_of(document, "steps", "task_id", "snippet_id", "cumulative_reward"),
         )
-        for step in document["steps"]:
+        for step in given:
             episode.unread += other_keys(step, "a step", ("observation", "action", "reward", "done"))
         if isinstance(why := document.get(BAD_REWARD), str):
             # `write_jsonl` has put 0.0 in the reward's place.
@@ -112,11 +110,10 @@ class EpisodesReader(Reader):
         return [ReadResult(document, [episode], bad_rewards=rewards.bad)]
 
 
-def _read_step(given: Any, number: int, rewards: Rewards) -> Step:
-    with inside(f"step {number}"):
-        return Step(
-            observation=need(given, "observation", dict, "an object"),
-            action=need(given, "action", dict, "an object"),
-            reward=rewards.read(given.get("reward")),
-            done=bool(truth_of(given.get("done"))),
-        )
+def _read_step(given: Any, rewards: Rewards) -> Step:
+    return Step(
+        observation=need(given, "observation", dict, "an object"),
+        action=need(given, "action", dict, "an object"),
+        reward=rewards.read(given.get("reward")),
+        done=bool(truth_of(given.get("done"))),
+    )

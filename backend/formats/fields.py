@@ -1,11 +1,13 @@
 """A record's fields, each checked, and the place of a fault among them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.db.records import MAX_INTEGER, Json
+
+T = TypeVar("T")
 
 
 def need(document: Any, key: str, kind: type | tuple[type, ...], what: str) -> Any:
@@ -58,3 +60,12 @@ def inside(place: str) -> Iterator[None]:
         yield
     except BadRecord as fault:
         raise BadRecord(f"{place}: {fault}") from None
+
+
+def read_each(items: Iterable[Any], place: str, read: Callable[[Any], list[T]]) -> list[T]:
+    """Joins what the items give. `place` names a faulty one, and has `{}` for its number."""
+    found: list[T] = []
+    for number, item in enumerate(items, 1):
+        with inside(place.format(number)):
+            found += read(item)
+    return found

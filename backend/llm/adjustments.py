@@ -122,6 +122,7 @@ def _sent_as(setting: str, value: Any, api: Api) -> list[str]:
 
 
 def _refuses_value(text: str, fields: Sequence[str], value: Any) -> bool:
+    values = value.values() if isinstance(value, dict) else [value]
     if _OF_THE_PROMPT.search(text) or _IN_A_TOOL.search(text):
         return False
     for sentence in _sentences(text):
@@ -131,18 +132,11 @@ def _refuses_value(text: str, fields: Sequence[str], value: Any) -> bool:
             return True
         # A number that is "not supported", with no other on offer, is of a setting that the model has fixed.
         if _NOT_TAKEN.search(sentence):
-            if _named(sentence, list(_choices_in(value))):
+            if _named(sentence, [each for each in values if isinstance(each, str)]):
                 return True
         elif _OUT_OF_RANGE.search(sentence):
             return True
     return False
-
-
-def _choices_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from (item for item in value.values() if isinstance(item, str))
 
 
 def _sentences(text: str) -> list[str]:

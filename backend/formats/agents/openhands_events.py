@@ -66,11 +66,9 @@ class Events:
         elif action == "message":
             self._close_finish()
             images = arguments.get("image_urls") or arguments.get("images_urls")
+            role = "user" if source == "user" else "assistant"
             content = arguments.get("content", event.get("message"))
-            agent.say(
-                event,
-                {"role": "user" if source == "user" else "assistant", "content": content, "images": images},
-            )
+            agent.say(event, {"role": role, "content": content, "images": images})
         elif source == "user":
             agent.say(event, {"role": "user", "content": arguments.get("command") or event.get("message")})
         else:

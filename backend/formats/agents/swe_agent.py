@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.fields import inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.fields import inside, name_at, need, object_at, objects_at, optional, read_each
 from rollbook.backend.formats.log_fields import as_context, ending, problem, usage_of
 from rollbook.backend.formats.reader import Reader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
@@ -60,10 +60,8 @@ def _full(run: Json, instance: str, attempt: int) -> Episode:
         need(run, "trajectory", list, "a list")
     config = object_at({"replay_config": parsed(run.get("replay_config"), "replay_config")}, "replay_config")
     steps = objects_at(run, "trajectory")
-    messages = []
-    for number, entry in enumerate(objects_at(run, "history") or _history_of(steps), 1):
-        with inside(f"message {number} of 'history'"):
-            messages += _history_messages(entry)
+    history = objects_at(run, "history") or _history_of(steps)
+    messages = read_each(history, "message {} of 'history'", _history_messages)
     seen, info = texts_of(messages), object_at(run, "info")
     return chat_episode(
         messages,

@@ -7,7 +7,16 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.benchmarks.inspect_fingerprint import stored_turns
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.fields import (
+    count_at,
+    inside,
+    name_at,
+    need,
+    object_at,
+    objects_at,
+    optional,
+    read_each,
+)
 from rollbook.backend.formats.log_fields import as_context, ending, problem, sidecar, usage_of
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
@@ -72,7 +81,7 @@ def _about_the_run(header: Json) -> Json:
     log = rest_of(header, "eval", "samples", "reductions")
     if isinstance(log.get("results"), dict):
         log["results"] = rest_of(log["results"], "sample_reductions")
-    return {"eval": rest_of(spec), "log": log} if log else {"eval": rest_of(spec)}
+    return rest_of({"eval": rest_of(spec), "log": log or None})
 
 
 def _found(given: Any, run: Json) -> ReadResult:
@@ -145,20 +154,11 @@ def _resolved(value: Any, sample: Json) -> Any:
 
 def _messages(sample: Json) -> list[Message]:
     if said := objects_at(sample, "messages"):
-        return _read_all(said, "messages")
+        return read_each(said, "message {} of 'messages'", _read)
     # A sample that failed in its setup has only its input.
     if isinstance(sample.get("input"), str):
         return [Message(role="user", content=sample["input"])]
-    return as_context(_read_all(objects_at(sample, "input"), "input"))
-
-
-def _read_all(said: list[Json], name: str) -> list[Message]:
-    messages = []
-    for number, given in enumerate(said, 1):
-        with inside(f"message {number} of '{name}'"):
-            read = _read(given)
-        messages += as_context(read) if given.get("source") == "input" else read
-    return messages
+    return as_context(read_each(objects_at(sample, "input"), "message {} of 'input'", _read))
 
 
 def _read(given: Json) -> list[Message]:
@@ -167,8 +167,8 @@ def _read(given: Json) -> list[Message]:
     built_in = []
     if isinstance(given.get("content"), list):
         # The provider ran these tools itself, so no message will answer them.
-        built_in = [part for part in given["content"] if _is_built_in(part)]
-        message["content"] = [_part(part, about) for part in given["content"] if not _is_built_in(part)]
+        built_in = [part for part in given["content"] if as_object(part).get("type") == "tool_use"]
+        message["content"] = [_part(part, about) for part in given["content"] if part not in built_in]
     if isinstance(given.get("tool_calls"), list):
         message["tool_calls"] = [_part(call, about) for call in given["tool_calls"]]
     if given.get("role") == "tool":
@@ -180,11 +180,7 @@ def _read(given: Json) -> list[Message]:
         message["tool_call_ids"] = message.pop("tool_call_id")
     messages = read_message(message | {"about_parts": about}, _OF_A_MESSAGE)
     messages[-1].unread += [unknown_part(part | {"type": "server_tool_use"}) for part in built_in]
-    return messages
-
-
-def _is_built_in(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") == "tool_use"
+    return as_context(messages) if given.get("source") == "input" else messages
 
 
 def _part(part: Any, about: list[Json]) -> Any:

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at, optional
+from rollbook.backend.formats.fields import (
+    count_at,
+    inside,
+    name_at,
+    need,
+    object_at,
+    objects_at,
+    optional,
+    read_each,
+)
 from rollbook.backend.formats.log_fields import as_context, ending, label_in, problem, sidecar, usage_of
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of, shown
 from rollbook.backend.formats.shapes.calls import read_tools
@@ -43,7 +52,9 @@ class Verifiers(Reader):
     def read(self, document: Json, source: Source) -> Iterator[ReadResult]:
         rewards = Rewards()
         if "traces" in document:
-            episodes = _of_traces(document, rewards)
+            # A record that failed before any agent ran has no traces, and still counts.
+            traces = objects_at(document, "traces") or [{}]
+            episodes = read_each(traces, "trace {}", lambda trace: _leaves(trace, document, rewards))
         elif "nodes" in document:
             episodes = _leaves(document, {}, rewards)
         else:
@@ -69,6 +80,7 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
         note_cut_off(answers[-1], {"finish_reason": "length"})
     if row.get("trajectory") and (new := without_repeats(row["trajectory"], texts_of(messages))):
         meta["trajectory"] = new
+    was_stopped = row.get("is_completed") is False or row.get("stop_condition") == "max_turns_reached"
     return chat_episode(
         messages,
         env=env or "verifiers",
@@ -80,12 +92,7 @@ def _rollout(row: Json, run: Json, rewards: Rewards) -> Episode:
         usage=usage_of([row.get("token_usage")]),
         meta=meta,
         **(problem(example) or {"task": label_in(row, "task") or None}),
-        **ending(
-            row.get("error"),
-            cut_short=bool(row.get("is_truncated"))
-            or row.get("is_completed") is False
-            or row.get("stop_condition") == "max_turns_reached",
-        ),
+        **ending(row.get("error"), cut_short=bool(row.get("is_truncated")) or was_stopped),
     )
 
 
@@ -103,15 +110,6 @@ def _turns(row: Json, key: str, role: str) -> list[Message]:
         return []
     said = [{"role": role, "content": given}] if isinstance(given, str) else given
     return read_messages(said, key, _OF_A_MESSAGE)
-
-
-def _of_traces(record: Json, rewards: Rewards) -> list[Episode]:
-    episodes = []
-    # A record that failed before any agent ran has no traces, and still counts.
-    for number, trace in enumerate(objects_at(record, "traces") or [{}], 1):
-        with inside(f"trace {number}"):
-            episodes += _leaves(trace, record, rewards)
-    return episodes
 
 
 def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
@@ -143,14 +141,11 @@ def _leaves(trace: Json, record: Json, rewards: Rewards) -> list[Episode]:
         messages = [message for at in path for message in _node_messages(nodes[at], at, call_of.get(at, {}))]
         offered = read_tools(trace.get("tools"))
         offered += [tool for at in path for tool in read_tools(nodes[at].get("tools"))]
-        episodes.append(
-            chat_episode(
-                as_context(messages) if agent.get("trainable") is False else messages,
-                tools=list({tool.name: tool for tool in offered}.values()),
-                meta=meta | {"leaf": path[-1]} if path else meta,
-                **fields,
-            )
-        )
+        if agent.get("trainable") is False:
+            as_context(messages)
+        tools = list({tool.name: tool for tool in offered}.values())
+        leaf = {"leaf": path[-1]} if path else {}
+        episodes.append(chat_episode(messages, tools=tools, meta=meta | leaf, **fields))
     # The calls are those of the whole tree, so they are counted once.
     episodes[0].usage = usage_of([call.get("usage") for call in calls], "cached_input_tokens")
     return episodes

@@ -11,6 +11,7 @@ from rollbook.backend.formats.calls.bodies import NEMO_GYM, Body, Call, failure_
 from rollbook.backend.formats.calls.replies import ANSWER_KEYS, Answer, history_of, read_answers
 from rollbook.backend.formats.calls.requests import Prompt, link_by_name, read_contents, read_prompt
 from rollbook.backend.formats.chats.chat_row import SYSTEM, ChatRow, is_turns
+from rollbook.backend.formats.conversation import turn_action
 from rollbook.backend.formats.log_fields import as_context, ending, label_in, usage_of
 from rollbook.backend.formats.reader import BadRecord, ReadResult
 from rollbook.backend.formats.shapes.unread import name_missing_end, note_change
@@ -146,7 +147,7 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
         fields = fields | {"instance": digest(record)}  # Or all such replies would be tries at one problem.
     is_continued = False
     if asked and said and asked[-1].role == said[0].role == "assistant":
-        if _text_of(asked[-1]) == _text_of(said[0]):  # The logger had already appended the reply.
+        if _is_same(asked[-1], said[0]):  # The logger had already appended the reply.
             said[0].masked = asked[-1].masked
             said[0].meta = asked[-1].meta | said[0].meta
             said[0].unread += asked.pop().unread
@@ -177,6 +178,5 @@ def _is_empty(message: Message) -> bool:
     return message.role == "assistant" and not holds and not message.meta
 
 
-def _text_of(message: Message) -> str:
-    calls = [(call.name, call.arguments) for call in message.tool_calls]
-    return as_string([message.content, calls, message.reasoning])
+def _is_same(one: Message, other: Message) -> bool:
+    return one.reasoning == other.reasoning and as_string(turn_action(one)) == as_string(turn_action(other))

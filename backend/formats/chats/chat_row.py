@@ -16,7 +16,7 @@ from rollbook.backend.formats.shapes.images import image_url, place_column, unfi
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.tags import read_tags
-from rollbook.backend.formats.shapes.unread import named, note_change, note_cut_off
+from rollbook.backend.formats.shapes.unread import FLAGS, named, note_change, note_cut_off
 from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import MAX_INTEGER, Episode, Json, Judgement, Message, Score, Unread
@@ -26,10 +26,7 @@ SYSTEM = ("system", "system_prompt", "system_message")
 TASK = ("task_id", "instance_id", "problem_id", "question_id", "example_id", "prompt_id")
 REFERENCE = ("reference", "reference_answer", "ground_truth", "gts", "expected_answer", "expected_output")
 _HOLDERS = ("meta", "metadata", "info", "extra_info")
-_FLAGS = {
-    **dict.fromkeys(("true", "1", "1.0", "yes"), True),
-    **dict.fromkeys(("false", "0", "0.0", "no"), False),
-}
+_FLAGS = FLAGS | {"yes": True, "no": False}
 _LOOKS_LIKE = {
     "a prompt": re.compile(r"(?:\w+_)?(?:prompt|instruction|question|query|input|history|system)s?"),
     "background to the prompt": re.compile(r"(?:context|passage|article|document|choice|option)s?"),
@@ -87,9 +84,8 @@ class ChatRow:
         return self._columns[key] if key else None
 
     def take_turns(self, role: str, *names: str) -> list[Message]:
-        key = self.name_of(*names) or next(
-            (self._keys[name] for name in names if name in self._keys), names[0]
-        )
+        present = [self._keys[name] for name in names if name in self._keys]
+        key = self.name_of(*names) or next(iter(present), names[0])
         if self._columns.get(key) is None:
             raise BadRecord(f"'{key}' is missing")
         self.take(*names)
@@ -180,12 +176,9 @@ class ChatRow:
         inner = as_object(self._columns.get("meta"))
         facts: Json = {"reference": self.read_as("reference", *REFERENCE), "scores": self._scores()}
         # No chat format defines these fields, so what is no number is not refused. It stays in the metadata.
-        if key := self.name_of("reward", "score"):
-            facts["total_reward"] = self.rewards.read_leniently(self.read_as("reward", key.lower()), key)
-        else:
-            facts["total_reward"] = self.rewards.read_leniently(
-                inner.get("episode_return"), "meta.episode_return"
-            )
+        key = self.name_of("reward", "score")
+        reward = self.read_as("reward", key.lower()) if key else inner.get("episode_return")
+        facts["total_reward"] = self.rewards.read_leniently(reward, key or "meta.episode_return")
         facts["success"] = flag_of(inner.get("episode_success"))
         if flag_of(self._columns.get(key := self.name_of("success", "is_correct", "resolved"))) is not None:
             facts["success"] = flag_of(self.read_as("success", key.lower()))
@@ -322,7 +315,6 @@ def step_of(given: Any) -> int | None:
 
 def file_label(given: Any) -> list[Judgement]:
     word = given.strip().lower() if isinstance(given, str) else as_text(given)
-    label = (
-        word if word in ("good", "bad", "unsure") else {True: "good", False: "bad", None: ""}[flag_of(given)]
-    )
+    words = {True: "good", False: "bad", None: ""}
+    label = word if word in ("good", "bad", "unsure") else words[flag_of(given)]
     return [Judgement(kind="label", value=label, reviewer="imported file")] if label else []

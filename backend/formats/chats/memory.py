@@ -26,11 +26,9 @@ class Memory(Reader):
             for number, entry in enumerate(need(document, name, list, "a list of entries"), 1):
                 try:
                     task, output = (need(entry, key, str, "text") for key in ("task", "output"))
-                    rest = rest_of(entry, "task", "output", "reward", "specialist_id")
                     rewards = Rewards()
-                    reward = rewards.read(entry.get("reward"))
-                    episode = entry_episode(task, output, reward, player)
-                    episode.meta = rest
+                    episode = entry_episode(task, output, rewards.read(entry.get("reward")), player)
+                    episode.meta = rest_of(entry, "task", "output", "reward", "specialist_id")
                     yield ReadResult([name, entry], [episode], bad_rewards=rewards.bad)
                 except BadRecord as fault:
                     yield BadRecord(f"entry {number} of '{name}': {fault}")

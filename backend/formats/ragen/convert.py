@@ -38,7 +38,7 @@ def convert_run(
 ) -> Conversion:
     """Write RUN_DIR/sft/step_N_sft.jsonl. On any error, an earlier file of that name stays as it was."""
     folder = find_step(run_dir, step)
-    done = Conversion(folder.records_file(), run_dir / "sft" / f"{folder.name}_sft.jsonl")
+    done = Conversion(folder.records_file(), run_dir / "sft" / f"{folder.path.name}_sft.jsonl")
     settings_hold_one = not keep_secrets and holds_credentials(settings)
     written = Redactor(settings).of(settings) if settings_hold_one else settings
     encoder = RowEncoder(written, folder.global_step(warn))

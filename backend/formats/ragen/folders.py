@@ -19,13 +19,9 @@ class StepFolder:
     path: Path
 
     @property
-    def name(self) -> str:
-        return self.path.name
-
-    @property
     def number(self) -> int | None:
         """None for a name such as `step_final`."""
-        found = _NUMBERED.fullmatch(self.name)
+        found = _NUMBERED.fullmatch(self.path.name)
         return int(found[1]) if found else None
 
     def records_file(self) -> Path:
@@ -69,13 +65,13 @@ def step_folders(run_dir: Path) -> list[StepFolder]:
         raise RollbookError(f"Cannot read {parent}: {error.strerror}. {advice}") from error
     if not paths:
         raise RollbookError(f"{parent} holds no step_N folder. Check that the run has saved episodes.")
-    return sorted(map(StepFolder, paths), key=lambda f: (f.number is not None, f.number or 0, f.name))
+    return sorted(map(StepFolder, paths), key=lambda f: (f.number is not None, f.number or 0, f.path.name))
 
 
 def find_step(run_dir: Path, step: str | None = None) -> StepFolder:
     """The folder that `step` names, as `step_5` or `5`. By default, the one with the highest number."""
     folders = step_folders(run_dir)
-    names = [folder.name for folder in folders]
+    names = [folder.path.name for folder in folders]
     if step is None:
         if folders[-1].number is None and len(folders) > 1:
             raise RollbookError(f"No step in {run_dir} has a number. Give --step one of: {', '.join(names)}.")
@@ -86,4 +82,4 @@ def find_step(run_dir: Path, step: str | None = None) -> StepFolder:
     for folder in folders:
         if wanted.number is not None and folder.number == wanted.number:  # Spelled with leading zeros.
             return folder
-    raise RollbookError(f"{run_dir} has no step '{step}'. {suggest(wanted.name, names)}")
+    raise RollbookError(f"{run_dir} has no step '{step}'. {suggest(wanted.path.name, names)}")

@@ -34,21 +34,17 @@ class RlRun(Reader):
         seen, moves = [_observation(state) for state in record.states], len(record.actions)
         # The converter prints a whole number of any size, but an episode holds floats.
         rewards = Rewards()
-        earned = [rewards.read(reward, "rewards") for reward in record.rewards[:moves]]
+        steps = [
+            Step(observation=state, action={"action": action}, reward=rewards.read(reward, "rewards"))
+            for state, action, reward in zip(seen, record.actions, record.rewards, strict=False)
+        ]
+        steps[-1].done = True
         episode = Episode(
             env_spec=Blackjack.spec,
             policy_spec=named_policy("rl-run", "" if train_step is None else str(train_step)),
             train_step=train_step,
             family=digest(seen[0]),  # With no seed, the dealer's hidden cards make each its own instance.
-            steps=[
-                Step(
-                    observation=seen[n],
-                    action={"action": action},
-                    reward=earned[n],
-                    done=n == moves - 1,
-                )
-                for n, action in enumerate(record.actions)
-            ],
+            steps=steps,
             final_observation=seen[moves] if len(seen) > moves else None,
             success=record.success,
             total_reward=rewards.read(record.episode_return, "episode_return"),

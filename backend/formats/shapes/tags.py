@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.reader import BadRecord
 from rollbook.backend.formats.shapes.calls import add_call, read_tools
 from rollbook.backend.formats.shapes.values import literal
@@ -119,12 +120,10 @@ def _results(message: Message) -> list[Message]:
     results = []
     for span in spans:
         given = literal(span.body)
-        if isinstance(given, dict) and given.keys() == {"name", "content"}:
-            results.append(
-                Message(role="tool", name=as_string(given["name"]), content=as_string(given["content"]))
-            )
-        else:
-            results.append(Message(role="tool", content=span.body))
+        result = Message(role="tool", content=span.body)
+        if as_object(given).keys() == {"name", "content"}:
+            result.name, result.content = as_string(given["name"]), as_string(given["content"])
+        results.append(result)
     message.content = _without(message.content, spans)
     if message.content or message.images:
         message.role = "user"

@@ -26,11 +26,8 @@ def named(key: Any) -> str:
 
 
 def may_be_mask(key: str, value: Any) -> bool:
-    return (
-        isinstance(value, str | int | float)
-        and str(value).lower() in FLAGS
-        and bool(SAYS_WHAT_TO_TRAIN.search(key))
-    )
+    is_flag = isinstance(value, str | int | float) and str(value).lower() in FLAGS
+    return is_flag and bool(SAYS_WHAT_TO_TRAIN.search(key))
 
 
 def other_keys(given: Json, holder: str, known: Container[str]) -> list[Unread]:

@@ -63,7 +63,10 @@ def losses(
         )
         for at, said in enumerate(messages)
     )
-    found = set(_losses_of(model, shapes, bool(tools)))
+    try:
+        found = set(_losses_of(model, shapes, bool(tools)))
+    except TemplateRefusal:
+        found = set()  # The row itself was not refused, and nothing more can be told.
     controls = {token for said in messages for token in model.control_tokens.findall(_text_of(said))}
     if any(model.stop_ids.intersection(model.ids(token)) for token in controls):
         found.add(_STOP_IN_TEXT)
@@ -101,23 +104,10 @@ def _losses_of(model: ModelTokenizer, shapes: tuple[_Shape, ...], has_tools: boo
         messages.append(message)
     schema = {"type": "object", "properties": {"a": {"type": "string", "description": "Any."}}}
     tools = [Tool(name="tool", description=mark("definition"), parameters=schema)] if has_tools else []
-    try:
-        return _missing(model, messages, tools, shapes, marks)
-    except TemplateRefusal:
-        return frozenset()  # The row itself was not refused, and nothing more can be told.
-
-
-def _missing(
-    model: ModelTokenizer,
-    messages: list[Message],
-    tools: list[Tool],
-    shapes: tuple[_Shape, ...],
-    marks: dict[str, str],
-) -> frozenset[str]:
     conversation = Templated(model, messages, tools)
     [sample] = conversation.samples([len(messages) - 1])
     written = set(re.findall(r"q\d+z", sample.text))
-    found = {_NOTES[kind] for mark, kind in marks.items() if kind and mark not in written}
+    found = {_NOTES[kind] for text, kind in marks.items() if kind and text not in written}
     _, labels = conversation.tokens(sample)
     if not model.stop_ids.intersection(labels):
         stops = " or ".join(sorted(model.text([stop]) for stop in model.stop_ids)) or "it names none"
