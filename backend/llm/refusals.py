@@ -67,12 +67,9 @@ class Refusal(Exception):
             body = body[0]  # As Gemini wraps it.
         self._error = as_object(as_object(body).get("error")) or as_object(body)
         self.status = _status_within(self._error) if status == 200 else status
+        self.cause = f"HTTP {self.status}: {self._said}"
         self.complaints = list(_complaints(body, _DEEPEST))
         """Its texts, without what it repeats of the request."""
-
-    @property
-    def cause(self) -> str:
-        return f"HTTP {self.status}: {self._said}"
 
     def failed_reply(self) -> Message | None:
         """For a refusal that is about what the model wrote, and not about the request."""
@@ -87,11 +84,9 @@ class Refusal(Exception):
         return None
 
     def failure(self, settings: ModelSettings) -> Exception:
-        status, said = self.status, "\n".join(self.complaints)
-        cause = self.cause
-        if status == 403 and (
-            _FLAGGED.search(said) or "flagged_input" in as_object(self._error.get("metadata"))
-        ):
+        status, cause, said = self.status, self.cause, "\n".join(self.complaints)
+        was_flagged = _FLAGGED.search(said) or "flagged_input" in as_object(self._error.get("metadata"))
+        if status == 403 and was_flagged:
             return Flagged(f"The endpoint flagged this input ({cause}).")
         if status in (401, 402, 403) or (status < 500 and _NO_ACCESS.search(said)):
             return CannotPlay(f"{settings.base_url} refused access ({cause}). {_key_advice(settings)}")

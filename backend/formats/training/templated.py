@@ -49,16 +49,15 @@ class Templated:
 
         A row goes on for as long as the template only adds to it. Many rewrite a turn once another follows.
         """
-        sample = None
+        sample = Sample("", [], [])
         for turn in turns:
             text, start = self._answered(turn)
-            if sample and not text.startswith(sample.text.rstrip()):
+            if not text.startswith(sample.text.rstrip()):
                 yield sample
-                sample = None
-            earlier = sample or Sample("", [], [])
+                sample = Sample("", [], [])
             # The model stops at its stop token, and never writes the line break after it.
-            sample = Sample(text, [*earlier.turns, turn], [*earlier.spans, (start, len(text.rstrip()))])
-        if sample:
+            sample = Sample(text, [*sample.turns, turn], [*sample.spans, (start, len(text.rstrip()))])
+        if sample.turns:
             yield sample
 
     def whole(self, turns: Sequence[int]) -> Sample:
