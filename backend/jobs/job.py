@@ -1,5 +1,6 @@
 """Work that takes long: playing, importing, judging, verifying and improving."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -140,29 +141,22 @@ class Job(Generic[Item]):
                 failures.append(failure)
                 self.stop()
 
-        threads = [threading.Thread(target=do_items, daemon=True) for _ in range(self.threads)]
+        busy = [threading.Thread(target=do_items, daemon=True) for _ in range(self.threads)]
+        give_up = math.inf
         try:
-            for thread in threads:
+            for thread in busy:
                 thread.start()
-            left_behind = self._await(threads)
+            while busy and time.monotonic() < give_up:
+                busy[0].join(REPORT_SECONDS)
+                self.report()
+                busy = [thread for thread in busy if thread.is_alive()]
+                if self.waiter.stop.is_set():
+                    give_up = min(give_up, time.monotonic() + STOP_GRACE_SECONDS)
         finally:
             # A thread that is left in a hanging request sends no other.
             self.stop()
         for failure in failures:
             if not isinstance(failure, Stopped):
                 raise failure
-        if failures or left_behind:
+        if failures or busy:
             raise Stopped
-
-    def _await(self, threads: list[threading.Thread]) -> bool:
-        """Whether any was still at work at the end of Stop's grace."""
-        give_up = None
-        for thread in threads:
-            while thread.is_alive():
-                thread.join(REPORT_SECONDS)
-                self.report()
-                if self.waiter.stop.is_set():
-                    give_up = give_up or time.monotonic() + STOP_GRACE_SECONDS
-                    if time.monotonic() > give_up:
-                        return True
-        return False
