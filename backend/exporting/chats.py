@@ -135,25 +135,15 @@ class Chats:
     def mistake_pairs(self, chat: Chat) -> list[Pair]:
         """Each mistake against the better action, unless a reviewer has said to keep the step."""
         episode, template, pairs = chat.episode, self._template_of(chat.episode.env_spec), []
-        if (repair := self._verdicts.repair_of(episode)) and (
-            pair := at_divergence(self.of(get_episode(self._db, repair.id)), chat)
-        ):
-            return [pair]
+        if repair := self._verdicts.repair_of(episode):
+            pair = at_divergence(self.of(get_episode(self._db, repair.id)), chat)
+            if pair:
+                return [pair]
         for step, verdict in enumerate(self._verdicts.of_steps(episode) or []):
-            if (
-                verdict["verdict"] == "mistake"
-                and episode.marks.get(step) != "keep"
-                and (at := chat.answers[step])
-            ):
-                pairs.append(
-                    Pair(
-                        chat,
-                        chat,
-                        chat.prompt(at),
-                        template.answer(verdict["better"], step),
-                        chat.messages[at],
-                    )
-                )
+            is_mistake = verdict["verdict"] == "mistake" and episode.marks.get(step) != "keep"
+            if is_mistake and (at := chat.answers[step]):
+                better = template.answer(verdict["better"], step)
+                pairs.append(Pair(chat, chat, chat.prompt(at), better, chat.messages[at]))
         if not pairs:
             raise SkipEpisode("no step is estimated to be a mistake")
         return pairs

@@ -54,10 +54,9 @@ class Export:
             if not self._writer.index([self._name]):
                 yield from spool.chunks()
                 return
-            index = (
-                as_index(self._writer.index([name])) for name in [self._name]
-            )  # Once the rows are written.
-            yield from zipped({self._name: spool.chunks(), INDEX_FILE: index} | spool.side_files.chunks())
+            # A generator, so that the index is made once the rows are written.
+            index = (as_index(self._writer.index([name])) for name in [self._name])
+            yield from zipped({self._name: spool.chunks(), INDEX_FILE: index} | spool.side_files())
 
     def write(self, path: Path) -> Report:
         if path.exists() and path.samefile(self._db.path):
@@ -66,7 +65,7 @@ class Export:
         # LLaMA-Factory keeps all of its datasets in this one file.
         others = _read_index(index_path) if self._writer.index([path.name]) else {}
         with self._spooled() as spool:
-            beside = spool.side_files.chunks()
+            beside = spool.side_files()
             if beside and path.exists() and not path.is_file():
                 raise RollbookError(
                     f"The images go into a folder beside the export, so {path} must be a file."

@@ -58,9 +58,7 @@ def freeze(
             spool.warn()
             files[split + writer.suffix] = spool
         hashes = {file: _store(draft, file, spool.chunks()) for file, spool in files.items()}
-        beside = {
-            image: chunks for spool in files.values() for image, chunks in spool.side_files.chunks().items()
-        }
+        beside = {image: chunks for spool in files.values() for image, chunks in spool.side_files().items()}
         for file, chunks in beside.items():
             draft.add_file(file, chunks)
         hashes["provenance.jsonl"] = _store(draft, "provenance.jsonl", _provenance(files))

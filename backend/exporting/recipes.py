@@ -4,11 +4,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from rollbook.backend.envs.profiles.files import MAX_FILE_BYTES, as_toml, parse_toml
+from rollbook.backend.envs.profiles.files import as_toml, read_toml
 from rollbook.backend.exporting.attachments import with_stored_files
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
-from rollbook.backend.system.reading.text import whole_text
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.filters import compile_filter
@@ -39,7 +38,7 @@ def find_recipe(db: Database, name_or_file: str) -> ExportOptions:
     """A recipe's name has no dot, so one that has is a file."""
     if "." not in name_or_file and "/" not in name_or_file:
         return RECIPES.get(db, name_or_file)
-    settings = parse_toml(whole_text(Path(name_or_file), limit=MAX_FILE_BYTES), name_or_file)
+    settings = read_toml(Path(name_or_file))
     if not settings:
         raise RollbookError(
             f"{name_or_file} holds no options. `rollbook recipes NAME` prints a recipe to start from."

@@ -149,9 +149,8 @@ class Selection:
             except SkipEpisode as reason:
                 self.report.excluded.add(str(reason), chat.episode.id)
             else:
-                if not self.writer.paired and not (
-                    self.writer.learns_from_bad and chat.episode.label == "bad"
-                ):
+                is_bad_example = self.writer.learns_from_bad and chat.episode.label == "bad"
+                if not (self.writer.paired or is_bad_example):
                     masks.note_unmasked(chat, self._masks_off, chat.trained())
                 self._count_in(chat)
             self.report.lost_steps += chat.cut.good_steps

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.shapes import Place, Shapes
-from rollbook.backend.exporting.side_files import SideFiles
 from rollbook.backend.formats.base import Row, Writer
 from rollbook.db.jsontext import decode, json_line
 from rollbook.db.space import temporary_file
@@ -24,14 +23,19 @@ class _Part:
 
 class Spool:
     def __init__(self, writer: Writer, report: Report) -> None:
-        self.rows, self.side_files = 0, SideFiles()
+        self.rows = 0
         self._writer, self._report, self._shapes, self._size = writer, report, Shapes(), 0
         self._front, self._rest = _Part(), _Part()
+        self._beside = temporary_file()
+        self._places: dict[str, tuple[int, int]] = {}
+        """The start and the size of each side file in `_beside`."""
 
     def add(self, row: Row, line: bytes, origin: bytes = b"") -> None:
         """`origin` is JSON that stays with the row, for a provenance file."""
-        if row.files:
-            self.side_files.add(row)
+        for name, data in row.files:
+            if name not in self._places:
+                self._places[name] = self._beside.tell(), len(data)
+                self._beside.write(data)
         late_and_new = self._shapes.is_new(row.data) and self._size > INFERRED_BYTES
         part = self._front if late_and_new else self._rest
         part.lines.write(line)
@@ -47,8 +51,6 @@ class Spool:
         ):
             for file in self._rewound(self._front.lines, self._rest.lines):
                 yield from iter(partial(file.read, CHUNK_BYTES), b"")
-            if not self.rows:
-                yield b""
             return
         chunk = bytearray()
         for piece in self._writer.package(self._lines, self._report.warn):
@@ -57,6 +59,15 @@ class Spool:
                 yield bytes(chunk)
                 chunk.clear()
         yield bytes(chunk)
+
+    def side_files(self) -> dict[str, Iterator[bytes]]:
+        """The files that go beside it, such as images, by path. Each is read when it is asked for."""
+
+        def read(start: int, size: int) -> Iterator[bytes]:
+            self._beside.seek(start)
+            yield self._beside.read(size)
+
+        return {name: read(*place) for name, place in self._places.items()}
 
     def origins(self) -> Iterator[bytes]:
         for file in self._rewound(self._front.origins, self._rest.origins):
@@ -74,7 +85,7 @@ class Spool:
                 )
 
     def close(self) -> None:
-        self.side_files.close()
+        self._beside.close()
         for part in (self._front, self._rest):
             part.lines.close()
             part.origins.close()

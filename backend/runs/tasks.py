@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol, runtime_checkable
 
 from rollbook.backend.core.environment import EnvError, Environment
 from rollbook.backend.core.prompts import shows_task
@@ -20,11 +19,6 @@ from rollbook.db.records import Episode, Json
 
 EVERY_TASK = "/*"
 _COMMA = re.compile(r"(?<!\\),")
-
-
-@runtime_checkable
-class HasSplits(Protocol):
-    def get_splits(self) -> dict[str, int]: ...
 
 
 def task_ids(asked: str | list[str] | None, is_known: Callable[[str], bool]) -> list[str]:
@@ -67,7 +61,7 @@ class Tasks:
         splits: dict[str, int] = {}
         self._whole_splits: dict[str, int] = {}
         """The size of each SPLIT/* that was asked for."""
-        if isinstance(env, HasSplits) and any("/" in task for task in unlisted):
+        if hasattr(env, "get_splits") and any("/" in task for task in unlisted):
             splits = env.get_splits()
             self._whole_splits = {
                 task: _size_of(task, splits) for task in unlisted if task.endswith(EVERY_TASK)

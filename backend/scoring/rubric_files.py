@@ -4,15 +4,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from rollbook.backend.envs.profiles.files import MAX_FILE_BYTES, as_toml, parse_toml
+from rollbook.backend.envs.profiles.files import as_toml, read_toml
 from rollbook.backend.scoring.rubrics import Rubric
-from rollbook.backend.system.reading.text import whole_text
 from rollbook.db.errors import RollbookError, describe
 
 
 def read_rubric(path: Path) -> Rubric:
     """It takes the file's name, unless it gives its own."""
-    settings = parse_toml(whole_text(path, limit=MAX_FILE_BYTES), str(path))
+    settings = read_toml(path)
     questions = settings.get("questions")
     if not questions or not isinstance(questions, list):
         raise RollbookError(

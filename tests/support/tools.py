@@ -19,6 +19,7 @@ import psutil
 import pytest
 
 from rollbook.backend.cli.main import main
+from rollbook.backend.envs.profiles.files import make_profile, parse_toml
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
@@ -134,3 +135,7 @@ def failing_write(db, monkeypatch, after):
         return real(**options)
 
     monkeypatch.setattr(db, "write", write)
+
+
+def parse_profile(text, source):
+    return make_profile(parse_toml(text, source), source)

@@ -24,16 +24,16 @@ _HINTS = {
 
 def read_profile(path: Path) -> Profile:
     """It takes the file's name, unless it gives its own."""
-    profile = parse_profile(whole_text(path, limit=MAX_FILE_BYTES), str(path))
+    profile = make_profile(read_toml(path), str(path))
     return profile.model_copy(update={"name": profile.name or path.stem, "version": 0})
 
 
-def parse_profile(text: str, source: str) -> Profile:
-    """`source` is what errors call the text."""
-    return make_profile(parse_toml(text, source), source)
+def read_toml(path: Path) -> Json:
+    return parse_toml(whole_text(path, limit=MAX_FILE_BYTES), str(path))
 
 
 def parse_toml(text: str, source: str) -> Json:
+    """`source` is what errors call the text."""
     try:
         return dict(snapshot(tomllib.loads(text)))
     except (ValueError, RecursionError) as error:

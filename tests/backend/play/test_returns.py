@@ -7,7 +7,7 @@ import pytest
 
 from rollbook import Book, collect_episode
 from rollbook.backend.envs.profiles.apply import with_profile
-from rollbook.backend.envs.profiles.files import parse_profile, starting_file
+from rollbook.backend.envs.profiles.files import starting_file
 from rollbook.backend.play.checkpoints import resume
 from rollbook.backend.play.forks import fork
 from rollbook.backend.play.verify import verify
@@ -18,7 +18,7 @@ from rollbook.db.records import Step
 from support.models import scripted_model
 from support.payers import Payer, Quiz, Toss
 from support.servers import serve_ours
-from support.tools import make_episode, play, read_jsonl, rollbook
+from support.tools import make_episode, parse_profile, play, read_jsonl, rollbook
 
 PLAYERS = """
 right = lambda seen: {"answer": "right"}

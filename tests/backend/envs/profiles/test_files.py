@@ -5,7 +5,7 @@ import pytest
 from rollbook import Profile
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.profiles.apply import with_profile
-from rollbook.backend.envs.profiles.files import parse_profile, read_profile, starting_file
+from rollbook.backend.envs.profiles.files import read_profile, starting_file
 from rollbook.backend.envs.profiles.library import (
     PROFILES,
     SHIPPED,
@@ -15,6 +15,7 @@ from rollbook.backend.envs.profiles.library import (
 )
 from rollbook.db.errors import ProfileError, RollbookError
 from rollbook.db.records import EnvSpec
+from support.tools import parse_profile
 
 
 def test_a_written_profile_reads_back_the_same():
