@@ -7,12 +7,10 @@ import streamlit as st
 
 from rollbook.backend.analysis.comparison import Comparison, TaskPair, compare, telling_tries
 from rollbook.backend.analysis.tasks import prompts_of, task_filter
-from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.statistics import tallies
 from rollbook.pages.components import analysis, context, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, interval, page_url, review_url
-from rollbook.pages.components.text import show_error
 
 _VIEWS: dict[str, tuple[str, Callable[[TaskPair], bool]]] = {
     "different": ("Where they differ", lambda pair: pair.difference != 0),
@@ -29,11 +27,7 @@ def render() -> None:
     if not (a and b):
         st.info("Give two filters whose episodes share tasks, such as two policies or two runs.")
         return
-    try:
-        found = _compared(a, b, analysis.version())
-    except RollbookError as error:
-        show_error(error)
-        return
+    found = _compared(a, b, analysis.version())
     with st.container(gap="xsmall"):
         st.subheader(found.verdict(), anchor=False)
         _summary(found, a, b)
@@ -47,10 +41,8 @@ def _choose_filters() -> tuple[str, str]:
     if rivals := tallies.latest_rivals(context.db()):
         env, *policies = rivals
         defaults = [f"env:{quote(env)} policy:{quote(policy)}" for policy in policies]
-    left, right = st.columns(2)
-    with left:
+    with st.container(horizontal=True):
         a = inputs.text("A", "a", defaults[0], placeholder="A filter, such as run:1")
-    with right:
         b = inputs.text("B", "b", defaults[1], placeholder="A filter, such as run:2")
     return a.strip(), b.strip()
 

@@ -20,7 +20,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms import export_form, recipe_form
-from rollbook.pages.components.text import announce, plain, show_error
+from rollbook.pages.components.text import announce, plain, show_error, showing_errors
 
 PREVIEW_ROWS = 3
 
@@ -90,10 +90,8 @@ def _freeze(options: ExportOptions) -> None:
     with st.expander("Freeze as a dataset", inputs.arrived_with("dataset", "validation")):
         with st.form("freeze", border=False):
             st.caption("A frozen dataset downloads the same for ever, with a card and each row's origin.")
-            first, second = st.columns(2)
-            with first:
+            with st.container(horizontal=True):
                 name = inputs.text("Name", "dataset", placeholder="cards-v1").strip()
-            with second:
                 share = inputs.whole("Validation, % of questions", "validation", 0, 0, 90)
             clicked = st.form_submit_button("Freeze", icon=":material/ac_unit:")
         # One place for both answers, so that neither is left beside the other.
@@ -107,13 +105,10 @@ def _freeze(options: ExportOptions) -> None:
             st.session_state[visit.scoped("frozen")] = f"Froze {plural(report.rows, 'row')} as {name}."
             return ""
 
-        with answer:
-            try:
-                inputs.check()
-                freeze = partial(frozen.freeze, context.db(), name, options, share / 100)
-                clicks.once(("freeze", name, options, share), freeze, remember, "Freezing")
-            except RollbookError as error:
-                show_error(error)
+        with answer, showing_errors():
+            inputs.check()
+            freeze = partial(frozen.freeze, context.db(), name, options, share / 100)
+            clicks.once(("freeze", name, options, share), freeze, remember, "Freezing")
 
 
 def _frozen_datasets() -> None:
@@ -152,12 +147,9 @@ def _confirm_delete(name: str, rows: int) -> None:
         plain(f"{name} has {plural(rows, 'row')}. This cannot be undone. Its episodes and their labels stay.")
     )
     if st.button(plain(f"Delete {name}"), type="primary"):
-        try:
+        with showing_errors():
             frozen.delete(context.db(), name)
-        except RollbookError as error:
-            show_error(error)
-            return
-        announce(f"Deleted the dataset {name}.")
+            announce(f"Deleted the dataset {name}.")
 
 
 @st.dialog("Dataset card", width="large")

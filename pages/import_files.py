@@ -14,7 +14,7 @@ from rollbook.db.jobs import JobState
 from rollbook.pages.components import clicks, context, frame, import_cards, import_formats, inputs, job_status
 from rollbook.pages.components.charts import learning_curve
 from rollbook.pages.components.forms import import_form
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 from rollbook.pages.components.uploads import Preview, Upload
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -107,10 +107,8 @@ def _start(chosen: list[Upload], skip_bad: bool, name: str | None) -> None:
         st.session_state["import-job"] = job_id
         return ""
 
-    try:
+    with showing_errors():
         clicks.once(request, start, follow, "Starting")
-    except RollbookError as error:
-        show_error(error)
 
 
 def _import(waiting: list[Upload], skip_bad: bool, name: str | None) -> int | None:

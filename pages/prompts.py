@@ -18,7 +18,7 @@ from rollbook.db.library.specialists import PromptVersion, Specialist
 from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import charts, clicks, context, frame, inputs, job_status, visits
 from rollbook.pages.components.forms import model_form
-from rollbook.pages.components.text import announce, plain, show_error
+from rollbook.pages.components.text import announce, plain, showing_errors
 
 _COLOURS = {"written": "gray", "undecided": "orange", "promoted": "green", "rejected": "red"}
 _FIELDS = ("name", "role", "description", "prompt")
@@ -59,10 +59,8 @@ def render() -> None:
 
 def _fields(draft: str, role: str, description: str, prompt: str) -> tuple[str, str, str]:
     """Each `draft` is kept under its own names, so that choosing another specialist loses none."""
-    first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
         role = inputs.text("Role", f"role-{draft}", role)
-    with second:
         description = inputs.text("Description", f"description-{draft}", description)
     return inputs.text("Prompt", f"prompt-{draft}", prompt, area=True, height=150), role, description
 
@@ -88,10 +86,8 @@ def _create() -> None:
         visits.current().change("specialist", created.name)
         return f"Created {created.name}."
 
-    try:
+    with showing_errors():
         clicks.once(("create specialist", name, typed), create, show)
-    except RollbookError as error:
-        show_error(error)
 
 
 def _edit(now: Specialist) -> None:
@@ -111,10 +107,8 @@ def _edit(now: Specialist) -> None:
         return f"Saved {saved.name}. v{saved.version} {changed}."
 
     save = partial(registry.save, context.db(), now.name, *typed, replace=True)
-    try:
+    with showing_errors():
         clicks.once(("save specialist", now, typed), save, show)
-    except RollbookError as error:
-        show_error(error)
 
 
 def _improve(specialist: Specialist, busy: bool) -> None:
@@ -123,23 +117,18 @@ def _improve(specialist: Specialist, busy: bool) -> None:
     )
     with st.container():
         model = model_form.choose()
-    first, second, third = st.columns(3, vertical_alignment="bottom")
-    with first:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
         threshold = inputs.decimal("If its mean is under", "threshold", 0.7)
-    with second:
         calls = inputs.whole("Call budget", "calls", 1000, 1)
-    with third:
         max_wait = job_status.choose_max_wait()
     about = None if model else "Name a model first."
     if not (st.button("Improve", type="primary", disabled=busy or not model, help=about) and model):
         return
-    try:
+    with showing_errors():
         inputs.check()
         settings = model.settings.model_copy(update={"model": model.name})
         tuner = finetuner.SpecialistFinetuner(improve_threshold=threshold, max_calls=calls)
         job_status.start(finetuner.improvement(context.db(), settings, tuner, [specialist.name], max_wait))
-    except RollbookError as error:
-        show_error(error)
 
 
 def _last_pass(job: JobState, specialist: Specialist) -> None:

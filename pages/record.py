@@ -3,7 +3,6 @@
 import socket
 
 import streamlit as st
-from pydantic import ValidationError
 
 from rollbook.backend.recording.proxy import process
 from rollbook.backend.recording.proxy.settings import (
@@ -20,20 +19,17 @@ from rollbook.db.jobs.runs import Run, get_run, recent_runs
 from rollbook.db.recorded import PROXY
 from rollbook.db.recorded.endings import waiting_scores
 from rollbook.pages.components import clicks, context, frame, inputs, job_status, run_status
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 
 RUNS_LOOKED_AT = 20
 _ANYWHERE = "0.0.0.0"
 _CLIENTS = {
-    "OpenAI SDK": ("bash", "OPENAI_BASE_URL={url}/v1 python my_agent.py"),
-    "Anthropic SDK": ("bash", "ANTHROPIC_BASE_URL={url} python my_agent.py"),
-    "Claude Code": ("bash", "ANTHROPIC_BASE_URL={url} claude"),
-    "Codex": (
-        "bash",
-        "codex -c model_provider=rollbook \\\n  -c \"model_providers.rollbook={{name='Rollbook', "
-        "base_url='{url}/v1', env_key='OPENAI_API_KEY'}}\"",
-    ),
-    "LiteLLM": ("bash", "OPENAI_API_BASE={url}/v1 ANTHROPIC_API_BASE={url} python my_agent.py"),
+    "OpenAI SDK": "OPENAI_BASE_URL={url}/v1 python my_agent.py",
+    "Anthropic SDK": "ANTHROPIC_BASE_URL={url} python my_agent.py",
+    "Claude Code": "ANTHROPIC_BASE_URL={url} claude",
+    "Codex": "codex -c model_provider=rollbook \\\n  -c \"model_providers.rollbook={{name='Rollbook', "
+    "base_url='{url}/v1', env_key='OPENAI_API_KEY'}}\"",
+    "LiteLLM": "OPENAI_API_BASE={url}/v1 ANTHROPIC_API_BASE={url} python my_agent.py",
 }
 _SCORING = """OPENAI_BASE_URL={url}/s/try-1/v1 python my_agent.py
 curl {url}/rollbook/score -d '{{"session": "try-1", "reward": 1, "success": true}}'"""
@@ -64,14 +60,10 @@ def render() -> None:
 def _form(is_first: bool) -> None:
     about = "The provider's base URL, as its own client takes it, such as https://api.anthropic.com."
     upstream = inputs.address("Upstream", "upstream", placeholder="https://api.openai.com/v1", help=about)
-    first, second, third = st.columns([3, 2, 3])
-    with first:
-        name = inputs.text(
-            "Name", "name", DEFAULT_NAME, help="The episodes' environment, as in env:recorded."
-        )
-    with second:
+    with st.container(horizontal=True):
+        about = "The episodes' environment, as in env:recorded."
+        name = inputs.text("Name", "name", DEFAULT_NAME, help=about)
         port = inputs.whole("Port", "port", DEFAULT_PORT, 0, 65535, help="0 takes any free one.")
-    with third:
         about = "An episode ends after so long without a call."
         quiet = inputs.whole("Quiet time (s)", "quiet", QUIET_SECONDS, 1, 10**7, help=about)
     is_open = token.is_set() and inputs.switch("Reachable from other machines, with the token", "open")
@@ -79,7 +71,7 @@ def _form(is_first: bool) -> None:
         "Start recording", type="primary" if is_first else "secondary", icon=":material/fiber_manual_record:"
     ):
         return
-    try:
+    with showing_errors():
         inputs.check()
         if not upstream:
             raise RollbookError("Give the upstream: the URL that your agent calls now.")
@@ -88,8 +80,6 @@ def _form(is_first: bool) -> None:
             upstream=upstream, host=host, port=port, name=name.strip() or DEFAULT_NAME, quiet=quiet
         )
         clicks.once(("record", settings), lambda: process.start(context.db(), settings), busy="Starting")
-    except (RollbookError, ValidationError) as error:
-        show_error(error)
 
 
 def _card(run_id: int, was_active: bool) -> None:
@@ -124,7 +114,7 @@ def _how_to_connect(run: Run) -> None:
     if token.is_set():
         url += "/t/$ROLLBOOK_TOKEN"
     *tabs, scoring = st.tabs([*_CLIENTS, "Rewards"])
-    for tab, (language, line) in zip(tabs, _CLIENTS.values(), strict=True):
-        tab.code(line.format(url=url), language, wrap_lines=True)
+    for tab, line in zip(tabs, _CLIENTS.values(), strict=True):
+        tab.code(line.format(url=url), "bash", wrap_lines=True)
     scoring.caption("Name the session in the URL, and score it before or after its last call.")
     scoring.code(_SCORING.format(url=url), "bash", wrap_lines=True)

@@ -10,13 +10,12 @@ from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.scoring.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
 from rollbook.backend.scoring.rubrics import Rubric, find_rubric, rubric_titles
 from rollbook.backend.scoring.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
-from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.library import definitions
 from rollbook.pages.components import analysis, charts, clicks, context, frame, inputs, linked_table, visits
 from rollbook.pages.components.forms import judge_form, rubric_form
 from rollbook.pages.components.linked_table import Cell, Entry, interval, joined, percent, review_url
-from rollbook.pages.components.text import chart_text, plain, show_error
+from rollbook.pages.components.text import chart_text, plain, showing_errors
 
 SAMPLE_SIZE = 100
 _TERMS = (
@@ -46,11 +45,7 @@ def render() -> None:
     if editing:
         rubric_form.show(rubric)
         return
-    try:
-        report = _report(rubric.title, where, None, _version())
-    except RollbookError as error:
-        show_error(error)
-        return
+    report = _report(rubric.title, where, None, _version())
     left, right = st.columns([3, 2], gap="large")
     with left:
         _answers(report, where)
@@ -95,7 +90,7 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
         clicked = st.button("Draw at random", type="secondary" if sample else "primary", help=about)
         frame.link("review", "Answer any", None, q=where, **asking)
     if clicked:
-        try:
+        with showing_errors():
             inputs.check()
             clicks.once(
                 ("draw", rubric.name, where, size),
@@ -103,8 +98,6 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
                 lambda drawn: f"The sample holds {plural(len(drawn.drawn), 'episode')}.",
                 "Drawing",
             )
-        except RollbookError as error:
-            show_error(error)
 
 
 def _answers(report: RubricReport, where: str) -> None:

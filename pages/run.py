@@ -127,36 +127,25 @@ def _preview(form: _Form) -> None:
 def _players(spec: EnvSpec, server: ServerInfo) -> Json:
     names = run_form.policy_choices(spec.name)
     fields: Json = {"opponent": None, "difficulty": None}
-    first, second = st.columns(2)
-    if spec.seats:
-        for column, role, (name, seat) in zip(
-            (first, second), ("opponent", "policy"), spec.seats.items(), strict=False
-        ):
-            with column:
-                fields[role] = inputs.choice(
-                    plain(name[:1].upper() + name[1:]), role, names, seat.default_policy
-                )
-        first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
+        for role, (name, seat) in zip(("opponent", "policy"), spec.seats.items(), strict=False):
+            fields[role] = inputs.choice(plain(name[:1].upper() + name[1:]), role, names, seat.default_policy)
+    with st.container(horizontal=True):
         if not spec.seats:
             fields["policy"] = inputs.choice("Policy", "policy", names)
         elif spec.name == "code-duel":
             fields["difficulty"] = inputs.choice("Difficulty", "difficulty", ["1", "2", "3"])
-    with second:
         fields["task"] = env_picker.choose_task(server)
     return fields
 
 
 def _amounts(spec: EnvSpec) -> Json:
     fields: Json = {}
-    first, second, third = st.columns(3)
-    with first:
+    with st.container(horizontal=True):
         about = "Each has its own start."
         fields["episodes"] = inputs.whole("Episodes", "episodes", 100, 1, MAX_EPISODES, help=about)
-    with second:
         about = "How often each start is played."
         fields["attempts"] = inputs.whole("Attempts", "attempts", 1, 1, 1000, help=about)
-    with third:
         fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="Start i has this seed plus i.")
     with st.expander(
         "More options", inputs.arrived_with("max-steps", "connections", "reset", "name", "max-wait")

@@ -6,11 +6,10 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from rollbook.backend.analysis.tasks import Stats, group_filter, how_solved, prompts_of, task_filter
-from rollbook.db.errors import RollbookError
 from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import analysis, charts, context, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, Tone, review_url
-from rollbook.pages.components.text import chart_text, show_error
+from rollbook.pages.components.text import chart_text
 
 GROUPS_SHOWN = 50
 COLUMNS_SHOWN = 8
@@ -31,11 +30,7 @@ def render() -> None:
     with right:
         about = "Type any other key that `rollbook stats --by` takes, such as meta.level."
         by = inputs.choice("Group by", "by", _GROUPINGS, accept_new_options=True, help=about)
-    try:
-        groups, counted = analysis.tasks_by(where, by, analysis.version())
-    except RollbookError as error:
-        show_error(error)
-        return
+    groups, counted = analysis.tasks_by(where, by, analysis.version())
     if not groups:
         st.info("No ended episode matches this filter. Forks and sub-agents are not counted as tries.")
         return

@@ -3,12 +3,10 @@
 import streamlit as st
 
 from rollbook.backend.analysis.tools import NONE_MARKED, ToolStats, why_none_explains
-from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.pages.components import analysis, linked_table
 from rollbook.pages.components.agent_summary import findings_table
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, review_url, share_cell
-from rollbook.pages.components.text import show_error
 
 ERRORS_SHOWN = 3
 _FINDINGS_HELP = (
@@ -22,12 +20,8 @@ def render() -> None:
     if analysis.is_empty():
         return
     where = analysis.choose_filter()
-    try:
-        tools = analysis.tools(where, analysis.version())
-        findings, counted = analysis.findings(where, analysis.version())
-    except RollbookError as error:
-        show_error(error)
-        return
+    tools = analysis.tools(where, analysis.version())
+    findings, counted = analysis.findings(where, analysis.version())
     with st.container(gap="xsmall"):
         st.markdown("**Findings**", help=_FINDINGS_HELP)
         if findings:

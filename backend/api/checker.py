@@ -12,7 +12,6 @@ from rollbook.backend.core.environment import (
     Refused,
     StepResult,
     checked,
-    close_env,
     closing_env,
 )
 from rollbook.backend.core.observations import Diverged
@@ -71,16 +70,14 @@ def _play(env: Environment, policy: Policy, seed: int) -> Episode:
 
 
 def _check_seeding(factory: EnvFactory, episode: Episode) -> None:
-    fresh = factory()
     try:
-        Rollout(fresh, [unplayed(episode)]).replay([episode])
+        with closing_env(factory()) as fresh:
+            Rollout(fresh, [unplayed(episode)]).replay([episode])
     except Diverged as difference:
         raise CheckFailed(
             f"Seed {episode.seed} does not give the same game twice: {difference} "
             "Take all chance from the seed, and clear all state in reset()."
         ) from None
-    finally:
-        close_env(fresh)
 
 
 def _check_schemas(episode: Episode) -> None:

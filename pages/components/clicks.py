@@ -61,18 +61,19 @@ def _report(click: Click) -> NoReturn:
     announce(f"{said} {_REPEATED}".strip() if click.is_repeat else said)
 
 
+def ask_before_losing(text: str, keep: str, lose: str, act: Callable[[], None]) -> None:
+    """Fills a dialog that says what would be lost. `keep` and `lose` are the words on its buttons."""
+    st.write(plain(text))
+    with st.container(horizontal=True):
+        if st.button(keep):
+            st.rerun()
+        if st.button(lose, type="primary"):
+            act()
+            st.rerun()
+
+
 def discard_button(what: str, discard: Callable[[], None]) -> None:
     """Draw a button that drops unsaved text, once the user has agreed."""
-
-    @st.dialog("Discard the changes?")
-    def ask() -> None:
-        st.write(plain(f"What you typed for {what} is not saved, and cannot be brought back."))
-        with st.container(horizontal=True):
-            if st.button("Keep them"):
-                st.rerun()
-            if st.button("Discard them", type="primary"):
-                discard()
-                st.rerun()
-
     if st.button("Discard the changes", type="tertiary"):
-        ask()
+        text = f"What you typed for {what} is not saved, and cannot be brought back."
+        st.dialog("Discard the changes?")(ask_before_losing)(text, "Keep them", "Discard them", discard)

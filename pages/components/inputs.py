@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, overload
+from typing import Any, TypeVar
 
 import streamlit as st
+from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.db.errors import RollbookError
@@ -17,6 +18,7 @@ from rollbook.db.records import MAX_INTEGER
 from rollbook.pages.components import visits
 from rollbook.pages.components.text import plain
 
+Default = TypeVar("Default", bound=float | None)
 _WHOLE = re.compile(r"-?([0-9]{1,30}|[0-9]{1,3}(,[0-9]{3}){1,9})")
 # What somebody has typed or agreed to since the dashboard started.
 _trusted: set[str] = set()
@@ -61,19 +63,15 @@ def text(
     return typed
 
 
-@overload
-def whole(label: str, name: str, default: int, least: int, most: int = ..., **looks: Any) -> int: ...
-@overload
-def whole(label: str, name: str, default: None, least: int, most: int = ..., **looks: Any) -> int | None: ...
 def whole(
-    label: str, name: str, default: int | None, least: int, most: int = MAX_INTEGER, **looks: Any
-) -> int | None:
+    label: str, name: str, default: Default, least: int, most: int = MAX_INTEGER, **looks: Any
+) -> int | Default:
     """Not `st.number_input`, which rounds large numbers, and keeps its old value behind one that is out of range."""
     place = st.container(gap="xxsmall")
     with place:
         typed = text(label, name, visits.as_parameter(default), **looks).strip()
     if not typed and default is None:
-        return None
+        return default
     if _WHOLE.fullmatch(typed) and least <= (number := int(typed.replace(",", ""))) <= most:
         return number
     limit = f"from {least:,} to {most:,}" if most < MAX_INTEGER or len(typed) > 18 else f"from {least:,} up"
@@ -81,18 +79,14 @@ def whole(
     return default
 
 
-@overload
-def decimal(label: str, name: str, default: float, span: tuple[float, float] | None = ...) -> float: ...
-@overload
-def decimal(label: str, name: str, default: None, span: tuple[float, float] | None = ...) -> float | None: ...
 def decimal(
-    label: str, name: str, default: float | None, span: tuple[float, float] | None = None
-) -> float | None:
+    label: str, name: str, default: Default, span: tuple[float, float] | None = None
+) -> float | Default:
     place = st.container(gap="xxsmall")
     with place:
         typed = text(label, name, visits.as_parameter(default), placeholder="Default").strip()
     if not typed and default is None:
-        return None
+        return default
     try:
         number = float(typed)
     except ValueError:
@@ -170,6 +164,17 @@ def several(
     )
     visit.store(name, chosen)
     return chosen
+
+
+def field(model: type[BaseModel], attribute: str, name: str, **looks: Any) -> Any:
+    """Draws the switch, the whole number or the text that a model's field is, with its title and its default."""
+    about = model.model_fields[attribute]
+    label = about.title or attribute
+    if about.annotation is bool:
+        return switch(label, name, about.default, **looks)
+    if about.annotation in (int, int | None):
+        return whole(label, name, about.default, about.metadata[0].ge, **looks)
+    return text(label, name, about.default or "", **looks)
 
 
 def address(label: str, name: str, **looks: Any) -> str | None:

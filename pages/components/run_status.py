@@ -27,7 +27,7 @@ from rollbook.db.records.profile import Profile
 from rollbook.db.statistics.training import RECORDED
 from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, show_error, showing_errors
 
 SETTINGS_SHOWN = 600
 _JUDGE_AGAIN = "Change the success rule or the return"
@@ -204,7 +204,7 @@ def controls(run: Run) -> None:
         job_status.stop_button(run.job)
     if run.kind != "play":  # Only its own program can stop or continue a training loop.
         return
-    try:
+    with showing_errors():
         if run.active:
             job_status.stop_button(run.job)
         elif run.status != "finished":
@@ -212,8 +212,6 @@ def controls(run: Run) -> None:
                 _resume(run, retry_errors=False)
         elif run.tally.errors and st.button("Retry errors", key=f"retry-{run.id}", icon=":material/replay:"):
             _resume(run, retry_errors=True)
-    except RollbookError as error:
-        show_error(error)
 
 
 def _resume(run: Run, retry_errors: bool) -> None:
@@ -234,7 +232,5 @@ def confirm_delete(run: Run) -> None:
         visits.current().change("run", None)
         return f"Deleted run {run.id}, with {plural(deleted, 'episode')}."
 
-    try:
+    with showing_errors():
         clicks.once(("delete run", run.id), lambda: delete_run(context.db(), run.id, count), show, "Deleting")
-    except RollbookError as error:
-        show_error(error)

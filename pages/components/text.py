@@ -2,12 +2,15 @@
 
 import html
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import NoReturn
 
 import streamlit as st
+from pydantic import ValidationError
 
-from rollbook.db.errors import describe
+from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import scrub
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
@@ -25,6 +28,15 @@ def chart_text(text: str) -> str:
 
 def show_error(error: BaseException) -> None:
     st.error(plain(describe(error)), icon=":material/error:")
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """Shows a fault that the user can put right, and goes on after the block."""
+    try:
+        yield
+    except (RollbookError, ValidationError) as error:
+        show_error(error)
 
 
 def announce(text: str) -> NoReturn:

@@ -2,35 +2,21 @@
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from rollbook.db.errors import RollbookError, StorageError, describe
 from rollbook.db.link_texts import store_text
 from rollbook.pages.components.context import db
-from rollbook.pages.routes import downloads, highlight, play, repair, review
-from rollbook.pages.routes.endpoints import api_router, json_response
-
-router = api_router()
-
-
-class LinkText(BaseModel):
-    key: str = Field(min_length=1, max_length=64)
-    text: str
+from rollbook.pages.routes import downloads, highlight, play, repair, review  # noqa: F401  They add their routes.
+from rollbook.pages.routes.endpoints import InBody, Key, json_response, router
 
 
 @router.post("/link-text")
-def _store_link_text(asked: LinkText) -> None:
-    store_text(db(), asked.key, asked.text)
+def _store_link_text(key: InBody[Key], text: InBody[str]) -> None:
+    store_text(db(), key, text)
 
 
-app = FastAPI(
-    openapi_url=None,
-    routes=[
-        route
-        for each in (router, downloads.router, highlight.router, play.router, repair.router, review.router)
-        for route in each.routes
-    ],
-)
+app = FastAPI(openapi_url=None, routes=router.routes)
 
 
 @app.exception_handler(RollbookError)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from pydantic import BaseModel, Field
 from starlette.responses import StreamingResponse
 
 from rollbook.backend.exporting import frozen
@@ -14,37 +13,10 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
 from rollbook.pages.components.forms.export_form import for_the_page, refuse_paths
-from rollbook.pages.routes.endpoints import InQuery, api_router
+from rollbook.pages.routes.endpoints import InBody, Key, router
 
-router = api_router()
 KEPT_TICKETS = 100
 _tickets: dict[str, tuple[ExportOptions, Json]] = {}
-
-
-class Ticket(BaseModel):
-    ticket: str = Field(min_length=1, max_length=64)
-
-
-class Order(Ticket):
-    """Options can be too long for a URL, so they are sent first. The ticket also fetches the receipt."""
-
-    options: ExportOptions
-
-
-class Download(BaseModel):
-    ticket: str | None = None
-    where: str | None = None
-    format: str = "messages"
-
-
-class Named(BaseModel):
-    name: str
-    keep_secrets: bool = False
-
-
-class Judgements(BaseModel):
-    where: str = ""
-    format: LabelFormat = "jsonl"
 
 
 def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
@@ -54,12 +26,13 @@ def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
 
 
 @router.post("/export/order")
-def _order(asked: Order) -> None:
+def _order(ticket: InBody[Key], options: InBody[ExportOptions]) -> None:
+    """Options can be too long for a URL, so they are sent first. The ticket also fetches the receipt."""
     try:
-        next(Export(db(), **dict(refuse_paths(asked.options))).rows())
+        next(Export(db(), **dict(refuse_paths(options))).rows())
     except RollbookError as error:
         raise RollbookError(for_the_page(str(error))) from None
-    _tickets[asked.ticket] = (asked.options, {})
+    _tickets[ticket] = (options, {})
     for old in list(_tickets)[:-KEPT_TICKETS]:
         _tickets.pop(old, None)
 
@@ -71,9 +44,11 @@ def _redeem(ticket: str) -> tuple[ExportOptions, Json]:
 
 
 @router.get("/export")
-def _download(asked: InQuery[Download]) -> StreamingResponse:
-    plain = ExportOptions(where=asked.where, format=asked.format), dict[str, object]()
-    options, receipt = _redeem(asked.ticket) if asked.ticket else plain
+def _download(
+    ticket: str | None = None, where: str | None = None, format: str = "messages"
+) -> StreamingResponse:
+    plain = ExportOptions(where=where, format=format), dict[str, object]()
+    options, receipt = _redeem(ticket) if ticket else plain
     export = Export(db(), **dict(options))
 
     def chunks() -> Iterator[bytes]:
@@ -94,15 +69,15 @@ def _download(asked: InQuery[Download]) -> StreamingResponse:
 
 
 @router.get("/judgements/file")
-def _download_judgements(asked: InQuery[Judgements]) -> StreamingResponse:
-    return attachment(LabelFile(db(), asked.where, asked.format).chunks(), f"judgements.{asked.format}")
+def _download_judgements(where: str = "", format: LabelFormat = "jsonl") -> StreamingResponse:
+    return attachment(LabelFile(db(), where, format).chunks(), f"judgements.{format}")
 
 
 @router.get("/dataset")
-def _download_dataset(asked: InQuery[Named]) -> StreamingResponse:
-    return attachment(frozen.download(db(), asked.name, keep_secrets=asked.keep_secrets), f"{asked.name}.zip")
+def _download_dataset(name: str, keep_secrets: bool = False) -> StreamingResponse:
+    return attachment(frozen.download(db(), name, keep_secrets=keep_secrets), f"{name}.zip")
 
 
 @router.get("/export/receipt")
-def _receipt(asked: InQuery[Ticket]) -> Json:
-    return _redeem(asked.ticket)[1]
+def _receipt(ticket: Key) -> Json:
+    return _redeem(ticket)[1]

@@ -4,21 +4,23 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import Field
 from starlette.datastructures import MutableHeaders
 
 from rollbook.backend.system.http import BodyTooLarge, read_request
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, encode
+from rollbook.db.records import MAX_INTEGER
 
 MAX_BODY_BYTES = 8 * 2**20
-Model = TypeVar("Model")
-InQuery = Annotated[Model, Query()]
-
-
-def api_router() -> APIRouter:
-    return APIRouter(prefix="/api", route_class=_ExactRoute)
+Value = TypeVar("Value")
+InBody = Annotated[Value, Body(embed=True)]
+"""One key of a request's JSON."""
+EpisodeId = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
+Key = Annotated[str, Field(min_length=1, max_length=64)]
+"""A name that the browser makes up."""
 
 
 def json_response(value: Any, status: int = 200) -> Response:
@@ -65,3 +67,6 @@ class _JsonRequest(Request):
         except ValueError as error:
             raise RollbookError(f"The request is not JSON: {error}") from error
         return parsed
+
+
+router = APIRouter(prefix="/api", route_class=_ExactRoute)

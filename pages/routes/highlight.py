@@ -9,7 +9,7 @@ from pygments.lexers import find_lexer_class_for_filename, get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 from pygments.util import ClassNotFound
 
-from rollbook.pages.routes.endpoints import api_router
+from rollbook.pages.routes.endpoints import router
 
 MAX_CHARACTERS = 100_000
 _SECONDS = 0.5
@@ -29,7 +29,6 @@ _KINDS = {
     Generic.Deleted: "deleted",
     Generic.Subheading: "callable",
 }
-router = api_router()
 
 
 class Code(BaseModel):

@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from rollbook.backend.core.environment import Environment, ServerFull, Unreachable
-from rollbook.backend.core.policy import Policy
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.play.controls import controls
 from rollbook.backend.play.edits import edit_message, message_of
@@ -24,30 +23,18 @@ from rollbook.backend.review.replay import drawn_grid, shown_message
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import MAX_INTEGER, Json, Message
 from rollbook.pages.components.context import db, supervisor
-from rollbook.pages.routes.endpoints import InQuery, api_router
+from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
 from rollbook.pages.routes.named_policy import NamedPolicy
 
-router = api_router()
 LISTED_STEPS = 30
+Step = Annotated[int, Field(ge=1)]
+"""It counts from 1, as the pages do."""
 _games = OpenGames()
 
 
-class Open(BaseModel):
-    game: Annotated[str, Field(min_length=1, max_length=64)]
-
-
-class Unfinished(BaseModel):
-    env: str
-    parent: int | None = Field(default=None, ge=1, le=MAX_INTEGER)
-    reviewer: str = ""
-
-
-class Discarding(BaseModel):
-    checkpoint: int = Field(ge=1, le=MAX_INTEGER)
-
-
-class Resumable(Open):
-    checkpoint: int | None = Field(default=None, ge=1, le=MAX_INTEGER)
+class Resumable(BaseModel):
+    game: Key
+    checkpoint: EpisodeId | None = None
     """An unfinished game to go on with, in place of a new one."""
 
 
@@ -60,28 +47,22 @@ class Start(Resumable):
     reset: Json = Field(default_factory=dict)
 
 
-class Place(BaseModel):
-    episode: int = Field(ge=1, le=MAX_INTEGER)
-    step: int = Field(ge=1, description="Counts from 1, as the pages do.")
+class Forking(Resumable):
+    episode: EpisodeId
+    step: Step
     reviewer: str = ""
-
-
-class Forking(Resumable, Place):
     url: str | None = None
 
 
-class Edit(Place):
+class Edit(BaseModel):
+    episode: EpisodeId
+    step: Step
     message: Message
+    reviewer: str = ""
 
 
-class Act(Open):
-    action: Json
-    words: Words | None = None
-    """What a fork's first action is said with."""
-
-
-class HandOver(Open, NamedPolicy):
-    pass
+class HandOver(NamedPolicy):
+    game: Key
 
 
 def _view(game: LiveGame) -> Json:
@@ -124,9 +105,9 @@ def _resuming(asked: Resumable) -> Callable[[Environment], LiveGame] | None:
 
 
 @router.get("/play/unfinished")
-def _unfinished(asked: InQuery[Unfinished]) -> list[Json]:
+def _unfinished(env: str, parent: EpisodeId | None = None, reviewer: str = "") -> list[Json]:
     still_open = _games.checkpoints()
-    found = unfinished_games(db(), asked.reviewer, asked.env, asked.parent)
+    found = unfinished_games(db(), reviewer, env, parent)
     return [game for game in found if game["id"] not in still_open]
 
 
@@ -158,13 +139,14 @@ def _fork(asked: Forking) -> Json:
 
 
 @router.post("/play/act")
-def _act(asked: Act) -> Json:
-    with _games.playing(asked.game) as game:
-        if isinstance(game, Fork):
-            game.act(asked.action, asked.words)
+def _act(game: InBody[Key], action: InBody[Json], words: InBody[Words | None] = None) -> Json:
+    """`words` are what a fork's first action is said with."""
+    with _games.playing(game) as live:
+        if isinstance(live, Fork):
+            live.act(action, words)
         else:
-            game.act(asked.action)
-        return _view(game)
+            live.act(action)
+        return _view(live)
 
 
 @router.post("/play/hand-over")
@@ -172,37 +154,33 @@ def _hand_over(asked: HandOver) -> Json:
     with _games.playing(asked.game) as game:
         if not isinstance(game, Fork):
             raise RollbookError("A demonstration is played by hand. Only a fork can be left to a policy.")
-        game.let_move(_policy(asked, game.env.spec.name))
+        name, model = asked.resolve(game.env.spec.name)
+        game.let_move(make_policy(name, game.env.spec.name, model))
         return _view(game)
-
-
-def _policy(asked: HandOver, env: str) -> Policy:
-    name, model = asked.resolve(env)
-    return make_policy(name, env, model)
 
 
 @router.post("/play/finish")
-def _finish(asked: Open) -> Json:
-    with _games.playing(asked.game) as game:
-        game.finish()
-        return _view(game)
+def _finish(game: InBody[Key]) -> Json:
+    with _games.playing(game) as live:
+        live.finish()
+        return _view(live)
 
 
 @router.post("/play/stay")
-def _stay(asked: Open) -> Json:
-    with _games.playing(asked.game) as game:
-        return _view(game)
+def _stay(game: InBody[Key]) -> Json:
+    with _games.playing(game) as live:
+        return _view(live)
 
 
 @router.post("/play/resume")
-def _resume(asked: Open) -> Json | None:
-    return _stay(asked) if _games.is_open(asked.game) else None
+def _resume(game: InBody[Key]) -> Json | None:
+    return _stay(game) if _games.is_open(game) else None
 
 
 @router.get("/play/message")
-def _message(asked: InQuery[Place]) -> Json:
-    parent = get_episode(db(), asked.episode)
-    at = message_of(parent, asked.step - 1)
+def _message(episode: EpisodeId, step: Step) -> Json:
+    parent = get_episode(db(), episode)
+    at = message_of(parent, step - 1)
     return {
         "before": [shown_message(message) for message in parent.messages[:at]],
         "message": parent.messages[at].model_dump(),
@@ -216,15 +194,15 @@ def _edit(asked: Edit) -> int:
 
 
 @router.post("/play/away")
-def _away(asked: Open) -> None:
-    _games.away(asked.game)
+def _away(game: InBody[Key]) -> None:
+    _games.away(game)
 
 
 @router.post("/play/leave")
-def _leave(asked: Open) -> None:
-    _games.leave(asked.game)
+def _leave(game: InBody[Key]) -> None:
+    _games.leave(game)
 
 
 @router.post("/play/discard")
-def _discard(asked: Discarding) -> None:
-    discard_game(db(), asked.checkpoint)
+def _discard(checkpoint: InBody[EpisodeId]) -> None:
+    discard_game(db(), checkpoint)

@@ -10,26 +10,24 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobState, latest_jobs, request_stop
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
-from rollbook.pages.routes.endpoints import InQuery, api_router
+from rollbook.pages.routes.endpoints import EpisodeId, InBody, router
 from rollbook.pages.routes.named_policy import NamedPolicy
-from rollbook.pages.routes.review import One
-
-router = api_router()
 
 
-class Asked(One, NamedPolicy):
+class Asked(NamedPolicy):
+    id: EpisodeId
     tries: int = Field(default=DEFAULT_TRIES, ge=1, le=MOST_TRIES)
     replay_tools: bool = False
 
 
 @router.get("/repair")
-def _standing(asked: InQuery[One]) -> Json:
-    episode = get_episode(db(), asked.id)
+def _standing(id: EpisodeId) -> Json:
+    episode = get_episode(db(), id)
     # Any policy tells whether it can be repaired at all.
-    job = Repairing(db(), f"id:{asked.id}", RepairPlan(policy="random"))
+    job = Repairing(db(), f"id:{id}", RepairPlan(policy="random"))
     job.need_ready()
     own = [name for name in policy_names(episode.env) if name != "random"]
-    return {"policies": [*own, "random"], "tools": job.tools_question(), **_progress(asked)}
+    return {"policies": [*own, "random"], "tools": job.tools_question(), **_progress(id)}
 
 
 @router.post("/repair/budget")
@@ -49,12 +47,12 @@ def _start(asked: Asked) -> Json:
     if job.own_tools and not asked.replay_tools:
         raise RollbookError("Tick the box, to agree that your tools are called again.")
     job.start()
-    return _progress(asked)
+    return _progress(asked.id)
 
 
 @router.get("/repair/progress")
-def _progress(asked: InQuery[One]) -> Json:
-    if not (job := _latest(asked.id)):
+def _progress(id: EpisodeId) -> Json:
+    if not (job := _latest(id)):
         return {"active": False}
     said = job.describe_waiting() or job.message
     return {
@@ -66,8 +64,8 @@ def _progress(asked: InQuery[One]) -> Json:
 
 
 @router.post("/repair/stop")
-def _stop(asked: One) -> None:
-    if job := _latest(asked.id):
+def _stop(id: InBody[EpisodeId]) -> None:
+    if job := _latest(id):
         request_stop(db(), job.id)
 
 

@@ -23,33 +23,12 @@ from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.jobs import any_run_active
 from rollbook.db.records import MAX_INTEGER, Json, Judgement
 from rollbook.pages.components.context import db
-from rollbook.pages.routes.endpoints import InQuery, api_router
+from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
 from rollbook.pages.routes.markdown import with_markdown
 
-router = api_router()
-EpisodeId = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
-
-
-class Listing(BaseModel):
-    where: str = ""
-    after: EpisodeId | None = None
-    limit: int = Field(default=200, ge=1, le=1000)
-
-
-class Wanted(BaseModel):
-    ids: list[EpisodeId] = Field(max_length=200)
-
-
-class One(BaseModel):
-    id: EpisodeId
-
-
-class Pair(One):
-    beside: EpisodeId | None = None
-
-
-class Named(BaseModel):
-    title: str
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+FilterName = Annotated[str, Field(min_length=1, max_length=80)]
+Ids = Annotated[list[EpisodeId], Field(max_length=200)]
 
 
 class Act(BaseModel):
@@ -57,7 +36,7 @@ class Act(BaseModel):
 
     id: EpisodeId | None = None
     where: str | None = None
-    batch: str = Field(min_length=1, max_length=64)
+    batch: Key
     reviewer: str = ""
 
 
@@ -85,24 +64,14 @@ class Unlabelling(Act):
     model: str | None = None
 
 
-class Saving(BaseModel):
-    name: str = Field(min_length=1, max_length=80)
-    where: str | None = None
-    replace: bool = False
-
-
-class Deleting(BaseModel):
-    where: str
-    expected: int
-
-
 def _after(act: Act) -> Json:
     """Where the episode stands now, for the page to show in place of its guess."""
     return {} if act.id is None else _standing(act.id)
 
 
-def _standing(episode_id: int) -> Json:
-    return standing(db(), episode_id) | {"judgements": judgements.history(db(), [episode_id])[episode_id]}
+@router.get("/standing")
+def _standing(id: EpisodeId) -> Json:
+    return standing(db(), id) | {"judgements": judgements.history(db(), [id])[id]}
 
 
 @router.post("/judge")
@@ -123,8 +92,8 @@ def _answer(asked: Answering) -> Json:
 
 
 @router.get("/rubric")
-def _rubric(asked: InQuery[Named]) -> Json:
-    rubric = rubrics.find_rubric(db(), asked.title)
+def _rubric(title: str) -> Json:
+    rubric = rubrics.find_rubric(db(), title)
     questions = [
         each.model_dump() | {"options": each.options, "takes": each.takes} for each in rubric.questions
     ]
@@ -137,8 +106,8 @@ def _is_live() -> bool:
 
 
 @router.get("/pointers")
-def _pointers(asked: InQuery[Listing]) -> Json:
-    return pointers(asked.where)
+def _pointers(where: str = "") -> Json:
+    return pointers(where)
 
 
 @router.post("/pick")
@@ -166,47 +135,44 @@ def _remove_model_labels(asked: Unlabelling) -> Json:
 
 
 @router.get("/selection")
-def _as_it_stands(asked: InQuery[Listing]) -> Json:
-    where = without_later_episodes(db(), asked.where)
+def _as_it_stands(where: str = "") -> Json:
+    where = without_later_episodes(db(), where)
     return {"where": where, "total": count_episodes(db(), where)}
 
 
 @router.get("/episodes")
-def _page(asked: InQuery[Listing]) -> list[Json]:
-    return list(summaries(db(), asked.where, after=asked.after, limit=asked.limit))
+def _page(where: str = "", after: EpisodeId | None = None, limit: PageSize = 200) -> list[Json]:
+    return list(summaries(db(), where, after=after, limit=limit))
 
 
 @router.get("/facets")
-def _overview(asked: InQuery[Listing]) -> Json:
-    return breakdown(db(), asked.where) | {"saved": saved_filters(db())}
+def _overview(where: str = "") -> Json:
+    return breakdown(db(), where) | {"saved": saved_filters(db())}
 
 
 @router.get("/count")
-def _count(asked: InQuery[Listing]) -> int:
-    return count_episodes(db(), asked.where, as_listed=True)
-
-
-@router.get("/standing")
-def _standing_of(asked: InQuery[One]) -> Json:
-    return _standing(asked.id)
+def _count(where: str = "") -> int:
+    return count_episodes(db(), where, as_listed=True)
 
 
 @router.get("/rivals")
-def _rivals(asked: InQuery[Pair]) -> list[Json]:
-    return compare.rivals(db(), asked.id, asked.beside)
+def _rivals(id: EpisodeId, beside: EpisodeId | None = None) -> list[Json]:
+    return compare.rivals(db(), id, beside)
 
 
 @router.post("/replays")
-def _replays(asked: Wanted) -> list[Json]:
-    found = with_branches(db(), with_deleted_parents(db(), replays(db(), asked.ids)))
+def _replays(ids: InBody[Ids]) -> list[Json]:
+    found = with_branches(db(), with_deleted_parents(db(), replays(db(), ids)))
     return list(map(with_markdown, found))
 
 
 @router.post("/filters")
-def _save_filter(asked: Saving) -> None:
-    save_filter(db(), asked.name, asked.where, replace=asked.replace)
+def _save_filter(
+    name: InBody[FilterName], where: InBody[str | None] = None, replace: InBody[bool] = False
+) -> None:
+    save_filter(db(), name, where, replace=replace)
 
 
 @router.post("/delete")
-def _delete(asked: Deleting) -> int:
-    return delete_episodes(db(), asked.where, asked.expected)
+def _delete(where: InBody[str], expected: InBody[int]) -> int:
+    return delete_episodes(db(), where, expected)

@@ -18,15 +18,15 @@ _INSTRUCTION = (
 class RagenSettings(BaseModel):
     """The prompt's settings, under their names in RAGEN's config files, and which episodes to keep."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    env_instruction: str = _INSTRUCTION
-    max_tokens: int = Field(default=64, ge=1)
-    max_actions_per_traj: int = Field(default=10, ge=1)
-    action_sep: str = "||"
-    enable_think: bool = True
-    max_actions: int | None = Field(default=None, ge=1)
-    include_failed: bool = False
+    env_instruction: str = Field(default=_INSTRUCTION, title="Instruction")
+    max_tokens: int = Field(default=64, ge=1, title="Response length")
+    max_actions_per_traj: int = Field(default=10, ge=1, title="Actions an episode")
+    action_sep: str = Field(default="||", title="Action separator")
+    enable_think: bool = Field(default=True, title="Think tags")
+    max_actions: int | None = Field(default=None, ge=1, title="Override the cap")
+    include_failed: bool = Field(default=False, title="Include failed episodes")
 
     @property
     def cap(self) -> int:

@@ -11,7 +11,7 @@ from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
 from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 
 REMOTE = "A server's URL"
 TASKS_SHOWN = 30
@@ -29,7 +29,7 @@ def choose_name(*others: str) -> str:
 
 def reach(target: str) -> Chosen | None:
     """`target` is the name that was chosen. For a server, this asks for its URL."""
-    try:
+    with showing_errors():
         if target == REMOTE:
             url = inputs.address("URL", "url", placeholder="http://localhost:8000, or a Space's page")
             if not url:
@@ -39,9 +39,7 @@ def reach(target: str) -> Chosen | None:
             target = url
         with st.spinner("Asking the server"):
             return Chosen(target, _look_up(context.supervisor().address(target)))
-    except RollbookError as error:
-        show_error(error)
-        return None
+    return None
 
 
 def choose_task(server: ServerInfo) -> str | None:

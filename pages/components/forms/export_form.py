@@ -19,6 +19,8 @@ from rollbook.db.records import Json
 from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.text import show_error
 
+_CLEANING_SWITCHES = ("redact", "keep-secrets", "dedupe-near", "balance")
+_CLEANING = ("mask-failed-calls", "mask-loops", *_CLEANING_SWITCHES, "unlike", "tools")
 _MORE = (
     "per-instance",
     "max-tokens",
@@ -29,16 +31,30 @@ _MORE = (
     "hindsight",
     "exclude",
 )
-_CLEANING = (
-    "mask-failed-calls",
-    "mask-loops",
-    "keep-secrets",
-    "redact",
-    "dedupe-near",
-    "balance",
-    "unlike",
-    "tools",
-)
+_MASKS = {"failed-calls": "Mask failed calls", "loops": "Mask the repeats of loops"}
+_RAGEN = {
+    "env_instruction": "instruction",
+    "max_tokens": "response-length",
+    "action_sep": "separator",
+    "max_actions_per_traj": "actions",
+    "max_actions": "cap",
+    "enable_think": "think",
+    "include_failed": "include-failed",
+}
+"""The name in the URL of each RAGEN setting."""
+_HELP = {
+    "tokenizer": "The model that you will train, on the Hugging Face Hub. Its template then shows and checks the rows.",
+    "steps": "Steps estimated to be the best choice, from won and lost episodes alike. For dpo: pairs from mistakes.",
+    "mask": "They are not trained on, so a format with no masks ends its row there. A failing test is no failed call.",
+    "redact": "E-mail addresses, card and identity numbers, and home paths are replaced, as credentials are.",
+    "keep_secrets": "Keys, tokens and passwords are replaced by stand-ins, unless this is on.",
+    "dedupe_near": "Episodes whose questions and answers are both nearly an earlier one's.",
+    "balance": "A task with many episodes keeps as many as those with few have.",
+    "allow_incomplete": "Those that lost a part on import, such as a sound or a missing image, "
+    "and replies that were cut off.",
+    "hindsight": "Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
+}
+_LABELS = {name: str(field.title) for name, field in ExportOptions.model_fields.items()}
 _FLAGS = {
     "--allow-incomplete": "the Export page's option Keep incomplete episodes",
     "--hindsight": "the Export page's option Use lucky repairs",
@@ -54,30 +70,21 @@ _FLAGS = {
 
 def choose() -> tuple[Json, DeltaGenerator]:
     """What `as_options` takes, and a place for the download button above the options that are seldom needed."""
-    format = inputs.choice("Format", "format", WRITERS.names())
+    format = inputs.choice(_LABELS["format"], "format", WRITERS.names())
     writer = WRITERS.load(format)
     reasons = defaultdict(str, writer.cannot_honour)
     if writer.lossless:
         reasons["allow_incomplete"] = "This format keeps every part."
     st.caption(writer.description)
-    where = inputs.text("Filter", "where", writer.default_filter, placeholder="Everything")
-    about = (
-        "The model that you will train, on the Hugging Face Hub. Its template then shows and checks the rows."
-    )
+    where = inputs.text(_LABELS["where"], "where", writer.default_filter, placeholder="Everything")
     model = inputs.address(
-        "Model", "tokenizer", placeholder="OWNER/NAME", help=about, disabled=reasons["tokenizer"]
+        _LABELS["tokenizer"], "tokenizer", placeholder="OWNER/NAME", **_looks(reasons, "tokenizer")
     )
     if model is None:
         visits.current().faults.append("The link names a tokenizer. Agree to it, or clear the box Model.")
-    sound = inputs.switch(
-        "Only sound steps",
-        "sound",
-        disabled=reasons["steps"],
-        help="Steps estimated to be the best choice, from won and lost episodes alike. For dpo: pairs from mistakes.",
-    )
-    dedupe = inputs.switch("Drop exact duplicates", "dedupe", disabled=reasons["dedupe"])
-    fields: Json = {"where": where, "format": format, "steps": "sound" if sound else "all", "dedupe": dedupe}
-    fields["tokenizer"] = model or None
+    sound = inputs.switch(_LABELS["steps"], "sound", **_looks(reasons, "steps"))
+    fields: Json = {"where": where, "format": format, "steps": "sound" if sound else "all"}
+    fields |= {"tokenizer": model or None} | _plain_options(reasons, "dedupe")
     action = st.container()
     with st.expander("Cleaning", inputs.arrived_with(*_CLEANING)):
         fields |= _cleaning(reasons)
@@ -117,48 +124,45 @@ def for_the_page(message: str) -> str:
     return message
 
 
-def _cleaning(reasons: Mapping[str, str]) -> Json:
-    masks = {"failed-calls": "Mask failed calls", "loops": "Mask the repeats of loops"}
-    about = "They are not trained on, so a format with no masks ends its row there. A failing test is no failed call."
-    fields: Json = {
-        "mask": [
-            name
-            for name, label in masks.items()
-            if inputs.switch(label, f"mask-{name}", disabled=reasons["mask"], help=about)
-        ]
+def as_parameters(options: ExportOptions) -> dict[str, object]:
+    """Returns the options under their names in the page's URL."""
+    same = ExportOptions.model_fields.keys() - {"steps", "reasoning", "mask", "ragen"}
+    return {
+        **{name.replace("_", "-"): getattr(options, name) for name in same},
+        **{name: getattr(options.ragen, setting) for setting, name in _RAGEN.items()},
+        **{f"mask-{name}": name in options.mask for name in _MASKS},
+        "sound": options.steps == "sound",
+        "replace-system": options.system_prompt is not None,
+        "strip-reasoning": options.reasoning == "strip",
     }
-    for name, label, about in (
-        (
-            "redact",
-            "Redact personal data",
-            "E-mail addresses, card and identity numbers, and home paths are replaced, as credentials are.",
-        ),
-        (
-            "keep_secrets",
-            "Keep credentials",
-            "Keys, tokens and passwords are replaced by stand-ins, unless this is on.",
-        ),
-        (
-            "dedupe_near",
-            "Drop near-copies",
-            "Episodes whose questions and answers are both nearly an earlier one's.",
-        ),
-        (
-            "balance",
-            "Balance easy and hard tasks",
-            "A task with many episodes keeps as many as those with few have.",
-        ),
-    ):
-        fields[name] = inputs.switch(label, name.replace("_", "-"), disabled=reasons[name], help=about)
+
+
+def _looks(reasons: Mapping[str, str], option: str) -> Json:
+    return {"disabled": reasons[option], "help": _HELP.get(option)}
+
+
+def _plain_options(reasons: Mapping[str, str], *names: str, **looks: object) -> Json:
+    """Draws options that are in the URL under their own names, and returns them by their fields'."""
+    options = {name.replace("-", "_"): name for name in names}
+    return {
+        option: inputs.field(ExportOptions, option, name, **_looks(reasons, option), **looks)
+        for option, name in options.items()
+    }
+
+
+def _cleaning(reasons: Mapping[str, str]) -> Json:
+    looks = _looks(reasons, "mask")
+    masks = [name for name, label in _MASKS.items() if inputs.switch(label, f"mask-{name}", **looks)]
+    fields = {"mask": masks} | _plain_options(reasons, *_CLEANING_SWITCHES)
     _take_upload("evaluation", "unlike", "Drop an evaluation's task file")
     stored = attachments.stored_names(context.db(), "evaluation")
     fields["unlike"] = inputs.several(
-        "Leave out tasks that overlap", "unlike", stored, disabled=reasons["unlike"], format_func=_file_name
+        _LABELS["unlike"], "unlike", stored, disabled=reasons["unlike"], format_func=_file_name
     )
     _take_upload("tools", "tools", "Drop a JSON file of tools' definitions")
     stored = attachments.stored_names(context.db(), "tools")
     fields["tools"] = inputs.optional_choice(
-        "Tools' definitions", "tools", stored, placeholder="None", format_func=_file_name
+        _LABELS["tools"], "tools", stored, placeholder="None", format_func=_file_name
     )
     return fields
 
@@ -186,63 +190,26 @@ def _take_upload(kind: attachments.Kind, option: str, label: str) -> None:
 
 
 def _more(reasons: Mapping[str, str]) -> Json:
-    fields: Json = {}
-    first, second = st.columns(2)
-    with first:
-        fields["per_instance"] = inputs.whole(
-            "Best tries of each task",
-            "per-instance",
-            None,
-            1,
-            placeholder="All",
-            disabled=reasons["per_instance"],
-        )
-    with second:
-        fields["max_tokens"] = inputs.whole(
-            "Longest row, in tokens", "max-tokens", None, 1, placeholder="Any", disabled=reasons["max_tokens"]
-        )
+    with st.container(horizontal=True):
+        fields = _plain_options(reasons, "per-instance", placeholder="All")
+        fields |= _plain_options(reasons, "max-tokens", placeholder="Any")
     with st.container():
         if inputs.switch("Replace the system prompt", "replace-system", disabled=reasons["system_prompt"]):
-            prompt = inputs.text("System prompt", "system-prompt", area=True, placeholder="None")
-            fields["system_prompt"] = prompt
-    fields["merge_system"] = inputs.switch(
-        "Move the system prompt into the first user turn", "merge-system", disabled=reasons["merge_system"]
-    )
-    strip = inputs.switch("Strip reasoning", "strip-reasoning", disabled=reasons["reasoning"])
+            fields |= _plain_options(reasons, "system-prompt", area=True, placeholder="None")
+    fields |= _plain_options(reasons, "merge-system")
+    strip = inputs.switch(_LABELS["reasoning"], "strip-reasoning", disabled=reasons["reasoning"])
     fields["reasoning"] = "strip" if strip else "keep"
-    fields["allow_incomplete"] = inputs.switch(
-        "Keep incomplete episodes",
-        "allow-incomplete",
-        disabled=reasons["allow_incomplete"],
-        help="Those that lost a part on import, such as a sound or a missing image, and replies that were cut off.",
-    )
-    fields["hindsight"] = inputs.switch(
-        "Use lucky repairs",
-        "hindsight",
-        disabled=reasons["hindsight"],
-        help="Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
-    )
+    fields |= _plain_options(reasons, "allow-incomplete", "hindsight")
     frozen = [dataset.name for dataset in all_datasets(context.db())]
-    fields["exclude"] = inputs.several(
-        "Leave out the questions of", "exclude", frozen, disabled=reasons["exclude"]
-    )
+    fields["exclude"] = inputs.several(_LABELS["exclude"], "exclude", frozen, disabled=reasons["exclude"])
     return fields
 
 
 def _ragen() -> Json:
-    usual = RagenSettings()
-    fields: Json = {
-        "env_instruction": inputs.text("Instruction", "instruction", usual.env_instruction, area=True)
-    }
-    first, second = st.columns(2)
-    with first:
-        fields["max_tokens"] = inputs.whole("Response length", "response-length", usual.max_tokens, 1)
-        fields["max_actions_per_traj"] = inputs.whole(
-            "Actions an episode", "actions", usual.max_actions_per_traj, 1
-        )
-        fields["enable_think"] = inputs.switch("Think tags", "think", usual.enable_think)
-    with second:
-        fields["action_sep"] = inputs.text("Action separator", "separator", usual.action_sep)
-        fields["max_actions"] = inputs.whole("Override the cap", "cap", None, 1, placeholder="No")
-        fields["include_failed"] = inputs.switch("Include failed episodes", "include-failed")
+    fields = {}
+    looks: dict[str, Json] = {"env_instruction": {"area": True}, "max_actions": {"placeholder": "No"}}
+    places = [st.container(), *st.columns(2), *st.columns(2), *st.columns(2)]
+    for place, (setting, name) in zip(places, _RAGEN.items(), strict=True):
+        with place:
+            fields[setting] = inputs.field(RagenSettings, setting, name, **looks.get(setting, {}))
     return fields

@@ -7,12 +7,11 @@ from rollbook.backend.core.wording import plural
 from rollbook.backend.scoring.job import CONCURRENCY
 from rollbook.backend.scoring.judge import Answering, Judge, Judging, judging
 from rollbook.backend.scoring.transcript import MAX_CHARACTERS
-from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs import JobState
 from rollbook.pages.components import context, frame, inputs, job_status, visits
 from rollbook.pages.components.forms import model_form
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 
 
 def status() -> bool:
@@ -27,24 +26,19 @@ def status() -> bool:
 
 
 def show(rubric: str, where: str, busy: bool) -> None:
-    try:
+    with showing_errors():
         judge = _choose(rubric)
         if judge and not busy:
             _offer(judging(context.db(), judge, rubric, where))
-    except RollbookError as error:
-        show_error(error)
 
 
 def _choose(rubric: str) -> Judge | None:
     with st.container():
         model = model_form.choose()
-    first, second, third = st.columns(3)
-    with first:
+    with st.container(horizontal=True):
         concurrency = inputs.whole("Requests at once", "requests", CONCURRENCY, 1, MAX_CONCURRENCY)
-    with second:
         about = "A longer episode is clipped, but keeps every call."
         characters = inputs.whole("Character limit", "characters", MAX_CHARACTERS, 200, help=about)
-    with third:
         max_wait = job_status.choose_max_wait()
     inputs.check()
     if not (model and rubric.strip()):

@@ -74,11 +74,9 @@ def choose() -> ChosenModel | None:
 
 
 def _choose_access(settings: ModelSettings) -> None:
-    first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
         chosen = inputs.choice("API", "api", list(_APIS), settings.api, format_func=_APIS.get)
         settings.api = next(api for api in _APIS if api == chosen)
-    with second:
         # Not any variable, as in a command: a visitor could then have any secret sent to a server of theirs.
         variables = [*paired_key_variables(settings.base_url), _NO_KEY]
         variable = inputs.choice("Key", "key", variables, help=_KEY_HELP)
@@ -88,10 +86,8 @@ def _choose_access(settings: ModelSettings) -> None:
 
 
 def _choose_sampling() -> Json:
-    first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
         temperature = inputs.decimal("Temperature", "temperature", None, (0, 2))
-    with second:
         max_tokens = inputs.whole("Tokens a reply", "reply-tokens", None, 1, placeholder="Default")
     sampling = without_nulls({"temperature": temperature, "max_tokens": max_tokens})
     with st.container(gap="xxsmall"):
@@ -117,13 +113,10 @@ def _choose_sampling() -> Json:
 
 
 def _choose_limits(settings: ModelSettings) -> None:
-    first, second, third = st.columns(3)
-    with first:
+    with st.container(horizontal=True):
         settings.token_budget = inputs.whole("Token budget", "token-budget", None, 1, placeholder="None")
-    with second:
         about = "Further tries after an unreadable reply."
         settings.retries = inputs.whole("Retries", "retries", settings.retries, 0, MOST_RETRIES, help=about)
-    with third:
         about = "A request with no answer by then is sent once more. Each try may be charged for."
         settings.timeout = inputs.whole(
             "Timeout (s)", "timeout", int(settings.timeout), 1, 86_400, help=about

@@ -1,7 +1,7 @@
 """Choosing, editing and saving a profile."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import streamlit as st
 
@@ -10,11 +10,11 @@ from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_prof
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import Offer, offer
 from rollbook.backend.system.urls import is_url
-from rollbook.db.errors import ProfileError, RollbookError
+from rollbook.db.errors import ProfileError
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Answer, Profile
 from rollbook.pages.components import clicks, context, inputs, visits
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 
 NONE, DRAFT = "None", "A new profile"
 RETURN_HELP = (
@@ -22,20 +22,14 @@ RETURN_HELP = (
     "Use last where the environment pays for every try."
 )
 _OPTION = "profile."
-_ANSWERS = dict(
-    zip(
-        get_args(Answer),
-        (
-            "Between answer tags",
-            "In \\boxed{}",
-            "As JSON",
-            "As a code block",
-            "As a tool call",
-            "As free text",
-        ),
-        strict=True,
-    )
-)
+_ANSWERS: dict[Answer, str] = {
+    "tags": "Between answer tags",
+    "boxed": "In \\boxed{}",
+    "json": "As JSON",
+    "code": "As a code block",
+    "tools": "As a tool call",
+    "text": "As free text",
+}
 
 
 @dataclass
@@ -102,7 +96,7 @@ def edit(start: Profile, fields: list[str]) -> Profile:
             f"{_OPTION}answer",
             list(_ANSWERS),
             format_func=_ANSWERS.get,
-            placeholder=_ANSWERS.get(given.get("answer"), "As the action's schema suggests"),
+            placeholder=_ANSWERS.get(given.get("answer", ""), "As the action's schema suggests"),
         ) or given.get("answer")
         names = _pairs("Names for numbered actions", "action_names", given, "0=up")
     with outcome:
@@ -137,23 +131,20 @@ def edit(start: Profile, fields: list[str]) -> Profile:
 def _prompt(given: Json, fields: list[str]) -> Json:
     settings: Json = {}
     example = "The goal, the rules, and what each action does."
-    settings["instructions"] = _text("Instructions", "instructions", given, area=True, placeholder=example)
-    for column, (name, label) in zip(st.columns(2), (("hide", "Hide"), ("show", "Show only")), strict=True):
-        with column:
-            offered = [field for field in fields if "," not in field]
+    settings["instructions"] = _area("Instructions", "instructions", given.get("instructions", ""), example)
+    offered = [field for field in fields if "," not in field]
+    with st.container(horizontal=True):
+        for name, label in (("hide", "Hide"), ("show", "Show only")):
             settings[name] = inputs.several(
                 label, f"{_OPTION}{name}", offered, given.get(name, []), accept_new_options=True
             )
     about = "Jinja, over the observation's fields. Without one, each field gets a line."
-    settings["observation"] = _text(
-        "Template", "observation", given, area=True, placeholder="Score: {{ score }}", help=about
-    )
-    first, second = st.columns(2, vertical_alignment="bottom")
-    with first:
+    template = given.get("observation", "")
+    settings["observation"] = _area("Template", "observation", template, "Score: {{ score }}", about)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
         shown = visits.as_parameter(given.get("history"))
         typed = inputs.text("Earlier turns to send", f"{_OPTION}history", shown, placeholder="All").strip()
         settings["history"] = typed
-    with second:
         about = "For a server that repeats all that was said in each observation."
         settings["only_new"] = inputs.switch(
             "Only what is new", f"{_OPTION}only_new", "only_new" in given, help=about
@@ -161,24 +152,19 @@ def _prompt(given: Json, fields: list[str]) -> Json:
     return settings
 
 
-def _text(label: str, name: str, given: Json, *, area: bool = False, **looks: str) -> str:
-    if area:
-        return inputs.text(
-            label, f"{_OPTION}{name}", given.get(name, ""), area=True, height="content", **looks
-        )
-    return inputs.text(label, f"{_OPTION}{name}", given.get(name, ""), area=False, **looks).strip()
+def _text(label: str, name: str, given: Json, **looks: Any) -> str:
+    return inputs.text(label, f"{_OPTION}{name}", given.get(name, ""), **looks).strip()
+
+
+def _area(label: str, name: str, start: str, example: str, help: str | None = None) -> str:
+    return inputs.text(
+        label, f"{_OPTION}{name}", start, area=True, height="content", placeholder=example, help=help
+    )
 
 
 def _pairs(label: str, name: str, given: Json, example: str) -> str:
     lines = "\n".join(f"{key}={value}" for key, value in given.get(name, {}).items())
-    return inputs.text(
-        label,
-        f"{_OPTION}{name}",
-        lines,
-        area=True,
-        height="content",
-        placeholder=f"One a line, as in {example}",
-    )
+    return _area(label, name, lines, f"One a line, as in {example}")
 
 
 def _read_pairs(text: str) -> dict[str, str]:
@@ -211,11 +197,9 @@ def offer_saving(profile: Profile, start: Profile) -> None:
         return f"Saved as {saved.title}."
 
     is_new = name != start.name or not (start.version or name in SHIPPED.values())
-    try:
+    with showing_errors():
         clicks.once(
             ("save profile", name, profile),
             lambda: save_profile(context.db(), name, profile, new=is_new),
             show,
         )
-    except RollbookError as error:
-        show_error(error)

@@ -6,9 +6,9 @@ import streamlit as st
 
 from rollbook.backend.exporting.recipes import RECIPES, save_recipe
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, inputs, visits
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.forms.export_form import as_parameters
+from rollbook.pages.components.text import showing_errors
 
 _LONG_TEXTS = ("system-prompt", "instruction")
 
@@ -28,7 +28,9 @@ def offer_saved() -> None:
             )
     title = st.session_state.pop(visits.current().scoped("recipe-to-load"), None)
     if title:
-        _ask_before_loading(title)
+        text = f"The prompt that you typed is in no recipe, and loading {title} replaces it."
+        ask = st.dialog("Replace what you typed?")(clicks.ask_before_losing)
+        ask(text, "Keep it", "Replace it", partial(_load, title))
 
 
 def offer_saving(options: ExportOptions) -> None:
@@ -39,10 +41,8 @@ def offer_saving(options: ExportOptions) -> None:
             return
         is_new = name != (_current_title() or "").partition("@")[0]
         save = partial(save_recipe, context.db(), name, options, new=is_new)
-        try:
+        with showing_errors():
             clicks.once(("save recipe", name, options), save, _remember_saved)
-        except RollbookError as error:
-            show_error(error)
 
 
 def _current_title() -> str | None:
@@ -68,9 +68,7 @@ def _choose() -> None:
 
 def _would_lose_text(title: str) -> bool:
     """Whether a prompt on the page is in neither this recipe nor the one that the page shows."""
-    recipes = [
-        _as_page_options(RECIPES.get(context.db(), each)) for each in (title, _current_title()) if each
-    ]
+    recipes = [as_parameters(RECIPES.get(context.db(), each)) for each in (title, _current_title()) if each]
     visit = visits.current()
     for name in visit.keys.keys() & _LONG_TEXTS:
         # A callback runs before the page has read its boxes.
@@ -81,39 +79,9 @@ def _would_lose_text(title: str) -> bool:
     return False
 
 
-@st.dialog("Replace what you typed?")
-def _ask_before_loading(title: str) -> None:
-    st.write(plain(f"The prompt that you typed is in no recipe, and loading {title} replaces it."))
-    with st.container(horizontal=True):
-        if st.button("Keep it"):
-            st.rerun()
-        if st.button("Replace it", type="primary"):
-            _load(title)
-            st.rerun()
-
-
 def _load(title: str) -> None:
-    defaults = _as_page_options(ExportOptions())
-    for name, value in _as_page_options(RECIPES.get(context.db(), title)).items():
+    defaults = as_parameters(ExportOptions())
+    for name, value in as_parameters(RECIPES.get(context.db(), title)).items():
         visits.current().change(name, None if value == defaults[name] else visits.as_parameter(value))
     visits.current().change("recipe-name", title.partition("@")[0])
     st.session_state["current-recipe"] = title
-
-
-def _as_page_options(options: ExportOptions) -> dict[str, object]:
-    same = ExportOptions.model_fields.keys() - {"steps", "reasoning", "mask", "ragen"}
-    ragen = options.ragen
-    return {name.replace("_", "-"): getattr(options, name) for name in same} | {
-        "sound": options.steps == "sound",
-        "replace-system": options.system_prompt is not None,
-        "strip-reasoning": options.reasoning == "strip",
-        "mask-failed-calls": "failed-calls" in options.mask,
-        "mask-loops": "loops" in options.mask,
-        "instruction": ragen.env_instruction,
-        "response-length": ragen.max_tokens,
-        "actions": ragen.max_actions_per_traj,
-        "think": ragen.enable_think,
-        "separator": ragen.action_sep,
-        "cap": ragen.max_actions,
-        "include-failed": ragen.include_failed,
-    }

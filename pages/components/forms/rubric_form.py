@@ -1,14 +1,13 @@
 """Writing a rubric, or its next version."""
 
 import streamlit as st
-from pydantic import ValidationError
 
 from rollbook.backend.scoring.rubrics import MAX_QUESTIONS, Question, Rubric, save_rubric
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, inputs, visits
-from rollbook.pages.components.text import show_error
+from rollbook.pages.components.text import showing_errors
 
 _KINDS = {"yes-no": "Yes or no", "category": "Category", "number": "Number"}
 
@@ -17,26 +16,17 @@ def show(start: Rubric | None) -> None:
     """Each rubric's draft, and that of a new one, has its own options, so that going to another loses none."""
     visit = visits.current()
     draft = f"{digest(start.title, size=3)}." if start else "new."
-    known = start.questions if start else []
+    stored = start.model_dump() if start else {}
+    known = stored.get("questions", [])
     left, right = st.columns([1, 3])
     with left:
-        name = inputs.text("Name", f"{draft}name", start.name if start else "", placeholder="support").strip()
+        name = inputs.text("Name", f"{draft}name", stored.get("name", ""), placeholder="support").strip()
     with right:
         about = "What people and the judge should know for every question"
-        instructions = inputs.text(
-            "Instructions",
-            f"{draft}instructions",
-            start.instructions if start else "",
-            area=True,
-            placeholder=about,
-            height=68,
-        )
+        instructions = _area("Instructions", f"{draft}instructions", stored.get("instructions", ""), about)
     asked = visit.values.get(f"{draft}questions", "")
     count = min(int(asked) if asked.isdecimal() and len(asked) < 4 else len(known), MAX_QUESTIONS) or 1
-    rows = [
-        _question(draft, number, known[number - 1] if number <= len(known) else None)
-        for number in range(1, count + 1)
-    ]
+    rows = [_question(draft, at + 1, known[at] if at < len(known) else {}) for at in range(count)]
     with st.container(horizontal=True, vertical_alignment="center"):
         clicked = st.button("Save the rubric", type="primary")
         more = f"{draft}questions", str(count + 1)
@@ -54,7 +44,7 @@ def show(start: Rubric | None) -> None:
         visit.change("edit", None)
         return f"Saved {saved.title}."
 
-    try:
+    with showing_errors():
         inputs.check()
         if not name:
             raise RollbookError("Give the rubric a name.")
@@ -64,54 +54,32 @@ def show(start: Rubric | None) -> None:
         clicks.once(
             ("save rubric", rubric, is_new), lambda: save_rubric(context.db(), rubric, new=is_new), show_saved
         )
-    except (RollbookError, ValidationError) as error:
-        show_error(error)
 
 
-def _question(draft: str, number: int, start: Question | None) -> Json:
+def _area(label: str, name: str, stored: str, example: str | None = None) -> str:
+    return inputs.text(label, name, stored, area=True, placeholder=example, height=68)
+
+
+def _question(draft: str, number: int, stored: Json) -> Json:
     own = f"{draft}q{number}"
     first, second, third, fourth = st.columns([2, 5, 2, 3])
     with first:
-        about = "What filters call it, as in answer.polite:no."
-        name = inputs.text(
-            f"Name of question {number}",
-            f"{own}-name",
-            start.name if start else "",
-            placeholder="polite",
-            help=about,
-        )
+        label, about = f"Name of question {number}", "What filters call it, as in answer.polite:no."
+        name = inputs.text(label, f"{own}-name", stored.get("name", ""), placeholder="polite", help=about)
     with second:
         example = "Is the agent polite to the user?"
-        text = inputs.text(
-            f"Question {number}",
-            f"{own}-text",
-            start.text if start else "",
-            area=True,
-            placeholder=example,
-            height=68,
-        )
+        text = _area(f"Question {number}", f"{own}-text", stored.get("text", ""), example)
     with third:
-        kind = inputs.choice(
-            f"Answer {number}",
-            f"{own}-kind",
-            list(_KINDS),
-            start.kind if start else None,
-            format_func=_KINDS.get,
-        )
+        label = f"Answer {number}"
+        kind = inputs.choice(label, f"{own}-kind", list(_KINDS), stored.get("kind"), format_func=_KINDS.get)
     row: Json = {"name": name.strip().lower(), "text": text, "kind": kind}
-    with fourth:
+    with fourth, st.container(horizontal=True, wrap=False):
         if kind == "category":
-            stored = "\n".join(start.choices) if start else ""
-            typed = inputs.text(
-                f"Choices {number}, one a line", f"{own}-choices", stored, area=True, height=68
-            )
+            choices = "\n".join(stored.get("choices", []))
+            typed = _area(f"Choices {number}, one a line", f"{own}-choices", choices)
             row["choices"] = [line for line in typed.splitlines() if line.strip()]
         elif kind == "number":
-            for column, bound, label in zip(
-                st.columns(2), ("low", "high"), ("Lowest", "Highest"), strict=True
-            ):
-                with column:
-                    value = getattr(start, bound, None)
-                    stored = "" if value is None else f"{value:.15g}"
-                    row[bound] = inputs.text(f"{label} {number}", f"{own}-{bound}", stored).strip() or None
+            for bound, label in (("low", "Lowest"), ("high", "Highest")):
+                shown = "" if stored.get(bound) is None else f"{stored[bound]:.15g}"
+                row[bound] = inputs.text(f"{label} {number}", f"{own}-{bound}", shown).strip() or None
     return row

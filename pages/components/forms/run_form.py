@@ -35,10 +35,8 @@ def with_model(fields: Json, model: ChosenModel | None) -> Json:
 
 
 def choose_limits(connections: int) -> Json:
-    first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
         max_steps = inputs.whole("Step limit", "max-steps", None, 1, MAX_STEPS, placeholder="Default")
-    with second:
         concurrency = inputs.whole("Connections", "connections", connections, 1, MAX_CONCURRENCY)
     return {"max_steps": max_steps, "concurrency": concurrency}
 

@@ -1,7 +1,6 @@
 """Starting a run of tasks, after a check of their graders."""
 
 import streamlit as st
-from pydantic import ValidationError
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
@@ -20,7 +19,7 @@ from rollbook.pages.components import context, inputs, job_status, prompt_previe
 from rollbook.pages.components.forms import model_form, run_form, task_picker
 from rollbook.pages.components.forms.model_form import ChosenModel
 from rollbook.pages.components.forms.run_form import A_MODEL
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, showing_errors
 
 A_FILE = "A task file"
 NO_GRADER = "None"
@@ -49,7 +48,7 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
         fields |= _more(tasks, is_built_in)
         skip_check = inputs.switch("Start even if the check fails", "skip-check")
     clicked = run_form.start_button(wants_model and not model)
-    try:
+    with showing_errors():
         inputs.check()
         plan = _plan(tasks, fields, model)
         checked = plan if model or not is_judged else None
@@ -61,20 +60,15 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
         run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
-    except (RollbookError, ValidationError) as error:
-        show_error(error)
-        return
-    with details:
-        for warning in prompt_preview.show(plan, source) if checked else ():
-            st.warning(plain(warning), icon=":material/warning:")
+        with details:
+            for warning in prompt_preview.show(plan, source) if checked else ():
+                st.warning(plain(warning), icon=":material/warning:")
 
 
 def _players(source: TaskSource, tasks: TaskPlan, is_built_in: bool) -> Json:
-    first, second = st.columns(2)
-    with first:
+    with st.container(horizontal=True):
         usual = "scripted-careful" if is_built_in else A_MODEL
         policy = inputs.choice("Policy", "policy", run_form.policy_choices(tasks.name), usual)
-    with second:
         fitting = next(iter(tasks.graders), None) or _fitting_grader(tasks.key, source)
         about = "It gives each attempt its return, and says whether that is a success."
         grader = inputs.choice(
@@ -94,15 +88,12 @@ def _choose_judge(tasks: TaskPlan, model: ChosenModel | None) -> None:
 
 
 def _amounts(tasks: TaskPlan) -> Json:
-    first, second, third = st.columns(3)
-    with first:
+    with st.container(horizontal=True):
         about = "The first so many."
         episodes = inputs.whole(
             "Tasks", "first", None, 1, MAX_EPISODES, placeholder=f"All {tasks.size:,}", help=about
         )
-    with second:
         attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
-    with third:
         about = "A task gets no more attempts once it has this many successes."
         until_wins = inputs.whole("Until wins", "until-wins", None, 1, 1000, placeholder="Off", help=about)
     return {"episodes": episodes, "attempts": attempts, "until_wins": until_wins}
