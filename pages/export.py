@@ -87,7 +87,7 @@ def _preview(export: Export) -> None:
 
 def _freeze(options: ExportOptions) -> None:
     visit = visits.current()
-    with st.expander("Freeze as a dataset", inputs.arrived_with("dataset", "validation")):
+    with inputs.fold("Freeze as a dataset", "dataset", "validation"):
         with st.form("freeze", border=False):
             st.caption("A frozen dataset downloads the same for ever, with a card and each row's origin.")
             with st.container(horizontal=True):

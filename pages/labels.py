@@ -12,6 +12,7 @@ from rollbook.db.judgements.queries import last_rubric
 from rollbook.pages.components import context, frame, inputs
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms import judge_form
+from rollbook.pages.components.linked_table import joined
 from rollbook.pages.components.text import plain, show_error
 
 REVIEWERS_SHOWN = 50
@@ -57,24 +58,21 @@ def _measured(where: str, version: tuple[object, ...]) -> Agreement:
     return measure_agreement(context.db(), where)
 
 
-def _review_link(label: str, *terms: str) -> None:
-    frame.link("review", label, q=" ".join(filter(None, terms)))
-
-
 def _agreement(agreement: Agreement, where: str) -> None:
     if not agreement.reviewers:
         st.info("None of these episodes has a label yet.")
-        _review_link("Label some episodes", where)
+        frame.link("review", "Label some episodes", q=where)
         return
     st.markdown(f"**People** · {plain(agreement.alpha.describe())}", help=_ALPHA_HELP)
     if agreement.disputes:
-        _review_link(f"Review the {agreement.disputes:,} where people differ", where, "disagree:people")
+        label = f"Review the {agreement.disputes:,} where people differ"
+        frame.link("review", label, q=joined(where, "disagree:people"))
     _reviewers(agreement, where)
     for name, judge in sorted(agreement.judges.items()):
         _confusion(name, judge)
     if agreement.model_disputes:
         label = f"Review the {agreement.model_disputes:,} where a model and a person differ"
-        _review_link(label, where, "disagree:model")
+        frame.link("review", label, q=joined(where, "disagree:model"))
 
 
 def _reviewers(agreement: Agreement, where: str) -> None:

@@ -38,11 +38,9 @@ def render() -> None:
         chosen = known[inputs.choice("Specialist", "specialist", list(known))]
         _edit(chosen)
         job = job_status.latest(finetuner.Improving.kind, chosen.name)
-        with st.expander(
-            "Improve with a model", inputs.arrived_with("endpoint", "threshold", "calls", "max-wait")
-        ):
+        with inputs.fold("Improve with a model", "endpoint", "threshold", "calls", "max-wait"):
             _improve(chosen, busy=bool(job and job.active))
-        with st.expander("Create another", inputs.arrived_with(*(f"{field}-new" for field in _FIELDS))):
+        with inputs.fold("Create another", *(f"{field}-new" for field in _FIELDS)):
             _create()
     with right:
         with st.container():
@@ -126,9 +124,8 @@ def _improve(specialist: Specialist, busy: bool) -> None:
         return
     with showing_errors():
         inputs.check()
-        settings = model.settings.model_copy(update={"model": model.name})
         tuner = finetuner.SpecialistFinetuner(improve_threshold=threshold, max_calls=calls)
-        job_status.start(finetuner.improvement(context.db(), settings, tuner, [specialist.name], max_wait))
+        job_status.start(finetuner.improvement(context.db(), model, tuner, [specialist.name], max_wait))
 
 
 def _last_pass(job: JobState, specialist: Specialist) -> None:

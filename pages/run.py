@@ -1,6 +1,7 @@
 """Start a run, and watch it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 from pydantic import ValidationError
@@ -8,6 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.apply import with_profile
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.episodes import count_episodes, is_agent_run
 from rollbook.backend.runs.plan import Plan, parse_pairs
 from rollbook.backend.runs.server_info import ServerInfo
@@ -25,7 +27,6 @@ from rollbook.pages.components import (
     context,
     frame,
     inputs,
-    job_status,
     prompt_preview,
     run_status,
     visits,
@@ -34,7 +35,6 @@ from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import learning_curve
 from rollbook.pages.components.forms import env_picker, model_form, profile_form, run_form, task_form
 from rollbook.pages.components.forms.env_picker import Chosen
-from rollbook.pages.components.forms.model_form import ChosenModel
 from rollbook.pages.components.text import plain, show_error
 
 RUNS_LISTED = 200
@@ -52,14 +52,14 @@ def render() -> None:
         return
     with left:
         chosen = env_picker.reach(name)
-        form = _form(chosen, below) if chosen else None
+        show_preview = _form(chosen, below) if chosen else None
     with right:
         _watched_run()
         if chosen:
             env_picker.describe(chosen)
     # Last, since it waits for the server.
-    if form:
-        _preview(form)
+    if show_preview:
+        show_preview()
 
 
 def _tasks(is_built_in: bool, left: DeltaGenerator, right: DeltaGenerator) -> None:
@@ -71,25 +71,19 @@ def _tasks(is_built_in: bool, left: DeltaGenerator, right: DeltaGenerator) -> No
         task_form.render(is_built_in, right.container())
 
 
-@dataclass
-class _Form:
-    plan: Plan
-    preview: DeltaGenerator
-    warnings: DeltaGenerator
-
-
-def _form(chosen: Chosen, below: DeltaGenerator) -> _Form | None:
+def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
+    """Returns what draws the preview of its prompt, if it has one."""
     spec, profile, fault = chosen.server.spec, None, None
     editor, preview = below.columns(2, gap="large")
     try:
         with st.container(gap="xxsmall"):
-            choice = profile_form.choose(chosen.target, spec.name)
-        if choice.start:
+            start, known_fields = profile_form.choose(chosen.target, spec.name)
+        if start:
             with editor:
                 st.subheader("Profile", anchor=False)
-                profile = profile_form.edit(choice.start, choice.fields)
+                profile = profile_form.edit(start, known_fields)
                 spec = with_profile(spec, profile)
-                profile_form.offer_saving(profile, choice.start)
+                profile_form.offer_saving(profile, start)
     except RollbookError as error:
         fault = error
         with preview:
@@ -114,14 +108,14 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> _Form | None:
         show_error(error)
         return None
     has_prompt = profile or wants_model or is_url(chosen.target)
-    return _Form(plan, preview if profile else editor, st.container()) if has_prompt else None
+    return partial(_preview, plan, preview if profile else editor, st.container()) if has_prompt else None
 
 
-def _preview(form: _Form) -> None:
-    with form.preview:
+def _preview(plan: Plan, place: DeltaGenerator, warnings: DeltaGenerator) -> None:
+    with place:
         st.subheader("Preview", anchor=False)
-        for warning in prompt_preview.show(form.plan):
-            form.warnings.warning(plain(warning), icon=":material/warning:")
+        for warning in prompt_preview.show(plan):
+            warnings.warning(plain(warning), icon=":material/warning:")
 
 
 def _players(spec: EnvSpec, server: ServerInfo) -> Json:
@@ -147,21 +141,15 @@ def _amounts(spec: EnvSpec) -> Json:
         about = "How often each start is played."
         fields["attempts"] = inputs.whole("Attempts", "attempts", 1, 1, 1000, help=about)
         fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="Start i has this seed plus i.")
-    with st.expander(
-        "More options", inputs.arrived_with("max-steps", "connections", "reset", "name", "max-wait")
-    ):
-        fields |= run_form.choose_limits(connections=4)
+    with inputs.fold("More options", "max-steps", "connections", "reset", "name", "max-wait"):
+        fields |= run_form.choose_more(4, spec.name)
         fields["reset"] = inputs.text(
             "Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line"
         )
-        fields["env_name"] = (
-            inputs.text("Store under the name", "name", placeholder=spec.name).strip() or None
-        )
-        fields["max_wait"] = job_status.choose_max_wait()
     return fields
 
 
-def _plan(target: str, chosen: Json, model: ChosenModel | None) -> Plan:
+def _plan(target: str, chosen: Json, model: ModelSettings | None) -> Plan:
     fields = dict(chosen)
     lines = [line for line in fields["reset"].splitlines() if line.strip()]
     if difficulty := fields.pop("difficulty"):

@@ -37,7 +37,8 @@ def episodes_in(given: object) -> Iterator[Episode]:
 
 
 def _given_episodes(given: object) -> Iterator[Episode]:
-    if not _is_many(given) or not isinstance(given, Iterable):
+    is_one = isinstance(given, str | bytes | Mapping | BaseModel | TrajectoryEpisode)
+    if is_one or not isinstance(given, Iterable):
         yield from _episodes_of(given, "")
         return
     items = iter(given)
@@ -49,18 +50,12 @@ def _given_episodes(given: object) -> Iterator[Episode]:
         yield from _episodes_of(item, f"item {number}: ")
 
 
-def _is_many(given: object) -> bool:
-    return not isinstance(given, str | bytes | Mapping | BaseModel | TrajectoryEpisode)
-
-
 def _is_message(item: object) -> bool:
     if isinstance(item, BaseModel) and not isinstance(item, Episode):
         item = vars(item)
-    return isinstance(item, Mapping) and "messages" not in item and is_messages([_text_keys(item)])
-
-
-def _text_keys(item: Mapping[Any, Any]) -> dict[str, Any]:
-    return {str(key): value for key, value in item.items()}
+    if not isinstance(item, Mapping) or "messages" in item:
+        return False
+    return is_messages([{str(key): value for key, value in item.items()}])
 
 
 def _episodes_of(item: object, place: str) -> list[Episode]:

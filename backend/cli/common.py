@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from rollbook.db.database import Database
 
 
-EncodingOption = Annotated[
-    str | None, typer.Option(help="Of a file that is not UTF-8 or UTF-16, such as cp1252.")
-]
+EncodingOption = Annotated[str | None, "Of a file that is not UTF-8 or UTF-16, such as cp1252."]
 DbOption = Annotated[
     Path | None,
     typer.Option(
@@ -29,13 +27,11 @@ DbOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Terms = Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", help="[default: every episode]")]
-HostOption = Annotated[
-    str, typer.Option(help="The address to listen on. Any but loopback needs $ROLLBOOK_TOKEN.")
-]
+HostOption = Annotated[str, "The address to listen on. Any but loopback needs $ROLLBOOK_TOKEN."]
 ProfileOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="A profile: a TOML file, or a saved or shipped one's name.")
 ]
-ReviewerOption = Annotated[str | None, typer.Option(help="[default: $ROLLBOOK_REVIEWER, or your login]")]
+ReviewerOption = Annotated[str | None, "[default: $ROLLBOOK_REVIEWER, or your login]"]
 
 
 def _allow_unsandboxed(allowed: bool) -> None:

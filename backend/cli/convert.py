@@ -25,9 +25,7 @@ def convert(
         Path | None,
         typer.Option(metavar="DIR", help="Holds envs.yaml and base.yaml. [default: ./config, if it exists]"),
     ] = None,
-    keep_secrets: Annotated[
-        bool, typer.Option("--keep-secrets", help="Leave keys and passwords in the rows.")
-    ] = False,
+    keep_secrets: Annotated[bool, "Leave keys and passwords in the rows."] = False,
     db: Annotated[
         str | None, typer.Option("--db", metavar="PATH", help="Ignored: no database is used.")
     ] = None,

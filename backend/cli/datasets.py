@@ -14,11 +14,9 @@ def datasets(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save it: a .zip, or a folder.")
     ] = None,
-    delete: Annotated[bool, typer.Option("--delete", help="Delete it for good. Its episodes stay.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="With --delete: do not ask.")] = False,
-    keep_secrets: Annotated[
-        bool, typer.Option("--keep-secrets", help="With -o: save it even if it holds a credential.")
-    ] = False,
+    delete: Annotated[bool, "Delete it for good. Its episodes stay."] = False,
+    yes: Annotated[bool, "With --delete: do not ask."] = False,
+    keep_secrets: Annotated[bool, "With -o: save it even if it holds a credential."] = False,
 ) -> None:
     """List the frozen datasets, or get or delete one."""
     from rollbook.backend.exporting import frozen

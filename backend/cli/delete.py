@@ -11,7 +11,7 @@ from rollbook.backend.core.wording import plural
 def delete(
     where: Annotated[str | None, typer.Option(metavar="FILTER", help="Delete every match.")] = None,
     run: Annotated[int | None, typer.Option(min=1, help="Delete this run, with its episodes.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Annotated[bool, "Do not ask."] = False,
 ) -> None:
     """Delete episodes, with their labels and matches. Frozen datasets stay whole."""
     from rollbook.backend.review.episodes import count_episodes, delete_episodes, delete_run, search_notice

@@ -11,13 +11,11 @@ from rollbook.backend.llm.advice import with_flags
 
 def doctor(
     server: Annotated[str | None, typer.Option(metavar="URL", help="Also check this env server.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="Also check this model endpoint.")] = None,
-    model: Annotated[str | None, typer.Option(help="Try one short call to this model.")] = None,
+    base_url: Annotated[str | None, "Also check this model endpoint."] = None,
+    model: Annotated[str | None, "Try one short call to this model."] = None,
     *,
     endpoint: model_options.EndpointFlags,
-    rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="First derive all counts, outcomes, means and matches anew.")
-    ] = False,
+    rebuild: Annotated[bool, "First derive all counts, outcomes, means and matches anew."] = False,
 ) -> None:
     """Check the database, the sandbox and the extras, and say how to fix what is wrong."""
     from rollbook.backend.api.doctor import examine

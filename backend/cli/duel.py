@@ -14,9 +14,9 @@ from rollbook.backend.cli.foreground import play_in_foreground, report
 def duel(
     episodes: Annotated[int, typer.Option(min=1, help="How many duels.")] = 200,
     save_every: Annotated[int, typer.Option(min=1, help="Duels between history files.")] = 50,
-    output_dir: Annotated[Path, typer.Option(help="Where the history files go.")] = Path("outputs"),
-    setter: Annotated[str, typer.Option(help="The setter's policy.")] = "sharp",
-    solver: Annotated[str, typer.Option(help="The solver's policy.")] = "mixed",
+    output_dir: Annotated[Path, "Where the history files go."] = Path("outputs"),
+    setter: Annotated[str, "The setter's policy."] = "sharp",
+    solver: Annotated[str, "The solver's policy."] = "mixed",
     seed: Annotated[int, typer.Option(min=0, help="Duel i has this seed plus i.")] = 0,
     difficulty: Annotated[
         int | None, typer.Option(min=1, max=3, help="Fix it. [default: it rises with the solver's streak]")

@@ -16,30 +16,19 @@ if TYPE_CHECKING:
 
 BAR_WIDTH = 30
 IDS_SHOWN = 8
+_METAVARS = {"where": "FILTER", "per_instance": "K", "exclude": "DATASET", "unlike": "FILE", "tools": "FILE"}
 
 
-@flags_from(
-    ExportOptions,
-    metavars={
-        "where": "FILTER",
-        "per_instance": "K",
-        "exclude": "DATASET",
-        "unlike": "FILE",
-        "tools": "FILE",
-    },
-    negatable=("keep_secrets", "redact", "dedupe_near", "balance"),
-)
+@flags_from(ExportOptions, _METAVARS, negatable=("keep_secrets", "redact", "dedupe_near", "balance"))
 def export(
     context: typer.Context,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")] = None,
     ragen: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting of that format.")
     ] = None,
-    check: Annotated[bool, typer.Option("--check", help="Report, and write nothing.")] = False,
+    check: Annotated[bool, "Report, and write nothing."] = False,
     freeze: Annotated[str | None, typer.Option(metavar="NAME", help="Keep it as a frozen dataset.")] = None,
-    validation: Annotated[
-        float, typer.Option(help="With --freeze: the share of questions to hold back.")
-    ] = 0,
+    validation: Annotated[float, "With --freeze: the share of questions to hold back."] = 0,
     mask: Annotated[
         str | None, typer.Option(metavar="failed-calls,loops", help="Keep such steps as context only.")
     ] = None,
@@ -67,9 +56,8 @@ def export(
     with open_db() as database, progress_bar("Episodes", None) as show:
         options = recipes.options_from(database, recipe, given)
         if save_recipe:
-            (warn if actions else say)(
-                f"Saved the recipe {recipes.save_recipe(database, save_recipe, options)}."
-            )
+            saved = recipes.save_recipe(database, save_recipe, options)
+            (warn if actions else say)(f"Saved the recipe {saved}.")
         if not actions:
             return
         if freeze:
@@ -81,10 +69,10 @@ def export(
     counts = f"{plural(report.rows, 'row')} from {report.written:,} of {plural(report.matched, 'matching episode')}"
     if freeze:
         say(f"Froze {counts}. To get the files: rollbook datasets {freeze} -o {freeze}.zip")
+    elif output:
+        (say if output.is_file() else warn)(f"Wrote {counts} to {output}.")
     else:
-        (say if not output or output.is_file() else warn)(
-            f"Wrote {counts} to {output}." if output else f"Would write {counts}."
-        )
+        say(f"Would write {counts}.")
 
 
 def _explain(report: "Report", counted: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from pydantic import BaseModel
@@ -17,7 +17,8 @@ Command = Callable[..., None]
 def with_groups(command: Command) -> Command:
     """Adds --db to a command, and a flag for each field of a parameter that is a dataclass.
 
-    A parameter that is named like such a field declares that flag in the group's place.
+    A plain flag is annotated with its help alone. A parameter that is named like a group's field declares that
+    flag in the group's place.
     """
     own = signature(command).parameters
     groups: dict[str, Any] = {}
@@ -38,7 +39,7 @@ def with_groups(command: Command) -> Command:
             given[name] = group(**{field.name: given[field.name] for field in fields(group)})
         command(**{name: given[name] for name in own})
 
-    return _declaring(call, flags.values())
+    return _declaring(call, list(map(_with_option, flags.values())))
 
 
 def flags_from(
@@ -69,6 +70,15 @@ def typed(context: typer.Context) -> dict[str, Any]:
         for name, value in context.params.items()
         if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
     }
+
+
+def _with_option(flag: Parameter) -> Parameter:
+    match get_args(flag.annotation):
+        case (kind, str(help)):
+            # Typer would give a switch a --no- twin, unless it is spelt out.
+            option = typer.Option(f"--{flag.name.replace('_', '-')}", help=help)
+            return flag.replace(annotation=Annotated[kind, option])
+    return flag
 
 
 def _declaring(command: Command, flags: Collection[Parameter]) -> Command:

@@ -14,7 +14,7 @@ from rollbook.backend.core.wording import plural
 def grade(
     terms: Terms = None,
     graders: task_options.Graders = None,
-    score: Annotated[str | None, typer.Option(help="The score's name. [default: the grader's]")] = None,
+    score: Annotated[str | None, "The score's name. [default: the grader's]"] = None,
     reference: Annotated[
         str | None,
         typer.Option(metavar="KEY", help="The column, or key of the metadata, that holds the reference."),

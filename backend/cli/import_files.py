@@ -16,11 +16,9 @@ def import_files(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Files, folders, archives or patterns.")
     ],
-    format: Annotated[str | None, typer.Option(help="[default: detected from the content]")] = None,
-    skip_bad: Annotated[
-        bool, typer.Option("--skip-bad", help="Take the good records, and list the rest.")
-    ] = False,
-    name: Annotated[str | None, typer.Option(help="The environment's or the arena's name.")] = None,
+    format: Annotated[str | None, "[default: detected from the content]"] = None,
+    skip_bad: Annotated[bool, "Take the good records, and list the rest."] = False,
+    name: Annotated[str | None, "The environment's or the arena's name."] = None,
     field: Annotated[
         list[str] | None,
         typer.Option(

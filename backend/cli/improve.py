@@ -12,13 +12,11 @@ from rollbook.db.errors import RollbookError
 
 def improve(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
-    model: Annotated[
-        str | None, typer.Option(help="The model that proposes. A specialist's own model plays its trial.")
-    ] = None,
+    model: Annotated[str | None, "The model that proposes. A specialist's own model plays its trial."] = None,
     *,
     endpoint: model_options.JobFlags,
     min_entries: Annotated[int, typer.Option(min=1, help="Entries that a specialist needs.")] = 10,
-    threshold: Annotated[float, typer.Option(help="Only a mean reward under this is improved.")] = 0.70,
+    threshold: Annotated[float, "Only a mean reward under this is improved."] = 0.70,
     tasks: Annotated[int, typer.Option(min=5, help="Fresh tasks that both prompts play.")] = 30,
     max_calls: Annotated[int, typer.Option(min=1, help="The budget of the whole pass.")] = 1000,
     no_sandbox: NoSandboxOption = False,

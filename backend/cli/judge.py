@@ -13,20 +13,16 @@ from rollbook.db.errors import RollbookError
 def judge(
     model: Annotated[str, typer.Option(metavar="llm:MODEL", help="The judge.")],
     terms: Terms = None,
-    rubric: Annotated[
-        str | None, typer.Option(help="What makes an episode good or bad, or a saved rubric's name.")
-    ] = None,
+    rubric: Annotated[str | None, "What makes an episode good or bad, or a saved rubric's name."] = None,
     rubric_file: task_options.RubricFile = None,
     questions: Annotated[
         str | None,
         typer.Option(metavar="RUBRIC", help="Answer this saved rubric's questions, and give no label."),
     ] = None,
-    count: Annotated[
-        bool, typer.Option("--count", help="Print how many are to judge, and ask nothing.")
-    ] = False,
+    count: Annotated[bool, "Print how many are to judge, and ask nothing."] = False,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Requests at once. [default: 4]")] = None,
     max_characters: Annotated[
-        int | None, typer.Option(help="Clip a longer episode, but none of its calls. [default: 24000]")
+        int | None, "Clip a longer episode, but none of its calls. [default: 24000]"
     ] = None,
     *,
     endpoint: model_options.BudgetFlags,

@@ -14,7 +14,7 @@ def label(
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", show_default=False)] = None,
     where: Annotated[str | None, typer.Option(metavar="FILTER", help="Label every match.")] = None,
     reviewer: ReviewerOption = None,
-    note: Annotated[str, typer.Option(help="Why.")] = "",
+    note: Annotated[str, "Why."] = "",
 ) -> None:
     """Label episodes. `none` withdraws your label."""
     from rollbook.backend.review.labels import label_episodes

@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 def labels(
     terms: Terms = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write every judgement here.")] = None,
-    format: Annotated[
-        Literal["jsonl", "csv"] | None, typer.Option(help="[default: csv for a .csv file, else jsonl]")
-    ] = None,
+    format: Annotated[Literal["jsonl", "csv"] | None, "[default: csv for a .csv file, else jsonl]"] = None,
 ) -> None:
     """Show how far reviewers agree, or write their judgements to a file."""
     from rollbook.backend.review.label_files import LabelFile

@@ -18,7 +18,7 @@ def ls(
         int | None, typer.Option(min=0, max=2**62, help="[default: 20, or all with --json]")
     ] = None,
     as_json: JsonOption = False,
-    count: Annotated[bool, typer.Option("--count", help="Print only how many match.")] = False,
+    count: Annotated[bool, "Print only how many match."] = False,
 ) -> None:
     """List episodes, newest first. For example: rollbook ls 'policy:optimal return>=1'"""
     from rollbook.backend.review.episodes import count_episodes, deletion_notice, search_notice, summaries
@@ -43,6 +43,6 @@ def ls(
 
 
 def cell(value: object) -> object:
-    return (
-        f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else value
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else value

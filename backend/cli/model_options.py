@@ -10,17 +10,15 @@ from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
 if TYPE_CHECKING:
     from rollbook.backend.llm.settings import ModelSettings
 
-Model = Annotated[str | None, typer.Option(help="The model that plays a specialist.")]
+Model = Annotated[str | None, "The model that plays a specialist."]
 
 
 @dataclass
 class EndpointFlags:
-    base_url: Annotated[
-        str | None, typer.Option(help="The model's endpoint. [default: $OPENAI_BASE_URL]")
-    ] = None
+    base_url: Annotated[str | None, "The model's endpoint. [default: $OPENAI_BASE_URL]"] = None
     api: Annotated[
         Literal["chat", "responses", "messages"] | None,
-        typer.Option(help="The endpoint's API. [default: chat, or what its URL shows]"),
+        "The endpoint's API. [default: chat, or what its URL shows]",
     ] = None
     key_variable: Annotated[
         str | None,

@@ -20,7 +20,7 @@ def profile(
         Path | None, typer.Option("--output", "-o", help="Write a profile to start from.")
     ] = None,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Keep it in the database too.")] = None,
-    task: Annotated[str | None, typer.Option(help="As for `run`.")] = None,
+    task: Annotated[str | None, "As for `run`."] = None,
     seed: Annotated[int, typer.Option(min=0, help="As for `run`.")] = 0,
     reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
     no_sandbox: NoSandboxOption = False,

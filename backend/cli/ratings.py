@@ -2,13 +2,11 @@
 
 from typing import Annotated
 
-import typer
-
 from rollbook.backend.cli.common import JsonOption, open_db, print_json, print_table, warn
 
 
 def ratings(
-    arena: Annotated[str | None, typer.Option(help="[default: all]")] = None,
+    arena: Annotated[str | None, "[default: all]"] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the leaderboard of each arena."""

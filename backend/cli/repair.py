@@ -15,16 +15,14 @@ LISTED_EPISODES = 20
 
 
 def repair(
-    policy: Annotated[str, typer.Option(help="Who plays on, such as llm:MODEL.")],
+    policy: Annotated[str, "Who plays on, such as llm:MODEL."],
     terms: Terms = None,
-    tries: Annotated[int | None, typer.Option(help="The most branches from one step. [default: 4]")] = None,
-    max_branches: Annotated[int | None, typer.Option(help="Stop after this many in all.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Show the budget, and play nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Call your own tools again without asking.")] = False,
-    url: Annotated[str | None, typer.Option(help="Replay on this server, not on each episode's own.")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(help="Episodes at once. [default: 4 for a model]")
-    ] = None,
+    tries: Annotated[int | None, "The most branches from one step. [default: 4]"] = None,
+    max_branches: Annotated[int | None, "Stop after this many in all."] = None,
+    check: Annotated[bool, "Show the budget, and play nothing."] = False,
+    yes: Annotated[bool, "Call your own tools again without asking."] = False,
+    url: Annotated[str | None, "Replay on this server, not on each episode's own."] = None,
+    concurrency: Annotated[int | None, "Episodes at once. [default: 4 for a model]"] = None,
     model: model_options.Model = None,
     *,
     endpoint: model_options.BudgetFlags,

@@ -29,9 +29,7 @@ def run(
     env: Annotated[
         str | None, typer.Argument(help="A name, a server's URL, a task file or module:Class.")
     ] = None,
-    policy: Annotated[
-        str | None, typer.Option(help="A name, llm:MODEL or python:module:function. [default: random]")
-    ] = None,
+    policy: Annotated[str | None, "A name, llm:MODEL or python:module:function. [default: random]"] = None,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="How many starts. [default: 10, or every task]")
     ] = None,
@@ -45,8 +43,7 @@ def run(
         int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
     ] = None,
     task: Annotated[
-        list[str] | None,
-        typer.Option(help="A task's id, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."),
+        list[str] | None, "A task's id, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."
     ] = None,
     profile: ProfileOption = None,
     reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
@@ -54,17 +51,15 @@ def run(
     concurrency: Annotated[
         int | None, typer.Option(min=1, help="Episodes at once. [default: 1, or 8 for a model on tasks]")
     ] = None,
-    env_name: Annotated[str | None, typer.Option(help="The name to store a server's episodes under.")] = None,
-    policy_name: Annotated[str | None, typer.Option(help="The name to store the policy under.")] = None,
-    seat: Annotated[str | None, typer.Option(help="In a two-player game. [default: the second]")] = None,
-    opponent: Annotated[str | None, typer.Option(help="The policy in the other seat.")] = None,
-    timeout: Annotated[
-        float | None, typer.Option(help="Seconds to wait for a reply. [default: 60, or 600 for a model]")
-    ] = None,
+    env_name: Annotated[str | None, "The name to store a server's episodes under."] = None,
+    policy_name: Annotated[str | None, "The name to store the policy under."] = None,
+    seat: Annotated[str | None, "In a two-player game. [default: the second]"] = None,
+    opponent: Annotated[str | None, "The policy in the other seat."] = None,
+    timeout: Annotated[float | None, "Seconds to wait for a reply. [default: 60, or 600 for a model]"] = None,
     model: model_options.Model = None,
     endpoint: model_options.BudgetFlags,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
-    retry_errors: Annotated[bool, typer.Option("--retry-errors", help="With --resume: errors too.")] = False,
+    retry_errors: Annotated[bool, "With --resume: errors too."] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster. `local` starts one.")
     ] = None,
@@ -133,11 +128,8 @@ def run(
 def _refuse_replanning(context: typer.Context) -> None:
     """Refuses by name whatever was typed that a resume does not honour, so that no flag is ever ignored."""
     honoured = _GO_WITH_RESUME.split()
-    refused = []
-    for parameter in context.command.params:
-        flag = parameter.opts[0]
-        if parameter.name in typed(context) and flag not in ("--resume", *honoured):
-            refused.append(flag if flag.startswith("--") else flag.upper())
+    given = [parameter.opts[0] for parameter in context.command.params if parameter.name in typed(context)]
+    refused = ["ENV" if flag == "env" else flag for flag in given if flag not in ("--resume", *honoured)]
     if refused:
         raise typer.BadParameter(
             f"--resume plays the run as it was planned, so it cannot take {', '.join(refused)}. "

@@ -9,9 +9,9 @@ from rollbook.backend.cli.common import open_db, print_table, say
 
 def specialist(
     name: Annotated[str | None, typer.Argument(help="Without one, list them all.")] = None,
-    prompt: Annotated[str | None, typer.Option(help="Create it, or give it a new version.")] = None,
-    role: Annotated[str | None, typer.Option()] = None,
-    description: Annotated[str | None, typer.Option()] = None,
+    prompt: Annotated[str | None, "Create it, or give it a new version."] = None,
+    role: str | None = None,
+    description: str | None = None,
     activate: Annotated[int | None, typer.Option(metavar="VERSION", help="Roll back, or forward.")] = None,
 ) -> None:
     """List, create or edit specialists."""
@@ -20,10 +20,10 @@ def specialist(
 
     with open_db() as database:
         if name is None:
-            rows: list[list[object]] = [
-                [s.name, s.version, s.role] for s in specialists.all_specialists(database)
-            ]
-            print_table(["name", "version", "role"], rows)
+            stored = specialists.all_specialists(database)
+            print_table(
+                ["name", "version", "role"], [[each.name, each.version, each.role] for each in stored]
+            )
             return
         if prompt is not None:
             registry.save(database, name, prompt, "", "", replace=False)

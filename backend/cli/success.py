@@ -10,12 +10,8 @@ from rollbook.backend.core.wording import plural
 
 def success(
     terms: Terms = None,
-    rule: Annotated[
-        str | None, typer.Option(help="A filter that the successes match, such as return>=1.")
-    ] = None,
-    clear: Annotated[
-        bool, typer.Option("--clear", help="Go back to the verdicts that they were stored with.")
-    ] = False,
+    rule: Annotated[str | None, "A filter that the successes match, such as return>=1."] = None,
+    clear: Annotated[bool, "Go back to the verdicts that they were stored with."] = False,
     return_rule: Annotated[
         str | None,
         typer.Option(

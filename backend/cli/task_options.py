@@ -20,8 +20,8 @@ Graders = Annotated[
         help="exact, contains, number, choice, json, math, tests, llm:MODEL or python:module:function.",
     ),
 ]
-Rubric = Annotated[str | None, typer.Option(help="What an llm: grader is to judge.")]
-RubricFile = Annotated[Path | None, typer.Option(help="The same, from a file.")]
+Rubric = Annotated[str | None, "What an llm: grader is to judge."]
+RubricFile = Annotated[Path | None, "The same, from a file."]
 
 
 @dataclass
@@ -37,16 +37,12 @@ class TaskFlags:
     graders: Graders = None
     rubric: Rubric = None
     rubric_file: RubricFile = None
-    grader_url: Annotated[
-        str | None, typer.Option(help="An llm: grader's endpoint. [default: that of --base-url]")
-    ] = None
+    grader_url: Annotated[str | None, "An llm: grader's endpoint. [default: that of --base-url]"] = None
     grader_key_variable: Annotated[
         str | None, typer.Option("--grader-api-key-env", help="The variable with the key for --grader-url.")
     ] = None
     encoding: EncodingOption = None
-    skip_check: Annotated[
-        bool, typer.Option("--skip-check", help="Do not try the graders on the references first.")
-    ] = False
+    skip_check: Annotated[bool, "Do not try the graders on the references first."] = False
 
 
 def rubric_text(rubric: str | None, rubric_file: Path | None) -> str:

@@ -13,7 +13,7 @@ def ui(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="[default: 8501, or the next free one]")
     ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    no_browser: Annotated[bool, "Do not open a browser."] = False,
     allow: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="An env server or model endpoint that a shared dashboard may call."),

@@ -12,7 +12,7 @@ from rollbook.db.errors import RollbookError
 
 def verify(
     terms: Terms = None,
-    url: Annotated[str | None, typer.Option(help="Replay on this server, not on each episode's own.")] = None,
+    url: Annotated[str | None, "Replay on this server, not on each episode's own."] = None,
 ) -> None:
     """Replay stored actions, and list the episodes whose rewards no longer reproduce."""
     from rollbook.backend.play.verify import verify as replay_all

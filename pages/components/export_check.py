@@ -79,13 +79,11 @@ def _findings(findings: Findings, heading: str, icon: str) -> None:
             )
             if reason in _SWITCHES:
                 label, switch = _SWITCHES[reason]
-                st.button(label, key=f"turn-on-{switch}", on_click=_turn_on, args=(switch,))
+                st.button(
+                    label, key=f"turn-on-{switch}", on_click=visits.current().change, args=(switch, "true")
+                )
             frame.link(
                 "review",
                 "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}",
                 q=findings.filter(reason),
             )
-
-
-def _turn_on(switch: str) -> None:
-    visits.current().change(switch, "true")

@@ -5,8 +5,7 @@ One with a `disabled` reason shows its default and that reason, and gives the de
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -30,9 +29,9 @@ def given(name: str) -> str | None:
     return visit.values.get(name)
 
 
-def arrived_with(*names: str) -> bool:
-    """For opening the fold that hides them."""
-    return any(name in visits.current().initial for name in names)
+def fold(label: str, *names: str) -> DeltaGenerator:
+    """Draws an expander, which is open if the page was opened with one of these options."""
+    return st.expander(label, any(name in visits.current().initial for name in names))
 
 
 def check() -> None:
@@ -41,11 +40,10 @@ def check() -> None:
         raise RollbookError(fault)
 
 
-@contextmanager
-def _with_reason(reason: str) -> Iterator[None]:
+def _draw_disabled(reason: str, name: str, widget: Callable[..., Any], *arguments: Any, **looks: Any) -> None:
     # In one element. A second would shift those after it, which Streamlit then draws anew, closed and unfocused.
     with st.container(gap="xxsmall"):
-        yield
+        widget(*arguments, disabled=True, key=f"disabled-{name}", **looks)
         st.caption(plain(reason))
 
 
@@ -54,8 +52,7 @@ def text(
 ) -> str:
     widget = st.text_area if area else st.text_input
     if disabled:
-        with _with_reason(disabled):
-            widget(label, default, disabled=True, key=f"disabled-{name}", **looks)
+        _draw_disabled(disabled, name, widget, label, default, **looks)
         return default
     visit = visits.current()
     typed: str = widget(label, visit.values.get(name, default), key=visit.register(name, default), **looks)
@@ -107,8 +104,7 @@ def switch(
     label: str, name: str, default: bool = False, *, disabled: str = "", help: str | None = None
 ) -> bool:
     if disabled:
-        with _with_reason(disabled):
-            st.toggle(label, default, disabled=True, key=f"disabled-{name}")
+        _draw_disabled(disabled, name, st.toggle, label, default)
         return default
     visit, default_text = visits.current(), visits.as_parameter(default)
     was = visit.values.get(name, default_text).lower() == "true"
@@ -152,8 +148,7 @@ def several(
 ) -> list[str]:
     """No choice may hold a comma."""
     if disabled:
-        with _with_reason(disabled):
-            st.multiselect(label, choices, disabled=True, key=f"disabled-{name}")
+        _draw_disabled(disabled, name, st.multiselect, label, choices)
         return []
     visit, default_text = visits.current(), ",".join(default)
     wanted = [each for each in visit.values.get(name, default_text).split(",") if each]

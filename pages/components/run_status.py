@@ -106,11 +106,9 @@ def message(run: Run) -> None:
 
 def recorded_calls(run: Run) -> int:
     """Its job has the count, but that of a recorder which was killed is out of date."""
-    return (
-        int(run.job.result.get("calls", 0))
-        if run.status != "interrupted"
-        else count_calls(context.db(), run.id)
-    )
+    if run.status == "interrupted":
+        return count_calls(context.db(), run.id)
+    return int(run.job.result.get("calls", 0))
 
 
 def progress(run: Run) -> None:
@@ -200,23 +198,21 @@ def _apply_return_rule(run: Run, rule: str) -> str:
 
 
 def controls(run: Run) -> None:
-    if run.kind == PROXY and run.active:
+    """Only its own program can stop or continue a training loop."""
+    if run.active and run.kind in ("play", PROXY):
         job_status.stop_button(run.job)
-    if run.kind != "play":  # Only its own program can stop or continue a training loop.
+    if run.active or run.kind != "play":
         return
-    with showing_errors():
-        if run.active:
-            job_status.stop_button(run.job)
-        elif run.status != "finished":
-            if st.button("Resume", key=f"resume-{run.id}", icon=":material/play_arrow:"):
-                _resume(run, retry_errors=False)
-        elif run.tally.errors and st.button("Retry errors", key=f"retry-{run.id}", icon=":material/replay:"):
-            _resume(run, retry_errors=True)
-
-
-def _resume(run: Run, retry_errors: bool) -> None:
-    resume = partial(context.supervisor().resume, run.id, retry_errors=retry_errors)
-    clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
+    if run.status != "finished":
+        clicked = st.button("Resume", key=f"resume-{run.id}", icon=":material/play_arrow:")
+    else:
+        clicked = run.tally.errors > 0 and st.button(
+            "Retry errors", key=f"retry-{run.id}", icon=":material/replay:"
+        )
+    if clicked:
+        resume = partial(context.supervisor().resume, run.id, retry_errors=run.status == "finished")
+        with showing_errors():
+            clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
 
 
 @st.dialog("Delete this run?")

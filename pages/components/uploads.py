@@ -98,7 +98,7 @@ class Upload:
             if not job.active:
                 self.place = None
 
-    def preview(self, skip_bad: bool, on_bytes: Callable[[int], object] = lambda done: None) -> Preview:
+    def preview(self, skip_bad: bool, on_bytes: Callable[[int], object]) -> Preview:
         key = (skip_bad, *sorted(self.choices.items()))
         if key not in self._previews:
             self._previews[key] = self._read(skip_bad, on_bytes)

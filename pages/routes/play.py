@@ -54,13 +54,6 @@ class Forking(Resumable):
     url: str | None = None
 
 
-class Edit(BaseModel):
-    episode: EpisodeId
-    step: Step
-    message: Message
-    reviewer: str = ""
-
-
 class HandOver(NamedPolicy):
     game: Key
 
@@ -189,8 +182,10 @@ def _message(episode: EpisodeId, step: Step) -> Json:
 
 
 @router.post("/play/edit")
-def _edit(asked: Edit) -> int:
-    return edit_message(db(), get_episode(db(), asked.episode), asked.step - 1, asked.message, asked.reviewer)
+def _edit(
+    episode: InBody[EpisodeId], step: InBody[Step], message: InBody[Message], reviewer: InBody[str] = ""
+) -> int:
+    return edit_message(db(), get_episode(db(), episode), step - 1, message, reviewer)
 
 
 @router.post("/play/away")

@@ -25,18 +25,7 @@ def show_together(run_ids: list[int]) -> None:
 
 def _chart(runs: str, policy: str, stages: list[Stage]) -> None:
     st.caption("Each point is a mean return with its 95% interval. Click one to review its episodes.")
-    figure = _figure(runs, policy, stages)
-    if stages[-1].last - stages[0].last < 10:
-        figure.update_xaxes(dtick=1)
-    charts.show_linked(figure, f"learning-{runs}", "Training step", "Mean return", 260)
-
-
-def _steps(stage: Stage) -> str:
-    return f"Step {stage.last:,}" if stage.first == stage.last else f"Steps {stage.first:,} to {stage.last:,}"
-
-
-def _figure(runs: str, policy: str, stages: list[Stage]) -> go.Figure:
-    return go.Figure(layout={"showlegend": False}).add_scatter(
+    figure = go.Figure(layout={"showlegend": False}).add_scatter(
         x=[stage.last for stage in stages],
         y=[stage.tally.mean for stage in stages],
         error_y={"array": [stage.tally.margin for stage in stages], "thickness": 1, "width": 0},
@@ -47,3 +36,10 @@ def _figure(runs: str, policy: str, stages: list[Stage]) -> go.Figure:
         marker_size=7,
         line_color=charts.policy_colours()(policy),
     )
+    if stages[-1].last - stages[0].last < 10:
+        figure.update_xaxes(dtick=1)
+    charts.show_linked(figure, f"learning-{runs}", "Training step", "Mean return", 260)
+
+
+def _steps(stage: Stage) -> str:
+    return f"Step {stage.last:,}" if stage.first == stage.last else f"Steps {stage.first:,} to {stage.last:,}"

@@ -86,9 +86,9 @@ def choose() -> tuple[Json, DeltaGenerator]:
     fields: Json = {"where": where, "format": format, "steps": "sound" if sound else "all"}
     fields |= {"tokenizer": model or None} | _plain_options(reasons, "dedupe")
     action = st.container()
-    with st.expander("Cleaning", inputs.arrived_with(*_CLEANING)):
+    with inputs.fold("Cleaning", *_CLEANING):
         fields |= _cleaning(reasons)
-    with st.expander("More options", inputs.arrived_with(*_MORE)):
+    with inputs.fold("More options", *_MORE):
         fields |= _more(reasons)
     if format == "ragen":
         with st.expander("RAGEN settings", expanded=True):

@@ -46,8 +46,8 @@ def _choose(rubric: str) -> Judge | None:
         st.caption(f"Give {missing} to see how many episodes there are to judge.")
         return None
     return Judge(
-        model=f"llm:{model.name}",
-        settings=model.settings,
+        model=f"llm:{model.model}",
+        settings=model,
         concurrency=concurrency,
         max_characters=characters,
         max_wait=max_wait,

@@ -1,7 +1,5 @@
 """Setting up a model: its endpoint, its name, its sampling, and one trial call."""
 
-from dataclasses import dataclass
-
 import streamlit as st
 
 from rollbook.backend.core.json_values import without_nulls
@@ -28,13 +26,8 @@ _APIS: dict[Api, str] = {
 _FOLDED = ("temperature", "reply-tokens", "sampling", "token-budget", "retries", "timeout")
 
 
-@dataclass
-class ChosenModel:
-    name: str
-    settings: ModelSettings
-
-
-def choose() -> ChosenModel | None:
+def choose() -> ModelSettings | None:
+    """Returns None until both the endpoint and the model are named."""
     visit = visits.current()
     # The endpoint follows the user from page to page.
     if "endpoint" not in visit.defaults and "endpoint" not in visit.values:
@@ -54,23 +47,19 @@ def choose() -> ChosenModel | None:
     st.session_state["last-endpoint"] = {
         name: visit.values[name] for name in ("endpoint", "api", "key") if name in visit.values
     }
-    models, trouble = _models(settings.base_url, settings.api, settings.key_variable, settings.key_named)
+    models, trouble = _models(settings.model_dump(include={"base_url", "api", "key_variable", "key_named"}))
     with second:
-        name = inputs.optional_choice(
-            "Model",
-            "model",
-            models,
-            next(iter(models), None),
-            accept_new_options=True,
-            placeholder="Type its name",
+        usual = next(iter(models), None)
+        settings.model = inputs.optional_choice(
+            "Model", "model", models, usual, accept_new_options=True, placeholder="Type its name"
         )
     with st.container():
         if trouble:
             st.warning(plain(f"The models could not be listed. {trouble}"))
-    with st.expander("Sampling and budget", inputs.arrived_with(*_FOLDED)):
+    with inputs.fold("Sampling and budget", *_FOLDED):
         settings.sampling = _choose_sampling()
         _choose_limits(settings)
-    return ChosenModel(name, settings) if name else None
+    return settings if settings.model else None
 
 
 def _choose_access(settings: ModelSettings) -> None:
@@ -124,11 +113,8 @@ def _choose_limits(settings: ModelSettings) -> None:
 
 
 @st.cache_data(ttl=15, show_spinner="Listing the models", max_entries=20)
-def _models(url: str, api: Api, key_variable: str | None, key_named: bool | None) -> tuple[list[str], str]:
+def _models(access: Json) -> tuple[list[str], str]:
     try:
-        settings = ModelSettings(
-            base_url=url, api=api, key_variable=key_variable, key_named=key_named, timeout=15
-        )
-        return ChatEndpoint(settings).list_models(), ""
+        return ChatEndpoint(ModelSettings(**access, timeout=15)).list_models(), ""
     except RollbookError as error:
         return [], str(error)

@@ -1,6 +1,5 @@
 """Choosing, editing and saving a profile."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import streamlit as st
@@ -32,13 +31,6 @@ _ANSWERS: dict[Answer, str] = {
 }
 
 
-@dataclass
-class Choice:
-    start: Profile | None
-    """As it was before any edit."""
-    fields: list[str]
-
-
 class _Last(NamedTuple):
     """What was chosen when the form was last drawn for an environment."""
 
@@ -48,8 +40,8 @@ class _Last(NamedTuple):
     """The name of the server for which the profile was chosen."""
 
 
-def choose(target: str, name: str) -> Choice:
-    """A profile that Rollbook has for the server is chosen from the start. `name` is the server's own."""
+def choose(target: str, name: str) -> tuple[Profile | None, list[str]]:
+    """Returns the profile before any edit, and the observation's fields. `name` is the server's own."""
     offered = _offer(target, context.supervisor().address(target))
     visit = visits.current()
     # All URLs count as one environment, since another URL is most often the same server.
@@ -62,6 +54,7 @@ def choose(target: str, name: str) -> Choice:
         visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
     names = [NONE, DRAFT, *PROFILES.titles(context.db()), *SHIPPED.values()]
     about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
+    # A profile that Rollbook has for the server is chosen from the start.
     title = inputs.choice("Profile", "profile", names, offered.shipped, help=about)
     chosen_for = last.chosen_for if last and last.title == title else name
     memory[environment] = _Last(target, title, chosen_for)
@@ -73,8 +66,8 @@ def choose(target: str, name: str) -> Choice:
     elif offered.shipped:
         st.caption(f"This server has the profile {plain(offered.shipped)}. Edit it below.")
     if title in (NONE, DRAFT):
-        return Choice(offered.draft if title == DRAFT else None, offered.fields)
-    return Choice(named_profile(context.db(), title), offered.fields)
+        return offered.draft if title == DRAFT else None, offered.fields
+    return named_profile(context.db(), title), offered.fields
 
 
 @st.cache_resource(

@@ -11,6 +11,8 @@ from rollbook.pages.components.forms.export_form import as_parameters
 from rollbook.pages.components.text import showing_errors
 
 _LONG_TEXTS = ("system-prompt", "instruction")
+_CURRENT = "current-recipe"
+"""The key of the recipe that was last loaded or saved in this tab."""
 
 
 def offer_saved() -> None:
@@ -39,20 +41,14 @@ def offer_saving(options: ExportOptions) -> None:
         name = inputs.text("Recipe's name", "recipe-name", placeholder="wins").strip()
         if not st.form_submit_button("Save the recipe"):
             return
-        is_new = name != (_current_title() or "").partition("@")[0]
+        is_new = name != st.session_state.get(_CURRENT, "").partition("@")[0]
         save = partial(save_recipe, context.db(), name, options, new=is_new)
         with showing_errors():
             clicks.once(("save recipe", name, options), save, _remember_saved)
 
 
-def _current_title() -> str | None:
-    """Returns the recipe that was last loaded or saved in this tab."""
-    title: str | None = st.session_state.get("current-recipe")
-    return title
-
-
 def _remember_saved(title: str) -> str:
-    st.session_state["current-recipe"] = title
+    st.session_state[_CURRENT] = title
     return f"Saved the recipe {title}."
 
 
@@ -68,7 +64,11 @@ def _choose() -> None:
 
 def _would_lose_text(title: str) -> bool:
     """Whether a prompt on the page is in neither this recipe nor the one that the page shows."""
-    recipes = [as_parameters(RECIPES.get(context.db(), each)) for each in (title, _current_title()) if each]
+    recipes = [
+        as_parameters(RECIPES.get(context.db(), each))
+        for each in (title, st.session_state.get(_CURRENT))
+        if each
+    ]
     visit = visits.current()
     for name in visit.keys.keys() & _LONG_TEXTS:
         # A callback runs before the page has read its boxes.
@@ -84,4 +84,4 @@ def _load(title: str) -> None:
     for name, value in as_parameters(RECIPES.get(context.db(), title)).items():
         visits.current().change(name, None if value == defaults[name] else visits.as_parameter(value))
     visits.current().change("recipe-name", title.partition("@")[0])
-    st.session_state["current-recipe"] = title
+    st.session_state[_CURRENT] = title

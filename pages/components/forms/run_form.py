@@ -4,6 +4,7 @@ import streamlit as st
 
 from rollbook.backend.core.environment import ServerFull
 from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.trial import try_call
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.runs.plan import Plan
@@ -12,8 +13,7 @@ from rollbook.backend.runs.supervisor import run_playing
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.library.specialists import all_specialists
 from rollbook.db.records import Json
-from rollbook.pages.components import clicks, context, inputs, visits
-from rollbook.pages.components.forms.model_form import ChosenModel
+from rollbook.pages.components import clicks, context, inputs, job_status, visits
 
 A_MODEL = "A language model"
 
@@ -27,18 +27,21 @@ def needs_model(policy: str | None) -> bool:
     return policy == A_MODEL or (policy or "").startswith("specialist:")
 
 
-def with_model(fields: Json, model: ChosenModel | None) -> Json:
+def with_model(fields: Json, model: ModelSettings | None) -> Json:
     """The fields of a plan, with the model's name in each seat that it takes."""
-    named = f"llm:{model.name if model else ''}"
+    named = f"llm:{model.model if model else ''}"
     fields = fields | {role: named for role in ("policy", "opponent") if fields.get(role) == A_MODEL}
-    return fields | {"model": model.settings.model_copy(update={"model": model.name})} if model else fields
+    return fields | {"model": model}
 
 
-def choose_limits(connections: int) -> Json:
+def choose_more(connections: int, name: str) -> Json:
+    """Draws the seldom needed options of every run. `name` is what it is stored under by default."""
     with st.container(horizontal=True):
         max_steps = inputs.whole("Step limit", "max-steps", None, 1, MAX_STEPS, placeholder="Default")
         concurrency = inputs.whole("Connections", "connections", connections, 1, MAX_CONCURRENCY)
-    return {"max_steps": max_steps, "concurrency": concurrency}
+    env_name = inputs.text("Store under the name", "name", placeholder=name).strip() or None
+    max_wait = job_status.choose_max_wait()
+    return {"max_steps": max_steps, "concurrency": concurrency, "env_name": env_name, "max_wait": max_wait}
 
 
 def start_button(lacks_model: bool) -> bool:
@@ -49,7 +52,7 @@ def start_button(lacks_model: bool) -> bool:
     return clicked and not lacks_model
 
 
-def start(clicked: bool, plan: Plan, model: ChosenModel | None, tasks: TaskSource | None = None) -> None:
+def start(clicked: bool, plan: Plan, model: ModelSettings | None, tasks: TaskSource | None = None) -> None:
     """Start the run if its button was clicked. While an equal run is under way, that takes another button."""
     button, place = "start run", st.container()
     if twin := run_playing(context.db(), plan):
@@ -77,11 +80,11 @@ def start(clicked: bool, plan: Plan, model: ChosenModel | None, tasks: TaskSourc
         clicks.once((button, plan), try_and_start, show, "Trying one call" if model else "Starting")
 
 
-def _try_first_request(plan: Plan, model: ChosenModel, tasks: TaskSource | None) -> str:
+def _try_first_request(plan: Plan, model: ModelSettings, tasks: TaskSource | None) -> str:
     try:
         request = first_request(plan, context.supervisor().address(plan.env), context.db(), tasks)
     except ServerFull:
         return "It waits for a slot on the server, so there was no trial call."
-    reply = try_call(model.settings, model.name, request.messages, request.tools, seed=request.seed)
+    reply = try_call(model, str(model.model), request.messages, request.tools, seed=request.seed)
     said = reply.content or ", ".join(f"a call of {call.name}" for call in reply.tool_calls)
     return f"The model answered its trial call: {said[:80]}"

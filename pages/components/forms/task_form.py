@@ -5,6 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
 from rollbook.backend.scoring.graders.registry import GRADERS
@@ -15,9 +16,8 @@ from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.pages.components import context, inputs, job_status, prompt_preview
+from rollbook.pages.components import context, inputs, prompt_preview
 from rollbook.pages.components.forms import model_form, run_form, task_picker
-from rollbook.pages.components.forms.model_form import ChosenModel
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.text import plain, showing_errors
 
@@ -44,24 +44,23 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
         if is_judged:
             _choose_judge(tasks, model)
     fields |= _amounts(tasks)
-    with st.expander("More options", inputs.arrived_with(*_FOLDED)):
+    with inputs.fold("More options", *_FOLDED):
         fields |= _more(tasks, is_built_in)
         skip_check = inputs.switch("Start even if the check fails", "skip-check")
     clicked = run_form.start_button(wants_model and not model)
     with showing_errors():
         inputs.check()
         plan = _plan(tasks, fields, model)
-        checked = plan if model or not is_judged else None
-        check = (
-            _check(plan.model_dump_json(include={"env", "tasks", "episodes"}), source) if checked else Check()
-        )
+        can_check = bool(model) or not is_judged
+        to_check = plan.model_dump_json(include={"env", "tasks", "episodes"})
+        check = _check(to_check, source) if can_check else Check()
         with details:
             _show_check(check, plan)
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
         run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
         with details:
-            for warning in prompt_preview.show(plan, source) if checked else ():
+            for warning in prompt_preview.show(plan, source) if can_check else ():
                 st.warning(plain(warning), icon=":material/warning:")
 
 
@@ -78,13 +77,14 @@ def _players(source: TaskSource, tasks: TaskPlan, is_built_in: bool) -> Json:
     return {"policy": policy}
 
 
-def _choose_judge(tasks: TaskPlan, model: ChosenModel | None) -> None:
+def _choose_judge(tasks: TaskPlan, model: ModelSettings | None) -> None:
     """It is at the same endpoint as the player, and is sent none of the player's sampling."""
-    name = inputs.text("Grader's model", "grader-model", placeholder=model.name if model else "").strip()
+    player = model.model if model else ""
+    name = inputs.text("Grader's model", "grader-model", placeholder=player).strip()
     usual = "By default: does the answer agree with the reference?"
     tasks.rubric = inputs.text("Rubric", "rubric", area=True, placeholder=usual).strip()
-    tasks.graders = [f"llm:{name or (model.name if model else '')}"]
-    tasks.model = model.settings.model_copy(update={"sampling": {}}) if model else None
+    tasks.graders = [f"llm:{name or player}"]
+    tasks.model = model.model_copy(update={"sampling": {}, "model": None}) if model else None
 
 
 def _amounts(tasks: TaskPlan) -> Json:
@@ -100,27 +100,19 @@ def _amounts(tasks: TaskPlan) -> Json:
 
 
 def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
-    fields = run_form.choose_limits(MODEL_CONCURRENCY)
+    fields = run_form.choose_more(MODEL_CONCURRENCY, tasks.name)
     fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="The policy's. Another gives other attempts.")
-    tasks.graders += [
-        name
-        for name in inputs.several(
-            "More graders", "graders", GRADERS.names(), help="Each adds a named score."
-        )
-        if name not in tasks.graders
-    ]
+    more = inputs.several("More graders", "graders", GRADERS.names(), help="Each adds a named score.")
+    tasks.graders += [name for name in more if name not in tasks.graders]
     if not is_built_in:
         about = "An OpenEnv server with tools, or one that runs code. For Python tools, use `rollbook run --tools`."
-        url = inputs.address("Server's URL", "tools", placeholder="None", help=about)
-        fields["tools"] = url
+        fields["tools"] = inputs.address("Server's URL", "tools", placeholder="None", help=about)
         names = [*PROFILES.titles(context.db()), *SHIPPED.values()]
         fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
-    fields["env_name"] = inputs.text("Store under the name", "name", placeholder=tasks.name).strip() or None
-    fields["max_wait"] = job_status.choose_max_wait()
     return fields
 
 
-def _plan(tasks: TaskPlan, chosen: Json, model: ChosenModel | None) -> Plan:
+def _plan(tasks: TaskPlan, chosen: Json, model: ModelSettings | None) -> Plan:
     fields = run_form.with_model(chosen, model)
     if "tools" in fields:
         if (url := fields.pop("tools")) is None:

@@ -59,7 +59,7 @@ def _stored() -> TaskSource | None:
 
 
 def _dropped(upload: UploadedFile) -> TaskFile | None:
-    read = _read(upload, {})
+    read = _read(upload.file_id, upload, {})
     columns, found = (read.columns, read.roles) if isinstance(read, TaskFile | ColumnError) else ([], {})
     fields = {}
     # A dataset's validation file has no columns to choose from.
@@ -73,17 +73,12 @@ def _dropped(upload: UploadedFile) -> TaskFile | None:
             )
         if chosen != usual:
             fields[role] = "" if chosen == NO_COLUMN else chosen
-    read = _read(upload, fields)
+    read = _read(upload.file_id, upload, fields)
     if isinstance(read, RollbookError):
         show_error(RollbookError(_for_this_page(str(read))))
         return None
-    st.caption(
-        plain(
-            " ".join(
-                [f"{plural(read.task_set.size, 'task')} in {upload.name}.", *map(_for_this_page, read.notes)]
-            )
-        )
-    )
+    size = f"{plural(read.task_set.size, 'task')} in {upload.name}."
+    st.caption(plain(" ".join([size, *map(_for_this_page, read.notes)])))
     return read
 
 
@@ -97,16 +92,9 @@ def _for_this_page(advice: str) -> str:
     return _FIELD_OPTION.sub(box, advice)
 
 
-def _read(upload: UploadedFile, fields: dict[str, str]) -> TaskFile | RollbookError:
-    readings: dict[object, TaskFile | RollbookError] = st.session_state.setdefault("task-readings", {})
-    key = upload.file_id, tuple(fields.items())
-    if (read := readings.pop(key, None)) is None:
-        try:
-            with st.spinner("Reading the tasks"):
-                read = TaskFile(io.BytesIO(upload.getvalue()), upload.name, fields, db=context.db())
-        except RollbookError as error:
-            read = error
-    readings[key] = read
-    if len(readings) > READINGS_KEPT:
-        del readings[next(iter(readings))]
-    return read
+@st.cache_resource(max_entries=READINGS_KEPT, show_spinner="Reading the tasks", scope="session")
+def _read(file_id: str, _upload: UploadedFile, fields: dict[str, str]) -> TaskFile | RollbookError:
+    try:
+        return TaskFile(io.BytesIO(_upload.getvalue()), _upload.name, fields, db=context.db())
+    except RollbookError as error:
+        return error
