@@ -38,7 +38,8 @@ def render() -> None:
         saving, freezing = st.container(), st.container()
         _frozen_datasets()
     try:
-        options = export_form.as_options(fields)
+        inputs.check()
+        options = export_form.refuse_paths(ExportOptions(**fields))
         matching = count_episodes(context.db(), options.where or "")
         with right, st.spinner("Loading the model's tokenizer"):
             export = Export(context.db(), **dict(options))

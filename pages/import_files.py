@@ -14,7 +14,7 @@ from rollbook.db.jobs import JobState
 from rollbook.pages.components import clicks, context, frame, import_cards, import_formats, inputs, job_status
 from rollbook.pages.components.charts import learning_curve
 from rollbook.pages.components.forms import import_form
-from rollbook.pages.components.text import plain, showing_errors
+from rollbook.pages.components.text import plain
 from rollbook.pages.components.uploads import Preview, Upload
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -107,8 +107,7 @@ def _start(chosen: list[Upload], skip_bad: bool, name: str | None) -> None:
         st.session_state["import-job"] = job_id
         return ""
 
-    with showing_errors():
-        clicks.once(request, start, follow, "Starting")
+    clicks.once(request, start, follow, "Starting")
 
 
 def _import(waiting: list[Upload], skip_bad: bool, name: str | None) -> int | None:
@@ -164,8 +163,7 @@ def _offer_all(uploads: list[Upload], previews: list[Preview], busy: bool) -> No
         facts.append(f"Ready: {least}{found} in {len(ready):,} of {len(uploads):,} files.")
     if others := len(uploads) - len(done) - len(ready):
         facts.append(f"Refused, unknown, or with nothing new: {others:,}.")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(" ".join(facts), width="stretch")
+    with frame.buttons_beside(" ".join(facts)):
         if runs:
             frame.link("review", "Review all", q=f"run:{','.join(map(str, runs))}")
         chosen = [uploads[at] for at in ready]

@@ -84,8 +84,7 @@ def _create() -> None:
         visits.current().change("specialist", created.name)
         return f"Created {created.name}."
 
-    with showing_errors():
-        clicks.once(("create specialist", name, typed), create, show)
+    clicks.once(("create specialist", name, typed), create, show)
 
 
 def _edit(now: Specialist) -> None:
@@ -105,8 +104,7 @@ def _edit(now: Specialist) -> None:
         return f"Saved {saved.name}. v{saved.version} {changed}."
 
     save = partial(registry.save, context.db(), now.name, *typed, replace=True)
-    with showing_errors():
-        clicks.once(("save specialist", now, typed), save, show)
+    clicks.once(("save specialist", now, typed), save, show)
 
 
 def _improve(specialist: Specialist, busy: bool) -> None:
@@ -134,12 +132,10 @@ def _last_pass(job: JobState, specialist: Specialist) -> None:
         return
     if outcomes := job.result.get("outcomes"):
         outcome = finetuner.Outcome(**outcomes[0])
-    elif job.status == "failed":
-        outcome = finetuner.Outcome(specialist.name, "failed", job.message.rstrip("."))
     else:
-        outcome = finetuner.Outcome(
-            specialist.name, job.status, "and a proposal that was on trial stays undecided"
-        )
+        undecided = "and a proposal that was on trial stays undecided"
+        why = job.message.rstrip(".") if job.status == "failed" else undecided
+        outcome = finetuner.Outcome(specialist.name, job.status, why)
     {"promoted": st.success, "failed": st.error}.get(outcome.status, st.info)(plain(str(outcome)))
     job_status.notices(job)
 
@@ -191,17 +187,15 @@ def _version(
 ) -> None:
     active = version.version == specialist.version
     with st.container(border=True, gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            badges = f":{_COLOURS[version.status]}-badge[{version.status}]"
-            if active:
-                badges += " :blue-badge[active]"
-            elif version.status == "promoted":
-                badges = ":gray-badge[won its trial]"
-            st.markdown(f"**v{version.version}** {badges} {plain(score.describe())}", width="stretch")
+        badges = f":{_COLOURS[version.status]}-badge[{version.status}]"
+        if active:
+            badges += " :blue-badge[active]"
+        elif version.status == "promoted":
+            badges = ":gray-badge[won its trial]"
+        with frame.buttons_beside(f"**v{version.version}** {badges} {plain(score.describe())}"):
             if score.episodes:
-                frame.link(
-                    "review", "Episodes", q=f"policy:specialist:{specialist.name} version:v{version.version}"
-                )
+                its_own = f"policy:specialist:{specialist.name} version:v{version.version}"
+                frame.link("review", "Episodes", q=its_own)
             was_active = version.status in ("written", "promoted") and version.version < specialist.version
             action = "Roll back to this" if was_active else "Use this"
             if not active and st.button(action, key=f"activate-{version.version}"):

@@ -45,10 +45,11 @@ def render() -> None:
     if editing:
         rubric_form.show(rubric)
         return
-    report = _report(rubric.title, where, None, _version())
+    version = *analysis.version(), definitions.count(context.db())
+    report = _report(rubric.title, where, None, version)
     left, right = st.columns([3, 2], gap="large")
     with left:
-        _answers(report, where)
+        _answers(report, where, version)
     with right:
         _people(rubric, sample, where)
         st.subheader("Model judge", anchor=False)
@@ -62,10 +63,6 @@ def _edit(what: str | None) -> None:
 @st.cache_resource(max_entries=8, show_spinner="Counting answers")
 def _report(title: str, where: str, judge: str | None, version: analysis.Version) -> RubricReport:
     return rubric_report(context.db(), find_rubric(context.db(), title), where, judge)
-
-
-def _version() -> analysis.Version:
-    return *analysis.version(), definitions.count(context.db())
 
 
 def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
@@ -100,11 +97,11 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
             )
 
 
-def _answers(report: RubricReport, where: str) -> None:
+def _answers(report: RubricReport, where: str, version: analysis.Version) -> None:
     st.subheader("Answers", anchor=False, help=_TERMS)
     if len(report.judges) > 1:
         judge = inputs.choice("Judge", "judge", report.judges, width=320)
-        report = _report(report.rubric.title, where, judge, _version())
+        report = _report(report.rubric.title, where, judge, version)
     if report.caveat:
         st.info(plain(report.caveat))
     for each in report.questions:

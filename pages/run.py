@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
-from pydantic import ValidationError
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
@@ -22,20 +21,12 @@ from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, get_run, recent_runs, return_curve
 from rollbook.db.records import EnvSpec, Json
 from rollbook.db.statistics.training import RECORDED, has_learning_curve
-from rollbook.pages.components import (
-    charts,
-    context,
-    frame,
-    inputs,
-    prompt_preview,
-    run_status,
-    visits,
-)
+from rollbook.pages.components import charts, context, frame, inputs, prompt_preview, run_status, visits
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import learning_curve
 from rollbook.pages.components.forms import env_picker, model_form, profile_form, run_form, task_form
 from rollbook.pages.components.forms.env_picker import Chosen
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components.text import plain, show_error, showing_errors
 
 RUNS_LISTED = 200
 COUNTED_EPISODES = 50_000
@@ -95,7 +86,7 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
         model = model_form.choose() if wants_model else None
     fields |= _amounts(spec)
     clicked = run_form.start_button(wants_model and not model)
-    try:
+    with showing_errors():
         if fault:
             raise RollbookError("The run cannot start until the profile below is corrected.")
         inputs.check()
@@ -104,11 +95,9 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
         if run := repeated_run(context.db(), plan):
             unused = run.plan["seed"] + run.plan["episodes"]
             st.caption(f"Run {run.id} had this policy and seed. For other starts, set the seed to {unused}.")
-    except (RollbookError, ValidationError) as error:
-        show_error(error)
-        return None
-    has_prompt = profile or wants_model or is_url(chosen.target)
-    return partial(_preview, plan, preview if profile else editor, st.container()) if has_prompt else None
+        if profile or wants_model or is_url(chosen.target):
+            return partial(_preview, plan, preview if profile else editor, st.container())
+    return None
 
 
 def _preview(plan: Plan, place: DeltaGenerator, warnings: DeltaGenerator) -> None:
@@ -160,51 +149,35 @@ def _plan(target: str, chosen: Json, model: ModelSettings | None) -> Plan:
 
 def _watched_run() -> None:
     asked = inputs.given("run") or ""
-    try:
-        is_id = asked.isdecimal() and len(asked) < 20
+    is_id = asked.isdecimal() and len(asked) < 20
+    with showing_errors():
         runs = [get_run(context.db(), int(asked))] if is_id else recent_runs(context.db(), 1)
-    except RollbookError as error:
-        show_error(error)
-        return
-    if not runs:
-        st.info("Start a run, and its progress appears here. It goes on if you close this tab.")
-    for run in runs:
-        st.fragment(_progress, run_every=1 if run.active else None)(run.id, run.active)
-        _other_runs(run.id)
+        if not runs:
+            st.info("Start a run, and its progress appears here. It goes on if you close this tab.")
+        for run in runs:
+            st.fragment(_progress, run_every=1 if run.active else None)(run.id, run.active)
+            _other_runs(run.id)
+
+
+def _show_run(run_id: int) -> None:
+    visits.current().change("run", str(run_id))
 
 
 def _other_runs(shown: int) -> None:
-    def show_chosen() -> None:
-        visits.current().change("run", str(st.session_state["other-run"]))
-        st.session_state["other-run"] = None
-
     with st.container(gap="xxsmall"):
         for run in runs_under_way(context.db()):
             if run.id != shown:
+                label = plain(f"Also under way: run {run.id} · {run.name} · {run.policy}")
+                show = partial(_show_run, run.id)
                 st.button(
-                    plain(f"Also under way: run {run.id} · {run.name} · {run.policy}"),
-                    key=f"show-run-{run.id}",
-                    icon=":material/visibility:",
-                    type="tertiary",
-                    on_click=visits.current().change,
-                    args=("run", str(run.id)),
+                    label, f"show-run-{run.id}", icon=":material/visibility:", type="tertiary", on_click=show
                 )
     titles = {
         run.id: f"Run {run.id} · {run.name} · {run.policy} · {run.status}"
         for run in recent_runs(context.db(), RUNS_LISTED)
         if run.id != shown
     }
-    if titles:
-        st.selectbox(
-            "Another run",
-            list(titles),
-            None,
-            titles.__getitem__,
-            key="other-run",
-            on_change=show_chosen,
-            placeholder="Show another run",
-            label_visibility="collapsed",
-        )
+    inputs.menu("Another run", "other-run", titles, _show_run, "Show another run")
 
 
 def _progress(run_id: int, was_active: bool) -> None:

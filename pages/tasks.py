@@ -24,12 +24,10 @@ Tries = dict[int, TaskTally]
 def render() -> None:
     if analysis.is_empty():
         return
-    left, right = st.columns([4, 1])
-    with left:
+    with st.container(horizontal=True):
         where = analysis.choose_filter()
-    with right:
         about = "Type any other key that `rollbook stats --by` takes, such as meta.level."
-        by = inputs.choice("Group by", "by", _GROUPINGS, accept_new_options=True, help=about)
+        by = inputs.choice("Group by", "by", _GROUPINGS, accept_new_options=True, help=about, width=240)
     groups, counted = analysis.tasks_by(where, by, analysis.version())
     if not groups:
         st.info("No ended episode matches this filter. Forks and sub-agents are not counted as tries.")
@@ -88,10 +86,9 @@ def _solved_together(tries: Tries) -> str | None:
 
 def _ease(tries: Tries) -> tuple[float, int]:
     """Tasks that are equally hard stay in the order in which they were stored."""
-    wins = judged = 0
-    for task in tries.values():
-        wins, judged = wins + task.wins, judged + task.judged
-    return wins / judged if judged else task.mean_return or 0, task.example
+    *_, last = tries.values()
+    wins, judged = sum(task.wins for task in tries.values()), sum(task.judged for task in tries.values())
+    return wins / judged if judged else last.mean_return or 0, last.example
 
 
 def _cell(task: TaskTally | None, where: str, by: str) -> Cell:

@@ -3,8 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,19 +43,20 @@ class Finding(NamedTuple):
 
 
 def examine(db: Path, server: str | None = None, model: ModelSettings | None = None) -> Iterator[Finding]:
-    checks: dict[str, Callable[[], Said]] = {
-        "database": partial(_database, db),
-        "sandbox": _sandbox,
-        "extras": _extras,
-        "libraries": _libraries,
+    # Each check is a generator, and runs only when it is read.
+    checks = {
+        "database": _database(db),
+        "sandbox": _sandbox(),
+        "extras": _extras(),
+        "libraries": _libraries(),
     }
     if server:
-        checks["server"] = partial(_server, server)
+        checks["server"] = _server(server)
     if model:
-        checks["model"] = partial(_model, model)
+        checks["model"] = _model(model)
     for subject, check in checks.items():
         try:
-            for level, text in check():
+            for level, text in check:
                 yield Finding(subject, level, text)
         except RollbookError as error:
             yield Finding(subject, "problem", str(error))

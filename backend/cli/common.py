@@ -19,12 +19,7 @@ if TYPE_CHECKING:
 
 
 EncodingOption = Annotated[str | None, "Of a file that is not UTF-8 or UTF-16, such as cp1252."]
-DbOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--db", help="The database file. [default: $ROLLBOOK_DB, or ./rollbook.db]", show_default=False
-    ),
-]
+DbOption = Annotated[Path | None, "The database file. [default: $ROLLBOOK_DB, or ./rollbook.db]"]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Terms = Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", help="[default: every episode]")]
 HostOption = Annotated[str, "The address to listen on. Any but loopback needs $ROLLBOOK_TOKEN."]

@@ -14,7 +14,7 @@ from rollbook.backend.cli.common import DbOption, db_flag
 Command = Callable[..., None]
 
 
-def with_groups(command: Command) -> Command:
+def as_command(command: Command) -> Command:
     """Adds --db to a command, and a flag for each field of a parameter that is a dataclass.
 
     A plain flag is annotated with its help alone. A parameter that is named like a group's field declares that

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.cli.common import progress_bar, say, warn
@@ -26,16 +27,14 @@ def following(description: str, total: int) -> Iterator[Callable[["JobState"], N
     """Yields what draws a job's progress bar, and says what it waits for and what it has to tell."""
     said: tuple[str, float | None] = ("", None)
     said_at = 0.0
-    told: set[str] = set()
+    warn_once = cache(warn)
     with progress_bar(description, total or None) as show:
 
         def on_progress(job: "JobState") -> None:
             nonlocal said, said_at
             show(job.done)
             for notice in job.notices:
-                if notice not in told:
-                    told.add(notice)
-                    warn(notice)
+                warn_once(notice)
             waiting = job.waiting, job.retry_at
             is_news = job.waiting != said[0] or time.monotonic() - said_at > REPEAT_SECONDS
             if job.waiting and waiting != said and is_news:
@@ -73,15 +72,13 @@ def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
     from rollbook.backend.runs.worker import play_run
     from rollbook.db.jobs.runs import get_run
 
-    stop, warned = threading.Event(), False
+    stop, warn_once = threading.Event(), cache(warn)
     with stopping_on_signals(stop), following(f"Run {run_id}", get_run(db, run_id).total) as show:
 
         def on_progress(run: "Run") -> None:
-            nonlocal warned
             show(run.job)
-            if run.seed_warning and not warned:
-                warned = True
-                warn(run.seed_warning)
+            if run.seed_warning:
+                warn_once(run.seed_warning)
 
         ended = play_run(db, run_id, stop=stop, on_progress=on_progress, **options)
         on_progress(ended)

@@ -31,11 +31,12 @@ def grade(
 ) -> None:
     """Add a named score to stored episodes."""
     from rollbook.backend.scoring.grade import GradingJob
-    from rollbook.backend.scoring.grading import calls_a_model
+    from rollbook.backend.scoring.grading import Grading, calls_a_model
 
     if not graders or (score and len(graders) > 1):
         raise typer.BadParameter("Give a --grader. With several, name each as NAME=GRADER, not with --score.")
-    grading = task_options.grading([f"{score}={graders[0]}"] if score else graders, rubric, rubric_file)
+    named = [f"{score}={graders[0]}"] if score else graders
+    grading = Grading(graders=named, rubric=task_options.rubric_text(rubric, rubric_file))
     if any(map(calls_a_model, grading.graders)):
         grading.model = endpoint.settings()
     with open_db() as database:

@@ -1,12 +1,10 @@
 """`rollbook ls`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from rollbook.backend.cli.common import JsonOption, Terms, filter_from, open_db, print_table, warn
-from rollbook.db.jsontext import json_line
+from rollbook.backend.cli.common import JsonOption, Terms, filter_from, open_db, print_json, print_table, warn
 
 TABLE_ROWS = 20
 COLUMNS = ["id", "run", "env", "policy", "task", "seed", "return", "steps", "status", "success", "label"]
@@ -28,7 +26,8 @@ def ls(
         if count:
             print(count_episodes(database, where))
         elif as_json:
-            sys.stdout.buffer.writelines(map(json_line, summaries(database, where, limit=limit)))
+            for row in summaries(database, where, limit=limit):
+                print_json(row)
         else:
             found = list(summaries(database, where, limit=TABLE_ROWS if limit is None else limit))
             if found:

@@ -11,7 +11,7 @@ import typer
 from pydantic import ValidationError
 
 from rollbook.backend.cli.common import DbOption, warn
-from rollbook.backend.cli.flags import with_groups
+from rollbook.backend.cli.flags import as_command
 from rollbook.backend.cli.ui import ui
 from rollbook.db.errors import RollbookError, describe
 
@@ -31,14 +31,15 @@ for command in COMMANDS.split():
     function = getattr(import_module(f"rollbook.backend.cli.{name}"), name)
     # A negated filter term looks like an option.
     settings = {"ignore_unknown_options": command in _TAKE_A_FILTER}
-    app.command(command, context_settings=settings)(with_groups(function))
+    app.command(command, context_settings=settings)(as_command(function))
 
 
 @app.callback(invoke_without_command=True)
+@as_command
 def root(
     context: typer.Context,
     db: DbOption = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    version: Annotated[bool, "Print the version."] = False,
 ) -> None:
     """Run agent episodes, replay and label them, and export fine-tuning data.
 

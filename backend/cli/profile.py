@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, open_db, say, warn
+from rollbook.db.jsontext import as_text
 
 if TYPE_CHECKING:
     from rollbook.backend.runs.plan import Plan
@@ -60,8 +61,6 @@ def profile(
 
 
 def _print_request(request: "FirstRequest") -> None:
-    from rollbook.db.jsontext import as_text
-
     parts = []
     for said in request.messages:
         parts.append("\n".join([f"[{said.role}]", *("[an image]" for _ in said.images), said.content]))

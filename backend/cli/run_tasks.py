@@ -8,7 +8,7 @@ import typer
 
 from rollbook.backend.cli.common import db_flag, field_pairs, open_db, warn
 from rollbook.backend.cli.model_options import BudgetFlags
-from rollbook.backend.cli.task_options import TaskFlags, grading
+from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.runs.plan import Plan
@@ -35,20 +35,20 @@ def read_and_check(
     target: str, options: TaskFlags, endpoint: BudgetFlags, given: Json
 ) -> tuple[Plan, TaskSource]:
     """`target` is a task file, the built-in set, or the server that `options.tasks` is played on."""
-    asked = grading(options.graders, options.rubric, options.rubric_file)
+    graders, rubric = options.graders or [], rubric_text(options.rubric, options.rubric_file)
     if options.grader_url:
         # Another endpoint is not sent the player's key.
         endpoint = replace(
             endpoint, base_url=options.grader_url, key_variable=options.grader_key_variable, api=None
         )
-    model = replace(endpoint, sampling=None).settings() if any(map(calls_a_model, asked.graders)) else None
+    model = replace(endpoint, sampling=None).settings() if any(map(calls_a_model, graders)) else None
     source, tasks = _read(target, options)
-    if asked.graders:
-        tasks.graders = [] if asked.graders == [NO_GRADER] else asked.graders
+    if graders:
+        tasks.graders = [] if graders == [NO_GRADER] else graders
     elif not tasks.graders and (fitting := fitting_grader(source)):
         tasks.graders = [fitting]
         warn(f"The references call for the grader {fitting}. --grader chooses another, or {NO_GRADER}.")
-    tasks.rubric, tasks.model = asked.rubric, model
+    tasks.rubric, tasks.model = rubric, model
     # The user's own tools may not be safe in threads.
     if is_model(given.get("policy")) and (not options.tools or is_url(options.tools)):
         given = {"concurrency": MODEL_CONCURRENCY} | given

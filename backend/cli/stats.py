@@ -25,20 +25,16 @@ def stats(
         rows = [group.as_json() for group in grouped(database, filter_from(terms), by)]
         branches = count_episodes(database, f"{filter_from(terms)} has:parent")
         if by not in ("tool", "finding"):
-            for reversal in reversals(database, filter_from(terms)):
-                warn(with_command(reversal))
+            warn(*map(with_command, reversals(database, filter_from(terms))))
     if as_json:
         print_json(rows)
     elif not rows:
         lacking = {"tool": " and calls a tool", "finding": " and has a finding"}.get(by or "", "")
         warn(f"No episode matches{lacking}. Forks and sub-agents are not counted as tries.")
     else:
-        cells = list(map({"tool": _of_tool, "finding": _of_finding}.get(by or "", _of_tasks), rows))
-        header = list(cells[0])
-        print_table(
-            [by or "group", *header],
-            [[row["group"], *line.values()] for row, line in zip(rows, cells, strict=True)],
-        )
+        cells_of = {"tool": _of_tool, "finding": _of_finding}.get(by or "", _of_tasks)
+        header = [by or "group", *cells_of(rows[0])]
+        print_table(header, [[row["group"], *cells_of(row).values()] for row in rows])
         if by == "tool" and not any(row["failed"] for row in rows):
             warn(NONE_MARKED)
         if by == "finding" and rows[0]["lost"] and rows[0]["won"] and not rows[0]["commoner_in_losses"]:

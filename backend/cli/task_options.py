@@ -3,14 +3,11 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rollbook.backend.cli.common import EncodingOption
-
-if TYPE_CHECKING:
-    from rollbook.backend.scoring.grading import Grading
 
 Graders = Annotated[
     list[str] | None,
@@ -55,9 +52,3 @@ def rubric_text(rubric: str | None, rubric_file: Path | None) -> str:
     if rubric and (is_file_name(rubric) or (" " in rubric and os.path.isfile(rubric))):
         rubric_file = Path(rubric)
     return tidy(whole_text(rubric_file) if rubric_file else rubric or "")
-
-
-def grading(graders: list[str] | None, rubric: str | None, rubric_file: Path | None) -> "Grading":
-    from rollbook.backend.scoring.grading import Grading
-
-    return Grading(graders=graders or [], rubric=rubric_text(rubric, rubric_file))

@@ -12,7 +12,7 @@ import streamlit as st
 from rollbook.backend.jobs.once import Once
 from rollbook.db.errors import RollbookError, describe
 from rollbook.pages.components import context, visits
-from rollbook.pages.components.text import announce, plain
+from rollbook.pages.components.text import announce, plain, showing_errors
 from rollbook.pages.components.visits import Click
 
 Result = TypeVar("Result")
@@ -27,16 +27,17 @@ def once(
     act: Callable[[], Result],
     then: Callable[[Result], str] = lambda result: "",
     busy: str = "Saving",
-) -> NoReturn:
+) -> None:
     """Call `act`, unless an equal `request` is being done or just was, and draw the page again.
 
     `request` names the button and all that it acts on, and is compared by its `repr`. `act` must not use Streamlit,
-    and what it raises is raised here. `then` updates the page's options, and gives the words to announce.
+    and its refusal is shown here. `then` updates the page's options, and gives the words to announce.
     """
     visit = visits.current()
     outcome, is_repeat = _once.submit(repr((context.db().path, request)), act)
     visit.click = Click(outcome, then, busy, is_repeat)
-    _report(visit.click)
+    with showing_errors():
+        _report(visit.click)
 
 
 def report_unheard() -> None:

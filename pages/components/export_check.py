@@ -47,12 +47,9 @@ def show(options: ExportOptions, matching: int) -> None:
     for warning in report.file_warnings:
         st.warning(plain(for_the_page(warning)))
     if histogram := report.histogram():
-        bars = go.Figure(
-            go.Bar(x=[f"≤ {size:,}" for size, _ in histogram], y=[count for _, count in histogram])
-        )
-        charts.show(
-            bars, "lengths", f"Row length in tokens{'' if options.tokenizer else ', estimated'}", "Rows", 150
-        )
+        bars = go.Bar(x=[f"≤ {size:,}" for size, _ in histogram], y=[count for _, count in histogram])
+        axis = "Row length in tokens" if options.tokenizer else "Row length in tokens, estimated"
+        charts.show(go.Figure(bars), "lengths", axis, "Rows", 150)
 
 
 def _check(options: ExportOptions, matching: int) -> tuple[Report, str]:
@@ -72,18 +69,12 @@ def _check(options: ExportOptions, matching: int) -> tuple[Report, str]:
 
 def _findings(findings: Findings, heading: str, icon: str) -> None:
     for reason, count in findings.counts.most_common():
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(
-                f"{icon} {heading} {plural(count, 'episode')}: {plain(for_the_page(reason))}",
-                width="stretch",
-            )
+        finding = f"{icon} {heading} {plural(count, 'episode')}: {plain(for_the_page(reason))}"
+        with frame.buttons_beside(finding):
             if reason in _SWITCHES:
                 label, switch = _SWITCHES[reason]
                 st.button(
                     label, key=f"turn-on-{switch}", on_click=visits.current().change, args=(switch, "true")
                 )
-            frame.link(
-                "review",
-                "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}",
-                q=findings.filter(reason),
-            )
+            label = "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}"
+            frame.link("review", label, q=findings.filter(reason))

@@ -33,8 +33,7 @@ def waiting(
     upload: Upload, read: Preview, busy: bool, alone: bool, on_import: Callable[[list[Upload]], None]
 ) -> None:
     file_id, needs_choices = upload.file.file_id, upload.unknown or upload.not_utf8
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"**{plain(upload.file.name)}**  \n{plain(_finding(upload, read))}", width="stretch")
+    with frame.buttons_beside(f"**{plain(upload.file.name)}**  \n{plain(_finding(upload, read))}"):
         naming = bool(upload.record or upload.not_utf8) and st.toggle(
             "Fields", needs_choices, key=f"fields-{file_id}"
         )
@@ -61,8 +60,7 @@ def waiting(
 
 def done(outcome: Json) -> None:
     title, summary = f"**{plain(outcome['name'])}**", summary_of(outcome)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"{title}  \n:green[:material/check: Imported {summary.added()}.]", width="stretch")
+    with frame.buttons_beside(f"{title}  \n:green[:material/check: Imported {summary.added()}.]"):
         if summary.run and has_learning_curve(context.db(), summary.run):
             frame.link("run", "Learning curve", ":material/monitoring:", run=str(summary.run))
         if summary.episodes:

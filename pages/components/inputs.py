@@ -5,7 +5,7 @@ One with a `disabled` reason shows its default and that reason, and gives the de
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import MAX_INTEGER
+from rollbook.db.records import MAX_INTEGER, Json
 from rollbook.pages.components import visits
 from rollbook.pages.components.text import plain
 
@@ -170,6 +170,21 @@ def field(model: type[BaseModel], attribute: str, name: str, **looks: Any) -> An
     if about.annotation in (int, int | None):
         return whole(label, name, about.default, about.metadata[0].ge, **looks)
     return text(label, name, about.default or "", **looks)
+
+
+def menu(
+    label: str, key: str, titles: Mapping[Any, str], act: Callable[[Any], None], placeholder: str
+) -> None:
+    """Draws a box that acts on what is picked, and is empty again afterwards. It is not in the URL."""
+
+    def pick() -> None:
+        picked, st.session_state[key] = st.session_state[key], None
+        if picked is not None:
+            act(picked)
+
+    if titles:
+        looks: Json = {"placeholder": placeholder, "label_visibility": "collapsed"}
+        st.selectbox(label, list(titles), None, titles.__getitem__, key=key, on_change=pick, **looks)
 
 
 def address(label: str, name: str, **looks: Any) -> str | None:

@@ -1,7 +1,7 @@
 """A job's progress, what it waits for and its Stop button. They come from its row, so every tab shows them."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import streamlit as st
 
@@ -26,7 +26,7 @@ def latest(kind: str, subject: str | None = None) -> JobState | None:
     return next((job for job in jobs if job.active), next(iter(jobs), None))
 
 
-def start(job: Job[Any]) -> NoReturn:
+def start(job: Job[Any]) -> None:
     """Start a job for a click. If one of its kind and subject is under way, the page shows that one instead."""
     last = latest(job.kind, job.subject)
     if last and last.active:

@@ -27,7 +27,7 @@ from rollbook.db.records.profile import Profile
 from rollbook.db.statistics.training import RECORDED
 from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
-from rollbook.pages.components.text import plain, show_error, showing_errors
+from rollbook.pages.components.text import plain, show_error
 
 SETTINGS_SHOWN = 600
 _JUDGE_AGAIN = "Change the success rule or the return"
@@ -211,8 +211,7 @@ def controls(run: Run) -> None:
         )
     if clicked:
         resume = partial(context.supervisor().resume, run.id, retry_errors=run.status == "finished")
-        with showing_errors():
-            clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
+        clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
 
 
 @st.dialog("Delete this run?")
@@ -228,5 +227,4 @@ def confirm_delete(run: Run) -> None:
         visits.current().change("run", None)
         return f"Deleted run {run.id}, with {plural(deleted, 'episode')}."
 
-    with showing_errors():
-        clicks.once(("delete run", run.id), lambda: delete_run(context.db(), run.id, count), show, "Deleting")
+    clicks.once(("delete run", run.id), lambda: delete_run(context.db(), run.id, count), show, "Deleting")

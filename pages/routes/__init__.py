@@ -1,12 +1,14 @@
 """Every route that the dashboard adds to Streamlit's own."""
 
+from importlib import import_module
 from importlib.resources import files
+from types import ModuleType
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from rollbook.pages.components.frame import STATIC
 
@@ -25,16 +27,11 @@ def _script(request: Request) -> Response:
 class _LazyApi:
     """Imports FastAPI at the first request, since that would add a third to the dashboard's start."""
 
-    _app: ASGIApp | None = None
+    _module: ModuleType | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._app = self._app or await run_in_threadpool(self._load)
-        await self._app(scope, receive, send)
-
-    def _load(self) -> ASGIApp:
-        from rollbook.pages.routes.api import app
-
-        return app
+        self._module = self._module or await run_in_threadpool(import_module, "rollbook.pages.routes.api")
+        await self._module.app(scope, receive, send)
 
 
 _api = _LazyApi()

@@ -7,8 +7,9 @@ from rollbook.backend.play.repair import Repairing, RepairPlan, cost_in_words
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.review.episodes import get_episode
 from rollbook.db.errors import RollbookError
-from rollbook.db.jobs import JobState, latest_jobs, request_stop
+from rollbook.db.jobs import request_stop
 from rollbook.db.records import Json
+from rollbook.pages.components import job_status
 from rollbook.pages.components.context import db
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, router
 from rollbook.pages.routes.named_policy import NamedPolicy
@@ -52,7 +53,7 @@ def _start(asked: Asked) -> Json:
 
 @router.get("/repair/progress")
 def _progress(id: EpisodeId) -> Json:
-    if not (job := _latest(id)):
+    if not (job := job_status.latest(Repairing.kind, f"id:{id}")):
         return {"active": False}
     said = job.describe_waiting() or job.message
     return {
@@ -65,10 +66,5 @@ def _progress(id: EpisodeId) -> Json:
 
 @router.post("/repair/stop")
 def _stop(id: InBody[EpisodeId]) -> None:
-    if job := _latest(id):
+    if job := job_status.latest(Repairing.kind, f"id:{id}"):
         request_stop(db(), job.id)
-
-
-def _latest(episode_id: int) -> JobState | None:
-    own = [job for job in latest_jobs(db(), Repairing.kind) if job.subject == f"id:{episode_id}"]
-    return max(own, key=lambda job: job.id, default=None)

@@ -17,7 +17,7 @@ from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.text import show_error
+from rollbook.pages.components.text import showing_errors
 
 _CLEANING_SWITCHES = ("redact", "keep-secrets", "dedupe-near", "balance")
 _CLEANING = ("mask-failed-calls", "mask-loops", *_CLEANING_SWITCHES, "unlike", "tools")
@@ -69,7 +69,7 @@ _FLAGS = {
 
 
 def choose() -> tuple[Json, DeltaGenerator]:
-    """What `as_options` takes, and a place for the download button above the options that are seldom needed."""
+    """Returns the options' fields, and a place for the download button above the options that are seldom needed."""
     format = inputs.choice(_LABELS["format"], "format", WRITERS.names())
     writer = WRITERS.load(format)
     reasons = defaultdict(str, writer.cannot_honour)
@@ -96,16 +96,10 @@ def choose() -> tuple[Json, DeltaGenerator]:
     return fields, action
 
 
-def as_options(fields: Json) -> ExportOptions:
-    inputs.check()
-    return refuse_paths(ExportOptions(**fields))
-
-
 def refuse_paths(options: ExportOptions) -> ExportOptions:
     """A browser may name a model on the Hub, but no file of this machine."""
-    if not all(
-        file.startswith(attachments.STORED) for file in filter(None, [*options.unlike, options.tools])
-    ):
+    files = filter(None, [*options.unlike, options.tools])
+    if not all(file.startswith(attachments.STORED) for file in files):
         raise RollbookError("The dashboard reads no file by its path. Drop the file under Cleaning.")
     name = options.tokenizer
     if name and is_restricted():
@@ -142,7 +136,7 @@ def _looks(reasons: Mapping[str, str], option: str) -> Json:
 
 
 def _plain_options(reasons: Mapping[str, str], *names: str, **looks: object) -> Json:
-    """Draws options that are in the URL under their own names, and returns them by their fields'."""
+    """Draws the options that the URL holds under their flags' names, and returns their fields."""
     options = {name.replace("-", "_"): name for name in names}
     return {
         option: inputs.field(ExportOptions, option, name, **_looks(reasons, option), **looks)
@@ -174,19 +168,15 @@ def _file_name(stored: str) -> str:
 def _take_upload(kind: attachments.Kind, option: str, label: str) -> None:
     """A file that is dropped is stored, and chosen."""
     visit = visits.current()
-    with st.container(gap="xxsmall"):
+    with st.container(gap="xxsmall"), showing_errors():
         upload = st.file_uploader(label, key=f"upload-{option}")
         if not upload or st.session_state.get(visit.scoped(option)) == upload.file_id:
             return
-        try:
-            name = attachments.store(context.db(), kind, upload, upload.name)
-        except RollbookError as error:
-            show_error(error)
-            return
-    st.session_state[visit.scoped(option)] = upload.file_id
-    earlier = (inputs.given(option) or "").split(",") if option == "unlike" else []
-    visit.change(option, ",".join(dict.fromkeys(filter(None, [*earlier, name]))))
-    st.rerun()  # The URL is written at the start of a run.
+        name = attachments.store(context.db(), kind, upload, upload.name)
+        st.session_state[visit.scoped(option)] = upload.file_id
+        earlier = (inputs.given(option) or "").split(",") if option == "unlike" else []
+        visit.change(option, ",".join(dict.fromkeys(filter(None, [*earlier, name]))))
+        st.rerun()  # The URL is written at the start of a run.
 
 
 def _more(reasons: Mapping[str, str]) -> Json:

@@ -13,7 +13,7 @@ from rollbook.db.errors import ProfileError
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Answer, Profile
 from rollbook.pages.components import clicks, context, inputs, visits
-from rollbook.pages.components.text import plain, showing_errors
+from rollbook.pages.components.text import plain
 
 NONE, DRAFT = "None", "A new profile"
 RETURN_HELP = (
@@ -190,9 +190,8 @@ def offer_saving(profile: Profile, start: Profile) -> None:
         return f"Saved as {saved.title}."
 
     is_new = name != start.name or not (start.version or name in SHIPPED.values())
-    with showing_errors():
-        clicks.once(
-            ("save profile", name, profile),
-            lambda: save_profile(context.db(), name, profile, new=is_new),
-            show,
-        )
+    clicks.once(
+        ("save profile", name, profile),
+        lambda: save_profile(context.db(), name, profile, new=is_new),
+        show,
+    )

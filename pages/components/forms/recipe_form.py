@@ -8,7 +8,6 @@ from rollbook.backend.exporting.recipes import RECIPES, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.pages.components import clicks, context, inputs, visits
 from rollbook.pages.components.forms.export_form import as_parameters
-from rollbook.pages.components.text import showing_errors
 
 _LONG_TEXTS = ("system-prompt", "instruction")
 _CURRENT = "current-recipe"
@@ -17,17 +16,8 @@ _CURRENT = "current-recipe"
 
 def offer_saved() -> None:
     with st.container(width=200):
-        if titles := RECIPES.titles(context.db()):
-            label = "Load a recipe"
-            st.selectbox(
-                label,
-                titles,
-                None,
-                key="recipe",
-                on_change=_choose,
-                placeholder=label,
-                label_visibility="collapsed",
-            )
+        titles = {title: title for title in RECIPES.titles(context.db())}
+        inputs.menu("Load a recipe", "recipe", titles, _choose, "Load a recipe")
     title = st.session_state.pop(visits.current().scoped("recipe-to-load"), None)
     if title:
         text = f"The prompt that you typed is in no recipe, and loading {title} replaces it."
@@ -43,8 +33,7 @@ def offer_saving(options: ExportOptions) -> None:
             return
         is_new = name != st.session_state.get(_CURRENT, "").partition("@")[0]
         save = partial(save_recipe, context.db(), name, options, new=is_new)
-        with showing_errors():
-            clicks.once(("save recipe", name, options), save, _remember_saved)
+        clicks.once(("save recipe", name, options), save, _remember_saved)
 
 
 def _remember_saved(title: str) -> str:
@@ -52,10 +41,7 @@ def _remember_saved(title: str) -> str:
     return f"Saved the recipe {title}."
 
 
-def _choose() -> None:
-    title, st.session_state["recipe"] = st.session_state["recipe"], None
-    if not title:
-        return
+def _choose(title: str) -> None:
     if _would_lose_text(title):
         st.session_state[visits.current().scoped("recipe-to-load")] = title
     else:
