@@ -5,8 +5,8 @@ from typing import Any
 
 from rollbook.db.connection import Connection
 from rollbook.db.episodes.packing import Parts, parts_of, readable_episodes
-from rollbook.db.migrations.progress import Reading
-from rollbook.db.sql import LISTED, in_batches, insert_rows, listed
+from rollbook.db.migrations.progress import every_episode
+from rollbook.db.sql import LISTED, insert_rows, listed
 
 TABLES = ("call", "finding")
 
@@ -29,8 +29,6 @@ def rebuild(connection: Connection) -> None:
     for table in TABLES:
         connection.run(f"DELETE FROM {table}")
     specs: dict[int, Any] = {}
-    reading = Reading(connection)
-    for ids in in_batches(connection, "episode", "id"):
-        reading.reached(ids[-1])
+    for ids in every_episode(connection):
         episodes = readable_episodes(connection, ids, specs)
         add(connection, [(episode.id or 0, parts_of(episode)) for episode, _ in episodes])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -37,6 +38,7 @@ COLUMNS = (
     *("steps", "tokens", "created_at", "env_success", "task_key", "task_source"),
 )
 _RARE_FIELDS = (*FACTS, "branch", "extra_try", "return_rule", "first_return")
+_rare_fields = attrgetter(*_RARE_FIELDS)
 RARE_COLUMNS = (*_RARE_FIELDS, "cause", "rules", "success_rule", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
@@ -101,6 +103,8 @@ def pack(episode: Episode, after: Length | None = None) -> Packed:
         # Only an assignment gets this past the model's own check.
         meta_with_note = {BAD_REWARD: NO_RETURN} | episode.meta
         episode = episode.model_copy(update={"total_reward": None, "meta": meta_with_note})
+    if episode.status == "error" and episode.fault in (None, "policy") and is_overflow(episode.error or ""):
+        episode = episode.model_copy(update={"fault": "context"})
     episode = Remover().episode(_with_settings_as_played(episode))
     body, images = bodies.write(episode)
     text = searchable_text(episode)
@@ -177,20 +181,7 @@ def _success_rule(episode: Episode) -> str | None:
 
 def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
     cause = episode.error and episode.error[:LONGEST_CAUSE]
-    is_refusal = episode.status == "error" and episode.fault in (None, "policy")
-    own = (
-        "context" if is_refusal and is_overflow(cause or "") else episode.fault,
-        episode.arena,
-        episode.winner,
-        episode.trial,
-        episode.branch,
-        episode.extra_try,
-        episode.return_rule,
-        episode.first_return,
-        cause,
-        rules_of(episode),
-        _success_rule(episode),
-    )
+    own = (*_rare_fields(episode), cause, rules_of(episode), _success_rule(episode))
     if own.count(None) == len(own) and not episode.usage:
         return None
     values = (*own, *vars(episode.usage or Usage()).values())
@@ -230,8 +221,8 @@ def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tupl
     version = body.pop("v")
     fields.update(
         body,
-        env_spec=_load_spec(connection, EnvSpec, fields["env_spec"], specs),
-        policy_spec=_load_spec(connection, PolicySpec, fields["policy_spec"], specs),
+        env_spec=load_spec(connection, EnvSpec, fields["env_spec"], specs),
+        policy_spec=load_spec(connection, PolicySpec, fields["policy_spec"], specs),
         marks=decode(fields["marks"]) if fields["marks"] else {},
         meta=decode_own(fields["meta"]) if fields["meta"] else {},
         scores=decode(fields["scores"]) if fields["scores"] else {},
@@ -298,7 +289,7 @@ def store_spec(connection: Connection, spec: EnvSpec | PolicySpec) -> int:
     return connection.run("INSERT INTO spec (digest, body) VALUES (?, ?)", key, body).lastrowid
 
 
-def _load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
+def load_spec(connection: Connection, kind: type[SpecT], spec_id: int, specs: dict[int, Any]) -> SpecT:
     if spec_id not in specs:
         body = connection.value("SELECT body FROM spec WHERE id = ?", spec_id)
         specs[spec_id] = kind.model_validate(decode_own(body))

@@ -12,9 +12,6 @@ from rollbook.db.records import Episode, Judgement
 from rollbook.db.sql import LISTED, insert_rows, listed
 from rollbook.db.upkeep import remains
 
-_SET_RARE = (
-    f"UPDATE episode SET ({', '.join(RARE_COLUMNS)}) = ({', '.join('?' * len(RARE_COLUMNS))}) WHERE id = ?"
-)
 JUDGEMENT_FIELDS = tuple(Judgement.model_fields)
 _NONE_RARE = (None,) * len(RARE_COLUMNS)
 
@@ -85,15 +82,12 @@ def insert_judgements(connection: Connection, said: Sequence[tuple[int, Judgemen
 def append(connection: Connection, episode_id: int, tail: Packed) -> None:
     """Add to a running episode what it has gained."""
     row = dict(zip(COLUMNS, tail.row, strict=True))
-    connection.run(
-        "UPDATE episode SET steps = steps + ?, tokens = tokens + ?, total_reward = ? WHERE id = ?",
-        row["steps"],
-        row["tokens"],
-        row["total_reward"],
-        episode_id,
-    )
+    sql = "UPDATE episode SET steps = steps + ?, tokens = tokens + ?, total_reward = ? WHERE id = ?"
+    connection.run(sql, row["steps"], row["tokens"], row["total_reward"], episode_id)
     if tail.rare_row:
-        connection.run(_SET_RARE, *tail.rare_row, episode_id)
+        connection.update(
+            "episode", {"id": episode_id}, **dict(zip(RARE_COLUMNS, tail.rare_row, strict=True))
+        )
     if tail.meta:
         connection.run("UPDATE episode_body SET meta = ? WHERE id = ?", tail.meta, episode_id)
     connection.run("INSERT INTO episode_tail (episode, body) VALUES (?, ?)", episode_id, tail.body)

@@ -4,13 +4,15 @@ import hashlib
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
+from typing import Any
 
 from rollbook.db.connection import Connection
 from rollbook.db.derived.search import searchable_text
 from rollbook.db.episodes import bodies
 from rollbook.db.episodes.packing import LONGEST_CAUSE
 from rollbook.db.jsontext import decode_own, digest, encode, json_line, scrub
-from rollbook.db.migrations.progress import Reading, say
+from rollbook.db.migrations.progress import every_episode, say
 from rollbook.db.records import Episode, Json
 from rollbook.db.records.credentials import Remover, may_hold_credentials
 from rollbook.db.records.cut_prompts import mark_cut_prompts
@@ -40,19 +42,17 @@ def upgrade(connection: Connection) -> None:
 def _clean_episodes(connection: Connection, remover: Remover) -> int:
     """Returns how many held a credential. `doctor` names the damaged ones."""
     sql = (
-        "SELECT e.id, status, b.meta, b.body, spec.body FROM episode e JOIN episode_body b USING (id) "
-        "JOIN spec ON spec.id = e.env_spec WHERE e.id > ? ORDER BY e.id LIMIT 50"
+        "SELECT e.id, status, b.meta, b.body, spec.body AS spec FROM episode e JOIN episode_body b USING (id) "
+        "JOIN spec ON spec.id = e.env_spec WHERE e.id = ?"
     )
-    last, count, reading, is_reindexed = 0, 0, Reading(connection), False
-    while rows := connection.rows(sql, last):
-        last = rows[-1][0]
-        reading.reached(last)
-        for episode_id, status, meta, data, spec in rows:
+    count, is_reindexed = 0, False
+    for episode_id in chain.from_iterable(every_episode(connection)):
+        for row in connection.rows(sql, episode_id):
             before = remover.count
             with suppress(bodies.Damaged, ValueError):
-                is_reindexed |= _clean_episode(connection, remover, episode_id, status, meta, data, spec)
-                if status == "running":
-                    _clean_tails(connection, remover, episode_id, spec)
+                is_reindexed |= _clean_episode(connection, remover, row)
+                if row.status == "running":
+                    _clean_tails(connection, remover, episode_id, row.spec)
             count += remover.count > before
     if is_reindexed:
         # A deleted entry is only marked, until the index is merged.
@@ -60,16 +60,9 @@ def _clean_episodes(connection: Connection, remover: Remover) -> int:
     return count
 
 
-def _clean_episode(
-    connection: Connection,
-    remover: Remover,
-    episode_id: int,
-    status: str,
-    meta: str | None,
-    data: bytes,
-    spec: str,
-) -> bool:
+def _clean_episode(connection: Connection, remover: Remover, row: Any) -> bool:
     """Returns whether its entry in the search index has changed."""
+    episode_id, status, meta, data, spec = row
     text = bodies.decompress(data)
     if not (b'"messages":[{' in text or b'"unread":' in text or may_hold_credentials((meta or "").encode())):
         return False

@@ -6,10 +6,9 @@ from typing import Any
 from rollbook.db.connection import Connection
 from rollbook.db.episodes.packing import LONGEST_CAUSE, NO_RETURN, readable_episodes
 from rollbook.db.jsontext import digest
-from rollbook.db.migrations.progress import Reading
+from rollbook.db.migrations.progress import every_episode
 from rollbook.db.records.facts import facts_in_meta
 from rollbook.db.records.openings import opening_of
-from rollbook.db.sql import in_batches
 
 _INFINITE = "SELECT id FROM episode WHERE total_reward IN (9e999, -9e999)"
 _MOVED_TO_THE_JOB = (
@@ -66,9 +65,7 @@ def upgrade(connection: Connection) -> None:
 
 def _copy_facts(connection: Connection) -> None:
     specs: dict[int, Any] = {}
-    reading = Reading(connection)
-    for ids in in_batches(connection, "episode", "id"):
-        reading.reached(ids[-1])
+    for ids in every_episode(connection):
         for episode, _ in readable_episodes(connection, ids, specs):
             facts = facts_in_meta(episode) | {"cause": episode.error and episode.error[:LONGEST_CAUSE]}
             if any(fact is not None for fact in facts.values()):

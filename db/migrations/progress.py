@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections.abc import Iterator, Sequence
 
 from rollbook.db.connection import Connection
+from rollbook.db.sql import in_batches
 
 SECONDS_APART = 2.0
 
@@ -12,14 +14,11 @@ def say(text: str) -> None:
     logging.getLogger("rollbook").warning(text)
 
 
-class Reading:
-    """For a step that reads every episode, in the order of their ids."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._last_id = connection.value("SELECT max(id) FROM episode_body")
-        self._said_at = time.monotonic()
-
-    def reached(self, episode_id: int) -> None:
-        if self._last_id and time.monotonic() - self._said_at >= SECONDS_APART:
-            say(f"  {episode_id / self._last_id:.0%} of the episodes are read.")
-            self._said_at = time.monotonic()
+def every_episode(connection: Connection) -> Iterator[Sequence[int]]:
+    """Yields the ids in batches, and now and then says how far it has come."""
+    last_id, said_at = connection.value("SELECT max(id) FROM episode"), time.monotonic()
+    for ids in in_batches(connection, "episode", "id", 200):
+        yield ids
+        if time.monotonic() - said_at >= SECONDS_APART:
+            say(f"  {ids[-1] / last_id:.0%} of the episodes are read.")
+            said_at = time.monotonic()

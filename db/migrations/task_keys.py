@@ -5,18 +5,16 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Row
-
 from rollbook.db.connection import Connection
-from rollbook.db.episodes import bodies, instances
+from rollbook.db.episodes import instances
+from rollbook.db.episodes.packing import load_spec, readable_episodes
 from rollbook.db.jsontext import decode_own, encode
 from rollbook.db.library.tasks import Task, Twins
-from rollbook.db.migrations.progress import Reading
+from rollbook.db.migrations.progress import every_episode
 from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec
 from rollbook.db.records.identity import (
     draw_of,
@@ -26,16 +24,15 @@ from rollbook.db.records.identity import (
     question_of,
     task_key_of,
 )
+from rollbook.db.sql import LISTED, listed
 
 _ONE_FILE = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|xls[xm]|parquet|eval|traj)(\.gz)?$", re.IGNORECASE)
-_EPISODES = """
-    SELECT e.id, e.env, e.env_spec, e.task, e.seed, e.instance, e.family, e.seat, e.match_key, e.branch,
-        e.fork_step, e.run, run.env AS file, run.kind
-    FROM episode e LEFT JOIN run ON run.id = e.run WHERE e.id > ? ORDER BY e.id LIMIT 2000"""
+_EPISODES = f"""
+    SELECT e.id, e.env, e.env_spec, e.task, e.instance, e.family, e.run, run.env AS file, run.kind
+    FROM episode e LEFT JOIN run ON run.id = e.run WHERE e.id IN {LISTED}"""
 _REJECTED_LIKE_CHOSEN = """
     UPDATE episode SET task_key = chosen.task_key FROM match JOIN episode chosen ON chosen.id = left_episode
     WHERE match.source = 'import' AND episode.id = right_episode AND episode.instance = chosen.instance"""
-_STEP = ("observation", "action", "reward", "done", "message")
 _ANYONE = PolicySpec(name="anyone")
 
 
@@ -74,26 +71,24 @@ def _stored_task(connection: Connection, task_set: str | None, task_id: str | No
 
 
 def _key_episodes(connection: Connection) -> None:
-    @cache
-    def spec_of(spec_id: int) -> EnvSpec:
-        sql = "SELECT body FROM spec WHERE id = ?"
-        return EnvSpec.model_validate(decode_own(connection.value(sql, spec_id)))
-
-    last, reading = 0, Reading(connection)
-    while rows := connection.rows(_EPISODES, last):
-        last = rows[-1].id
-        reading.reached(last)
-        keys = [(*_key_and_source(connection, row, spec_of(row.env_spec)), row.id) for row in rows]
+    specs: dict[int, Any] = {}
+    for ids in every_episode(connection):
+        rows = connection.rows(_EPISODES, listed(ids))
+        keys = [(*_key_and_source(connection, row, specs), row.id) for row in rows]
         connection.run_many("UPDATE episode SET task_key = ?, task_source = ? WHERE id = ?", keys)
 
 
-def _key_and_source(connection: Connection, row: Row[Any], spec: EnvSpec) -> tuple[str, str | None]:
+def _key_and_source(connection: Connection, row: Any, specs: dict[int, Any]) -> tuple[str, str | None]:
+    spec = load_spec(connection, EnvSpec, row.env_spec, specs)
     if spec.task_set:
         if task := _stored_task(connection, spec.task_set.key, row.task):
             return task.task_key, None
     elif row.instance and row.kind == "play":
         return game_key(row.env, row.task, row.instance, row.family), None
-    episode = _episode_of(connection, row, spec)
+    damaged = Episode(
+        env_spec=spec, policy_spec=_ANYONE, task=row.task, instance=row.instance, family=row.family
+    )
+    episode, _ = next(readable_episodes(connection, [row.id], specs), (damaged, 0))
     origin = episode.meta.get("rollbook_origin")
     file = f"{row.run} {origin.get('run') if isinstance(origin, dict) else ''}"
     if not _ONE_FILE.search(row.file or ""):
@@ -103,24 +98,6 @@ def _key_and_source(connection: Connection, row: Row[Any], spec: EnvSpec) -> tup
         file += question_of(asked.task_key)
     place_in_source(episode, file)
     return task_key_of(episode), episode.task_source
-
-
-def _episode_of(connection: Connection, row: Row[Any], spec: EnvSpec) -> Episode:
-    """Reads as much of an episode as its key needs. A damaged one has only what its row says."""
-    named = ("task", "instance", "family", "seat", "branch", "fork_step")
-    fields = {name: getattr(row, name) for name in named}
-    fields |= {"env_spec": spec, "policy_spec": _ANYONE, "match": row.match_key}
-    sql = "SELECT meta, body FROM episode_body WHERE id = ?"
-    with suppress(bodies.Damaged, ValueError, LookupError):
-        meta, data = connection.rows(sql, row.id)[0]
-        body = bodies.read(data, connection)
-        read: Json = {
-            name: body.get(name) for name in ("reset", "messages", "final_observation", "reference")
-        }
-        steps = body["steps"][:1] if row.instance else body["steps"]
-        read["steps"] = [dict(zip(_STEP, step, strict=True)) for step in steps]
-        return Episode(**fields, **read, meta=decode_own(meta) if meta else {})
-    return Episode(**fields)
 
 
 def _key_dataset(connection: Connection, dataset: int) -> None:

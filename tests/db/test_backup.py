@@ -80,7 +80,7 @@ def dump(path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="There is no SIGKILL.")
-@pytest.mark.parametrize("last_kill", ["reached", "keep_after_upgrade", "drop_old_pages"])
+@pytest.mark.parametrize("last_kill", ["every_episode", "keep_after_upgrade", "drop_old_pages"])
 def test_killed_upgrades_leave_one_true_backup_and_no_part(tmp_path, last_kill):
     path, earlier = tmp_path / "old.db", tmp_path / "old.before-upgrade-20260101-000000-abcd.db"
     path.write_bytes(gzip.decompress((RELEASES / "0.2.0" / "rollbook.db.gz").read_bytes()))

@@ -12,13 +12,14 @@ from rollbook.backend.analysis.comparison import compare
 from rollbook.backend.analysis.ratings.leaderboard import leaderboards
 from rollbook.backend.analysis.tasks import task_stats
 from rollbook.backend.core.policy import BadAnswer
+from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.play.bookkeeping import end_by_policy
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes, find_episodes, summaries
 from rollbook.db.episodes.scores import store_scores
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.episodes.success import apply_success_rule
-from rollbook.db.records import EnvSpec, Score
+from rollbook.db.records import EnvSpec, Message, Score
 from rollbook.db.records.facts import is_overflow
 from rollbook.db.statistics import tallies
 from rollbook.db.upkeep.integrity import out_of_step
@@ -148,6 +149,13 @@ def test_one_files_verdicts_make_no_losses_in_another(db, tmp_path):
 )
 def test_an_overflow_is_told_from_other_refusals(message, expected):
     assert is_overflow(message) == expected
+
+
+def test_an_overflow_that_another_tool_logged_is_the_models_own_failure(db):
+    failed = chat_episode([Message(role="user", content="A?")], status="error", error=OVERFLOW)
+    add_episodes(db, [failed, chat_episode([Message(role="user", content="B?")], success=True)])
+    assert outcomes(db) == ["unsolved", "solved"]
+    assert out_of_step(db) == []
 
 
 def test_every_mean_gives_each_task_the_same_weight(db):

@@ -175,7 +175,10 @@ def test_the_example_is_recorded_drawn_and_converted(db, tmp_path):
     assert sum(stage.tally.scored for stage in stages) == count_episodes(db)
     for stage in stages:
         returns = [e.total_reward for e in find_episodes(db, f"run:1 step:{stage.first}..{stage.last}")]
-        assert (len(returns), sum(returns)) == (stage.tally.scored, stage.tally.reward_sum)
+        assert (len(returns), sum(returns) / len(returns)) == (
+            stage.tally.scored,
+            pytest.approx(stage.tally.mean),
+        )
 
     play(db, "gym:FrozenLake-v1", episodes=2)
     assert "2 episodes: not Blackjack" in rollbook(tmp_path, "run-folder", "out", "--every", 1024).stderr
