@@ -21,7 +21,6 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.db import jobs
 from rollbook.db.derived.matches.arenas import current_elo
-from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes import deletion, imports
 from rollbook.db.episodes.packing import pack
 from rollbook.db.episodes.queries import count_episodes, find_episodes, get_episode
@@ -202,8 +201,7 @@ def test_elo_is_put_right_after_a_deletion_was_cut_short(db, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         deletion.delete_episodes(db, "run:1")
     monkeypatch.undo()
-    assert current_elo(db, "blackjack")
-    catch_up(db)
+    assert db.rows("SELECT player FROM rating")
     assert current_elo(db, "blackjack") == {}
 
 
