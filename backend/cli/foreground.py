@@ -104,7 +104,7 @@ def report(run: "Run") -> None:
     if tally.errors > tally.unanswered:
         warn(
             f"To see what is void: `rollbook ls run:{run.id} outcome:void`. "
-            f"To play every error again: `{resume} --retry-errors`."
+            f"To play them again: `{resume} --retry-errors`."
         )
     if run.status != "finished":
         stopped = "The run was stopped. " if run.status == "stopped" else ""

@@ -59,7 +59,7 @@ def run(
     model: model_options.Model = None,
     endpoint: model_options.BudgetFlags,
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Play what this run still lacks.")] = None,
-    retry_errors: Annotated[bool, "With --resume: errors too."] = False,
+    retry_errors: Annotated[bool, "With --resume: void episodes too."] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster. `local` starts one.")
     ] = None,

@@ -11,11 +11,11 @@ from rollbook.db.episodes.queries import load_episodes
 from rollbook.db.jobs import JobLease, JobStatus, Progress
 from rollbook.db.jobs.runs import read_run
 from rollbook.db.records import Episode
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import LISTED, UNANSWERED, listed
 from rollbook.db.statistics import tallies
 
 ENDED, WON = 1, 2
-_RESUMABLE_FAULTS = ("environment", "policy", "context", "grader")
+_RESUMABLE_FAULTS = ("environment", "policy", "grader")
 
 
 class Lease:
@@ -39,12 +39,16 @@ class Lease:
         return ended
 
     def reopen_errors(self) -> int:
-        """Free the indexes that ended in error, and return how many episodes are kept outside the run."""
+        """Frees the indexes that ended in error, and returns how many episodes are kept outside the run.
+
+        A model's own failure stays, since playing only the losses again would raise its rate.
+        """
         games = defaultdict(list)
         with self._db.read() as connection:
             for index, episode_id in connection.run(
-                "SELECT run_index, id FROM episode WHERE run = ?1 AND run_index IN "
-                "(SELECT run_index FROM episode WHERE run = ?1 AND status = 'error')",
+                f"""SELECT run_index, id FROM episode WHERE run = ?1 AND run_index IN (
+                    SELECT run_index FROM episode e WHERE run = ?1 AND status = 'error'
+                    GROUP BY run_index HAVING NOT max({UNANSWERED}))""",
                 self._run_id,
             ):
                 games[index].append(episode_id)

@@ -206,7 +206,7 @@ def controls(run: Run) -> None:
     if run.status != "finished":
         clicked = st.button("Resume", key=f"resume-{run.id}", icon=":material/play_arrow:")
     else:
-        clicked = run.tally.errors > 0 and st.button(
+        clicked = run.tally.errors > run.tally.unanswered and st.button(
             "Retry errors", key=f"retry-{run.id}", icon=":material/replay:"
         )
     if clicked:

@@ -256,3 +256,25 @@ def test_the_doctor_finds_and_rebuilds_each_derived_thing(db, tmp_path, name, sp
     assert f"{name}: " in rollbook(tmp_path, "doctor", code=1).stdout
     assert "is whole" in rollbook(tmp_path, "doctor", "--rebuild").stdout
     assert list(summaries(db)) == before
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_retrying_errors_plays_the_void_again_and_leaves_own_failures_as_losses(tmp_path, failure):
+    solved = 3
+
+    def reply(request):
+        if len(model.requests) == 1:
+            return 400, {"error": {"message": "The request is not valid."}}
+        return solving(solved, FAILURES[failure])(request)
+
+    def figures():
+        [row] = json.loads(rollbook(tmp_path, "stats", "run:1", "--json").stdout)
+        return row["success_rate"], row["own_failures"], row["void"]
+
+    with scripted_model(reply) as model:
+        player = "--policy", "llm:failing", "--base-url", model.url, "--concurrency", 1, "--skip-check"
+        rollbook(tmp_path, "run", write_sums(tmp_path / "sums.csv", 10), "--grader", "number", *player)
+        assert figures()[2] == 1
+        solved = 10
+        rollbook(tmp_path, "run", "--resume", 1, "--retry-errors")
+    assert figures() == (0.3, 7, 0)

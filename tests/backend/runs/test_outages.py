@@ -230,14 +230,6 @@ def test_retrying_goes_on_from_the_paid_steps_when_the_environment_broke(db, mon
     assert (len(model.requests), episode.id, episode.label, damage(db)) == (3, 1 + labelled, None, [])
 
 
-def test_retrying_keeps_an_episode_of_bad_answers_outside_the_run(db):
-    with scripted_model(LEFT, "Hm.", "Hm.", "Hm.", LEFT) as model:
-        run = play_run(db, play_run(db, planned(db, "walk", model.url)).id, retry_errors=True)
-    [kept] = find_episodes(db, f"meta.left_run:{run.id}")
-    assert (kept.id, kept.run, len(kept.steps), run.tally.errors, damage(db)) == (1, None, 1, 0, [])
-    assert f"meta.left_run:{run.id}" in run.message
-
-
 def test_a_checkpoint_that_no_longer_replays_is_kept_outside_the_run(db, monkeypatch):
     with scripted_model(LEFT, (401, {}), LEFT) as model:
         run = play_run(db, planned(db, "walk", model.url))

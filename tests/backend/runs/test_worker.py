@@ -87,6 +87,7 @@ def test_a_broken_episode_is_an_error_and_can_be_retried(db, monkeypatch):
     run = play_run(db, run.id, retry_errors=True)
     assert (run.tally.episodes, run.tally.errors) == (4, 0)
     assert [(e.id, e.label) for e in find_episodes(db, "status:error")] == [(2, "bad")]
+    assert f"meta.left_run:{run.id}" in run.message
 
 
 def test_a_run_of_nothing_but_errors_stops(db):
