@@ -38,7 +38,7 @@ def assert_whole(db, release):
     stored = json.loads(gzip.decompress((RELEASES / release / "contents.json.gz").read_bytes()))
     now = contents(db)
     [failed] = [each for each in stored["episodes"] if each["meta"].get("fault") == "answer"]
-    failed |= {"success": False, "total_reward": 0.0}
+    failed |= {"success": False, "total_reward": -1.0}
     for arena, played in stored.pop("matches").items():
         # A match names its task by a key that is derived.
         before, after = (

@@ -142,6 +142,8 @@ def end_by_policy(episodes: Sequence[Episode], mover: Episode, error: PolicyErro
             fail(other, "environment" if is_own else error.fault, describe(error))
     tasks = mover.env_spec.task_set
     has_rewards = not mover.seat and BAD_REWARD not in mover.meta and (tasks is None or tasks.graders)
+    if is_own and has_rewards and mover.env_spec.forfeit_return is not None:
+        mover.total_reward = mover.env_spec.forfeit_return
     # A field that was never sent is no zero.
     if is_own and has_rewards and mover.total_reward is None and return_rule_of(mover) in OF_REWARDS:
         mover.total_reward = 0.0

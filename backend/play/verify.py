@@ -17,7 +17,7 @@ from rollbook.backend.review.episodes import count_episodes, find_episodes
 from rollbook.backend.scoring.grading import calls_a_model
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import EnvSpec, Episode, Json, Seat
+from rollbook.db.records import OWN_FAULTS, EnvSpec, Episode, Json, Seat
 
 
 @dataclass
@@ -76,6 +76,11 @@ def seats_of(env: Environment, episode: Episode) -> dict[str, Seat]:
     return {name: Seat() for name in profile.seats.values()} if profile and profile.seats else env.spec.seats
 
 
+def _has_earned_return(episode: Episode) -> bool:
+    """The return of a model that gave no answer comes from Rollbook, so no replay gives it."""
+    return episode.total_reward is not None and episode.fault not in OWN_FAULTS
+
+
 def reward_change(then: Episode, now: Episode) -> str | None:
     # Some files hold only a return.
     stepwise = any(step.reward is not None for step in then.steps)
@@ -86,7 +91,7 @@ def reward_change(then: Episode, now: Episode) -> str | None:
         return now.error
     if len(now.steps) < len(then.steps):
         return f"It now ends after {len(now.steps)} of its {len(then.steps)} steps."
-    if then.total_reward is not None and not same_reward(then.total_reward, now.total_reward):
+    if _has_earned_return(then) and not same_reward(then.total_reward, now.total_reward):
         return f"The return was {then.total_reward}, and is now {now.total_reward}."
     return None
 
@@ -187,6 +192,7 @@ def _why_not(episode: Episode) -> str | None:
         "its server ignores seeds": episode.env_spec.honours_seeds is False,
         "a model graded it, and would be paid again": task_set and any(map(calls_a_model, task_set.graders)),
         "a chat with no environment": not is_observed(episode),
-        "no reward is stored": episode.total_reward is None and all(s.reward is None for s in episode.steps),
+        "no reward is stored": not _has_earned_return(episode)
+        and all(s.reward is None for s in episode.steps),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

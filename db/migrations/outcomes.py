@@ -31,6 +31,10 @@ _STATEMENTS = (
     """UPDATE episode SET total_reward = 0
         WHERE status = 'error' AND fault IN ('answer', 'context') AND total_reward IS NULL AND seat = '' AND run IN (
             SELECT id FROM run WHERE kind = 'play' AND coalesce(json_array_length(plan, '$.tasks.graders'), 1))""",
+    # The built-in Blackjack did not yet state its forfeit.
+    """UPDATE episode SET total_reward = -1
+        WHERE status = 'error' AND fault IN ('answer', 'context') AND run IN (
+            SELECT id FROM run WHERE kind = 'play' AND json_extract(plan, '$.env') = 'blackjack')""",
     "UPDATE match SET instance = (SELECT task_key FROM episode WHERE id = left_episode) WHERE left_episode",
     "DELETE FROM setting WHERE key GLOB 'vacated:*'",
     "ALTER TABLE quality DROP COLUMN advantage",

@@ -93,6 +93,8 @@ class EnvSpec(Record):
     """Whether the seed decides more than the first observation shows. None means unknown."""
     judges: bool | None = _optional()
     """True if it says whether each game was solved, so that one which the model fails to finish is a loss."""
+    forfeit_return: float | None = _optional()
+    """The return of a model that gives no usable answer. Where losing costs something, 0 would flatter it."""
     seats: dict[str, Seat] = Field(default_factory=dict)
     """For a two-player game, in the order of play. `backend/play/sides.py` says what it must send."""
     profile: Profile | None = _optional()

@@ -79,8 +79,8 @@ def test_an_unsaved_prompt_survives_another_specialist_another_page_and_a_reload
     expect(box(page, "Prompt")).to_have_value("reckless")
 
 
-def test_a_specialist_whose_episodes_all_failed_has_played(registry, page, db):
-    with scripted_model("Hmm.") as model:
+def test_a_specialist_whose_episodes_are_all_void_has_played(registry, page, db):
+    with scripted_model((400, {"error": {"message": "The shard is gone."}})) as model:
         let_it_play(db, model, episodes=2)
     page.goto("/prompts")
     expect(page.get_by_text("2 of its 2 episodes ended in error")).to_be_visible()

@@ -101,8 +101,16 @@ def test_a_model_that_never_answers_beats_nobody_where_losing_costs_something(db
         play(db, policy="llm:mute", episodes=8, model={"base_url": model.url})
     assert set(outcomes(db, "run:2")) == {"unsolved"}
     found = compare(db, "run:1", "run:2")
-    assert (found.measure, found.better) == ("success", 0) and found.worse > 0
+    assert found.better == 0 and found.worse > 0
     assert leaderboards(db)["blackjack"][0].player == "random"
+    assert tallies.by_policy(db)["blackjack", "llm:mute"].mean == -1
+
+
+def test_a_forfeit_is_no_changed_reward(db, tmp_path):
+    with scripted_model('{"action": "hit"}', "Hmm.") as model:
+        play(db, policy="llm:mute", episodes=4, model={"base_url": model.url})
+    run_sums(tmp_path, "failing", solving(3, FAILURES["cut off"]))
+    assert "4 reproduced, 0 changed, 10 not replayed." in rollbook(tmp_path, "verify").stdout
 
 
 def test_only_the_seat_that_failed_to_answer_has_lost(db):

@@ -67,6 +67,7 @@ class Blackjack:
         situation=["player_total", "usable_ace", "dealer_card"],
         hidden_chance=True,
         judges=True,
+        forfeit_return=-1,
     )
 
     def __init__(self) -> None:

@@ -19,6 +19,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import get_run, recent_runs
 from rollbook.db.library.tasks import all_sets
 from rollbook.db.statistics import tallies
+from rollbook.db.upkeep.integrity import out_of_step
 from support import foreign
 from support.models import completion, scripted_model
 from support.servers import serve_official_tools
@@ -226,8 +227,7 @@ def test_until_wins_stops_each_task_and_keeps_the_mean_fair(db, tmp_path):
     assert stopped_early.tally.describe() == twice.tally.describe()
     assert (stopped_early.status, stopped_early.job.total) == ("finished", len(needed))
     assert count_episodes(db, "extra-try:true") == len(needed) - 60
-    with db.read() as connection:
-        assert tallies.wrong_tallies(connection) == 0
+    assert out_of_step(db) == []
 
 
 def test_tasks_count_once_in_an_interval_whatever_the_seed(db, tmp_path, sums):
