@@ -76,7 +76,7 @@ def _leaderboard(board: list[Standing]) -> None:
             "95% interval": f"{standing.low:.0f} to {standing.high:.0f}",
             "Elo now": f"{standing.elo:.0f}",
             "Matches": f"{standing.matches:,}",
-            "Mean return": plain(standing.returns.describe()),
+            "Mean return in matches": plain(standing.returns.describe()),
         }
         for standing in board
     ]

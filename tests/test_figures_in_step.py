@@ -92,7 +92,14 @@ def counted(lines):
     return [e for e in lines if e["parent"] is None and not e["extra_try"] and e["outcome"] != "void"]
 
 
+def is_own_failure(line):
+    return line["outcome"] == "unsolved" and line["status"] != "finished"
+
+
 def by_task(lines, field):
+    answers = [line["success"] for line in counted(lines) if not is_own_failure(line)]
+    if field == "success" and set(answers) == {None}:
+        return {}
     tries = defaultdict(list)
     for line in counted(lines):
         if line[field] is not None:
@@ -150,7 +157,7 @@ def assert_in_step(db, folder, book):
     assert {(row["group"],) for row in book.stats(by="policy")} == tries.keys()
     for row in book.stats(by="policy"):
         own = tries[(row["group"],)]
-        failures = [e for e in counted(own) if e["outcome"] == "unsolved" and e["status"] != "finished"]
+        failures = list(filter(is_own_failure, counted(own)))
         assert (row["success_rate"], row["mean_return"]) == (mean(own, "success"), mean(own, "return"))
         assert (row["void"], row["own_failures"]) == (sum(e["outcome"] == "void" for e in own), len(failures))
     for ((a,), first), ((b,), second) in combinations(tries.items(), 2):

@@ -32,7 +32,7 @@ class Comparison:
     only_b: int
     void: tuple[int, int]
     own_failures: tuple[int, int]
-    """Of A and of B, like `void`."""
+    """Of A and of B, like `void`, but only on the tasks that are compared."""
     caveat: str = ""
     """Why success is compared, although there are returns."""
 
@@ -49,6 +49,8 @@ class Comparison:
 
     def verdict(self) -> str:
         _, low, high, _ = self.difference
+        if len(self.pairs) > 1 and not (self.better or self.worse):
+            return "A and B did equally well on each of these tasks."
         if low is None or high is None:
             return "There are too few tasks to tell."
         if low > 0 or high < 0:
@@ -60,7 +62,7 @@ class Comparison:
         notes = [self.caveat] if self.caveat else []
         if self.only_a or self.only_b:
             notes.append(
-                f"Left out: {plural(self.only_a, 'task')} that only A has, and {self.only_b:,} that only B has."
+                f"Left out: {plural(self.only_a, 'task')} with a result for A alone, and {self.only_b:,} for B alone."
             )
         if any(self.own_failures):
             notes.append(
@@ -115,7 +117,10 @@ def compare(db: Database, a: str, b: str) -> Comparison:
     pairs.sort(key=lambda pair: -pair.difference)
     difference, p = _paired_test([pair.difference for pair in pairs])
     void_a, void_b = (sum(task.void for task in side) for side in sides)
-    failed_a, failed_b = (sum(task.own_failures for task in side) for side in sides)
+    failed_a, failed_b = (
+        sum(pair.a.own_failures for pair in pairs),
+        sum(pair.b.own_failures for pair in pairs),
+    )
     only_a, only_b = len(first) - len(pairs), len(second) - len(pairs)
     return Comparison(
         pairs, measure, difference, p, only_a, only_b, (void_a, void_b), (failed_a, failed_b), caveat

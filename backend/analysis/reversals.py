@@ -25,6 +25,6 @@ def describe(found: Reversal) -> str:
 def with_command(found: Reversal) -> str:
     command = f"rollbook success {shlex.quote(f'env:{quote(found.env)}')} --return last"
     return (
-        f"{describe(found)} If every try is paid, count only the last: `{command}`, "
+        f"{describe(found)} If the environment pays for every try, count only the last: `{command}`, "
         'and return = "last" in the profile of later runs. Otherwise check the success rule.'
     )

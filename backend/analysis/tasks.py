@@ -29,6 +29,7 @@ class Stats:
     void: int
     own_failures: int
     """The losses in which the model gave no answer, or ran out of steps."""
+    unjudged: int
     success: Estimate | None
     """None where no episode's success is known."""
     returns: Estimate | None
@@ -53,6 +54,7 @@ class Stats:
             "errors": self.errors,
             "void": self.void,
             "own_failures": self.own_failures,
+            "unjudged": self.unjudged,
             **{kind: self.solved[kind] for kind in ("always", "sometimes", "never")},
         }
 
@@ -79,6 +81,7 @@ def stats_of(group: Any, tasks: list[TaskTally]) -> Stats:
         sum(task.errors for task in tasks),
         sum(task.void for task in tasks),
         sum(task.own_failures for task in tasks),
+        sum(task.unjudged for task in tasks),
         rate_of(judged) if judged else None,
         mean_of(returns) if returns else None,
         pass_at,

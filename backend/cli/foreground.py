@@ -98,8 +98,8 @@ def report(run: "Run") -> None:
         warn(run.message)
     if tally.unanswered:
         warn(
-            f"The model gave no usable answer in {plural(tally.unanswered, 'episode')}, which counts against it. "
-            f"To see where: `rollbook ls run:{run.id} fault:answer,context`."
+            f"The model gave no usable answer in {plural(tally.unanswered, 'episode')}, which is a loss "
+            f"wherever tasks are judged. To see where: `rollbook ls run:{run.id} fault:answer,context`."
         )
     if tally.errors > tally.unanswered:
         warn(

@@ -27,7 +27,7 @@ def ratings(
         print_table(
             [
                 *("arena", "group", "player", *(["seat"] if seated else [])),
-                *("rating", "95% interval", "elo", "matches", "mean return"),
+                *("rating", "95% interval", "elo", "matches", "mean return in matches"),
             ],
             [
                 [

@@ -43,8 +43,16 @@ def stats(
             warn(
                 f"Forks and branches are not counted as tries: {branches:,}. A try has the score of its first episode."
             )
-        if "success_rate" in rows[0] and all(row["success_rate"] is None for row in rows):
-            warn("No episode says whether it succeeded. To give a rule: rollbook success --rule 'return>=1'")
+        if "success_rate" in rows[0]:
+            warn(*_of_missing_verdicts(rows))
+
+
+def _of_missing_verdicts(rows: list[dict[str, Any]]) -> list[str]:
+    unjudged = sum(row["unjudged"] for row in rows)
+    if any(row["success_rate"] is not None for row in rows):
+        return [f"Unjudged, and so in no success rate: {unjudged:,} (outcome:unjudged)."] if unjudged else []
+    rule = "score.NAME>=1" if all(row["mean_return"] is None for row in rows) else "return>=1"
+    return [f"No episode says whether it succeeded. To give a rule: rollbook success --rule '{rule}'"]
 
 
 def _of_tasks(row: dict[str, Any]) -> dict[str, Any]:

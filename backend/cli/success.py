@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from rollbook.backend.cli.common import Terms, filter_from, open_db, say
-from rollbook.backend.core.wording import plural
 
 
 def success(
@@ -20,7 +19,7 @@ def success(
     ] = None,
 ) -> None:
     """Apply a success rule or a return rule to stored episodes."""
-    from rollbook.backend.review.episodes import apply_return_rule, apply_success_rule
+    from rollbook.backend.review.episodes import apply_return_rule, judge_by_rule
     from rollbook.db.derived.outcomes import rule_terms
 
     judges = clear or rule is not None
@@ -34,12 +33,5 @@ def success(
     with open_db() as database:
         if return_rule is not None:
             say(str(apply_return_rule(database, return_rule, where)))
-        if not judges:
-            return
-        succeeded, changed = apply_success_rule(database, rule, where)
-    if clear:
-        say(f"Put back the first verdict of {plural(changed, 'episode')}.")
-    else:
-        say(
-            f"Judged {plural(changed, 'episode')}: {succeeded:,} succeeded. Void and running episodes are never judged."
-        )
+        if judges:
+            say(judge_by_rule(database, rule, where))

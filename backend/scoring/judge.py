@@ -67,6 +67,10 @@ class Judging(Scoring):
 
     def score(self, episode: Episode) -> None:
         episode_id = episode.id or 0
+        has_answer = episode.steps or any(message.role == "assistant" for message in episode.messages)
+        if episode.status == "error" and not has_answer:
+            self.note(f"Left un{self.verb}, since it ended in error before any answer", episode_id)
+            return
         try:
             shown = transcript.of_episode(episode, self.judge.max_characters, with_outcome=self.sees_outcome)
             given = self._scorer.ask(self.prompt_for(episode_id), shown)

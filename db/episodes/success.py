@@ -15,7 +15,7 @@ _OWN_RULE = "(SELECT json_extract(body, '$.profile.success') FROM spec WHERE id 
 def apply_success_rule(db: Database, rule: str | None, where: str) -> tuple[int, int]:
     """Judges all of the matching episodes or none. With None, they go back to their profile's rule, or to none.
 
-    Returns how many succeeded, and how many were changed.
+    Returns how many succeeded, and how many were changed. One that lacks a score of the rule stays unjudged.
     """
     selection = select(db, where)
     if rule is not None:

@@ -38,8 +38,9 @@ class TaskTally(NamedTuple):
     errors: int
     void: int
     own_failures: int
+    unjudged: int
     judged: int
-    """The counted tries whose success is known."""
+    """The counted tries that are in the success rate."""
     wins: int
     ever_won: bool
     """Also in an extra try."""
@@ -65,12 +66,19 @@ def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
     columns = f"""
         {group}, e.task_key, min(e.env), e.seat, min(e.task), count(*), sum(e.status = 'error'),
         count(*) FILTER (WHERE {VOID}), count(*) FILTER (WHERE {OWN_FAILURE} AND {COUNTED}),
+        count(*) FILTER (WHERE e.success IS NULL AND {COUNTED}),
         count(e.success) FILTER (WHERE {COUNTED}), count(*) FILTER (WHERE e.success AND {COUNTED}),
         max(e.success IS 1), {MEAN_RETURN}, min(e.id)"""
     # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
     sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1")
     rows = db.rows(sql, *parameters, *selection.parameters)
-    return list(map(TaskTally._make, rows))
+    tasks = list(map(TaskTally._make, rows))
+    # Own failures need no verdict. While none of a group's answers has one, they alone would make a rate of 0.
+    waiting = {task.group for task in tasks if task.unjudged}
+    if waiting:
+        waiting -= {task.group for task in tasks if task.judged > task.own_failures}
+        return [task._replace(judged=0) if task.judged and task.group in waiting else task for task in tasks]
+    return tasks
 
 
 def return_range(db: Database, where: str) -> ReturnRange:

@@ -89,7 +89,8 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
     for stats in groups:
         own = where, group_filter(by, stats.group)
         row: dict[str, Entry] = {(by or "").capitalize(): group_name(stats.group)} if by else {}
-        if not brief:
+        # The counts beside the rate are of episodes, and not of tasks.
+        if not brief or any(each.own_failures or each.void for each in groups):
             row["Episodes"] = count_cell(stats.episodes, *own)
         row["Tasks"] = count_cell(len(stats.tasks), *own)
         if judged:
@@ -98,6 +99,8 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
             row["Own failures"] = count_cell(stats.own_failures, *own, "outcome:own-failure extra-try:false")
         if any(each.void for each in groups):
             row["Void"] = count_cell(stats.void, *own, "outcome:void")
+        if judged and any(each.unjudged for each in groups):
+            row["Unjudged"] = count_cell(stats.unjudged, *own, "outcome:unjudged extra-try:false")
         if k > 1:
             for title, chances, kinds in (
                 (f"pass@{k}", stats.pass_at, "always,sometimes"),

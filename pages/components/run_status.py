@@ -9,9 +9,9 @@ from rollbook.backend.analysis import reversals
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import (
     apply_return_rule,
-    apply_success_rule,
     count_episodes,
     delete_run,
+    judge_by_rule,
     summaries,
 )
 from rollbook.backend.runs.plan import as_list
@@ -185,10 +185,7 @@ def _rule_form(run: Run, label: str, example: str, about: str, apply: Callable[[
 
 
 def _apply_success_rule(run: Run, rule: str) -> str:
-    succeeded, changed = apply_success_rule(context.db(), rule or None, f"run:{run.id}")
-    if rule:
-        return f"Judged {plural(changed, 'episode')}: {succeeded:,} succeeded."
-    return f"Put back the first verdict of {plural(changed, 'episode')}."
+    return judge_by_rule(context.db(), rule or None, f"run:{run.id}")
 
 
 def _apply_return_rule(run: Run, rule: str) -> str:

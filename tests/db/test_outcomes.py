@@ -286,3 +286,29 @@ def test_retrying_errors_plays_the_void_again_and_leaves_own_failures_as_losses(
         solved = 10
         rollbook(tmp_path, "run", "--resume", 1, "--retry-errors")
     assert figures() == (0.3, 7, 0)
+
+
+def test_own_failures_alone_make_no_rate_while_the_answers_wait_for_their_score(tmp_path):
+    run_sums(tmp_path, "steady", solving(8, "-1"))
+    run_sums(tmp_path, "failing", solving(3, FAILURES["cut off"]))
+    rollbook(tmp_path, "grade", "run:1", "--grader", "number", "--score", "part")
+    said = rollbook(tmp_path, "success", "--rule", "score.part>=1").stdout
+    assert said == "Judged 17 episodes: 8 succeeded. Left unjudged, for lack of the rule's score: 3.\n"
+
+    def figures():
+        rows = json.loads(rollbook(tmp_path, "stats", "--by", "run", "--json").stdout)
+        return [(row["success_rate"], row["own_failures"], row["unjudged"]) for row in rows]
+
+    assert figures() == [(0.8, 0, 0), (None, 7, 3)]
+    assert "no success rate: 3" in rollbook(tmp_path, "stats").stderr
+    rollbook(tmp_path, "grade", "run:2", "--grader", "number", "--score", "part")
+    assert figures() == [(0.8, 0, 0), (0.3, 7, 0)]
+
+
+def test_a_judge_is_not_paid_for_an_episode_that_ended_before_any_answer(db, tmp_path):
+    run_sums(tmp_path, "unlucky", solving(8, (400, {"error": {"message": "The shard is gone."}})))
+    with scripted_model('{"reason": "It adds up.", "label": "good"}') as model:
+        judge = "--model", "llm:judge", "--base-url", model.url, "--rubric", "A right sum is good."
+        said = rollbook(tmp_path, "judge", *judge)
+    assert (len(model.requests), count_episodes(db, "label:good")) == (8, 8)
+    assert "before any answer" in said.stdout + said.stderr
