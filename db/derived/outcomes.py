@@ -20,16 +20,16 @@ _RULE_KEYS = (
     *("final.", "meta.", "score."),
 )
 _REPORTED = "e.id IN (SELECT id FROM episode_change WHERE is_major)"
-_SOURCE = "e.env, coalesce((SELECT id FROM run WHERE id = e.run AND kind != 'play'), 0)"
+_SOURCE = "{0}.env, coalesce((SELECT id FROM run WHERE id = {0}.run AND kind != 'play'), 0)"
 _GRADED = "SELECT id FROM spec WHERE json_array_length(body, '$.task_set.graders')"
 _NOTE_VERDICTS = f"""
-    INSERT OR IGNORE INTO judging SELECT {_SOURCE} FROM (
-        SELECT DISTINCT env, run, env_spec FROM episode e WHERE env_success IS NOT NULL AND {{}}) e
-    WHERE NOT EXISTS ({_GRADED} AND id = e.env_spec)"""
+    INSERT OR IGNORE INTO judging SELECT {_SOURCE.format("judged")} FROM (
+        SELECT DISTINCT env, run, env_spec FROM episode e WHERE env_success IS NOT NULL AND {{}}) judged
+    WHERE NOT EXISTS ({_GRADED} AND id = judged.env_spec)"""
 _UNJUDGED_FAILURES = """e.id IN (
     SELECT id FROM episode WHERE (status = 'truncated' OR status = 'error') AND success IS NULL)"""
 _CAN_BE_SOLVED = f"""(
-    ({_SOURCE}) IN (SELECT env, run FROM judging) OR EXISTS (
+    ({_SOURCE.format("e")}) IN (SELECT env, run FROM judging) OR EXISTS (
         SELECT 1 FROM spec WHERE id = e.env_spec
             AND (json_extract(body, '$.judges') OR json_array_length(body, '$.task_set.graders'))))"""
 _UNRULED = f"""CASE WHEN {VOID} THEN NULL WHEN e.env_success IS NOT NULL THEN e.env_success

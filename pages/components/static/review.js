@@ -140,6 +140,8 @@ class Review {
     const queue = new Queue(where, () => queue === this.queue && this.draw(), (error) => this.say(error.message, true));
     this.opening = queue;
     this.filter.value = where;
+    // Somebody who enters the box while this loads is about to type, and keeps it.
+    const typed = this.filter.matches(":focus");
     this.say("Loading…");
     try {
       await outbox.saved().catch(() => {});
@@ -152,7 +154,7 @@ class Review {
     if (this.opening !== queue) return;
     if (this.notice.textContent === "Loading…") this.say("");
     this.filter.removeAttribute("aria-invalid");
-    this.filter.blur();
+    if (typed) this.filter.blur();
     Object.assign(this, { queue, startAt: { id, frame } });
     this.replay.pointAt(queue.pointers);
     this.live.newer.hidden = true;
