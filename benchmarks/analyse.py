@@ -16,6 +16,7 @@ from rollbook.db.database import Database
 from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.records import Judgement, PolicySpec
+from rollbook.db.records.identity import prompt_key
 from support.agents import agent, calls
 from support.dashboard import running_dashboard
 from support.tools import find_chromium
@@ -63,6 +64,7 @@ def database(folder: Path, episodes: int) -> Path:
                         | {
                             "task": task,
                             "instance": task,
+                            "task_key": prompt_key(task),
                             "attempt": attempt,
                             "success": won,
                             "total_reward": float(won),
