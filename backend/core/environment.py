@@ -26,6 +26,8 @@ class StepResult(Generic[ObservationT]):
     """On reset: the environment's own key for this exact problem."""
     family: str | None = None
     """On reset: the key of the problems that a split must keep together."""
+    info: Json | None = None
+    """What reviewers are shown and no player is, such as the reason for the reward."""
 
 
 class Environment(Protocol):

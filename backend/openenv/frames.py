@@ -21,6 +21,7 @@ def write_result(result: StepResult[Json]) -> Json:
         "truncated": result.truncated or None,
         "instance": result.instance,
         "family": result.family,
+        "info": result.info or None,
         # JSON has no NaN or infinity, so `reward` alone would arrive as a missing one.
         "bad_reward": bad_reward_in(result),
     }
@@ -48,6 +49,7 @@ def read_result(data: Json) -> StepResult[Json]:
         truncated=bool(extras.get("truncated")),
         instance=_first(str, extras.get("instance")),
         family=_first(str, extras.get("family")),
+        info=_first(dict, extras.get("info")),
     )
     if given := _first(str, extras.get("bad_reward")):
         return with_bad_reward(result, given)

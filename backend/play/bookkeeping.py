@@ -82,6 +82,8 @@ def add_step(episode: Episode, turn: Turn, result: StepResult[Json]) -> None:
     step = Step(
         observation=episode.final_observation, action=turn.action, reward=reward, done=bool(result.done)
     )
+    if result.info:
+        step.info = snapshot(result.info)
     if said := episode.messages:
         step.message = next((at for at in reversed(range(len(said))) if said[at].role == "assistant"), None)
     episode.steps.append(step)

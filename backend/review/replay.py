@@ -16,7 +16,7 @@ from rollbook.db.episodes import repairs
 from rollbook.db.episodes.branches import branches_of
 from rollbook.db.episodes.queries import existing_ids, load_episodes, no_such_episode
 from rollbook.db.errors import ProfileError
-from rollbook.db.records import EnvSpec, Episode, Json, Judgement, Message
+from rollbook.db.records import EnvSpec, Episode, Json, Judgement, Message, Step
 from rollbook.db.records.calls import calls_of
 from rollbook.db.records.findings import expected_calls, findings_of, unexpected_arguments
 
@@ -70,10 +70,7 @@ def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json
         "policy_settings": episode.policy_spec.settings,
         "return": episode.total_reward,
         **plain,
-        "steps": [
-            {"observation": step.observation, "action": step.action, "reward": step.reward, "done": step.done}
-            for step in episode.steps
-        ],
+        "steps": [_shown_step(step) for step in episode.steps],
         "messages": [shown_message(message) for message in messages],
         "step_messages": answers,
         "judgements": [judgement.model_dump() for judgement in said],
@@ -81,6 +78,11 @@ def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json
         **_as_profile_shows(template, episode, fault),
         **_what_went_wrong(episode),
     }
+
+
+def _shown_step(step: Step) -> Json:
+    shown = {"observation": step.observation, "action": step.action, "reward": step.reward, "done": step.done}
+    return shown | {"info": step.info} if step.info else shown
 
 
 def _repaired(episode: Episode, branches: list[repairs.StoredBranch]) -> Json:

@@ -3,18 +3,21 @@
 import sys
 import zlib
 from types import ModuleType
+from typing import Any
 
 from rollbook.db.connection import Connection
 from rollbook.db.episodes import images
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode_own, encode
-from rollbook.db.records import MAX_EPISODE_BYTES, Episode, Json
+from rollbook.db.records import MAX_EPISODE_BYTES, Episode, Json, Step
 
 VERSION = 2
-"""Steps are stored by position, so any change to a body's shape raises this, and `read` takes each version.
+"""Steps are stored by position, so a change that older bodies do not fit raises this, and `read` takes each version.
 
 1 is what 0.1.0 wrote, and names no version. 2 keeps images apart, and may be Zstandard.
 """
+STEP_FIELDS = ("observation", "action", "reward", "done", "message", "info")
+"""A step with no info has only the first five."""
 _ZLIB_WINDOW = 2**15
 _ZSTD_START = b"\x28\xb5\x2f\xfd"
 
@@ -28,7 +31,7 @@ def write(episode: Episode) -> tuple[bytes, images.Images]:
         "v": VERSION,
         "reset": episode.reset,
         "policy_seed": episode.policy_seed,
-        "steps": [(s.observation, s.action, s.reward, s.done, s.message) for s in episode.steps],
+        "steps": list(map(_by_position, episode.steps)),
         "final_observation": episode.final_observation,
         "messages": episode.messages,
         "tools": episode.tools,
@@ -48,6 +51,11 @@ def write(episode: Episode) -> tuple[bytes, images.Images]:
         )
     text, shown = images.take_out(text)
     return compress(text), shown
+
+
+def _by_position(step: Step) -> tuple[Any, ...]:
+    usual = (step.observation, step.action, step.reward, step.done, step.message)
+    return (*usual, step.info) if step.info else usual
 
 
 def read(data: bytes, connection: Connection) -> Json:

@@ -226,10 +226,7 @@ def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tupl
         marks=decode(fields["marks"]) if fields["marks"] else {},
         meta=decode_own(fields["meta"]) if fields["meta"] else {},
         scores=decode(fields["scores"]) if fields["scores"] else {},
-        steps=[
-            {"observation": observation, "action": action, "reward": reward, "done": done, "message": message}
-            for observation, action, reward, done, message in body["steps"]
-        ],
+        steps=[dict(zip(bodies.STEP_FIELDS, step, strict=False)) for step in body["steps"]],
     )
     try:
         return Episode.model_validate(fields), version

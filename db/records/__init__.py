@@ -175,6 +175,8 @@ class Step(Record):
     done: bool = False
     message: int | None = None
     """Where a model played: the index in `Episode.messages` of the turn that gave this action."""
+    info: Json = _optional_many(dict)
+    """What the environment said beside the reward, such as its reason. It is for reviewers, and no player sees it."""
 
 
 class Score(Record):
