@@ -50,6 +50,12 @@ def is_code(name: str, field: Json) -> bool:
     return field.get("type") == "string" and (name == "code" or "python" in field.get("contentMediaType", ""))
 
 
+def code_field(schema: Json) -> tuple[str, Json] | None:
+    """The one field that holds a program, in an action that needs no other."""
+    found = [(name, field) for name, field in action_fields(schema).items() if is_code(name, field)]
+    return found[0] if len(found) == 1 and not resolve(schema, schema).get("required") else None
+
+
 def ends_with_text(spec: EnvSpec) -> bool:
     """Whether an agent may end its episode with a final answer."""
     said = spec.profile.final_answer if spec.profile else None

@@ -8,6 +8,7 @@ from rollbook.backend.core import prompts
 from rollbook.backend.core.actions import (
     FINAL_ANSWER,
     action_fields,
+    code_field,
     ends_with_text,
     is_code,
     is_final_answer,
@@ -34,7 +35,10 @@ class Template:
 
     def __init__(self, spec: EnvSpec) -> None:
         self.spec, self.profile = spec, spec.profile or Profile()
-        self.field, self.field_schema = main_field(spec.action_schema) or ("", {})
+        main = main_field(spec.action_schema)
+        if main is None and self.profile.answer == "code":
+            main = code_field(spec.action_schema)
+        self.field, self.field_schema = main or ("", {})
         self.action_schema = spec.action_schema
         """As a model knows it, with names for numbered actions."""
         if names := self.profile.action_names:

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
-from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_actions, main_field
+from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_actions, main_field, resolve
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.template import Template
 from rollbook.backend.llm.choices import as_legal, as_listed, with_listed_choices
@@ -50,12 +50,28 @@ def read_actions(template: Template, reply: Message, observation: Json) -> list[
     action = {name: value for name, value in action.items() if value is not None}
     action = _validated(action, template.action_schema)
     legal = legal_actions(template.spec.action_schema, observation)
-    if legal:
+    if legal and not _holds_legal_move(template, action, legal):
         move = as_legal(action, [template.named(each) for each in legal])
         if move is None:
             raise Unreadable(f"{as_text(action)} is not one of the legal actions.")
         action = move
     return [_unnamed(template, action)]
+
+
+def _takes_free_text(template: Template) -> bool:
+    schema = template.field_schema
+    return template.form == "value" and schema.get("type") == "string" and "enum" not in schema
+
+
+def _holds_legal_move(template: Template, action: Json, legal: list[Json]) -> bool:
+    """Where the text of a move is JSON, the list of legal ones may name only its verb."""
+    if not _takes_free_text(template):
+        return False
+    text = action.get(template.field, "")
+    found, start, end = _last_object(text)
+    if found is None or text[start:end] != text:
+        return False
+    return any({template.field: value} in legal for value in found.values())
 
 
 def _is_final_answer(template: Template, reply: Message) -> bool:
@@ -103,12 +119,33 @@ def _action_in_text(template: Template, text: str) -> Json:
         return {template.field: code[-1]}
     if blocks and template.form != "code":
         body = blocks[-1][1].strip()
+    if _takes_free_text(template):
+        return _text_action(template, body, marked=bool(tagged))
     found = _object_in(body)
     if found is not None and (template.form == "json" or template.field in found):
         return found
     if template.form == "json":
         raise Unreadable("No JSON object was found in your reply.")
     return {template.field: _value(body, template.field_schema, marked=bool(tagged))}
+
+
+def _text_action(template: Template, body: str, marked: bool) -> Json:
+    """Some servers want JSON as the text of their one field. So an object that is not the action is that text."""
+    found, start, end = _last_object(body)
+    if found and template.field in found:
+        value = found[template.field]
+        fields = resolve(template.action_schema, template.action_schema).get("properties", {})
+        if found.keys() <= fields.keys() and not isinstance(value, dict | list):
+            return found if value is None else found | {template.field: _as_written(value)}
+    # An object in the middle of a sentence is only mentioned, unless it names the field.
+    ends_its_line = not body[end:].partition("\n")[0].strip(" \r`*.")
+    if found and not marked and (ends_its_line or template.field in found):
+        return {template.field: body[start:end]}
+    return {template.field: _value(body, template.field_schema, marked)}
+
+
+def _as_written(value: Any) -> str:
+    return value if isinstance(value, str) else as_text(value)
 
 
 def last_boxed(text: str) -> str | None:
@@ -141,20 +178,26 @@ def _value(text: str, schema: Json, marked: bool) -> Any:
 
 
 def _object_in(text: str) -> Json | None:
-    """The last whole JSON object in a text."""
+    return _last_object(text)[0]
+
+
+def _last_object(text: str) -> tuple[Json | None, int, int]:
+    """The last whole JSON object in a text, and where it starts and ends."""
     found, at, decoder = None, 0, json.JSONDecoder(strict=False)
+    span = (0, 0)
     for _ in range(_MAX_OBJECT_STARTS):
         if not (start := _OBJECT_START.search(text, at)):
             break
         try:
             found, at = decoder.raw_decode(text, start.start())
+            span = (start.start(), at)
         except (ValueError, RecursionError) as error:
             # Past the break, so that a whole part of a broken object is not taken for the answer.
             at = max(start.start() + 1, getattr(error, "pos", len(text)))
     try:
-        return None if found is None else dict(snapshot(found))
+        return (None if found is None else dict(snapshot(found))), *span
     except ValueError:
-        return None
+        return None, 0, 0
 
 
 def _call_in_text(text: str) -> ToolCall:

@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.blackjack.env import Blackjack
 from rollbook.backend.llm.answers import Unreadable, read_actions
+from rollbook.db.errors import ProfileError
 from rollbook.db.records import EnvSpec, Message, Tool, ToolCall
+from rollbook.db.records.profile import Profile
 
 
 def template(**fields):
@@ -112,3 +114,69 @@ def test_a_case_that_fits_two_choices_is_not_guessed(text):
         read(listed, text)
     with pytest.raises(Unreadable):
         read(template(unit="string"), text, legal_actions=["mb", "MB"])
+
+
+def loose(required, answer=None, closed=True, **fields):
+    properties = {name: {"type": kind} for name, kind in fields.items()} | {"metadata": {"type": "object"}}
+    schema = {"properties": properties, "required": required, "additionalProperties": not closed}
+    return Template(EnvSpec(name="toy", action_schema=schema, profile=Profile(answer=answer)))
+
+
+TEXT = loose(["action"], action="string")
+
+
+@pytest.mark.parametrize("closed", [True, False])
+@pytest.mark.parametrize(
+    "reply", ["%s", "I will do this: %s.", "So:\n```json\n%s\n```\nDone.", "Well. <answer>%s</answer>"]
+)
+@pytest.mark.parametrize(
+    "written",
+    [
+        '{"action": "restart", "target":"db"}',
+        '{"verb": "restart",\n "n": 1.50}',
+        '{"action": {"verb": "go"}}',
+    ],
+)
+def test_json_that_is_not_the_action_is_the_text_of_its_one_field(written, reply, closed):
+    form = loose(["action"], closed=closed, action="string")
+    action = read(form, reply % written)
+    assert action == {"action": written}
+    assert read(form, form.answer(action, 0).content) == action
+
+
+def test_json_that_is_the_action_stays_the_action():
+    assert read(TEXT, '<answer>{"action": "wait"}</answer>') == {"action": "wait"}
+    assert read(TEXT, '{"action": 42}') == {"action": "42"}
+    noted = loose(["action"], "tags", action="string", note="string")
+    assert read(noted, '{"action": "wait", "note": "n"}') == {"action": "wait", "note": "n"}
+
+
+@pytest.mark.parametrize("text", ['The log has {"cpu": 99} in it.', "It is the set {}", '{"action": null}'])
+def test_json_that_is_only_mentioned_is_no_text_to_send(text):
+    with pytest.raises(Unreadable):
+        read(TEXT, text)
+
+
+def test_legal_moves_may_name_only_the_verb_of_a_json_text():
+    written = '{"action": "restart", "target": "db"}'
+    assert read(TEXT, written, legal_actions=["wait", "restart"]) == {"action": written}
+    with pytest.raises(Unreadable, match="not one of the legal"):
+        read(TEXT, written, legal_actions=["wait"])
+
+
+@pytest.mark.parametrize("answer", [None, "tags", "json"])
+def test_legal_values_of_the_main_field_leave_the_optional_fields_free(answer):
+    form = loose(["verb"], answer, verb="string", target="string")
+    action = read(form, '{"verb": "Restart", "target": "db"}', legal_actions=["wait", "restart"])
+    assert action == {"verb": "restart", "target": "db"}
+    with pytest.raises(Unreadable, match="not one of the legal"):
+        read(form, '{"verb": "drop", "target": "wait"}', legal_actions=["wait", "restart"])
+
+
+def test_code_may_be_asked_for_where_every_field_is_optional():
+    fields = {"code": "string", "is_final": "boolean", "final_answer": "string"}
+    form = loose([], "code", **fields)
+    assert read(form, "```python\nprint(1)\n```") == {"code": "print(1)"}
+    assert loose([], **fields).form == "json"
+    with pytest.raises(ProfileError, match="needs an action"):
+        loose(["code", "is_final"], "code", **fields)
