@@ -57,10 +57,9 @@ def search_notice(db: Database, where: str) -> str:
 
 def judge_by_rule(db: Database, rule: str | None, where: str) -> str:
     """Applies a success rule, or with None takes it off, and says what came of that."""
-    succeeded, changed = apply_success_rule(db, rule, where)
+    succeeded, changed, waiting = apply_success_rule(db, rule, where)
     if rule is None:
         return f"Put back the first verdict of {plural(changed, 'episode')}."
-    waiting = count_episodes(db, f"{where} outcome:unjudged")
     said = f"Judged {plural(changed - waiting, 'episode')}: {succeeded:,} succeeded."
     return f"{said} Left unjudged, for lack of the rule's score: {waiting:,}." if waiting else said
 

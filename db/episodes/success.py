@@ -1,5 +1,7 @@
 """Success rules: a filter that says which episodes succeeded, and outranks what their environment said."""
 
+from typing import NamedTuple
+
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived.outcomes import compile_rule, rule_terms
@@ -9,14 +11,19 @@ from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import scrub
 from rollbook.db.sql import LISTED, VOID, listed
 
+TAKES_A_RULE = f"(e.status != 'running' AND NOT {VOID})"
 _OWN_RULE = "(SELECT json_extract(body, '$.profile.success') FROM spec WHERE id = env_spec)"
 
 
-def apply_success_rule(db: Database, rule: str | None, where: str) -> tuple[int, int]:
-    """Judges all of the matching episodes or none. With None, they go back to their profile's rule, or to none.
+class Applied(NamedTuple):
+    succeeded: int
+    changed: int
+    unjudged: int
+    """Those that lack a score of the rule."""
 
-    Returns how many succeeded, and how many were changed. One that lacks a score of the rule stays unjudged.
-    """
+
+def apply_success_rule(db: Database, rule: str | None, where: str) -> Applied:
+    """Judges all of the matching episodes or none. With None, they go back to their profile's rule, or to none."""
     selection = select(db, where)
     if rule is not None:
         compile_rule(rule)
@@ -28,15 +35,19 @@ def apply_success_rule(db: Database, rule: str | None, where: str) -> tuple[int,
         elif fault := missing_field(connection, rule, where):
             raise FilterError(f"{fault} Nothing was changed.")
         else:
-            sql = selection.sql("e.id", f"AND e.status != 'running' AND NOT {VOID}")
+            sql = selection.sql("e.id", f"AND {TAKES_A_RULE}")
         ids = connection.values(sql, *selection.parameters)
         connection.run(
             f"UPDATE episode SET success_rule = coalesce(?, {_OWN_RULE}) WHERE id IN {LISTED}",
             rule and scrub(rule),
             listed(ids),
         )
-    sql = f"SELECT count(*) FROM episode WHERE id IN {LISTED} AND success"
-    return db.value(sql, listed(ids)), len(ids)
+    # They are counted by their ids, since the rule may have changed what the filter matches.
+    sql = (
+        f"SELECT count(*) FILTER (WHERE success), count(*) - count(success) FROM episode WHERE id IN {LISTED}"
+    )
+    [(succeeded, unjudged)] = db.rows(sql, listed(ids))
+    return Applied(succeeded, len(ids), unjudged)
 
 
 def missing_field(connection: Connection, rule: str, where: str) -> str:

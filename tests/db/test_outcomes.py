@@ -184,7 +184,7 @@ def test_a_rule_follows_a_regraded_score_and_waits_for_a_missing_one(db):
 
 def test_a_rule_never_passes_a_missing_answer_or_judges_a_void_try(db):
     add_episodes(db, [make_episode({}, status="error", fault=fault) for fault in ("answer", "environment")])
-    assert apply_success_rule(db, "return>=1", "") == (0, 1)
+    assert apply_success_rule(db, "return>=1", "") == (0, 1, 0)
     assert outcomes(db) == ["unsolved", "void"]
 
 
