@@ -21,10 +21,26 @@ from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, get_run, recent_runs, return_curve
 from rollbook.db.records import EnvSpec, Json
 from rollbook.db.statistics.training import RECORDED, has_learning_curve
-from rollbook.pages.components import charts, context, frame, inputs, prompt_preview, run_status, visits
+from rollbook.pages.components import (
+    charts,
+    context,
+    frame,
+    inputs,
+    pass_mark,
+    prompt_preview,
+    run_status,
+    visits,
+)
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import learning_curve
-from rollbook.pages.components.forms import env_picker, model_form, profile_form, run_form, task_form
+from rollbook.pages.components.forms import (
+    env_picker,
+    instructions_draft,
+    model_form,
+    profile_form,
+    run_form,
+    task_form,
+)
 from rollbook.pages.components.forms.env_picker import Chosen
 from rollbook.pages.components.text import plain, show_error, showing_errors
 
@@ -64,7 +80,7 @@ def _tasks(is_built_in: bool, left: DeltaGenerator, right: DeltaGenerator) -> No
 
 def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
     """Returns what draws the preview of its prompt, if it has one."""
-    spec, profile, fault = chosen.server.spec, None, None
+    spec, profile, fault, drafting = chosen.server.spec, None, None, None
     editor, preview = below.columns(2, gap="large")
     try:
         with st.container(gap="xxsmall"):
@@ -72,6 +88,7 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
         if start:
             with editor:
                 st.subheader("Profile", anchor=False)
+                drafting = st.container()  # It is filled once the model is known.
                 profile = profile_form.edit(start, known_fields)
                 spec = with_profile(spec, profile)
                 profile_form.offer_saving(profile, start)
@@ -86,11 +103,18 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
         model = model_form.choose() if wants_model else None
     fields |= _amounts(spec)
     clicked = run_form.start_button(wants_model and not model)
-    with showing_errors():
+
+    def make_plan() -> Plan:
         if fault:
             raise RollbookError("The run cannot start until the profile below is corrected.")
         inputs.check()
-        plan = _plan(chosen.target, fields, model)
+        return _plan(chosen.target, fields, model)
+
+    if drafting:
+        with drafting:
+            instructions_draft.offer(chosen.target, make_plan, model)
+    with showing_errors():
+        plan = make_plan()
         run_form.start(clicked, plan, model)
         if run := repeated_run(context.db(), plan):
             unused = run.plan["seed"] + run.plan["episodes"]
@@ -193,6 +217,8 @@ def _progress(run_id: int, was_active: bool) -> None:
         run_status.settings(run)
         run_status.progress(run)
         run_status.message(run)
+        with st.container():
+            pass_mark.show(run)
         says_all = _how_agents_did(run)
         counted = not run.active and run.tally.episodes <= COUNTED_EPISODES
         if counted and (cut := count_episodes(context.db(), f"run:{run.id} status:truncated")):

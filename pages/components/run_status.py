@@ -155,7 +155,7 @@ def _reversals(run_id: int, env: str, version: analysis.Version) -> list[reversa
 def judge_again(run: Run) -> None:
     with st.expander(_JUDGE_AGAIN):
         about = "A filter that the successes match. With none, the run's first verdicts come back."
-        _rule_form(run, "Success rule", "return>=1", about, _apply_success_rule)
+        _rule_form(run, "Success rule", "final.status:win", about, _apply_success_rule)
         _rule_form(run, "Return", "sum", RETURN_HELP, _apply_return_rule)
         about = "Episodes are matched and paired only where their returns are made alike."
         st.checkbox(

@@ -28,9 +28,13 @@ def policy_colours() -> Callable[[str], str]:
 
 def show(figure: go.Figure, key: str, x: str, y: str, height: int = 260, **options: Any) -> Any:
     axes.fit(figure, "y")
-    figure.update_layout(
-        height=height, margin={"l": 0, "r": 10, "t": 10, "b": 0}, xaxis_title=x, yaxis_title=y
-    )
+    figure.update_layout(height=height, xaxis_title=x, yaxis_title=y)
+    return place(figure, key, **options)
+
+
+def place(figure: go.Figure, key: str, top: int = 10, **options: Any) -> Any:
+    """Shows a figure that has labelled its own axes."""
+    figure.update_layout(margin={"l": 0, "r": 10, "t": top, "b": 0})
     return st.plotly_chart(figure, key=key, config={"displayModeBar": False}, **options)
 
 

@@ -94,7 +94,9 @@ def edit(start: Profile, fields: list[str]) -> Profile:
         names = _pairs("Names for numbered actions", "action_names", given, "0=up")
     with outcome:
         about = "A filter that the successes match. It outranks what the environment says."
-        settings["success"] = _text("Success rule", "success", given, placeholder="return>=1", help=about)
+        # No threshold is safe for every server, so none is suggested.
+        hint = "None. You can set a pass mark after the run"
+        settings["success"] = _text("Success rule", "success", given, placeholder=hint, help=about)
         settings["return"] = _text("Return", "return", given, placeholder="sum", help=RETURN_HELP)
         about = "For a server that holds both sides of a game."
         settings["turn"] = _text("Field that says whose turn it is", "turn", given, help=about)
@@ -143,6 +145,11 @@ def _prompt(given: Json, fields: list[str]) -> Json:
             "Only what is new", f"{_OPTION}only_new", "only_new" in given, help=about
         )
     return settings
+
+
+def set_instructions(text: str) -> None:
+    """Fills the Instructions box from the next run of the script on."""
+    visits.current().change(f"{_OPTION}instructions", text)
 
 
 def _text(label: str, name: str, given: Json, **looks: Any) -> str:
