@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.shapes.unread import note_change
-from rollbook.backend.system.reading.results import Document
+from rollbook.backend.system.reading.results import LINE, Document
 from rollbook.db.derived.matches import Match
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Episode, Json, Judgement, Score
@@ -113,6 +113,24 @@ class LogReader(Reader):
 
     def read(self, document: Json, source: "Source") -> Iterable[ReadResult | BadRecord]:
         return self.read_log([Document("line 1", document)], source)
+
+
+class TextReader(LogReader):
+    """A log in plain text. It overrides `fits_text` and `read_log`, and `line_of` gives a record's text."""
+
+    def fits_text(self, head: str, source: "Source") -> bool:
+        """Whether a file that starts with this text is of this format. It is asked before JSON and CSV are tried."""
+        raise NotImplementedError
+
+    def fits(self, document: Json) -> bool:
+        return LINE in document
+
+
+def line_of(record: Document) -> str:
+    """Returns the text of a record that a `TextReader` is given."""
+    if record.value.keys() != {LINE} or not isinstance(record.value[LINE], str):
+        raise BadRecord(f"{record.place}: it is not a line of text")
+    return str(record.value[LINE])
 
 
 def rest_of(document: Json, *used: str) -> Json:

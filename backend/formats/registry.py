@@ -32,6 +32,7 @@ READERS = Registry(
         "swe-agent": "rollbook.backend.formats.agents.swe_agent:SweAgent",
         "tau-bench": "rollbook.backend.formats.benchmarks.tau_bench:TauBench",
         "openenv": "rollbook.backend.formats.benchmarks.openenv_collect:OpenEnvCollect",
+        "step-log": "rollbook.backend.formats.benchmarks.step_log:StepLog",
         "claude-code": "rollbook.backend.formats.agents.claude_code:ClaudeCode",
         "codex": "rollbook.backend.formats.agents.codex:Codex",
         "openhands": "rollbook.backend.formats.agents.openhands:OpenHands",

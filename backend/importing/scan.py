@@ -13,7 +13,15 @@ from pydantic import ValidationError
 from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.chats.table import Table
 from rollbook.backend.formats.paths import paths_of, value_at
-from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadResult, rest_of, shown
+from rollbook.backend.formats.reader import (
+    BadRecord,
+    LogReader,
+    Reader,
+    ReadResult,
+    TextReader,
+    rest_of,
+    shown,
+)
 from rollbook.backend.formats.registry import READERS
 from rollbook.backend.formats.shapes.images import load_images
 from rollbook.backend.importing.fields import Fields
@@ -125,7 +133,13 @@ class Scan:
 
         try:
             stream = self._unwrapped(
-                documents(source, progress, is_column=self._holds_messages, encoding=self._encoding)
+                documents(
+                    source,
+                    progress,
+                    is_column=self._holds_messages,
+                    is_log=partial(self._is_log, source),
+                    encoding=self._encoding,
+                )
             )
             first = list(islice(stream, 1))
             # A bad first record should be named as one, and not make the whole file unknown.
@@ -158,6 +172,12 @@ class Scan:
             yield from self._read(
                 reader, partial(reader.read, record.value, source), record.value, source, record.place
             )
+
+    def _is_log(self, source: Source, head: str) -> bool:
+        readers = [reader for reader in self._readers.values() if isinstance(reader, TextReader)]
+        if self._forced and not source.nested:
+            return bool(readers)
+        return any(reader.fits_text(head, source) for reader in readers)
 
     def _holds_messages(self, column: str) -> bool:
         """Such a column can be a table's only one."""

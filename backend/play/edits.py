@@ -30,6 +30,7 @@ def edit_message(db: Database, parent: Episode, step: int, written: Message, rev
     last = Step(observation=parent.steps[step].observation, action=_action(parent, step, answer), message=at)
     copy.steps = [*parent.steps[:step], last]
     copy.status, copy.meta = "truncated", {"edited": True}
+    copy.unread = parent.unread
     return add_episodes(db, [copy], carried_skips(db, copy))[0]
 
 

@@ -14,6 +14,7 @@ from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT, MAX
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, Policy
 from rollbook.backend.core.wording import plural
+from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped
 from rollbook.backend.llm.settings import ModelSettings
@@ -230,6 +231,7 @@ def _why_not(episode: Episode) -> str | None:
         "it was itself played to repair another": episode.branch in REPAIR_BRANCHES,
         "it has not ended, or ended in error": episode.status in ("running", "error"),
         "it was won": episode.success,
+        "it was imported from a log without its observations": NO_OBSERVATIONS in episode.unread,
         "it is a chat with no environment": not is_observed(episode) or not episode.steps,
         "it is an edited copy": episode.meta.get("edited"),
         "it is a game for two": episode.seat,

@@ -9,6 +9,7 @@ from rollbook.backend.core.environment import EnvError, Environment, Refused, Un
 from rollbook.backend.core.observations import Diverged, need_same_observation
 from rollbook.backend.core.policy import BadAnswer, Player
 from rollbook.backend.core.rewards import same_reward
+from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
 from rollbook.backend.jobs.job import Job, OnProgress
 from rollbook.backend.play.bookkeeping import unplayed
 from rollbook.backend.play.origins import Origin, is_observed, open_first, origins, whole_match
@@ -191,6 +192,7 @@ def _why_not(episode: Episode) -> str | None:
         "an edited copy": episode.meta.get("edited"),
         "its server ignores seeds": episode.env_spec.honours_seeds is False,
         "a model graded it, and would be paid again": task_set and any(map(calls_a_model, task_set.graders)),
+        "imported from a log without its observations": NO_OBSERVATIONS in episode.unread,
         "a chat with no environment": not is_observed(episode),
         "no reward is stored": not _has_earned_return(episode)
         and all(s.reward is None for s in episode.steps),

@@ -8,7 +8,7 @@ from rollbook.pages.components.text import plain
 _GROUPS = {
     "Chats and API calls": ("messages", "message-list", "sharegpt", "responses", "gemini", "api-calls"),
     "Agents' logs": ("claude-code", "codex", "openhands", "openhands-eval", "swe-agent", "atif"),
-    "Evaluations": ("inspect", "verifiers", "tau-bench", "tau2-bench", "pairwise"),
+    "Evaluations": ("inspect", "verifiers", "tau-bench", "tau2-bench", "step-log", "pairwise"),
     "Data sets": ("table", "alpaca", "prompt-completion", "preference"),
     "Training runs": ("grpo", "verl", "rl-run", "openenv"),
     "Traces": ("otlp", "langfuse"),

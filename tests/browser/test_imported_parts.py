@@ -10,6 +10,7 @@ from rollbook.backend.importing.scan import Scan
 from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.episodes.storing import add_episodes
 from support.hands import press
+from support.records.step_logs import TRIAGE
 
 DOT = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -148,3 +149,14 @@ def test_a_file_for_each_step_gives_one_curve(page, tmp_path):
     expect(page.locator(".rb-stage")).to_contain_text("At 10")
     page.go_back()
     expect(points).to_have_count(3)
+
+
+def test_a_printed_log_is_imported_and_shown_as_lacking_its_observations(page, tmp_path):
+    (tmp_path / "run.log").write_text(f"Loading the model\n{TRIAGE}", encoding="utf-16")
+    page.goto("/import")
+    page.locator("input[type=file]").set_input_files(tmp_path / "run.log")
+    expect(page.get_by_text("Left out of training exports, for the observations")).to_be_visible()
+    page.get_by_role("button", name="Import", exact=True).click()
+    page.get_by_role("link", name="Review them").click()
+    expect(page.locator(".rb-stage .rb-needed")).to_contain_text("Incomplete without the observations")
+    expect(page.locator(".rb-stage")).to_contain_text("open('T-1')")

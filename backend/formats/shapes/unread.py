@@ -11,6 +11,9 @@ from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason, was_cut_o
 CHANGES = "changed_on_import"
 """The metadata key under which an episode lists how it differs from its record. The import counts these."""
 
+NO_OBSERVATIONS = Unread(what="the observations that are missing", needed=True)
+"""Marks an episode that is good for statistics, but can be neither trained on nor played again."""
+
 FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
 _LONGEST_NAME = 60

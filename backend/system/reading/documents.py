@@ -1,13 +1,16 @@
 """The records of one file, whatever it is called and however it was saved."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import TextIO
 
 from rollbook.backend.system.reading import limits
 from rollbook.backend.system.reading.json_records import is_json, json_records
 from rollbook.backend.system.reading.parquet import parquet_records
-from rollbook.backend.system.reading.results import Broken, Document, UnknownContent
+from rollbook.backend.system.reading.results import LINE, Broken, Document, UnknownContent
 from rollbook.backend.system.reading.sources import Source
 from rollbook.backend.system.reading.streams import CHUNK, as_stream, chunks_of, naming_faults
 from rollbook.backend.system.reading.tables import IsColumn, find_layout, table_records
@@ -39,12 +42,14 @@ def documents(
     on_bytes: Callable[[int], None] = lambda done: None,
     *,
     is_column: IsColumn | None = None,
+    is_log: Callable[[str], bool] = lambda head: False,
     encoding: str | None = None,
 ) -> Iterator[Document | Broken]:
     """Each record in order, holding about one in memory. Reading goes on after a Broken where it can.
 
     `on_bytes` is told how many bytes of the source have been read so far, which ends at its size.
     `is_column` knows a name that the header should have. With it, a table may have just that one column.
+    `is_log` knows the start of a plain text whose lines are to be the records.
     """
     if source.is_workbook:
         yield from workbook_records(source, on_bytes, is_column)
@@ -58,7 +63,7 @@ def documents(
     _refuse_known_kinds(stream.peek(CHUNK), source.name)
     text, place = as_text(stream, "", encoding), ""
     try:
-        for record in _text_records(text, source.name, is_column):
+        for record in _text_records(text, source.name, is_column, is_log):
             place = record.place
             yield record
     except UnicodeDecodeError as error:
@@ -95,12 +100,16 @@ def _refuse_known_kinds(head: bytes, name: str) -> None:
             raise UnknownContent(name, found)
 
 
-def _text_records(rest: TextIO, name: str, is_column: IsColumn | None) -> Iterator[Document | Broken]:
+def _text_records(
+    rest: TextIO, name: str, is_column: IsColumn | None, is_log: Callable[[str], bool]
+) -> Iterator[Document | Broken]:
     head = rest.read(CHUNK)
     if not head.strip() or not is_json(head):
         head += rest.read(_HEAD)
     if len(head) < _HEAD and not head.strip():
         raise UnknownContent(name, "empty")
+    if is_log(head):
+        return _lines(head, rest)
     if is_json(head):
         return json_records(Window(head, rest))
     start = head[:CHUNK]
@@ -111,3 +120,15 @@ def _text_records(rest: TextIO, name: str, is_column: IsColumn | None) -> Iterat
     if _WRAPPED_JSON.match(start):
         raise UnknownContent(name, "JSON under a comment or a Markdown fence", "Remove the lines around it.")
     raise UnknownContent(name, "plain text, or a header with no rows that fit it")
+
+
+def _lines(head: str, rest: TextIO) -> Iterator[Document | Broken]:
+    next_line = partial(rest.readline, limits.RECORD + 1)
+    lines = chain(io.StringIO(head + next_line(), newline=""), iter(next_line, ""))
+    for number, line in enumerate(lines, 1):
+        if len(line) > limits.RECORD:
+            yield Broken(f"line {number}", limits.TOO_LARGE)
+            while line and not line.endswith(("\n", "\r")):
+                line = next(lines, "")
+        else:
+            yield Document(f"line {number}", {LINE: line.rstrip("\r\n")})

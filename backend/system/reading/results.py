@@ -6,6 +6,9 @@ from typing import Any
 
 from rollbook.db.errors import RollbookError
 
+LINE = "printed line"
+"""The one key of a record that is a line of plain text."""
+
 NOT_UTF8 = "the text is not valid UTF-8. Save the file as UTF-8."
 NOT_UTF8_RECORD = (
     "the text is not valid UTF-8. Save the file as UTF-8, or name its encoding, as in --encoding cp1252."

@@ -110,8 +110,8 @@ def test_a_damaged_record_gives_valid_episodes_or_a_bad_record(name):
     assert outcomes == {"read", "refused"}
 
 
-# Round trips test the first of these, and the others hold matches.
-@pytest.mark.parametrize("name", sorted(set(READERS.names()) - {"rollbook", "duel", "pairwise"}))
+# Round trips test the first of these, the next is no JSON and has a test of its own, and the others hold matches.
+@pytest.mark.parametrize("name", sorted(set(READERS.names()) - {"rollbook", "step-log", "duel", "pairwise"}))
 def test_no_text_of_a_record_is_lost_in_silence(name, db):
     assert silent_losses(db, RECORDS[name]) == []
 
