@@ -46,7 +46,10 @@ def run(
         list[str] | None, "A task's id, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."
     ] = None,
     profile: ProfileOption = None,
-    reset: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A reset argument.")] = None,
+    reset: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A reset argument. {{ COLUMN }} takes each task's."),
+    ] = None,
     max_steps: Annotated[int | None, typer.Option(min=1, help="[default: the environment's, or 100]")] = None,
     concurrency: Annotated[
         int | None, typer.Option(min=1, help="Episodes at once. [default: 1, or 8 for a model on tasks]")
@@ -112,6 +115,10 @@ def run(
                 raise RollbookError(
                     f"{tools} has no tools. To give it tasks: rollbook run {tools} --tasks FILE"
                 )
+            if plan.tasks:
+                from rollbook.backend.cli.run_tasks import send_columns
+
+                send_columns(game)
             _check_prompt(game, database)
             run_id = submit(database, game)
         played = play_in_foreground(

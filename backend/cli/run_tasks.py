@@ -11,9 +11,16 @@ from rollbook.backend.cli.model_options import BudgetFlags
 from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import is_model
-from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.runs.task_runs import (
+    MODEL_CONCURRENCY,
+    calls_to_come,
+    check_run,
+    plan_for,
+    settle_reset,
+)
 from rollbook.backend.runs.tasks import task_ids
 from rollbook.backend.scoring.grading import calls_a_model
 from rollbook.backend.system.urls import is_url
@@ -67,6 +74,13 @@ def read_and_check(
     return plan, source
 
 
+def send_columns(game: Game) -> None:
+    """Settles which columns the server's reset is sent, and says so."""
+    if game.server_spec and game.tasks.source is not None:
+        game.plan.reset, notes = settle_reset(game.plan, game.tasks.source, game.server_spec)
+        warn(*notes)
+
+
 def say_what_was_solved(db: Database, run: Run) -> None:
     solved, played = count_solved(db, run.id)
     export = f"rollbook export --where 'run:{run.id} success:true' --per-instance 1 -o train.jsonl"
@@ -87,11 +101,12 @@ def _read(target: str, options: TaskFlags) -> tuple[TaskSource, TaskPlan]:
         return shop_tasks()
     if not options.tasks and (is_url(target) or target in ENVIRONMENTS):
         raise typer.BadParameter("--grader, --field and --tools need a task file, alone or in --tasks FILE.")
+    tools = target if options.tasks else options.tools or ""
     # A file that is refused must not leave a new database behind.
     with open_db() if locate(db_flag.get()).exists() else nullcontext() as db:
         path, fields = options.tasks or Path(target), field_pairs(options.field or [])
-        file = TaskFile(path, fields=fields, encoding=options.encoding, db=db)
+        file = TaskFile(path, fields=fields, encoding=options.encoding, db=db, for_server=is_url(tools))
     if file.roles:
         warn(f"Columns: {', '.join(f'{role}={column}' for role, column in file.roles.items())}.")
     warn(*file.notes)
-    return file, TaskPlan(**file.task_set._asdict(), tools=target if options.tasks else options.tools or "")
+    return file, TaskPlan(**file.task_set._asdict(), tools=tools)

@@ -12,6 +12,8 @@ from rollbook.db.records import Image, Json, Message
 from rollbook.db.records.profile import Profile
 
 NOTHING_NEW = "Nothing is new."
+SERVER_TASK = "server_task"
+"""Holds a server's own field `task`, in the first observation of a task that has no prompt."""
 
 
 def shown_fields(profile: Profile, observation: Json) -> Json:

@@ -128,6 +128,13 @@ class Template:
         """All that comes before the first answer."""
         if not self.spec.task_set:
             return [self.system, self.ask(observation)]
+        if observation.get("task") == "":  # The row has no prompt, so the server states the task.
+            own = {
+                "task" if name == prompts.SERVER_TASK else name: value
+                for name, value in observation.items()
+                if name != "task"
+            }
+            return [self.system, self.ask(own)] if self.system.content else [self.ask(own)]
         messages = prompts.task_messages(observation.get("task", ""), self.system.content)
         # Before its first call, a tool or a program has nothing to show. A game has.
         if self.form in ("value", "json"):

@@ -169,8 +169,7 @@ class Game:
         seed = plan.seed + start
         reset = {
             **self.tasks.arguments(start),
-            **(plan.profile.reset if plan.profile else {}),
-            **plan.reset,
+            **plan.stored_reset,
         }
         if plan.ladder:
             reset["difficulty"] = self._ladder.difficulty(index)
@@ -261,6 +260,7 @@ def submit(db: Database, game: Game) -> int:
     from rollbook.db.jobs.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
 
     plan, policy = game.plan, game.players[game.seat].name
+    plan.check_reset()
     if plan.tasks and plan.tasks.rubric:
         from rollbook.backend.scoring.rubrics import check_grading_rubric
 

@@ -15,11 +15,11 @@ from rollbook.backend.core.limits import (
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.runs.duel import HistoryPlan
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.plan import TaskPlan
+from rollbook.backend.tasks.plan import SERVER_KEYS, TaskPlan
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Json
-from rollbook.db.records.profile import Profile
+from rollbook.db.records.profile import Profile, column_in
 
 
 class Plan(BaseModel):
@@ -64,8 +64,9 @@ class Plan(BaseModel):
     def _check(self) -> Self:
         if self.total > MAX_EPISODES:
             raise RollbookError(f"A run plays at most {MAX_EPISODES:,} episodes. Split it into several.")
+        self._need_tasks_for(self.reset)
         for key, option in (("seed", "seed"), ("task_id", "task")):
-            if key in self.reset:
+            if key in self.reset and not (self.tasks and self.url):
                 raise RollbookError(f"Give '{key}' as the run's {option}, not as a reset argument.")
         if self.ladder and self.concurrency > 1:
             raise RollbookError("Rising difficulty needs one duel at a time. Fix the difficulty instead.")
@@ -77,6 +78,30 @@ class Plan(BaseModel):
         if self.until_wins and self.tasks and not self.tasks.graders and not self.url:
             raise RollbookError("--until-wins needs a grader, since without one nothing is a success.")
         return self
+
+    def _need_tasks_for(self, reset: Json) -> None:
+        for key, value in reset.items():
+            if column_in(value) and not (self.tasks and self.url):
+                raise RollbookError(
+                    f"The reset argument '{key}' takes the column '{column_in(value)}' of a task file to a server. "
+                    f"Play a task file on a server, or give '{key}' a value of its own."
+                )
+
+    def check_reset(self) -> None:
+        """Refuses a profile that needs a task file, where there is none. A preview does without."""
+        self._need_tasks_for(self.given_reset)
+
+    @property
+    def given_reset(self) -> Json:
+        """The profile's reset arguments, and over them the run's own."""
+        return (self.profile.reset if self.profile else {}) | self.reset
+
+    @property
+    def stored_reset(self) -> Json:
+        """The same, as each episode stores them beside its seed and its task."""
+        if self.tasks:
+            return {SERVER_KEYS.get(key, key): value for key, value in self.given_reset.items()}
+        return {key: value for key, value in self.given_reset.items() if not column_in(value)}
 
     @property
     def url(self) -> str:

@@ -97,7 +97,12 @@ def offer(plan: Plan, server: str | None = None) -> Offer:
         seen.append(rollout.result.observation)
         seen.extend(first_moves(rollout))
     spec, opening = game.own_spec, seen[0] if seen else {}
-    return Offer(recognise(spec, opening), draft_profile(spec, seen), _fields(spec, opening), bool(seen))
+    return Offer(
+        recognise(spec, opening if seen else None),
+        draft_profile(spec, seen),
+        _fields(spec, opening),
+        bool(seen),
+    )
 
 
 @contextmanager
@@ -129,7 +134,7 @@ def _warnings(
     if profile.show_task and not task:
         yield "The prompt has no goal: the profile shows the run's task, and the run has none. Give it a task."
     elif not (
-        _has_instructions(template) or "task" in shown or _is_prose(shown) or _is_prose(profile.observation)
+        _has_instructions(template) or shown.get("task") or _is_prose(shown) or _is_prose(profile.observation)
     ):
         yield "The prompt has no goal: nothing in it says what to achieve. Write instructions in a profile."
     if (tokens := _tokens(messages, template.tools)) > LARGE_PROMPT_TOKENS:

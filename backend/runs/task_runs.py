@@ -1,5 +1,6 @@
 """From tasks to the plan of a run, and what that run will cost."""
 
+from collections import Counter
 from typing import Any
 
 from rollbook.backend.core.wording import plural
@@ -7,11 +8,19 @@ from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.tasks import need_task
 from rollbook.backend.scoring.grading import calls_a_model, make_graders
+from rollbook.backend.tasks.arguments import cells_of, value_of
 from rollbook.backend.tasks.check import Check, check_tasks
+from rollbook.backend.tasks.columns import BACKGROUND, plain
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
+from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.records import EnvSpec, Json
+from rollbook.db.records.profile import column_in
 
 MODEL_CONCURRENCY = 8
+_COLUMNS_NAMED = 8
+_NAME_A_SESSION = ("session_id", "env_id", "episode_id")
+"""The attempts at one task would share a game if these came from its row."""
 
 
 def plan_for(tasks: TaskPlan, episodes: int | None = None, **options: Any) -> Plan:
@@ -29,6 +38,130 @@ def check_run(plan: Plan, source: TaskSource) -> Check:
             source.task_set, [task.model_copy(update={"number": at}) for at, task in enumerate(chosen)]
         )
     return check_tasks(source, plan.episodes, make_graders(plan.tasks))
+
+
+def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json, list[str]]:
+    """Returns the run's reset arguments with the columns that the server declares, and what to tell the user.
+
+    Refuses a column that no task has, and tasks that have no prompt and send nothing.
+    """
+    roles, declared = _column_roles(source), _declared(server)
+    unasked, notes = _unasked(plan.given_reset, roles, declared)
+    sent = _columns_by_argument(plan.given_reset | unasked)
+    unused = _unused(roles, _plain_names(sent))
+    if sent:
+        listed = ", ".join(f"{key}={_naming(column)}" for key, column in sent.items())
+        notes += [f"Each reset is sent its task's {listed}.", *_empty_cells(source, sent, list(roles))]
+    if unused and not declared:
+        notes.append(
+            f"Neither the server nor the model is sent: {_some(unused)}. "
+            f"If the server's reset takes one, use {_flag(unused[0], unused[0])}."
+        )
+    if source.at(0).prompt:
+        notes += [
+            f"To show '{column}' to the model, use --field prompt={_with_prompt(column, roles)}."
+            for column in BACKGROUND
+            if column in unused
+        ]
+    elif sent:
+        notes.append("The tasks have no prompt, so a model is shown only what the server says.")
+    else:
+        example = next(iter(unused or roles), "COLUMN")
+        raise RollbookError(
+            f"{plan.env}: no column is named like a prompt, and none is sent to the server. Name one with "
+            f"--field prompt=COLUMN, or send one with {_flag(example, example)}. "
+            f"The columns found are: {_some(list(roles))}."
+        )
+    return plan.reset | unasked, notes
+
+
+def _unasked(given: Json, roles: dict[str, str], declared: dict[str, str]) -> tuple[Json, list[str]]:
+    """Returns the arguments for the declared columns that the user left out, and a note if one is the reference."""
+    arguments: Json = {}
+    notes = []
+    asked = _plain_names(_columns_by_argument(given))
+    for column, role in roles.items():
+        name = declared.get(plain(column))
+        if not name or name in given or name in _NAME_A_SESSION or plain(column) in asked:
+            continue
+        if role == "reference":
+            notes.append(
+                f"The server's reset takes '{name}', but the reference is never sent unasked. "
+                f"To send it, use {_flag(name, column)}."
+            )
+        else:
+            arguments[name] = _naming(column)
+    return arguments, notes
+
+
+def _declared(server: EnvSpec) -> dict[str, str]:
+    """Returns the reset arguments that a server declares, by their plain names."""
+    dialect = getattr(server, "dialect", None)
+    return {plain(name): name for name in dialect.reset.names or []} if dialect else {}
+
+
+def _column_roles(source: TaskSource) -> dict[str, str]:
+    """Returns every column that some task fills, with its role if it has one."""
+    roles: dict[str, str] = {}
+    for task in source:
+        for role, cells in task.role_cells.items():
+            roles |= dict.fromkeys(cells, role)
+        for column in task.columns:
+            roles.setdefault(column, "choices" if column == "choices" and task.prompt else "")
+    return roles
+
+
+def _columns_by_argument(reset: Json) -> dict[str, str]:
+    named = {key: column_in(value) for key, value in reset.items()}
+    return {key: column for key, column in named.items() if column}
+
+
+def _plain_names(sent: dict[str, str]) -> set[str]:
+    return {plain(column.partition(".")[0]) for column in sent.values()}
+
+
+def _unused(roles: dict[str, str], sent: set[str]) -> list[str]:
+    """A column called `task_id` names the episode, but may well be meant for the server too."""
+    return [
+        column
+        for column, role in roles.items()
+        if plain(column) not in sent and (not role or (plain(column) == "taskid" and role not in sent))
+    ]
+
+
+def _empty_cells(source: TaskSource, sent: dict[str, str], known: list[str]) -> list[str]:
+    """Says which arguments some tasks go without. Refuses one that all would."""
+    empty: Counter[str] = Counter()
+    for task in source:
+        cells = cells_of(task)
+        empty.update(key for key, column in sent.items() if value_of(cells, column) is None)
+    name, size = source.task_set.name, source.task_set.size
+    for key, count in empty.items():
+        if count == size:
+            raise RollbookError(
+                f"The reset argument '{key}' takes the column '{sent[key]}', which no task of {name} has. "
+                f"{suggest(sent[key], known or ['prompt', 'reference', 'id'])}"
+            )
+    return [
+        f"'{sent[key]}' is empty in {count:,} of {size:,} tasks, whose reset is sent no '{key}'."
+        for key, count in empty.items()
+    ]
+
+
+def _naming(column: str) -> str:
+    return "{{ " + column + " }}"
+
+
+def _flag(key: str, column: str) -> str:
+    return f"--reset '{key}={_naming(column)}'"
+
+
+def _some(columns: list[str]) -> str:
+    return ", ".join(columns[:_COLUMNS_NAMED]) + (", …" if len(columns) > _COLUMNS_NAMED else "")
+
+
+def _with_prompt(column: str, roles: dict[str, str]) -> str:
+    return "+".join([column, *(name for name, role in roles.items() if role == "prompt")])
 
 
 def calls_to_come(plan: Plan) -> str:

@@ -44,6 +44,8 @@ WEAK_NAMES = {
     "reference": ("solution", "output", "label", "response", "completion"),
 }
 """These often mean something else, so they count only where no usual name is found."""
+BACKGROUND = ("context", "passage", "article", "story")
+"""A prompt may make no sense without these."""
 _SHOWN = 40
 
 
@@ -81,7 +83,7 @@ def prompt_names(fields: Mapping[str, str], *, weak: bool = True) -> set[str]:
 
 
 def settle(
-    name: str, columns: list[str], nested: list[str], fields: Mapping[str, str]
+    name: str, columns: list[str], nested: list[str], fields: Mapping[str, str], needs_prompt: bool = True
 ) -> dict[str, list[str]]:
     """The columns of each role. `nested` has the dotted paths into columns that hold objects."""
     known: dict[str, list[str]] = {}
@@ -109,7 +111,7 @@ def settle(
             elif candidates:
                 names = " or ".join(f"'{JOIN.join(found)}'" for found in candidates)
                 faults.append(f"the {role} could be in {names}. Choose with --field {role}=COLUMN.")
-    if "prompt" not in roles and not any("--field prompt=" in fault for fault in faults):
+    if needs_prompt and "prompt" not in roles and not any("--field prompt=" in fault for fault in faults):
         faults.insert(0, "no column is named like a prompt. Name one with --field prompt=COLUMN.")
     if faults:
         listed = ", ".join(columns[:_SHOWN]) + (", …" if len(columns) > _SHOWN else "")

@@ -14,10 +14,12 @@ from rollbook.backend.core.environment import (
     closing_env,
     refuse_options,
 )
+from rollbook.backend.core.prompts import SERVER_TASK
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import answer_of, conversation_of, fields_of, make_graders
 from rollbook.backend.system.urls import is_url
+from rollbook.backend.tasks.arguments import filled, setup_of
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolbox import Toolbox
@@ -25,6 +27,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import EnvSpec, Episode, Json, Score, TaskSpec
+from rollbook.db.records.identity import game_key, prompt_key, told_apart
 
 SERVER_SCORE = "server"
 """What a server's rewards came to, where a grader gives the return."""
@@ -44,7 +47,7 @@ class TaskEnvFactory:
         self.toolbox = Toolbox(plan.tools) if plan.tools and not is_url(plan.tools) else None
         self._open_server: EnvFactory | None = None
         if is_url(plan.tools):
-            spec = _server_spec(plan.tools, timeout)
+            spec = server_spec(plan.tools, timeout)
             self._open_server = env_factory(plan.tools, timeout, spec)
         elif self.toolbox:
             spec = EnvSpec(name=plan.name, tools=self.toolbox.tools, hidden_chance=False)
@@ -68,7 +71,7 @@ class TaskEnvFactory:
         return TaskEnv(self, self._open_server() if self._open_server else None)
 
 
-def _server_spec(url: str, timeout: float) -> EnvSpec:
+def server_spec(url: str, timeout: float) -> EnvSpec:
     with closing_env(env_factory(url, timeout)()) as server:
         if server.spec.seats:
             raise RollbookError(f"{server.spec.name} is a game for two, so it cannot be given tasks.")
@@ -79,6 +82,7 @@ class TaskEnv:
     """A final answer never reaches `step`. The rollout ends the episode with it, and then calls `grade`."""
 
     _task: Task
+    _task_key: str
 
     def __init__(self, shared: TaskEnvFactory, server: Environment | None) -> None:
         self._shared, self._server = shared, server
@@ -96,15 +100,32 @@ class TaskEnv:
     def reset(self, seed: int | None = None, task_id: str | None = None, **options: Any) -> StepResult[Json]:
         if (task := self._shared.tasks.find(task_id or "")) is None:
             raise Refused(f"{self.spec.name} has no task '{task_id}'.")
-        self._task, self._server_return, seen = task, None, {}
+        self._task, self._server_return = task, None
+        seen: Json = {}
+        info = None
         if self._server:
-            seen = self._server.reset(seed, **options).observation
+            arguments: Json = {"seed": seed} | filled(options, task)
+            started = self._server.reset(**arguments)
+            seen, info = started.observation, started.info
+            if not task.prompt:
+                return self._stated_by(self._server.spec, arguments, started)
         else:
             refuse_options(self.spec.name, options)
-        prompt = task.prompt
+        prompt, setup = task.prompt, setup_of(options, task)
         shown = prompt if isinstance(prompt, str) else [_as_written(message) for message in snapshot(prompt)]
         family = digest(shown)
-        return StepResult(seen | {"task": shown}, instance=digest([family, task.reference]), family=family)
+        instance = digest([family, task.reference, setup] if setup else [family, task.reference])
+        self._task_key = _key_with(task, setup)
+        return StepResult(seen | {"task": shown}, instance=instance, family=family, info=info)
+
+    def _stated_by(self, server: EnvSpec, arguments: Json, started: StepResult[Json]) -> StepResult[Json]:
+        """Starts a task with no prompt. It is the server's own game, which is known by what its reset was sent."""
+        family = digest({name: value for name, value in arguments.items() if name != "seed"})
+        seed = None if server.hidden_chance is False else arguments["seed"]
+        instance = digest([family, seed, self._task.reference])
+        self._task_key = self._task.key or game_key(server.name, None, instance, family)
+        seen = {SERVER_TASK if name == "task" else name: value for name, value in started.observation.items()}
+        return StepResult(seen | {"task": ""}, instance=instance, family=family, info=started.info)
 
     def step(self, action: Json) -> StepResult[Json]:
         if self._server:
@@ -121,11 +142,11 @@ class TaskEnv:
             return result
         if result.reward is not None:
             self._server_return = (self._server_return or 0) + result.reward
-        return StepResult(result.observation, done=result.done, truncated=result.truncated)
+        return StepResult(result.observation, done=result.done, truncated=result.truncated, info=result.info)
 
     def describe_task(self, episode: Episode) -> None:
         episode.reference = self._task.reference
-        episode.task_key = episode.task_key or self._task.task_key
+        episode.task_key = episode.task_key or self._task_key
         # Every attempt has a copy, so only what a filter can use.
         if columns := {name: value for name, value in self._task.columns.items() if _is_brief(value)}:
             episode.meta["task"] = columns
@@ -148,6 +169,19 @@ class TaskEnv:
         if self._server_return is not None:
             scores.setdefault(SERVER_SCORE, Score(value=self._server_return, scorer="the server"))
         return scores
+
+
+def _key_with(task: Task, setup: Json) -> str:
+    """Returns the key of a task whose server is sent these cells."""
+    if not setup:
+        return task.task_key
+    asked = prompt_key(task.prompt, task.reference, task.columns)
+    if not task.key:
+        return told_apart(asked, digest(setup))
+    # A twin that its columns tell apart may still need its id. Any other key of its own is final.
+    if task.key == told_apart(asked, digest(task.columns)):
+        return told_apart(asked, digest(task.columns | setup))
+    return task.key
 
 
 def _as_written(message: Json) -> Json:

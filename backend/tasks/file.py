@@ -16,7 +16,15 @@ from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.results import Broken, Document, UnknownContent, UnreadSheet
 from rollbook.backend.system.reading.sources import Source, sources
 from rollbook.backend.system.reading.text import checked_encoding
-from rollbook.backend.tasks.columns import joined, plain, prompt_names, read_fields, settle
+from rollbook.backend.tasks.columns import (
+    BACKGROUND,
+    USUAL_NAMES,
+    joined,
+    plain,
+    prompt_names,
+    read_fields,
+    settle,
+)
 from rollbook.backend.tasks.rows import Row, RowReader
 from rollbook.db import datasets
 from rollbook.db.database import Database
@@ -31,7 +39,6 @@ _BLOCK = 32  # The tasks that are read back together. Only each block's offset i
 _SAMPLE = 100
 _MOST_COLUMNS = 2000
 _ENDINGS = re.compile(r"(?:\.(?:jsonl?|ndjson|[ct]sv|txt|xls[xm]|parquet|gz|zip))+$", re.IGNORECASE)
-_BACKGROUND = ("context", "passage", "article", "story")
 
 
 class TaskFile:
@@ -39,6 +46,7 @@ class TaskFile:
 
     `fields` maps a role to its column, where the usual names do not. `notes` says what was changed or assumed.
     With `db`, the validation file of one of its datasets gives the tasks that its rows came from.
+    Tasks `for_server` keep every column, since a reset may be sent any, and need no prompt.
     """
 
     task_set: TaskSet
@@ -53,9 +61,11 @@ class TaskFile:
         fields: Mapping[str, str] | None = None,
         encoding: str | None = None,
         db: Database | None = None,
+        for_server: bool = False,
     ) -> None:
+        self._for_server = for_server
         self._name = name or (str(target) if isinstance(target, Path) else "tasks")
-        rows = _Rows(target, self._name, read_fields(fields or {}), checked_encoding(encoding))
+        rows = _Rows(target, self._name, read_fields(fields or {}), checked_encoding(encoding), for_server)
         self._lock, self._offsets = threading.Lock(), array("q")
         self._spool = temporary_file()
         try:
@@ -120,10 +130,12 @@ class TaskFile:
             self._write_rows(rows, roles)
         self.columns, self.roles = list(rows.columns), joined(roles)
         self.notes += rows.notes
+        if self._for_server:
+            return  # Its run says which columns go nowhere, once it knows which are sent.
         self.notes += [
             f"The column '{column}' is not shown to the model. To show it, use "
             f"--field prompt={'+'.join([column, *roles['prompt']])}."
-            for column in _BACKGROUND
+            for column in BACKGROUND
             if column in rows.columns and not any(column in used for used in roles.values())
         ]
 
@@ -136,6 +148,9 @@ class TaskFile:
             key = twins.key_of(Task(**fields))
             return fields | {"key": key} if key else fields
 
+        if "prompt" not in roles:  # What its server is sent tells such tasks apart.
+            self._write(self._read(rows, roles))
+            return
         with closing(Twins(has_ids="id" in roles)) as twins:
             self._write(map(noted, self._read(rows, roles)))
             if twins.found:
@@ -158,14 +173,14 @@ class TaskFile:
         self.task_set = TaskSet(content.hexdigest(), stem or "tasks", size)
 
     def _read(self, rows: "_Rows", roles: dict[str, list[str]]) -> Iterator[Json]:
-        reader, size = RowReader(roles), 0
+        reader, size = RowReader(roles, self._for_server), 0
         if "choices" in roles and "reference" in roles:
             reader.learn_references(rows)
-        prompt = roles["prompt"][0]
+        needed = roles.get("prompt", list(rows.columns))[0]
         with closing(_Ids()) as ids:
             for row in rows:
-                if row.sheet and prompt not in row.values and prompt.partition(".")[0] not in row.values:
-                    rows.notes[f"Left out: {row.file}, {row.sheet}: it has no column '{prompt}'."] = None
+                if row.sheet and needed not in row.values and needed.partition(".")[0] not in row.values:
+                    rows.notes[f"Left out: {row.file}, {row.sheet}: it has no column '{needed}'."] = None
                     continue
                 if size == limits.MAX_EPISODES:
                     raise RollbookError(f"{self._name} is over the limit of {size:,} tasks. Split it.")
@@ -217,11 +232,19 @@ class _Rows:
     """The rows of all the files. They can be read again, and `columns` grows as they are read."""
 
     def __init__(
-        self, target: Path | BinaryIO, name: str, fields: dict[str, str], encoding: str | None
+        self,
+        target: Path | BinaryIO,
+        name: str,
+        fields: dict[str, str],
+        encoding: str | None,
+        for_server: bool,
     ) -> None:
-        self._encoding = encoding
+        self._encoding, self._for_server = encoding, for_server
         self.sources, self._name, self._fields = list(sources(target, name)), name, fields
         self._prompts = prompt_names(fields)
+        self._header_names = set(self._prompts)
+        if for_server:  # A table may then be one column of ids.
+            self._header_names.update(map(plain, ("task", *USUAL_NAMES["id"], *BACKGROUND)))
         self._keys: dict[tuple[str, ...], list[str]] = {}
         self._nested: dict[str, None] = {}
         # The dotted paths that may give a role.
@@ -232,7 +255,11 @@ class _Rows:
 
     def roles(self) -> dict[str, list[str]]:
         nested = [path for path in self._nested if path not in self.columns]
-        return settle(self._name, list(self.columns), nested, self._fields)
+        roles = settle(self._name, list(self.columns), nested, self._fields, not self._for_server)
+        if "prompt" not in roles:
+            # There is nothing to add them to, so they are columns like any other.
+            return {role: found for role, found in roles.items() if role not in ("system", "choices")}
+        return roles
 
     def __iter__(self) -> Iterator[Row]:
         unseen = [path for path in self._paths if "." in path]
@@ -252,7 +279,7 @@ class _Rows:
 
     def _documents(self, source: Source) -> Iterator[Document]:
         records = documents(
-            source, is_column=lambda name: plain(name) in self._prompts, encoding=self._encoding
+            source, is_column=lambda name: plain(name) in self._header_names, encoding=self._encoding
         )
         first = list(islice(records, 2))
         if len(first) == 1 and isinstance(first[0], Document) and (items := self._unwrapped(first[0].value)):

@@ -2,6 +2,9 @@
 
 from rollbook.backend.scoring.grading import Grading
 
+SERVER_KEYS = {"seed": "server_seed", "task_id": "server_task_id"}
+"""An episode's own seed and task_id name its row, so the server's are stored under other names."""
+
 
 class TaskPlan(Grading):
     key: str

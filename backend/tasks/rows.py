@@ -83,8 +83,8 @@ class Choices(NamedTuple):
 class RowReader:
     """Raises `BadRecord` for a row that is no task. `changes` counts the rows of each change that it made."""
 
-    def __init__(self, roles: dict[str, list[str]]) -> None:
-        self._roles = roles
+    def __init__(self, roles: dict[str, list[str]], for_server: bool = False) -> None:
+        self._roles, self._for_server = roles, for_server
         self._used = {column for columns in roles.values() for column in columns}
         self._ways = [BY_LETTER, BY_TEXT, FROM_ZERO]
         self.changes: Counter[str] = Counter()
@@ -113,11 +113,7 @@ class RowReader:
         prompt, reference = self._prompt(row), self._reference(row)
         if isinstance(prompt, list):
             prompt, reference = self._without_answer(prompt, reference)
-        columns = {
-            key: _whole(_typed(value) if row.from_table else value)
-            for key, value in row.values.items()
-            if key not in self._used and not is_empty(value)
-        }
+        columns = _cells(row, [key for key in row.values if key not in self._used])
         if choices := self._choices(row):
             columns["choices"] = choices.texts
             lines = "\n".join(f"{ascii_uppercase[at]}) {text}" for at, text in enumerate(choices.texts))
@@ -135,13 +131,16 @@ class RowReader:
             prompt = self._with_system(prompt, _text(system, "system prompt"))
         if reference is None and "reference" in self._roles:
             self.changes["The reference is empty"] += 1
-        return {
+        task: Json = {
             "number": number,
             "id": self._id(row) if "id" in self._roles else str(number),
             "prompt": prompt if isinstance(prompt, str) else [message.model_dump() for message in prompt],
             "reference": reference,
             "columns": columns,
         }
+        if self._for_server:
+            task["role_cells"] = {role: _cells(row, used) for role, used in self._roles.items()}
+        return task
 
     def _one(self, row: Row, role: str) -> Any:
         return row.get(self._roles[role][0]) if role in self._roles else None
@@ -153,7 +152,9 @@ class RowReader:
         return text[:-2] if row.from_table and _WHOLE.fullmatch(text) else text
 
     def _prompt(self, row: Row) -> str | list[Message]:
-        columns = self._roles["prompt"]
+        columns = self._roles.get("prompt")
+        if not columns:
+            return ""
         parts = [value for column in columns if not is_empty(value := row.get(column))]
         if not parts:
             raise BadRecord(f"the prompt ('{columns[0]}') is empty. Fill it in, or remove the row.")
@@ -249,6 +250,16 @@ def is_empty(value: Any) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
+
+
+def _cells(row: Row, columns: Iterable[str]) -> Json:
+    """Returns the values of those columns that are not empty, with the types that JSON would give them."""
+    cells = {}
+    for column in columns:
+        value = row.get(column)
+        if not is_empty(value):
+            cells[column] = _whole(_typed(value) if row.from_table and isinstance(value, str) else value)
+    return cells
 
 
 def _text(value: Any, what: str) -> str:

@@ -22,10 +22,15 @@ class Task(Record):
     """Its place in its file, from 0."""
     id: str
     prompt: str | list[Message]
-    """Exactly what a model is sent. Messages end with the user's, and earlier answers among them are masked."""
+    """Exactly what a model is sent. Messages end with the user's, and earlier answers among them are masked.
+
+    It is empty where a server states the task.
+    """
     reference: Any = None
     columns: Json = Field(default_factory=dict)
     """The rest of its row, for graders. `choices` is a list of texts."""
+    role_cells: dict[str, Json] = Field(default_factory=dict, exclude_if=operator.not_)
+    """For a server, whose reset may be sent them: the columns of each role, with their values as the file has them."""
     key: str = Field(default="", exclude_if=operator.not_)
     """Its key, where its own fields do not give that."""
 

@@ -1,5 +1,6 @@
 """A profile says how an environment is shown to a model and how it is judged. docs/servers.md explains each field."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -31,6 +32,12 @@ class _Settings(BaseModel):
             if name not in defaults or value != defaults[name]
         }
         return {name: value for name, value in write(self).items() if name in changed}
+
+
+def column_in(value: Any) -> str | None:
+    """Returns the column of a task file that a reset argument names, as in `{{ context }}`."""
+    found = re.fullmatch(r"\{\{([^{}]+)\}\}", value.strip()) if isinstance(value, str) else None
+    return found[1].strip() if found else None
 
 
 class Grid(_Settings):
@@ -104,7 +111,7 @@ class Profile(_Settings):
         names = [name.strip().casefold() for name in self.action_names.values()]
         if len(set(filter(None, names))) != len(names):
             raise ValueError("action_names must give each action a name of its own")
-        if taken := {"seed", "task_id"} & self.reset.keys():
+        if taken := {"seed", "task_id"} & {key for key, value in self.reset.items() if not column_in(value)}:
             raise ValueError(f"reset cannot hold '{min(taken)}', which each run sets")
         return self
 

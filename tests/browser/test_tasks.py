@@ -4,6 +4,7 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from rollbook.db.jobs.runs import recent_runs
+from support import foreign
 from support.hands import choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.review_page import download
@@ -88,3 +89,22 @@ def test_a_dropped_validation_file_gives_its_datasets_tasks(page, db, tmp_path):
     expect(page.get_by_text("This is the validation file of the dataset sums-v1")).to_be_visible()
     expect(page.get_by_text("the reference passes")).to_be_visible()
     expect(page.get_by_text("Prompt column")).to_have_count(0)
+
+
+def test_rows_with_no_prompt_are_sent_to_a_servers_reset(page, db, tmp_path):
+    (path := tmp_path / "tickets.csv").write_text("task_id,level\nmild,1\nsevere,2\n")
+    page.goto("/run?env=A+task+file&policy=random")
+    drop(page, path)
+    expect(page.get_by_role("alert")).to_contain_text("no column is named like a prompt")
+    page.get_by_text("More options").click()
+    with foreign.serve(foreign.Desk) as url:
+        type_in(page, "Server's URL", f"{url}\n")
+        expect(page.get_by_role("alert")).to_contain_text("in the box 'Reset arguments'")
+        if not page.get_by_role("textbox", name="Reset arguments").is_visible():
+            page.get_by_text("More options").click()
+        page.get_by_role("textbox", name="Reset arguments").fill("task_id={{ id }}")
+        page.keyboard.press("Control+Enter")
+        expect(page.locator(".rb-prompt")).to_contain_text("Sort out the mild ticket.")
+        press(page, "Start run")
+        expect(page.get_by_text("2 of 2 episodes")).to_be_visible()
+    assert {e.steps[0].observation["got"]["task_id"] for e in find_episodes(db)} == {"mild", "severe"}

@@ -78,6 +78,18 @@ class MazeEnvironment(Game):
         )
 
 
+class MazeWithoutMetadata(Game):
+    """An open field of 8 by 8, whose server says only where the player is."""
+
+    def reset(self, seed=None, episode_id=None):
+        self.place = [0, 0]
+        return Seen(current_position=self.place, legal_actions=[1, 3])
+
+    def step(self, action, timeout_s=None):
+        self.place = [a + b for a, b in zip(self.place, MazeEnvironment.moves[action.action], strict=True)]
+        return Seen(current_position=self.place, legal_actions=[1, 3], done=self.place == [7, 7])
+
+
 class Connect4Environment(Game):
     """It holds both sides, and pays whoever wins +1. Only four in a column count."""
 
@@ -151,6 +163,37 @@ class PythonCodeActEnv(Game):
 
     def step(self, action, timeout_s=None):
         return Seen(stdout=f"ran {len(action.code)} characters\n", stderr="", exit_code=0, reward=0.1)
+
+
+class Repl(Game):
+    """Its reset takes a context, which every program prints. No field of its action is required."""
+
+    class takes(official.Action):
+        code: str = ""
+        is_final: bool = False
+        final_answer: str | None = None
+
+    def reset(self, seed=None, episode_id=None, context=""):
+        self.context = context
+        return self.seen("Ready.")
+
+    def step(self, action, timeout_s=None):
+        return self.seen(self.context)
+
+    def seen(self, printed):
+        return Seen(result={"stdout": printed, "success": True, "execution_time": random.random()})
+
+
+class Desk(Game):
+    """It states its own task, and shows what its reset was sent."""
+
+    takes = Answer
+
+    def reset(self, episode_id=None, **got):
+        return Seen(task=f"Sort out the {got.get('task_id', 'usual')} ticket.", got=got)
+
+    def step(self, action, timeout_s=None):
+        return Seen(task="", reward=1.0, done=True)
 
 
 class AtariEnvironment(Game):

@@ -6,12 +6,19 @@ from streamlit.delta_generator import DeltaGenerator
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, plan_for
+from rollbook.backend.runs.plan import Plan, parse_pairs
+from rollbook.backend.runs.task_runs import (
+    MODEL_CONCURRENCY,
+    calls_to_come,
+    check_run,
+    plan_for,
+    settle_reset,
+)
 from rollbook.backend.scoring.graders.registry import GRADERS
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import shop_tasks
 from rollbook.backend.tasks.check import Check, fitting_grader
+from rollbook.backend.tasks.environment import server_spec
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
@@ -23,7 +30,7 @@ from rollbook.pages.components.text import plain, showing_errors
 
 A_FILE = "A task file"
 NO_GRADER = "None"
-_FOLDED = ("max-steps", "connections", "tools", "graders", "name", "max-wait", "seed", "skip-check")
+_FOLDED = ("max-steps", "connections", "tools", "reset", "graders", "name", "max-wait", "seed", "skip-check")
 
 
 def render(is_built_in: bool, details: DeltaGenerator) -> None:
@@ -32,7 +39,11 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
     if is_built_in:
         source, tasks = shop_tasks()
         details.caption("Questions about a wholesaler's orders. Each takes several tool calls to answer.")
-    elif (source := task_picker.choose(details)) is None:
+    elif (source := task_picker.choose(details, bool(inputs.given("tools")))) is None:
+        if task_picker.has_file():
+            # With a server, a file needs no prompt.
+            with inputs.fold("More options", *_FOLDED):
+                _choose_server()
         return
     else:
         tasks = TaskPlan(**source.task_set._asdict())
@@ -51,11 +62,12 @@ def render(is_built_in: bool, details: DeltaGenerator) -> None:
     with showing_errors():
         inputs.check()
         plan = _plan(tasks, fields, model)
+        about_columns = _send_columns(plan, source)
         can_check = bool(model) or not is_judged
         to_check = plan.model_dump_json(include={"env", "tasks", "episodes"})
         check = _check(to_check, source) if can_check else Check()
         with details:
-            _show_check(check, plan)
+            _show_check(check, plan, about_columns)
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
         run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
@@ -105,11 +117,21 @@ def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
     more = inputs.several("More graders", "graders", GRADERS.names(), help="Each adds a named score.")
     tasks.graders += [name for name in more if name not in tasks.graders]
     if not is_built_in:
-        about = "An OpenEnv server with tools, or one that runs code. For Python tools, use `rollbook run --tools`."
-        fields["tools"] = inputs.address("Server's URL", "tools", placeholder="None", help=about)
+        fields["tools"] = _choose_server()
         names = [*PROFILES.titles(context.db()), *SHIPPED.values()]
         fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
+        about = (
+            "For the server. A line such as `context={{ context }}` sends each task's value of that column."
+        )
+        fields["reset"] = inputs.text(
+            "Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line", help=about
+        )
     return fields
+
+
+def _choose_server() -> str | None:
+    about = "An OpenEnv server to play the tasks on. For Python tools, use `rollbook run --tools`."
+    return inputs.address("Server's URL", "tools", placeholder="None", help=about)
 
 
 def _plan(tasks: TaskPlan, chosen: Json, model: ModelSettings | None) -> Plan:
@@ -122,17 +144,33 @@ def _plan(tasks: TaskPlan, chosen: Json, model: ModelSettings | None) -> Plan:
         tasks.tools = url
     if fields.get("profile"):
         fields["profile"] = named_profile(context.db(), fields["profile"])
+    fields["reset"] = parse_pairs(line for line in fields.get("reset", "").splitlines() if line.strip())
     return plan_for(tasks, **fields)
 
 
-def _show_check(check: Check, plan: Plan) -> None:
+def _send_columns(plan: Plan, source: TaskSource) -> list[str]:
+    """Settles which columns the server's reset is sent, and returns what to say of that."""
+    if not plan.url:
+        return []
+    try:
+        plan.reset, notes = _settled(
+            plan.model_dump_json(include={"env", "tasks", "reset", "profile"}), source
+        )
+    except RollbookError as error:
+        raise RollbookError(task_picker.for_this_page(str(error))) from None
+    return [task_picker.for_this_page(note) for note in notes]
+
+
+def _show_check(check: Check, plan: Plan, about_columns: list[str]) -> None:
     with st.container(gap="xsmall"):
         st.markdown("**Check**")
         for fault in check.faults:
             st.error(plain(fault), icon=":material/error:")
         for warning in check.warnings:
             st.warning(plain(warning), icon=":material/warning:")
-        st.markdown("\n".join(f"- {plain(fact)}" for fact in [*check.facts, calls_to_come(plan)]))
+        st.markdown(
+            "\n".join(f"- {plain(fact)}" for fact in [*about_columns, *check.facts, calls_to_come(plan)])
+        )
 
 
 @st.cache_data(max_entries=20, show_spinner=False)
@@ -143,3 +181,9 @@ def _fitting_grader(key: str, _source: TaskSource) -> str | None:
 @st.cache_data(max_entries=20, ttl=600, show_spinner="Checking the grader")
 def _check(plan: str, _source: TaskSource) -> Check:
     return check_run(Plan.model_validate_json(plan), _source)
+
+
+@st.cache_data(max_entries=20, ttl=600, show_spinner="Asking the server")
+def _settled(plan: str, _source: TaskSource) -> tuple[Json, list[str]]:
+    planned = Plan.model_validate_json(plan)
+    return settle_reset(planned, _source, server_spec(planned.url, timeout=15))

@@ -20,9 +20,10 @@ from rollbook.pages.components.text import plain, show_error
 NO_COLUMN = "None"
 READINGS_KEPT = 4
 _FIELD_OPTION = re.compile(r"--field (\w+)=([\w+.]*\w)")
+_RESET_OPTION = re.compile(r"--reset '([^']*)'")
 
 
-def choose(details: DeltaGenerator) -> TaskSource | None:
+def choose(details: DeltaGenerator, for_server: bool) -> TaskSource | None:
     """All of it is drawn in `details`, so that the form beside it stays short."""
     with details:
         label = "Tasks, as JSONL, JSON, CSV, xlsx or Parquet"
@@ -30,13 +31,17 @@ def choose(details: DeltaGenerator) -> TaskSource | None:
         with st.container():
             stored = None if upload else _stored()
         if upload:
-            return _dropped(upload)
+            return _dropped(upload, for_server)
         if stored is None:
             st.info(
                 "Drop a file with a column of prompts and, for grading, one of right answers. "
                 "Nothing is stored until you start the run."
             )
     return stored
+
+
+def has_file() -> bool:
+    return st.session_state.get("task-file") is not None
 
 
 def _forget_last_file() -> None:
@@ -58,8 +63,8 @@ def _stored() -> TaskSource | None:
     return StoredTasks(context.db(), key) if key else None
 
 
-def _dropped(upload: UploadedFile) -> TaskFile | None:
-    read = _read(upload.file_id, upload, {})
+def _dropped(upload: UploadedFile, for_server: bool) -> TaskFile | None:
+    read = _read(upload.file_id, upload, {}, for_server)
     columns, found = (read.columns, read.roles) if isinstance(read, TaskFile | ColumnError) else ([], {})
     fields = {}
     # A dataset's validation file has no columns to choose from.
@@ -73,28 +78,32 @@ def _dropped(upload: UploadedFile) -> TaskFile | None:
             )
         if chosen != usual:
             fields[role] = "" if chosen == NO_COLUMN else chosen
-    read = _read(upload.file_id, upload, fields)
+    read = _read(upload.file_id, upload, fields, for_server)
     if isinstance(read, RollbookError):
-        show_error(RollbookError(_for_this_page(str(read))))
+        show_error(RollbookError(for_this_page(str(read))))
         return None
     size = f"{plural(read.task_set.size, 'task')} in {upload.name}."
-    st.caption(plain(" ".join([size, *map(_for_this_page, read.notes)])))
+    st.caption(plain(" ".join([size, *map(for_this_page, read.notes)])))
     return read
 
 
-def _for_this_page(advice: str) -> str:
-    """The boxes above take what `--field` takes."""
+def for_this_page(advice: str) -> str:
+    """The boxes above take what `--field` and `--reset` take."""
 
     def box(option: re.Match[str]) -> str:
         name = "its box" if option[1] == "ROLE" else f"the box '{option[1].capitalize()} column'"
         return name if option[2] == "COLUMN" else f"{option[2]} in {name}"
 
-    return _FIELD_OPTION.sub(box, advice)
+    return _RESET_OPTION.sub(r"\1 in the box 'Reset arguments'", _FIELD_OPTION.sub(box, advice))
 
 
 @st.cache_resource(max_entries=READINGS_KEPT, show_spinner="Reading the tasks", scope="session")
-def _read(file_id: str, _upload: UploadedFile, fields: dict[str, str]) -> TaskFile | RollbookError:
+def _read(
+    file_id: str, _upload: UploadedFile, fields: dict[str, str], for_server: bool
+) -> TaskFile | RollbookError:
     try:
-        return TaskFile(io.BytesIO(_upload.getvalue()), _upload.name, fields, db=context.db())
+        return TaskFile(
+            io.BytesIO(_upload.getvalue()), _upload.name, fields, db=context.db(), for_server=for_server
+        )
     except RollbookError as error:
         return error
