@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from rollbook.backend.core.fields import field_at
 from rollbook.backend.core.json_values import as_list
+from rollbook.backend.core.template import Template
+from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.envs.profiles.files import read_profile
 from rollbook.db.database import Database
 from rollbook.db.errors import ProfileError
@@ -20,6 +23,7 @@ SHIPPED = {
     "EchoEnvironment": "echo",
     "MazeEnvironment": "maze",
     "ReasoningGymEnvironment": "reasoning-gym",
+    "repl_env": "repl",
     "TextArenaEnvironment": "textarena",
     "OpenSpielEnvironment": "tic-tac-toe",
 }
@@ -27,12 +31,27 @@ SHIPPED = {
 
 
 def recognise(spec: EnvSpec, opening: Json | None) -> str | None:
-    """The shipped profile for a server, given its first observation if that is known."""
+    """The shipped profile for a server, if it fits the first observation. A name alone proves nothing."""
     name = SHIPPED.get(spec.name)
-    # One server holds all of OpenSpiel's games, and its schema does not say which.
-    if name == "tic-tac-toe" and len(as_list((opening or {}).get("info_state"))) != 27:
+    if name is None or opening is None:
         return None
-    return name
+    # One server holds all of OpenSpiel's games, and its schema does not say which.
+    if name == "tic-tac-toe" and len(as_list(opening.get("info_state"))) != 27:
+        return None
+    return name if _fits(shipped_profile(name), spec, opening) else None
+
+
+def _fits(profile: Profile, spec: EnvSpec, opening: Json) -> bool:
+    """Another version of a server, or another server of its name, may lack what the profile reads."""
+    if any(field_at(opening, path) is None for path in (profile.turn, profile.image) if path):
+        return False
+    # A template that shows a task would read nothing else.
+    seen = {name: value for name, value in opening.items() if name != "task"}
+    try:
+        Template(with_profile(spec, profile)).observation_text(seen)
+    except ProfileError:
+        return False
+    return True
 
 
 def save_profile(db: Database, name: str, profile: Profile, *, new: bool = False) -> Profile:
