@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rollbook.db.database import Database
 from rollbook.db.filters.keys import as_number
@@ -14,11 +15,22 @@ DECIMALS = 7
 _RULE = "return>="
 
 
+class Group(NamedTuple):
+    """The episodes of one task that have one return."""
+
+    task: str
+    value: float
+    """As it is shown, and as it is compared with a mark."""
+    exact: float
+    can_pass: bool
+    episodes: int
+
+
 @dataclass(frozen=True)
 class Spread:
     """The episodes of a run that a pass mark judges, which are all but the void ones."""
 
-    returns: list[Returned]
+    groups: list[Group]
     episodes: int
     unanswered: int
     cut_off: int
@@ -37,48 +49,51 @@ class Spread:
         return None if least is None else self.rounded(least)
 
     def rounded(self, value: float) -> float:
-        """Gives a return as it is shown, and as it is compared with a mark."""
-        return round(value, self.decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
+        return _rounded(value, self.decimals)
 
-    def reaches(self, returned: Returned, mark: float) -> bool:
-        return bool(returned.answered) and self.rounded(returned.value) >= self.rounded(mark)
+    def reaching(self, mark: float) -> list[Group]:
+        least = self.rounded(mark)
+        return [group for group in self.groups if group.can_pass and group.value >= least]
 
     def passing(self, mark: float) -> int:
-        return sum(returned.episodes for returned in self.returns if self.reaches(returned, mark))
+        return sum(group.episodes for group in self.reaching(mark))
 
     def rule_for(self, mark: float) -> str:
         """The rule compares exactly, so it is lowered to take in a return such as 0.7999999999999999 for 0.8."""
-        reaching = [returned.value for returned in self.returns if self.reaches(returned, mark)]
-        return _RULE + number_text(min([self.rounded(mark), *reaching]))
+        passing = [group.exact for group in self.reaching(mark)]
+        return _RULE + number_text(min([self.rounded(mark), *passing]))
 
     def is_set(self, mark: float) -> bool:
         """Says whether applying this mark would change nothing."""
-        is_same = _least_return(self.rule) == _least_return(self.rule_for(mark))
-        return is_same and self.judged == self.episodes
+        return self.judged == self.episodes and _least_return(self.rule) == _least_return(self.rule_for(mark))
 
 
 def spread_of(db: Database, run_id: int) -> Spread | None:
     """Returns None for a run with no returns, with two players, or with verdicts that no pass mark gave."""
     where = f"run:{run_id}"
-    groups = spread.by_rule(db, where)
-    marked = [group for group in groups if _least_return(group.rule) is not None]
-    others = [group for group in groups if group not in marked]
-    if any(group.rule or group.with_own_verdict for group in others):
+    by_rule = spread.by_rule(db, where)
+    marked = [judged for judged in by_rule if _least_return(judged.rule) is not None]
+    others = [judged for judged in by_rule if judged not in marked]
+    if any(judged.rule or judged.with_own_verdict for judged in others):
         return None
-    if any(group.with_seat for group in groups) or not any(group.with_return for group in groups):
+    if any(judged.with_seat for judged in by_rule) or not any(judged.with_return for judged in by_rule):
         return None
     returns = spread.by_return(db, where, MOST_TASKS)
-    commonest = max(marked, key=lambda group: group.episodes, default=None)
+    decimals = _decimals(returns)
+    commonest = max(marked, key=lambda judged: judged.episodes, default=None)
     return Spread(
-        returns=returns,
-        episodes=sum(group.episodes for group in groups),
-        unanswered=sum(group.unanswered for group in groups),
-        cut_off=sum(group.cut_off for group in groups),
-        without_return=sum(group.episodes - group.with_return for group in groups),
-        solved=sum(group.solved for group in groups),
+        groups=[
+            Group(task or "", _rounded(value, decimals), value, bool(answered), episodes)
+            for task, value, answered, episodes in returns
+        ],
+        episodes=sum(judged.episodes for judged in by_rule),
+        unanswered=sum(judged.unanswered for judged in by_rule),
+        cut_off=sum(judged.cut_off for judged in by_rule),
+        without_return=sum(judged.episodes - judged.with_return for judged in by_rule),
+        solved=sum(judged.solved for judged in by_rule),
         rule=commonest.rule if commonest else None,
         judged=commonest.episodes if commonest else 0,
-        decimals=_decimals(returns),
+        decimals=decimals,
     )
 
 
@@ -92,6 +107,10 @@ def _least_return(rule: str | None) -> float | None:
     if rule is None or not rule.startswith(_RULE):
         return None
     return as_number(rule.removeprefix(_RULE))
+
+
+def _rounded(value: float, decimals: int) -> float:
+    return round(value, decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
 
 
 def _decimals(returns: list[Returned]) -> int:

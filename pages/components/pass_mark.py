@@ -16,7 +16,7 @@ from rollbook.pages.components import analysis, clicks, context, frame
 from rollbook.pages.components.charts import return_spread
 from rollbook.pages.components.text import plain, show_error
 
-_ABOUT = "An episode whose return is at least this counts as solved. Enter shows how many would."
+_ABOUT = "An episode whose return is at least this counts as solved."
 
 
 def show(run: Run) -> None:
@@ -29,7 +29,6 @@ def show(run: Run) -> None:
     if spread is None:
         return
     st.markdown(_standing(spread))
-    chart = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         present = "" if spread.mark is None else number_text(spread.mark)
         key = f"pass-mark-{run.id}-{present}"
@@ -41,9 +40,8 @@ def show(run: Run) -> None:
         taken_off = can_take_off and st.button("Take it off", key=f"no-mark-{run.id}", type="tertiary")
     number = as_number(typed)
     mark = None if number is None else spread.rounded(number)
-    with chart:
-        return_spread.show(spread, mark, f"spread-{run.id}")
-    with st.container(gap="xsmall"):
+    # The answer comes before the chart, which would push it out of a small window.
+    with st.container():
         if taken_off:
             _judge(run, None, version)
         elif mark is None and (typed or applied):
@@ -55,8 +53,11 @@ def show(run: Run) -> None:
             st.markdown(f"At {plain(number_text(mark))}, **{passing}** would pass. It is not set yet.")
         elif spread.rule and spread.solved:
             _lead_on(run, spread.solved)
-        if remarks := _remarks(spread, run):
-            st.caption(remarks)
+        elif mark is None:
+            st.caption("Type a return, and press Enter to see how many would pass.")
+    return_spread.show(spread, mark, f"spread-{run.id}")
+    if remarks := _remarks(spread, run):
+        st.caption(remarks)
 
 
 @st.cache_resource(max_entries=4, show_spinner=False)

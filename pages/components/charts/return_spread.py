@@ -14,7 +14,7 @@ from rollbook.pages.components import charts
 from rollbook.pages.components.text import chart_text
 
 MOST_BARS = 50
-ROW_HEIGHT = 62
+ROW_HEIGHT, NAME_HEIGHT, MARGINS_HEIGHT = 58, 24, 90
 _UNMARKED, _PASS, _FAIL = "Episodes", "Pass", "Do not pass"
 _LOOKS = {
     _UNMARKED: {"color": "#7d8590"},
@@ -35,18 +35,12 @@ def show(spread: Spread, mark: float | None, key: str) -> None:
 
 
 def draw(spread: Spread, mark: float | None) -> go.Figure:
-    bars, width = _bars(sorted({spread.rounded(returned.value) for returned in spread.returns}))
-    counts: dict[str, dict[str, Counter[Bar]]] = {}
-    for returned in spread.returns:
-        side = _UNMARKED
-        if mark is not None:
-            side = _PASS if spread.reaches(returned, mark) else _FAIL
-        of_task = counts.setdefault(returned.task or "", {side: Counter() for side in _LOOKS})
-        of_task[side][bars[spread.rounded(returned.value)]] += returned.episodes
-
+    bars, width = _bars(sorted({group.value for group in spread.groups}))
+    counts = _counts(spread, mark, bars)
     tasks = sorted(counts)
-    height = 170 if len(tasks) == 1 else 70 + ROW_HEIGHT * len(tasks)
-    figure = make_subplots(len(tasks), shared_xaxes=True, vertical_spacing=22 / height)
+    inner_height = max(100, ROW_HEIGHT * len(tasks))
+    gap = NAME_HEIGHT / inner_height
+    figure = make_subplots(len(tasks), shared_xaxes=True, vertical_spacing=gap)
     for row, task in enumerate(tasks, 1):
         for side, heights in counts[task].items():
             if heights:
@@ -57,7 +51,7 @@ def draw(spread: Spread, mark: float | None) -> go.Figure:
         if len(tasks) > 1:
             _name_row(figure, row, task, counts[task], mark is not None)
 
-    ends = [bar.middle for bar in bars.values()]
+    ends = [bar.middle for bar in set(bars.values())]
     if mark is not None:
         ends.append(mark)
         figure.add_shape(
@@ -77,9 +71,21 @@ def draw(spread: Spread, mark: float | None) -> go.Figure:
     figure.update_xaxes(title_text="Return", row=len(tasks))
     figure.update_yaxes(fixedrange=True)
     figure.update_yaxes(title_text="Episodes", row=len(tasks) // 2 + 1)
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1 + 22 / height, "yanchor": "bottom"}
+    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1 + gap / 4, "yanchor": "bottom"}
     fixed = {"itemclick": False, "itemdoubleclick": False}
-    return figure.update_layout(height=height, barmode="stack", legend=legend | fixed)
+    return figure.update_layout(height=inner_height + MARGINS_HEIGHT, barmode="stack", legend=legend | fixed)
+
+
+def _counts(spread: Spread, mark: float | None, bars: dict[float, Bar]) -> dict[str, dict[str, Counter[Bar]]]:
+    """Counts the episodes by task, by their side of the mark, and by bar."""
+    tasks = {group.task for group in spread.groups}
+    counts = {task: {side: Counter[Bar]() for side in _LOOKS} for task in tasks}
+    passing = set() if mark is None else set(spread.reaching(mark))
+    others = _UNMARKED if mark is None else _FAIL
+    for group in spread.groups:
+        side = _PASS if group in passing else others
+        counts[group.task][side][bars[group.value]] += group.episodes
+    return counts
 
 
 def _trace(side: str, heights: Counter[Bar], width: float, in_legend: bool) -> go.Bar:
