@@ -1,5 +1,6 @@
 """`rollbook show`."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
@@ -23,9 +24,11 @@ def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json
     rewards = {
         at: step["reward"] for at, step in zip(episode["step_messages"], episode["steps"], strict=True)
     }
+    infos = _infos(episode)
     say(*_unread(episode))
     for at, message in enumerate(episode["messages"]):
-        say(_message(message, rewards.get(at)))
+        say(_message(message, rewards.get(at)), *infos.get(at, []))
+    say(*infos.get(None, []))
     if (reference := episode.get("reference")) is not None:
         say(f"\n[reference]\n{reference if isinstance(reference, str) else as_text(reference)}")
     for name, score in episode.get("scores", {}).items():
@@ -61,6 +64,28 @@ def _message(message: dict[str, Any], reward: float | None) -> str:
         *_unread(message),
     ]
     return "\n".join(filter(None, lines))
+
+
+def _infos(episode: dict[str, Any]) -> dict[int | None, list[str]]:
+    """Gives what the environment said beside each reward, by the message that took the step."""
+    infos: dict[int | None, list[str]] = {}
+    for number, (at, step) in enumerate(zip(episode["step_messages"], episode["steps"], strict=True), 1):
+        if "info" in step:
+            lines = [f"\n[info of step {number}, not shown to the model]", *_field_lines(step["info"])]
+            infos.setdefault(at, []).append("\n".join(lines))
+    return infos
+
+
+def _field_lines(value: Any, path: str = "") -> Iterator[str]:
+    """Yields a line for each field, under its dotted path."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _field_lines(item, f"{path}.{name}" if path else name)
+    else:
+        text = value if isinstance(value, str) else as_text(value)
+        yield f"{path}: {text}".replace("\n", "\n  ")
 
 
 def _unread(holder: dict[str, Any]) -> list[str]:

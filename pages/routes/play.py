@@ -60,13 +60,15 @@ class HandOver(NamedPolicy):
 
 def _view(game: LiveGame) -> Json:
     episode, seen = game.episode, game.episode.final_observation or {}
+    # A step's info may give the answer away, so the player gets it only after the game.
+    listed = {"action", "reward", "info"} if game.over else {"action", "reward"}
     view = {
         "observation": seen,
         "grid": drawn_grid(episode.env_spec, seen),
         "controls": None if game.over else controls(episode.env_spec, seen, episode.steps),
         "instructions": episode.env_spec.instructions,
         "count": len(episode.steps),
-        "steps": [{"action": step.action, "reward": step.reward} for step in episode.steps[-LISTED_STEPS:]],
+        "steps": [step.model_dump(include=listed) for step in episode.steps[-LISTED_STEPS:]],
         "return": episode.total_reward,
         "moved": game.has_moved,
         "over": game.over,

@@ -17,15 +17,15 @@ class Triage:
         action_schema={"properties": {"queue": {"enum": ["billing", "bugs"]}}, "required": ["queue"]},
     )
 
-    def reset(self, seed=None, task_id=None, remark=EXPLANATION):
-        self.grade, self.left, self.remark = GRADES[(seed or 0) % len(GRADES)], 2, remark
+    def reset(self, seed=None, task_id=None):
+        self.grade, self.left = GRADES[(seed or 0) % len(GRADES)], 2
         return StepResult({"ticket": f"Ticket {seed} of {task_id}", "left": self.left})
 
     def step(self, action):
         self.left -= 1
         seen = {"ticket": "I was charged twice.", "left": self.left}
         if self.left:
-            return StepResult(seen, 0, info={"reward": {"value": 0, "why": self.remark}})
+            return StepResult(seen, 0, info={"reward": {"value": 0, "why": EXPLANATION}})
         checks = [{"name": "queue", "passed": True}, {"name": "tone", "passed": False}]
         info = {
             "final_score": self.grade,

@@ -39,9 +39,9 @@ export function bubble(message, extras, index = "") {
   );
 }
 
-/** A window of a long conversation, around `focus`. `extras(index)` adds to a message's heading. */
-export function chat(messages, { focus = 0, extras = () => null, drawMessage = bubble } = {}) {
-  const draw = (from, to) => messages.slice(from, to).flatMap((message, at) => drawMessage(message, extras(from + at), from + at));
+/** A window of a long conversation, around `focus`. `extras(index)` adds to a message's heading, and `after(index)` follows it. */
+export function chat(messages, { focus = 0, extras = () => null, after = () => [], drawMessage = bubble } = {}) {
+  const draw = (from, to) => messages.slice(from, to).flatMap((message, at) => [drawMessage(message, extras(from + at), from + at), after(from + at)].flat());
   const earlier = (to) => {
     const from = Math.max(0, to - SHOWN_MESSAGES);
     const more = button(`${count(to)} earlier messages`, () => more.replaceWith(...earlier(from), ...draw(from, to)));

@@ -6,6 +6,7 @@ import { openDialog } from "./dialog.js";
 import { button, clip, el, fill, signed } from "./dom.js";
 import { scrollKeys } from "./keys.js";
 import { outbox } from "./outbox.js";
+import { infoAfterMessages, stepInfo } from "./step_info.js";
 import { isConversation, transcript } from "./transcript.js";
 import { brief } from "./view_fields.js";
 import { drawObservation } from "./views.js";
@@ -24,7 +25,10 @@ function side(episode, at, difference) {
   const after = episode.steps[at + 1]?.observation ?? episode.final_observation;
   const focus = episode.step_messages[at] ?? 0;
   const here = el("span.here", at === difference ? " · first difference" : " ");
-  const drawn = seen && !isConversation(episode) ? drawObservation(seen, { action: step?.action, after, episode, grid: episode.grids?.[Math.min(at, episode.steps.length)] }) : transcript(episode.messages, { focus, extras: (index) => index === focus && here });
+  const drawn =
+    seen && !isConversation(episode)
+      ? [drawObservation(seen, { action: step?.action, after, episode, grid: episode.grids?.[Math.min(at, episode.steps.length)] }), stepInfo(episode.steps, at)]
+      : transcript(episode.messages, { focus, extras: (index) => index === focus && here, after: infoAfterMessages(episode) });
   const stage = el(".stage", drawn);
   requestAnimationFrame(() => here.isConnected && (stage.scrollTop = here.offsetTop - 60));
   return el(".rival", el("b", `#${episode.id}`, !blind.on && [" · ", el("bdi", episode.policy), ` · return ${signed(episode.return)}`]), el(".remarks", episode.steps.slice(from, at + AROUND).map(chip)), stage);

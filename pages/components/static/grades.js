@@ -6,28 +6,39 @@ import { expectedCalls } from "./findings.js";
 
 /** @typedef {{value: number | null, scorer: string, explanation: string, extracted?: string}} Score */
 
-/** @param {number | null} value */
-function verdict(value) {
+/** A server's own scores are on any scale, so 1 is no pass mark for them. */
+const OF_A_SERVER = new Set(["grade", "rewards"]);
+
+/**
+ * @param {number | null} value
+ * @param {boolean} judges
+ */
+function verdict(value, judges) {
   if (value === null) return el("span.badge.unsure", "! failed");
+  if (!judges) return String(+Number(value).toFixed(3));
   return el(value >= 1 ? "span.badge.good" : "span.badge.bad", `${value >= 1 ? "✓" : "✗"} ${+Number(value).toFixed(3)}`);
 }
 
-/** @param {[string, Score]} named */
-const drawScore = ([name, { value, scorer, explanation, extracted }]) =>
+/**
+ * @param {string} name
+ * @param {Score} score
+ * @param {boolean} judges Whether 1 means solved.
+ */
+const drawScore = (name, { value, scorer, explanation, extracted }, judges) =>
   el(
     ".grade",
-    el("div", el("b", { title: scorer }, name), " ", verdict(value)),
+    el("div", el("b", { title: scorer }, name), " ", verdict(value, judges), !judges && scorer && el("span.dim", ` · ${scorer}`)),
     extracted != null && [el(".dim", "Extracted"), longText(extracted)],
     explanation && longText(explanation, ".text.dim"),
   );
 
 /**
  * Nothing for an episode with neither scores nor a reference.
- * @param {{scores?: Record<string, Score>, reference?: unknown, expected_calls?: import("./findings.js").Expected[]}} episode
+ * @param {{scores?: Record<string, Score>, task_set?: unknown, reference?: unknown, expected_calls?: import("./findings.js").Expected[]}} episode
  * @param {(step: number) => void} goTo
  */
-export function grades({ scores = {}, reference, expected_calls: expected }, goTo) {
-  const drawn = Object.entries(blind.on ? {} : scores).map(drawScore);
+export function grades({ scores = {}, task_set: tasks, reference, expected_calls: expected }, goTo) {
+  const drawn = Object.entries(blind.on ? {} : scores).map(([name, score]) => drawScore(name, score, Boolean(tasks) || !OF_A_SERVER.has(name)));
   if (reference == null) return drawn;
   const text = asText(reference);
   if (!expected && (typeof reference === "string" || text.length < 200)) return [...drawn, el(".grade", el("b", "Reference"), longText(text))];

@@ -5,6 +5,7 @@ import { decisiveBadge } from "./diagnosis.js";
 import { clip, count, el, fill, signed } from "./dom.js";
 import { findingsAt, findingSigns } from "./findings.js";
 import { verdictBadge } from "./quality.js";
+import { showsInfo } from "./step_info.js";
 import { brief } from "./view_fields.js";
 
 export const LISTED_STEPS = 40;
@@ -40,6 +41,7 @@ export function drawOutline(node, replay, hits) {
       decisiveBadge(episode, at),
       marks[at] !== "keep" && !blind.on && verdictBadge(quality?.[at]),
       markBadge(marks[at]),
+      showsInfo(steps[at]) && el("span.badge.dim", { title: "The environment said more about this step" }, "info"),
       hasRewards && (reward != null || !replay.isConversation) && el("b", signed(reward)),
     ]);
   });

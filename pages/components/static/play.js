@@ -14,7 +14,7 @@ import { storedNote } from "./play_stored.js";
 import { drawUnfinished } from "./play_unfinished.js";
 import { wordsForm } from "./play_words.js";
 import { reviewerName } from "./reviewer.js";
-import { brief } from "./view_fields.js";
+import { brief, fields } from "./view_fields.js";
 import { drawObservation } from "./views.js";
 
 const STAY_MILLISECONDS = 60_000;
@@ -22,6 +22,11 @@ const CATCH_UP_MILLISECONDS = 10_000;
 
 /** When a start was asked for with an option that was typed but not entered. The game with that option takes it up. */
 let startAskedAt = 0;
+
+/** The server sends `info` only once the game is over. */
+function listedStep({ action, reward, info }) {
+  return el("li", el(".row", el("span.grow", clip(brief(action), 80)), signed(reward)), info && el(".step-info", el(".dim", "Not shown to the model"), fields(info)));
+}
 
 class Game {
   key = null;
@@ -200,7 +205,7 @@ class Game {
       el(".row", el("b.turn", view.over ? "Game over" : `Step ${view.count + 1}`), el("span.grow.dim", facts), el("b.turn", `Return ${signed(view.return)}`)),
       view.over ? this.ending() : this.moves(),
       view.instructions && fold("Rules", () => longText(view.instructions)),
-      el("ol.play-steps", { start: view.count - view.steps.length + 1 }, view.steps.map(({ action, reward }) => el("li", el(".row", el("span.grow", clip(brief(action), 80)), signed(reward))))),
+      el("ol.play-steps", { start: view.count - view.steps.length + 1 }, view.steps.map(listedStep)),
     );
   }
 

@@ -9,6 +9,7 @@ import { Highlighter, messagesWithHits, searchPattern } from "./hits.js";
 import { drawOutline, LISTED_STEPS, markBadge } from "./outline.js";
 import { plot } from "./plot.js";
 import { advice } from "./quality.js";
+import { infoAfterMessages, stepInfo } from "./step_info.js";
 import { isConversation, transcript } from "./transcript.js";
 import { unreadParts } from "./unread.js";
 import { drawObservation } from "./views.js";
@@ -213,12 +214,13 @@ export class Replay {
     if (this.#tab === "Replay" && seen && !this.isConversation) {
       const after = steps[this.frame + 1]?.observation ?? final;
       const reply = messages[answers[this.frame]];
-      return fill(this.stage, banner, drawObservation(seen, { action: step?.action, after, episode: this.episode, grid: this.episode.grids?.[this.frame] }), reply?.meta && el(".reply", bubble(reply)));
+      const outcome = [reply?.meta && bubble(reply), stepInfo(steps, this.frame)].filter(Boolean);
+      return fill(this.stage, banner, drawObservation(seen, { action: step?.action, after, episode: this.episode, grid: this.episode.grids?.[this.frame] }), outcome.length > 0 && el(".reply", outcome));
     }
     const focus = message ?? answers[this.frame] ?? messages.length - 1;
     // A transcript that is on screen stays, with its open folds and its selected text.
     if (!this.#transcript?.isConnected || !this.#messageNode(focus)) {
-      this.#transcript = (this.#tab === "Replay" ? transcript : chat)(messages, { focus, extras: (at) => el("span.standing", this.#standing(at)) });
+      this.#transcript = (this.#tab === "Replay" ? transcript : chat)(messages, { focus, extras: (at) => el("span.standing", this.#standing(at)), after: infoAfterMessages(this.episode) });
       fill(this.stage, banner, this.#transcript);
       this.#transcript.classList.add("rb-selectable");
     }

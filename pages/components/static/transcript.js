@@ -58,9 +58,9 @@ function body({ role, content, markdown: tree, masked }, isTask) {
 
 /**
  * @param {Message[]} messages
- * @param {{focus: number, extras: (index: number) => Node | false | null}} options
+ * @param {{focus: number, extras: (index: number) => Node | false | null, after?: (index: number) => Node[]}} options
  */
-export function transcript(messages, { focus, extras }) {
+export function transcript(messages, { focus, extras, after }) {
   const results = resultsOfCalls(messages);
   const besideCalls = new Set(results.values());
   const firstAnswer = messages.findIndex((message) => message.role === "assistant" && !message.masked);
@@ -100,7 +100,7 @@ export function transcript(messages, { focus, extras }) {
     );
   }
 
-  const node = chat(messages, /** @type {any} */ ({ focus, extras, drawMessage: draw }));
+  const node = chat(messages, /** @type {any} */ ({ focus, extras, after, drawMessage: draw }));
   node.classList.add("rb-transcript");
   return node;
 }
