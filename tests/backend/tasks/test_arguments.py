@@ -1,6 +1,7 @@
 """A task file's columns as the arguments of a server's reset."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.play.forks import fork
 from rollbook.backend.play.origins import open_first, origins
+from rollbook.backend.runs.task_runs import plan_for, settle_reset
 from rollbook.backend.tasks.environment import TaskEnv, TaskEnvFactory
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import TaskPlan
@@ -165,3 +167,26 @@ def test_what_a_server_tells_reviewers_is_passed_on(tmp_path, graders):
     with TaskFile(path) as tasks:
         env = TaskEnv(TaskEnvFactory(TaskPlan(**tasks.task_set._asdict(), graders=graders), tasks), Server())
         assert env.reset(0, "0").info == {"case": 3} and env.step({}).info == {"why": "close"}
+
+
+def test_declared_columns_are_sent_unasked_but_never_the_reference_or_a_session(tmp_path):
+    row = {
+        "task_id": "a",
+        "question": "Go.",
+        "answer": 1,
+        "maxTurns": 3,
+        "mode": "x",
+        "session_id": "s",
+        "n": 1,
+    }
+    (path := tmp_path / "tasks.jsonl").write_text(json.dumps(row))
+    declared = SimpleNamespace(names=["task_id", "answer", "max_turns", "mode", "session_id"])
+    server = SimpleNamespace(dialect=SimpleNamespace(reset=declared))
+    with TaskFile(path, for_server=True) as tasks:
+        plan = plan_for(
+            TaskPlan(**tasks.task_set._asdict(), tools="http://desk.invalid"), reset={"mode": "own"}
+        )
+        reset, notes = settle_reset(plan, tasks, server)
+    assert reset == {"mode": "own", "task_id": "{{ task_id }}", "max_turns": "{{ maxturns }}"}
+    withheld, named = notes
+    assert "--reset 'answer={{ answer }}'" in withheld and "max_turns={{ maxturns }}" in named
