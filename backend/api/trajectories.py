@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rollbook.backend.core.environment import StepResult
+from rollbook.backend.core.environment import StepResult, closing_env
 from rollbook.backend.core.policy import Turn
 from rollbook.backend.core.rewards import BAD_REWARD
 from rollbook.backend.core.wording import plural
-from rollbook.backend.envs.registry import local_env_factory
+from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.formats.trajectory import TrajectoryEpisode, as_trajectory
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.players import as_action
@@ -29,11 +29,14 @@ def collect_episode(
 ) -> TrajectoryEpisode:
     """Play one episode, until `done` or the step limit. Further keywords, such as `seed`, go to `reset`.
 
-    `env` is a built-in environment's name, a local environment, one of our clients or the official sync
-    client. `policy` reads an observation, by attribute or by key, and returns a dict or a Pydantic action.
+    `env` is a built-in environment's name, a URL, a local environment, one of our clients or the official
+    sync client. `policy` reads an observation, by attribute or by key, and returns a dict or a Pydantic action.
     A reward that is no finite number gives a warning, and the episode is played on.
     """
-    env = _AnyEnv(local_env_factory(env)() if isinstance(env, str) else env)
+    if isinstance(env, str):
+        with closing_env(env_factory(env)()) as opened:
+            return collect_episode(opened, task_id, policy, max_steps, **reset)
+    env = _AnyEnv(env)
     if task_id is not None:
         reset["task_id"] = task_id
     player = as_policy(policy).spec

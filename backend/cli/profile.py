@@ -69,8 +69,10 @@ def _print_request(request: "FirstRequest") -> None:
     say("\n\n".join(parts))
 
 
-def advise_on(request: "FirstRequest", plan: "Plan") -> None:
+def advise_on(request: "FirstRequest", plan: "Plan", *, warns: bool = True) -> None:
+    if request.dialect:
+        warn(request.dialect)
     if request.shipped and not plan.profile:
         warn(f"Rollbook has a profile for this server. To use it, add --profile {request.shipped}.")
-    for warning in request.warnings:
+    for warning in request.warnings if warns else ():
         warn(f"Warning: {warning}")

@@ -31,7 +31,7 @@ def run(
     ] = None,
     policy: Annotated[str | None, "A name, llm:MODEL or python:module:function. [default: random]"] = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="How many starts. [default: 10, or every task]")
+        int | None, typer.Option(min=1, help="How many starts. [default: 10 or so, or every task]")
     ] = None,
     attempts: Annotated[int | None, typer.Option(min=1, help="Plays of each start. [default: 1]")] = None,
     until_wins: Annotated[
@@ -43,7 +43,7 @@ def run(
         int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
     ] = None,
     task: Annotated[
-        list[str] | None, "A task's id, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."
+        list[str] | None, "A task's id, all, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."
     ] = None,
     profile: ProfileOption = None,
     reset: Annotated[
@@ -75,6 +75,7 @@ def run(
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
+    from rollbook.backend.runs.tasks import whole_rounds
 
     # A flag that is named like a field of the plan gives that field, except for these.
     planned = Plan.model_fields.keys() - {"env", "model", "tasks", "profile"}
@@ -109,6 +110,8 @@ def run(
             amend(database, resume, endpoint.key_variable, about_tasks.grader_key_variable, timeout)
         if plan:
             plan.profile = find_profile(database, profile) if profile else None
+            if episodes is None and plan.task and not plan.tasks:
+                plan.episodes = whole_rounds(plan)
             game = Game(plan, db=database, tasks=source)
             tools = about_tasks.tools
             if tools and not game.spec.tools:
@@ -158,18 +161,29 @@ def _names_tasks(target: str) -> bool:
 
 def _check_prompt(game: "Game", db: "Database") -> None:
     """Offer a profile, and say what is wrong with the prompt. At a terminal, a model's run then waits for a yes."""
-    from rollbook.backend.core.environment import EnvError
+    from rollbook.backend.core.environment import EnvError, Refused
     from rollbook.backend.envs.profiles.library import SHIPPED
-    from rollbook.backend.runs.preview import first_request, is_model
+    from rollbook.backend.policies.registry import is_model
+    from rollbook.backend.runs.game import need_known_actions
+    from rollbook.backend.runs.preview import first_request
+    from rollbook.backend.runs.server_info import describe_dialect
 
-    plan = game.plan
+    plan, spec = game.plan, game.server_spec or game.own_spec
     is_paid = is_model(plan.policy) or is_model(plan.opponent)
-    if not (plan.profile or (plan.url and (is_paid or (game.server_spec or game.own_spec).name in SHIPPED))):
+    if not (plan.profile or (plan.url and (is_paid or spec.dialect or spec.name in SHIPPED))):
         return
+    if spec.name not in SHIPPED or plan.profile:
+        need_known_actions(game.spec, plan)
     try:
         request = first_request(plan, db=db, tasks=game.tasks.source)
+    except Refused:
+        raise
     except EnvError:
-        return  # The run waits for a busy server, and reports a fault in its usual way.
-    advise_on(request, plan)
+        # The run waits for a busy server, and reports a fault in its usual way.
+        warn(*filter(None, [describe_dialect(spec)]))
+        return
+    advise_on(request, plan, warns=is_paid or plan.profile is not None or not spec.dialect)
+    if spec.dialect and len(spec.tasks) > 1 and not (plan.task or plan.tasks):
+        warn("The server chooses the task. To play each of those that it lists, add --task all.")
     if request.warnings and is_paid and sys.stdin.isatty():
         typer.confirm("Start the run anyway?", abort=True, err=True)

@@ -11,9 +11,9 @@ from rollbook.backend.cli.model_options import BudgetFlags
 from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.task_runs import (
     MODEL_CONCURRENCY,
     calls_to_come,

@@ -9,6 +9,8 @@ from rollbook.db.errors import RollbookError, describe
 from rollbook.db.records import EnvSpec, Episode, Json, Score
 
 ObservationT = TypeVar("ObservationT")
+BUILT_IN_NAMES = ("blackjack", "code-duel", "code-review")
+"""Somebody else's server is not stored under one of these, which would mix it with Rollbook's own."""
 
 
 @dataclass(slots=True)
@@ -113,6 +115,16 @@ def closing_env(env: Environment) -> Iterator[Environment]:
 def is_instant(part: object) -> bool:
     """An environment or a policy that sets `instant` to true never waits, so it is played without threads."""
     return bool(getattr(part, "instant", False))
+
+
+def takes_seed(spec: EnvSpec) -> bool:
+    """A plain-HTTP server is sent a seed only if it declares one."""
+    return spec.dialect is None or "seed" in spec.dialect.reset.names
+
+
+def has_one_game(spec: EnvSpec) -> bool:
+    """Says whether all clients of its server play the same game."""
+    return spec.dialect is not None and spec.dialect.shared is not False
 
 
 def refuse_options(name: str, options: Json) -> None:

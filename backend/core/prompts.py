@@ -5,10 +5,12 @@ from typing import Any
 
 from rollbook.backend.core.actions import LEGAL_KEYS
 from rollbook.backend.core.fields import field_at, key_text, only_fields, with_field, without_fields
+from rollbook.backend.core.give_aways import withheld_paths
+from rollbook.backend.core.goals import GOAL_FIELD
 from rollbook.backend.core.grids import grid_rows, grid_text
 from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text
-from rollbook.db.records import Image, Json, Message
+from rollbook.db.records import EnvSpec, Image, Json, Message
 from rollbook.db.records.profile import Profile
 
 NOTHING_NEW = "Nothing is new."
@@ -16,19 +18,31 @@ SERVER_TASK = "server_task"
 """Holds a server's own field `task`, in the first observation of a task that has no prompt."""
 
 
-def shown_fields(profile: Profile, observation: Json) -> Json:
+def shown_fields(spec: EnvSpec, observation: Json) -> Json:
     """With the grid drawn and the actions named, and without the image and what is hidden."""
-    fields = observation
+    profile, fields = spec.profile, observation
+    if spec.withheld:
+        fields = without_fields(fields, withheld_fields(spec, observation))
+    if profile is None:
+        return fields
     if profile.grid and (rows := grid_rows(profile.grid, observation)):
         fields = with_field(fields, profile.grid.field, grid_text(rows))
     for key in LEGAL_KEYS if profile.action_names else ():
         if isinstance(moves := fields.get(key), list):
             fields = fields | {key: [_named(profile, move) for move in moves]}
     if profile.show:
-        fields = only_fields(fields, ["task", *profile.show])
+        fields = only_fields(fields, ["task", *([GOAL_FIELD] if spec.goals else []), *profile.show])
     shape = profile.image_shape if isinstance(profile.image_shape, str) else ""
     shown: Json = without_fields(fields, [path for path in (*profile.hide, profile.image, shape) if path])
     return shown
+
+
+def withheld_fields(spec: EnvSpec, observation: Json) -> list[str]:
+    """Returns the fields that seem to hold the answer, but for those that the profile asks to show."""
+    asked_for = spec.profile.show if spec.profile else []
+    return [
+        path for path in dict.fromkeys(withheld_paths(observation, spec.withheld)) if path not in asked_for
+    ]
 
 
 def _named(profile: Profile, move: Any) -> Any:

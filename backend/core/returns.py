@@ -1,19 +1,24 @@
-"""Makes an episode's return by a rule: the sum of its rewards, the last, the largest, or a field of the last reply."""
+"""Makes an episode's return by a rule: from its rewards, its server's grade, or a field of the last reply."""
 
 import math
 from collections.abc import Callable, Iterable
-from numbers import Real
 from operator import itemgetter
 from typing import Any
 
 from rollbook.backend.core.fields import field_at, field_paths
+from rollbook.backend.core.json_values import as_number
 from rollbook.backend.core.rewards import OVERFLOW
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
-from rollbook.db.records import Episode
-from rollbook.db.records.rules import own_return_rule, return_rule_of
+from rollbook.db.records import Episode, Json
+from rollbook.db.records.rules import GRADE, own_return_rule, return_rule_of
 
-OF_REWARDS: dict[str, Callable[[list[float]], float]] = {"sum": sum, "last": itemgetter(-1), "max": max}
+OF_REWARDS: dict[str, Callable[[list[float]], float]] = {
+    "sum": sum,
+    "last": itemgetter(-1),
+    "max": max,
+    GRADE: sum,  # Until the server gives a grade, and where it never does.
+}
 FIELDS_OFFERED = 5
 
 
@@ -25,27 +30,27 @@ def make_return(rule: str, rewards: Iterable[float | None], reply: Any) -> float
     if rule in OF_REWARDS:
         given = [reward for reward in rewards if reward is not None]
         return OF_REWARDS[rule](given) if given else None
-    return _number(field_at(reply, rule))
+    return as_number(field_at(reply, rule))
 
 
-def _number(value: Any) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return None
-    try:
-        return float(value) if math.isfinite(value) else None
-    except OverflowError:
-        return None
+def as_reply(observation: Any, info: Json | None) -> Any:
+    """Returns what a rule's field is looked up in."""
+    return (observation or {}) | {"info": info} if info else observation
+
+
+def last_reply(episode: Episode) -> Json:
+    return as_reply(episode.final_observation, episode.steps[-1].info if episode.steps else None) or {}
 
 
 def missing_return(episode: Episode) -> str:
     """Says why a finished game has no number at its rule's field. A game that was cut short needs none."""
-    rule, reply = return_rule_of(episode), episode.final_observation or {}
+    rule, reply = return_rule_of(episode), last_reply(episode)
     if rule in OF_REWARDS or episode.status != "finished" or episode.total_reward is not None:
         return ""
     value = field_at(reply, rule)
     found = "has no such field" if value is None else f"has {as_text(value)[:60]} there, which is no number"
-    numbers = [path for path in field_paths(reply) if _number(field_at(reply, path)) is not None]
-    choices = ", ".join([*OF_REWARDS, *numbers[:FIELDS_OFFERED]])
+    numbers = [path for path in field_paths(reply) if as_number(field_at(reply, path)) is not None]
+    choices = ", ".join(["sum", "last", "max", *numbers[:FIELDS_OFFERED]])
     return f"The return is to be '{rule[:60]}', but the last reply {found}. Choose one of: {choices}."
 
 
@@ -60,7 +65,9 @@ def remake_return(episode: Episode, rule: str) -> bool:
         return False
     first = episode.first_return if episode.return_rule else episode.total_reward
     rewards = [step.reward for step in episode.steps]
-    made = make_return(rule, rewards, episode.final_observation if episode.steps else None)
+    made = make_return(rule, rewards, last_reply(episode) if episode.steps else None)
+    if rule == GRADE and GRADE in episode.scores:
+        made = episode.scores[GRADE].value
     own_rule = own_return_rule(episode)
     if rule == own_rule:
         episode.return_rule = episode.first_return = None

@@ -115,7 +115,7 @@ class Template:
 
     def observation_text(self, observation: Json) -> str:
         """Raises `ProfileError`."""
-        fields = prompts.shown_fields(self.profile, observation) if self.spec.profile else observation
+        fields = prompts.shown_fields(self.spec, observation)
         if self.profile.observation:
             from rollbook.backend.core.jinja import render
 
@@ -147,7 +147,7 @@ class Template:
         """The message that follows `earlier`: a question, or the result of a call that has none yet."""
         call, text = unanswered_call(earlier), ""
         if call and self.form == "tool":
-            text = _tool_result(prompts.shown_fields(self.profile, observation))
+            text = _tool_result(prompts.shown_fields(self.spec, observation))
         text = text or self.observation_text(observation)
         if self.profile.only_new:
             text = prompts.only_new(text, earlier)

@@ -2,9 +2,7 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
@@ -12,6 +10,7 @@ from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.llm.advice import AFTER_PAIRING, RAISE_TIMEOUT
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.llm.settings import ModelSettings, normal_url, own_url
+from rollbook.backend.system.http import retry_after
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json, Message
 
@@ -103,15 +102,7 @@ class Refusal(Exception):
     def _retry_after(self) -> float | None:
         """The header gives seconds or a date. Gemini gives seconds in the body, as in "13s"."""
         delays = [as_object(detail).get("retryDelay") for detail in as_list(self._error.get("details"))]
-        given = self._headers.get("retry-after") or as_string(next(filter(None, delays), None))
-        if not given:
-            return None
-        try:
-            if given[0].isdigit():
-                return float(given.removesuffix("s"))
-            return parsedate_to_datetime(given).timestamp() - time.time()
-        except ValueError:
-            return None
+        return retry_after(self._headers.get("retry-after") or as_string(next(filter(None, delays), None)))
 
 
 def _status_within(error: Json) -> int:

@@ -1,4 +1,4 @@
-"""An environment behind an OpenEnv server."""
+"""An environment behind a server, whether that is built on the openenv package or written by hand."""
 
 from typing import Any, Literal, Self
 
@@ -6,20 +6,22 @@ from pydantic import BaseModel, ValidationError
 
 from rollbook.backend.core.environment import EnvError, Refused, SessionLost, StepResult, Unreachable
 from rollbook.backend.core.json_values import as_object, without_nulls
-from rollbook.backend.openenv import discovery
-from rollbook.backend.openenv.connections import Connection, Dropped, open_connection
+from rollbook.backend.openenv import discovery, task_lists
 from rollbook.backend.openenv.endpoint import Endpoint
-from rollbook.backend.openenv.frames import read_result
+from rollbook.backend.openenv.http_connection import HttpConnection
+from rollbook.backend.openenv.socket_connection import Dropped, open_socket
 from rollbook.backend.openenv.task_ids import TaskIds
-from rollbook.db.errors import describe
+from rollbook.backend.openenv.task_starter import Connection, TaskStarter
+from rollbook.db.errors import ProfileError, describe
 from rollbook.db.records import EnvSpec, Json
+from rollbook.db.records.profile import Dialect
 
 
 class EnvClient:
     """Plays one episode at a time, over one connection that opens when it is first needed.
 
     `timeout` bounds each reply. Observations and states are plain dicts unless their types are given.
-    Pass another client's `spec` to save looking it up again.
+    Pass another client's `spec` to save looking it up again. `dialect` is a profile's table of that name.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class EnvClient:
         observation_type: type[BaseModel] | None = None,
         state_type: type[BaseModel] | None = None,
         spec: EnvSpec | None = None,
+        dialect: Dialect | Json | None = None,
     ) -> None:
         self._endpoint = Endpoint(url, token, timeout, connect_timeout)
         self.url = self._endpoint.url
@@ -42,7 +45,9 @@ class EnvClient:
         self._observation_type = observation_type
         self._state_type = state_type
         self._spec = spec
-        self._task_ids = TaskIds(self._endpoint)
+        self._stated = _as_dialect(dialect)
+        self._discovery = discovery.Discovery(self._endpoint, self._stated)
+        self._starter: TaskStarter | None = None
         self._connection: Connection | None = None
         self._episode: Literal["none", "playing", "lost"] = "none"
 
@@ -55,7 +60,7 @@ class EnvClient:
     @property
     def spec(self) -> EnvSpec:
         if self._spec is None:
-            self._spec = discovery.fetch_spec(self._endpoint)
+            self._spec = self._discovery.spec()
         return self._spec
 
     def connect(self) -> None:
@@ -63,45 +68,37 @@ class EnvClient:
         self._connected()
 
     def reset(self, seed: int | None = None, task_id: str | None = None, **options: Any) -> StepResult[Any]:
-        """A task is an id that the server lists, or SPLIT/INDEX. "3" is sent as 3 if the server lists the number."""
+        """A task is an id that the server lists, or SPLIT/INDEX. Raises `Refused` unless it is seen to take effect."""
         self._episode = "none"
-        task, *other_forms = self._task_ids.forms(task_id)
+        arguments = without_nulls({"seed": seed}) | options
+        if task_id is None:
+            return self._read(self._reset(arguments))
         try:
-            reply = self._reset(without_nulls({"seed": seed}) | task | options)
-        except EnvError as error:
-            if not self._server_answered(error):
-                # A server that was down could not list its tasks either.
-                self._task_ids = TaskIds(self._endpoint)
-                raise
-            if not other_forms:
-                raise
-            [task] = other_forms
-            try:
-                reply = self._reset(without_nulls({"seed": seed}) | task | options)
-            except EnvError as second:
-                raise type(second)(f"With the task as text: {error} With it as a number: {second}") from None
-        if other_forms:
-            self._task_ids.note_taken(task)
-        return self._read(reply)
+            return self._read(self._task_starter().start(task_id, arguments, self._reset, self._connected))
+        except (Unreachable, SessionLost):
+            self._starter = None  # A server that was down could not list its tasks either.
+            raise
 
     def step(self, action: Json | BaseModel) -> StepResult[Any]:
         # Servers take steps before a reset and after the end, and answer them with nonsense.
         if self._episode == "none":
             raise Refused("No episode is in play. Reset first.")
-        return self._read(self._playing().call("step", self._write(action)))
+        return self._read(self._playing().step(self._write(action)))
 
     def state(self) -> Any:
         """The server's view of the episode. It may give the answer away, so keep it out of prompts."""
         connection = self._connected() if self._episode == "none" else self._playing()
-        state = connection.call("state")
+        state = connection.state()
         return state if self._state_type is None else _as_model(self._state_type, state)
 
     def get_tasks(self) -> list[Any]:
-        return [task for tasks in discovery.tasks_by_split(self._endpoint).values() for task in tasks]
+        by_split = task_lists.tasks_by_split(self._endpoint, self._dialect())
+        return [task for tasks in by_split.values() for task in tasks]
 
     def get_splits(self) -> dict[str, int]:
         """The Task API's splits, each with its number of tasks."""
-        return {split: self._task_ids.split_size(split) or 0 for split in self._task_ids.splits()}
+        ids = TaskIds(self._endpoint, None)
+        return {split: ids.split_size(split) or 0 for split in ids.splits()}
 
     def get_metrics(self) -> Json:
         return as_object(self._endpoint.optional("/metrics"))
@@ -123,26 +120,34 @@ class EnvClient:
         self._episode = "none"
         self._endpoint.close()
 
-    def _reset(self, arguments: Json) -> Json:
+    def _dialect(self) -> Dialect | None:
+        return self._discovery.dialect if self._spec is None else self._spec.dialect
+
+    def _task_starter(self) -> TaskStarter:
+        if self._starter is None:
+            dialect = self._dialect()
+            ids = TaskIds(self._endpoint, dialect)
+            known = self.spec.tasks if dialect or self._spec else self._stated.task_ids
+            self._starter = TaskStarter(ids, dialect or self._stated, known)
+        return self._starter
+
+    def _reset(self, arguments: Json) -> StepResult[Json]:
         earlier = self._connection
         try:
-            return self._connected().call("reset", arguments)
+            return self._connected().reset(arguments)
         except Dropped:
             # A socket that died while it was idle may show it only now. No episode is lost with it.
             if self._connection is not earlier:
                 raise
-            return self._connected().call("reset", arguments)
-
-    def _server_answered(self, error: EnvError) -> bool:
-        """False for a timeout or a lost connection, which say nothing about the request."""
-        return (
-            not isinstance(error, Unreachable) and self._connection is not None and self._connection.is_open
-        )
+            return self._connected().reset(arguments)
 
     def _connected(self) -> Connection:
         if self._connection is None or not self._connection.is_open:
             self._disconnect()
-            self._connection = open_connection(self._endpoint, self._ping_interval)
+            if dialect := self._dialect():
+                self._connection = HttpConnection(self._endpoint, dialect)
+            else:
+                self._connection = open_socket(self._endpoint, self._ping_interval)
         return self._connection
 
     def _playing(self) -> Connection:
@@ -173,12 +178,18 @@ class EnvClient:
             raise Refused(f"An action must be a dict or a Pydantic model, not a {type(action).__name__}.")
         return without_nulls(action)
 
-    def _read(self, reply: Json) -> StepResult[Any]:
-        result: StepResult[Any] = read_result(reply)
+    def _read(self, result: StepResult[Any]) -> StepResult[Any]:
         self._episode = "none" if result.done else "playing"
         if self._observation_type is not None:
             result.observation = _typed_observation(self._observation_type, result)
         return result
+
+
+def _as_dialect(given: Dialect | Json | None) -> Dialect:
+    try:
+        return Dialect.model_validate(given or {})
+    except ValidationError as error:
+        raise ProfileError(f"The dialect cannot be used ({describe(error)}).") from None
 
 
 def _typed_observation(model: type[BaseModel], result: StepResult[Json]) -> BaseModel:

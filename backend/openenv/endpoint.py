@@ -1,8 +1,9 @@
 """One server's address and token, and its HTTP routes."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import httpx
@@ -10,13 +11,15 @@ from socksio import SOCKSError
 
 from rollbook.backend.core.environment import EnvError, Unreachable
 from rollbook.backend.core.json_values import as_object
+from rollbook.backend.jobs.waiting import GaveUp, current_waiter
 from rollbook.backend.openenv.frames import MAX_REPLY_BYTES
-from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, tls_context
+from rollbook.backend.system.http import BodyTooLarge, is_local, read_response, retry_after, tls_context
 from rollbook.backend.system.outbound import check_allowed, how_to_pair_token
 from rollbook.backend.system.urls import base_url
 from rollbook.db.jsontext import decode, encode
 
 _NO_ANSWER = (httpx.HTTPError, httpx.InvalidURL, SOCKSError, OSError, ValueError)
+_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL, httpx.ProxyError, SOCKSError)
 
 
 @dataclass(slots=True)
@@ -24,6 +27,35 @@ class Reply:
     status: int
     body: Any
     """None when it is not JSON."""
+    text: str = ""
+    """The start of a body that is not JSON."""
+    retry_after: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: Any = None
+    headers: dict[str, str] | None = None
+
+
+class NoAnswer(Unreachable):
+    cause: str
+    may_have_arrived: bool
+
+
+def within_rate_limit(send: Callable[[], Reply]) -> Reply:
+    """Waits for as long as the server answers 429, which says that it has not taken the request."""
+    with current_waiter().backoff("the environment") as backoff:
+        while True:
+            reply = send()
+            if reply.status != 429:
+                return reply
+            backoff.pause("its rate limit was reached (HTTP 429)", retry_after=reply.retry_after)
 
 
 class Endpoint:
@@ -40,10 +72,16 @@ class Endpoint:
         self.headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         self._http: httpx.Client | None = None
 
+    def twin(self, token_header: str = "") -> "Endpoint":
+        """Returns one with connections of its own, which also sends the token under that header."""
+        twin = Endpoint(self.url, self._token, self.timeout, self.connect_timeout)
+        if token_header and self._token:
+            twin.headers[token_header] = self._token
+        return twin
+
     def redact(self, error: EnvError) -> EnvError:
         """The error without the token, which a server may have repeated in its answer."""
-        if self._token:
-            error.args = (str(error).replace(self._token, "[token]"),)
+        error.args = (self._without_token(str(error)),)
         return error
 
     def unreachable(self, cause: object) -> EnvError:
@@ -63,23 +101,39 @@ class Endpoint:
 
     def request(self, path: str, body: Any = None, *, timeout: float | None = None) -> Reply:
         """A GET, or a POST when there is a body. Raises when the server is down or turns us away."""
+        request = Request("GET" if body is None else "POST", path, body)
         try:
-            reply = self._fetch(path, body, timeout or self.timeout)
+            reply = within_rate_limit(lambda: self.send(request, timeout or self.timeout))
+        except GaveUp as error:
+            raise self.redact(Unreachable(f"Cannot reach {self.url}. {error}")) from None
+        self.need_access(reply)
+        if reply.status in (502, 503, 504):
+            detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"
+            raise self.unreachable(f"HTTP {reply.status}: {str(detail)[:2000]}")
+        return reply
+
+    def send(self, request: Request, timeout: float) -> Reply:
+        """Sends it once, and returns the reply whatever its status. Raises `NoAnswer`."""
+        try:
+            return self._fetch(request, timeout)
         except BodyTooLarge:
-            raise EnvError(f"The answer to {path} is over 100 MiB. Make the server send less.") from None
-        except httpx.ReadTimeout:
-            raise self.unreachable(f"no answer to {path} within {timeout or self.timeout:g} s") from None
+            raise EnvError(
+                f"The answer to {request.path} is over 100 MiB. Make the server send less."
+            ) from None
         except _NO_ANSWER as error:
-            raise self.unreachable(str(error) or type(error).__name__) from None
+            cause = str(error) or type(error).__name__
+            if isinstance(error, httpx.ReadTimeout):
+                cause = f"no answer to {request.path} within {timeout:g} s"
+            fault = NoAnswer(str(self.unreachable(cause)))
+            fault.cause, fault.may_have_arrived = self._without_token(cause), not isinstance(error, _NOT_SENT)
+            raise fault from None
+
+    def need_access(self, reply: Reply) -> None:
         if reply.status in (401, 403):
             advice = (
                 "Check the token." if self._token else f"No token was sent. {how_to_pair_token(self.url)}"
             )
             raise Unreachable(f"{self.url} refused access (HTTP {reply.status}). {advice}")
-        if reply.status in (429, 502, 503, 504):
-            detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"
-            raise self.unreachable(f"HTTP {reply.status}: {str(detail)[:2000]}")
-        return reply
 
     def upgrade(self, path: str, headers: dict[str, str]) -> httpx.Response:
         """A GET whose body is left unread. After a 101, the response holds the connection."""
@@ -96,19 +150,29 @@ class Endpoint:
         if http is not None:
             http.close()
 
-    def _fetch(self, path: str, body: Any, timeout: float) -> Reply:
+    def _fetch(self, request: Request, timeout: float) -> Reply:
         deadline = time.monotonic() + timeout
         with self._client().stream(
-            "GET" if body is None else "POST",
-            self.url + path,
-            content=None if body is None else encode(body, strict=True),
+            request.method,
+            self.url + request.path,
+            content=None if request.body is None else encode(request.body, strict=True),
+            headers=request.headers,
             timeout=httpx.Timeout(timeout, connect=self.connect_timeout),
         ) as response:
             content = read_response(response, MAX_REPLY_BYTES, deadline)
+        if response.status_code >= 500:
+            self.close()  # After a crash, uvicorn drops the connection without saying so.
+        reply = Reply(
+            response.status_code, None, retry_after=retry_after(response.headers.get("retry-after"))
+        )
         try:
-            return Reply(response.status_code, decode(content))
+            reply.body = decode(content)
         except ValueError:
-            return Reply(response.status_code, None)
+            reply.text = self._without_token(content[:4000].decode(errors="replace"))
+        return reply
+
+    def _without_token(self, text: str) -> str:
+        return text.replace(self._token, "[token]") if self._token else text
 
     def _client(self) -> httpx.Client:
         if self._http is None:
@@ -117,7 +181,7 @@ class Endpoint:
                 headers={**self.headers, "Accept-Encoding": "identity", "Content-Type": "application/json"},
                 verify=tls_context(),
                 trust_env=not self.local,
-                # Well under uvicorn's 5 s, so that no request meets a connection as it closes.
-                limits=httpx.Limits(keepalive_expiry=2),
+                # Under gunicorn's 2 s and uvicorn's 5 s, so that no request meets a connection as it closes.
+                limits=httpx.Limits(keepalive_expiry=1),
             )
         return self._http

@@ -53,7 +53,7 @@ def read_result(data: Json) -> StepResult[Json]:
     )
     if given := _first(str, extras.get("bad_reward")):
         return with_bad_reward(result, given)
-    return _rewarded(result, data.get("reward"))
+    return rewarded(result, data.get("reward"))
 
 
 def _read_foreign(data: Json, observation: Json) -> StepResult[Json]:
@@ -69,12 +69,12 @@ def _read_foreign(data: Json, observation: Json) -> StepResult[Json]:
         # An observation's own field of this name may hold anything, but text stands in for a number.
         reward = _first(str, inside) if beside is None else beside
     if not (data.get("done") or observation.get("done") is True):
-        return _rewarded(StepResult(observation), reward)
+        return rewarded(StepResult(observation), reward)
     said = [part.get(key) for part in (observation, as_object(metadata)) for key in ("success", "is_success")]
-    return _rewarded(StepResult(observation, done=True, success=_first(bool, *said)), reward)
+    return rewarded(StepResult(observation, done=True, success=_first(bool, *said)), reward)
 
 
-def _rewarded(result: StepResult[Json], reward: Any) -> StepResult[Json]:
+def rewarded(result: StepResult[Json], reward: Any) -> StepResult[Json]:
     if given := shown_if_bad(reward):
         return with_bad_reward(result, given)
     result.reward = None if reward is None else float(reward)

@@ -6,10 +6,12 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from rollbook.backend.core.environment import StepResult
+from rollbook.backend.core.environment import StepResult, takes_seed
+from rollbook.backend.core.goals import goal_to_add, named_task
+from rollbook.backend.core.grades import add_server_scores
 from rollbook.backend.core.observations import steady
 from rollbook.backend.core.policy import PolicyError, Turn, policy_seed
-from rollbook.backend.core.returns import OF_REWARDS, make_return, missing_return
+from rollbook.backend.core.returns import OF_REWARDS, as_reply, make_return, missing_return
 from rollbook.backend.core.rewards import (
     BAD_REWARD,
     OVERFLOW,
@@ -27,6 +29,8 @@ from rollbook.db.records.facts import fail
 from rollbook.db.records.rules import return_rule_of
 
 DEFAULT_MAX_STEPS = 100
+RESET_INFO = "reset_info"
+"""In an episode's metadata: what its server said beside the first observation."""
 
 
 def new_episode(spec: EnvSpec, player: PolicySpec, reset: Json, place: int = 0, **fields: Any) -> Episode:
@@ -46,6 +50,20 @@ def unplayed(source: Episode) -> Episode:
     return Episode(**{name: getattr(source, name) for name in (*of_start, *of_task, *of_player)})
 
 
+def note_start(episodes: Sequence[Episode], result: StepResult[Json]) -> str:
+    """Notes what a hand-written server said about a new game, and returns the goal that its player must be told."""
+    spec, task = episodes[0].env_spec, episodes[0].task
+    if not (spec.dialect or spec.goals) or not isinstance(result.observation, dict):
+        return ""
+    reply = as_reply(result.observation, result.info)
+    for episode in episodes if spec.dialect else ():
+        # A server that was asked for no task may choose one itself.
+        episode.task = task or named_task(reply, spec.tasks)
+        if result.info:
+            episode.meta[RESET_INFO] = snapshot(result.info)
+    return goal_to_add(spec, task, reply, result.observation)
+
+
 def name_instance(episodes: Sequence[Episode], result: StepResult[Json], opening: Json) -> None:
     """Names the instance and family of a new game. A fork or a resumed game keeps those that it has."""
     if episodes[0].instance:
@@ -54,7 +72,9 @@ def name_instance(episodes: Sequence[Episode], result: StepResult[Json], opening
     instance, family = result.instance, result.family or result.instance
     if instance is None:
         seen = digest(steady(opening, spec))
-        instance = seen if spec.hidden_chance is False or seed is None else f"{seen}#{seed}"
+        instance = (
+            seen if spec.hidden_chance is False or seed is None or not takes_seed(spec) else f"{seen}#{seed}"
+        )
         # Where we cannot know, attempts must share the seed too, but a split keeps equal openings together.
         family = result.family or (instance if spec.hidden_chance else seen)
         if spec.honours_seeds is False:
@@ -91,7 +111,8 @@ def add_step(episode: Episode, turn: Turn, result: StepResult[Json]) -> None:
         void_return(episode, not_finite(bad))
     elif BAD_REWARD not in episode.meta:
         rewards = episode.total_reward, reward
-        episode.total_reward = make_return(return_rule_of(episode), rewards, result.observation)
+        reply = as_reply(result.observation, result.info)
+        episode.total_reward = make_return(return_rule_of(episode), rewards, reply)
         if not math.isfinite(episode.total_reward or 0):
             void_return(episode, OVERFLOW)
 
@@ -125,6 +146,7 @@ def end(episodes: Sequence[Episode], result: StepResult[Json]) -> None:
         episode.status = "finished" if result.done and not result.truncated else "truncated"
         if result.done and result.success is not None:
             episode.success = bool(result.success)
+        add_server_scores(episode)
         fail_if_void(episode)
         if why := missing_return(episode):
             fail(episode, "environment", why)
@@ -142,6 +164,8 @@ def end_by_policy(episodes: Sequence[Episode], mover: Episode, error: PolicyErro
     for other in episodes:
         if other is not mover:
             fail(other, "environment" if is_own else error.fault, describe(error))
+    if is_own:
+        add_server_scores(mover)
     tasks = mover.env_spec.task_set
     has_rewards = not mover.seat and BAD_REWARD not in mover.meta and (tasks is None or tasks.graders)
     if is_own and has_rewards and mover.env_spec.forfeit_return is not None:
@@ -153,7 +177,7 @@ def end_by_policy(episodes: Sequence[Episode], mover: Episode, error: PolicyErro
 
 def add_scores(episode: Episode, scores: dict[str, Score]) -> None:
     """The first is the return. If any grader failed, the episode is an error, and has none."""
-    episode.scores = scores
+    episode.scores = scores | {name: score for name, score in episode.scores.items() if name not in scores}
     for name, score in scores.items():
         if score.value is None:
             fail(episode, "grader", f"The grader {name} failed. {score.explanation}")

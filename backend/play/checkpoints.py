@@ -39,7 +39,9 @@ def rewound(checkpoint: Sequence[Episode]) -> list[Episode]:
     episodes = []
     for stored in checkpoint:
         meta = {name: value for name, value in stored.meta.items() if name not in _OUTDATED}
-        episodes.append(stored.model_copy(update=_PLAYED | {"steps": [], "messages": [], "meta": meta}))
+        episodes.append(
+            stored.model_copy(update=_PLAYED | {"steps": [], "messages": [], "scores": {}, "meta": meta})
+        )
     return episodes
 
 

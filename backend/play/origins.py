@@ -12,6 +12,7 @@ from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import get_run
 from rollbook.db.records import Episode, Json
+from rollbook.db.records.profile import Profile
 
 Address = Callable[[str], str]
 """From a built-in environment's name to where it is served. `str` plays it in this process."""
@@ -39,14 +40,14 @@ class TaskOrigin:
         """Whether playing it again calls a server, a model or the user's own code."""
         return bool(self.own_tools) or any(":" in grader for grader in self._planned["graders"])
 
-    def open(self) -> Environment:
+    def open(self, profile: Profile | None) -> Environment:
         from rollbook.backend.tasks.environment import TaskEnvFactory
         from rollbook.backend.tasks.plan import TaskPlan
         from rollbook.backend.tasks.sources import StoredTasks
 
         try:
             plan = TaskPlan.model_validate(self._planned)
-            return TaskEnvFactory(plan, StoredTasks(self._db, plan.key))()
+            return TaskEnvFactory(plan, StoredTasks(self._db, plan.key), profile=profile)()
         except (Unreachable, StorageError):
             raise
         except RollbookError as error:
@@ -89,22 +90,22 @@ def _plan(db: Database, episode: Episode) -> Json:
         return {}
 
 
-def open_first(targets: Sequence[Origin], address: Address = str) -> Environment:
-    """The first of these environments that answers."""
+def open_first(targets: Sequence[Origin], profile: Profile | None, address: Address = str) -> Environment:
+    """Opens the first of these environments that answers. The episode's profile may state its server's dialect."""
     if not targets:
         raise Unreachable("Its environment is not built in, and no run names its URL. Give the URL.")
     for target in targets[:-1]:
         with suppress(Unreachable):
-            return open_env(target, address)
-    return open_env(targets[-1], address)
+            return open_env(target, address, profile)
+    return open_env(targets[-1], address, profile)
 
 
-def open_env(target: Origin, address: Address = str) -> Environment:
+def open_env(target: Origin, address: Address = str, profile: Profile | None = None) -> Environment:
     if isinstance(target, TaskOrigin):
-        return target.open()
+        return target.open(profile)
     if target not in ENVIRONMENTS and not is_url(target):
         raise RollbookError(f"'{target}' is neither a registered environment nor a URL.")
-    env = env_factory(address(target))()
+    env = env_factory(address(target), profile=profile)()
     try:
         _ = env.spec  # A client asks its server only now.
     except BaseException:

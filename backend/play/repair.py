@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rollbook.backend.analysis.decisive import DEFAULT_TRIES, MOST_TRIES, Search, most_branches, turn_starts
 from rollbook.backend.analysis.repairs import Diagnosis, diagnose
-from rollbook.backend.core.environment import Environment, closing_env
+from rollbook.backend.core.environment import Environment, closing_env, has_one_game
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT, MAX_CONCURRENCY
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, Policy
@@ -99,11 +99,15 @@ class Repairing(Job[int]):
         self._origins: dict[tuple[object, ...], tuple[Origin, ...]] = {}
         self._policies: dict[str, Policy] = {}
         self._lock, self._begun, self._is_spent = threading.Lock(), 0, False
+        self._shares_a_game = False
         for episode in find_episodes(db, where):
             self._take_on(episode)
+            self._shares_a_game |= has_one_game(episode.env_spec)
         self.total = len(self._targets)
         is_model = any(isinstance(policy, Metered) for policy in self._policies.values())
         self.threads = plan.concurrency or (4 if is_model else 0)
+        if self._shares_a_game:
+            self.threads = min(self.threads, 1)
 
     def budget(self) -> str:
         most = min(self.most_branches, self.plan.max_branches or self.most_branches)
@@ -145,7 +149,7 @@ class Repairing(Job[int]):
             return
         episode, played = get_episode(self.db, episode_id), list[int]()
         try:
-            with closing_env(open_first(self._targets[episode_id])) as env:
+            with closing_env(open_first(self._targets[episode_id], episode.env_spec.profile)) as env:
                 self._search(env, episode, played)
         except Diverged as difference:
             # An environment that differs now and then has made no branch a fair one.

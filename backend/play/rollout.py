@@ -16,6 +16,7 @@ from rollbook.backend.core.environment import (
     StepResult,
     Unreachable,
 )
+from rollbook.backend.core.goals import GOAL_FIELD
 from rollbook.backend.core.images import with_image
 from rollbook.backend.core.observations import Diverged, need_same_observation
 from rollbook.backend.core.policy import BadAnswer, CannotPlay, Policy, PolicyError, Turn
@@ -66,6 +67,7 @@ class Rollout:
         self._max_steps, self._size_guard, self._waiter = max_steps, size_guard, waiter
         self._moves = self._observed_bytes = 0
         self._started = False
+        self._goal = ""
         self._graded = cast(Graded, env) if episodes[0].env_spec.task_set else None
         for episode in episodes:
             episode.status = "running"
@@ -76,7 +78,9 @@ class Rollout:
 
     def reset(self) -> None:
         reset = partial(self.env.reset, **self.episodes[0].reset)
-        self.result = self._shown(self._through_outages(self._waiter, reset) if self._waiter else reset())
+        result = self._through_outages(self._waiter, reset) if self._waiter else reset()
+        self._goal = "" if self._graded else bookkeeping.note_start(self.episodes, result)
+        self.result = self._shown(result)
         opening = self._observe(self.episodes[0])
         bookkeeping.name_instance(self.episodes, self.result, opening)
         self.limit = bookkeeping.set_step_limit(self.episodes, opening, self._max_steps)
@@ -202,16 +206,18 @@ class Rollout:
             ) from None
 
     def _shown(self, result: StepResult[Json]) -> StepResult[Json]:
-        """With what the profile adds to an observation before it is stored: its image, and the task."""
+        """Adds to an observation, before it is stored, the profile's image and what the task asks."""
         episode = self.episodes[0]
         profile, observation = episode.env_spec.profile, result.observation
-        if profile is None or not isinstance(observation, dict):
+        if not (profile or self._goal) or not isinstance(observation, dict):
             return result
-        if profile.image:
+        if profile and profile.image:
             observation = with_image(profile, observation)
         # A model that is sent only its last turns would lose a task that it was told once.
-        is_due = not self._started or profile.history is not None
-        if is_due and not self._graded and shows_task(profile, episode.task):
+        is_due = not self._started or (profile and profile.history is not None)
+        if is_due and self._goal:
+            observation = {GOAL_FIELD: self._goal} | observation
+        if is_due and profile and not self._graded and shows_task(profile, episode.task):
             observation = {"task": episode.task} | observation
         return replace(result, observation=observation)
 

@@ -19,6 +19,7 @@ from rollbook.backend.scoring.grading import calls_a_model
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import OWN_FAULTS, EnvSpec, Episode, Json, Seat
+from rollbook.db.records.rules import GRADE, return_rule_of
 
 
 @dataclass
@@ -92,7 +93,9 @@ def reward_change(then: Episode, now: Episode) -> str | None:
         return now.error
     if len(now.steps) < len(then.steps):
         return f"It now ends after {len(now.steps)} of its {len(then.steps)} steps."
-    if _has_earned_return(then) and not same_reward(then.total_reward, now.total_reward):
+    # With no grade, a return depends on whether the server's other games had one.
+    is_ungraded = return_rule_of(then) == GRADE and GRADE not in then.scores | now.scores
+    if _has_earned_return(then) and not is_ungraded and not same_reward(then.total_reward, now.total_reward):
         return f"The return was {then.total_reward}, and is now {now.total_reward}."
     return None
 
@@ -132,7 +135,8 @@ class Verifying(Job[Episode]):
         self.found = Verification()
         self._url, self._closing = url, ExitStack()
         self._origins: dict[tuple[object, ...], tuple[Origin, ...]] = {}
-        self._envs: dict[tuple[Origin, ...], Environment | str] = {}
+        self._open: tuple[object, Environment] | None = None
+        self._down: dict[tuple[Origin, ...], str] = {}
         self._last_played: dict[int | None, Episode] = {}
 
     def items(self) -> Iterable[Episode]:
@@ -170,19 +174,24 @@ class Verifying(Job[Episode]):
         return self._last_played[episode.id]
 
     def _env(self, episode: Episode) -> Environment:
-        """Each is opened once, and a server that is down is waited for once."""
+        """One is open at a time, since two may need a server's only slot. One that is down is waited for once."""
         key = episode.env, episode.run, episode.parent, bool(episode.env_spec.task_set)
         if key not in self._origins:
             self._origins[key] = origins(self.db, episode, self._url)
-        if (targets := self._origins[key]) not in self._envs:
+        targets, profile = self._origins[key], episode.env_spec.profile
+        if targets in self._down:
+            raise Unreachable(self._down[targets])
+        if self._open is None or self._open[0] != (targets, profile):
+            self._open = None
+            self._closing.close()
             try:
-                self._envs[targets] = opened = open_first(targets)
-                self._closing.callback(close_env, opened)
+                env = open_first(targets, profile)
             except Unreachable as error:
-                self._envs[targets] = str(error)
-        if isinstance(env := self._envs[targets], str):
-            raise Unreachable(env)
-        return env
+                self._down[targets] = str(error)
+                raise
+            self._closing.callback(close_env, env)
+            self._open = (targets, profile), env
+        return self._open[1]
 
 
 def _why_not(episode: Episode) -> str | None:

@@ -37,6 +37,10 @@ POLICIES = Registry(
 )
 
 
+def is_model(policy: str | None) -> bool:
+    return (policy or "").startswith(("llm:", "specialist:"))
+
+
 def policy_names(env: str) -> list[str]:
     """The registered policies that can play an environment."""
     names = (name.removeprefix(f"{env}/") for name in POLICIES.names())

@@ -8,6 +8,7 @@ from rollbook.backend.core.environment import (
     EnvError,
     EnvFactory,
     Environment,
+    Refused,
     closing_env,
     is_instant,
 )
@@ -20,7 +21,7 @@ from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.play import checkpoints
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.rollout import OnStep, Rollout
-from rollbook.backend.policies.registry import make_policy, policy_names
+from rollbook.backend.policies.registry import is_model, make_policy, policy_names
 from rollbook.backend.runs import seeds
 from rollbook.backend.runs.duel import Ladder
 from rollbook.backend.runs.plan import Plan
@@ -68,13 +69,15 @@ class Game:
             from rollbook.backend.tasks.environment import TaskEnvFactory
 
             tasks = _source(plan.tasks, db) if tasks is None else tasks
-            self.open_env = factory = TaskEnvFactory(plan.tasks, tasks, plan.timeout)
+            self.open_env = factory = TaskEnvFactory(plan.tasks, tasks, plan.timeout, plan.profile)
             self.server_spec = factory.server_spec
-        with closing_env((self.open_env if plan.tasks else env_factory(target, plan.timeout))()) as probe:
+        else:
+            self.open_env = env_factory(target, plan.timeout, profile=plan.profile)
+        with closing_env(self.open_env()) as probe:
             self.own_spec = own_spec = probe.spec
             self.tasks = Tasks(plan, probe, tasks)
         if not plan.tasks:
-            self.open_env = env_factory(target, plan.timeout, own_spec)
+            self.open_env = env_factory(target, plan.timeout, own_spec, plan.profile)
         spec = _as_played(plan, own_spec, self.tasks.ids)
         self.seat, names = _seating(plan, spec)
         self.policies = {seat: make_policy(name, spec.name, plan.model, db) for seat, name in names.items()}
@@ -85,7 +88,8 @@ class Game:
         self.seeds_ignored = ""
         if plan.seeds_ignored or said is False:
             self._ignore_seeds(plan.seeds_ignored or "its profile says so")
-        self.doubts_seeds = is_url(plan.env) and own_spec.hidden_chance is None and said is None
+        self._is_foreign = is_url(plan.env) and own_spec.hidden_chance is None
+        self.doubts_seeds = self._is_foreign and said is None
         """Whether it is somebody else's server, of whose seeds nothing is known beforehand."""
         self._checked, self._checking = False, threading.Lock()
         self.players = {seat: policy.spec for seat, policy in self.policies.items()}
@@ -113,19 +117,28 @@ class Game:
             }
 
     def check_server(self, env: Environment, run_id: int) -> None:
-        """Once, before the first episode: does the server take the seed, and a task that it does not list?"""
-        if self._checked or not self.doubts_seeds:
+        """Once, before the first episode: does somebody else's server take each task, and the seed?"""
+        if self._checked or not self._is_foreign:
             return
         with self._checking:
-            if self._checked or self.seeds_ignored:
+            if self._checked:
                 return
-            # The episodes will meet the same fault, and report it in the usual way.
-            with suppress(EnvError, ProfileError):
-                if evidence := seeds.difference_in_plays(lambda: Rollout(env, self.unplayed(run_id, 0))):
-                    self._ignore_seeds(evidence)
-            if not self.seeds_ignored:
-                self.tasks.need_taken(env, self.unplayed(run_id, 0))
+            for start in self.tasks.starts_to_check():
+                self._need_start(Rollout(env, self.unplayed(run_id, start * self.plan.attempts)))
+            if self.doubts_seeds and not self.seeds_ignored:
+                # The episodes will meet the same fault, and report it in the usual way.
+                with suppress(EnvError, ProfileError):
+                    if evidence := seeds.difference_in_plays(lambda: Rollout(env, self.unplayed(run_id, 0))):
+                        self._ignore_seeds(evidence)
             self._checked = True
+
+    def _need_start(self, rollout: Rollout) -> None:
+        try:
+            rollout.reset()
+        except Refused:
+            raise
+        except (EnvError, ProfileError):
+            pass  # Its episode will meet the same fault.
 
     def _ignore_seeds(self, evidence: str) -> None:
         self.seeds_ignored = evidence
@@ -244,6 +257,21 @@ def default_policy(spec: EnvSpec, seat: str) -> str:
     return suggested if suggested in policy_names(spec.name) else "random"
 
 
+def need_known_actions(spec: EnvSpec, plan: Plan) -> None:
+    """Refuses a hand-written server on which every action would be a guess."""
+    if spec.dialect is None or spec.dialect.protocol != "http":
+        return
+    from rollbook.backend.openenv.http_connection import need_known_step
+
+    need_known_step(spec.dialect)
+    is_told = spec.action_schema or spec.tools or spec.instructions
+    if not is_told and (is_model(plan.policy) or is_model(plan.opponent)):
+        raise ProfileError(
+            "The server does not publish its action's fields, so a model could only guess them. Write a profile "
+            'with these lines, and correct them:\n[dialect]\nfields = { label = ["spam", "work"], reason = "string" }'
+        )
+
+
 def _as_stored(plan: Plan) -> Json:
     stored = plan.model_dump()
     if plan.model:
@@ -261,6 +289,7 @@ def submit(db: Database, game: Game) -> int:
 
     plan, policy = game.plan, game.players[game.seat].name
     plan.check_reset()
+    need_known_actions(game.spec, plan)
     if plan.tasks and plan.tasks.rubric:
         from rollbook.backend.scoring.rubrics import check_grading_rubric
 

@@ -15,10 +15,12 @@ from rollbook.backend.envs.profiles.draft import draft_profile
 from rollbook.backend.envs.profiles.library import recognise
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.llm import request_seed
+from rollbook.backend.policies.registry import is_model
 from rollbook.backend.policies.specialist import specialist_template
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.seeds import first_moves
+from rollbook.backend.runs.server_info import describe_dialect
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
@@ -43,6 +45,8 @@ class FirstRequest:
     warnings: list[str]
     shipped: str | None
     """The profile that Rollbook has for this server."""
+    dialect: str
+    """A line on how it is played, for a plain-HTTP server."""
 
     @property
     def tokens(self) -> int:
@@ -59,10 +63,6 @@ class Offer:
     fields: list[str]
     has_looked: bool
     """False where no game could be started, so that it knows only the schema."""
-
-
-def is_model(policy: str | None) -> bool:
-    return (policy or "").startswith(("llm:", "specialist:"))
 
 
 def first_request(
@@ -86,7 +86,8 @@ def first_request(
     warnings = list(_warnings(template, messages, observation, episode.task))
     seed = request_seed(episode.policy_seed or 0, len(messages))
     shipped = recognise(game.server_spec or game.own_spec, observation)
-    return FirstRequest(messages, template.tools, seed, episode.seat, observation, warnings, shipped)
+    dialect = describe_dialect(game.spec, observation)
+    return FirstRequest(messages, template.tools, seed, episode.seat, observation, warnings, shipped, dialect)
 
 
 def offer(plan: Plan, server: str | None = None) -> Offer:
@@ -130,7 +131,7 @@ def _warnings(
     template: Template, messages: list[Message], observation: Json, task: str | None
 ) -> Iterator[str]:
     spec, profile = template.spec, template.profile
-    shown = shown_fields(profile, observation)
+    shown = shown_fields(spec, observation)
     if profile.show_task and not task:
         yield "The prompt has no goal: the profile shows the run's task, and the run has none. Give it a task."
     elif not (

@@ -45,6 +45,9 @@ def difference_in_plays(start: Callable[[], Rollout]) -> str:
     """
     if difference := _difference(lambda: opening(start()), OPENINGS):
         return difference
+    # A hand-written server's list of legal actions may hold no whole action, and it scores whatever it is sent.
+    if start().episodes[0].env_spec.dialect:
+        return ""
     return _difference(lambda: _answers(start()), PLAYS)
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan, as_list
-from rollbook.backend.runs.preview import is_model
 from rollbook.backend.runs.tasks import need_task
 from rollbook.backend.scoring.grading import calls_a_model, make_graders
 from rollbook.backend.tasks.arguments import cells_of, value_of

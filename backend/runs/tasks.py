@@ -1,23 +1,22 @@
 """Which task each start of a run plays."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 
-from rollbook.backend.core.environment import EnvError, Environment
-from rollbook.backend.core.prompts import shows_task
+from rollbook.backend.core.environment import Environment, closing_env
 from rollbook.backend.core.wording import plural
-from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.backend.play.bookkeeping import unplayed
-from rollbook.backend.play.rollout import Rollout
-from rollbook.backend.runs import seeds
+from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.tasks.sources import TaskSource
-from rollbook.db.errors import ProfileError, RollbookError, suggest
+from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.library.tasks import Task
-from rollbook.db.records import Episode, Json
+from rollbook.db.records import EnvSpec, Json
 
 EVERY_TASK = "/*"
+ALL = "all"
+"""Stands for each task that an environment lists, unless one of them has this id."""
+TASKS_CHECKED = 20
 _COMMA = re.compile(r"(?<!\\),")
 
 
@@ -33,6 +32,25 @@ def task_ids(asked: str | list[str] | None, is_known: Callable[[str], bool]) -> 
     return list(dict.fromkeys(filter(None, found)))
 
 
+def chosen_tasks(asked: str | list[str] | None, spec: EnvSpec) -> list[str]:
+    """Returns the ids of an environment's tasks that a run is to play."""
+    ids = task_ids(asked, spec.tasks.__contains__)
+    if ALL not in ids or ALL in spec.tasks:
+        return ids
+    if not spec.tasks:
+        raise RollbookError(f"{spec.name} lists no tasks, so there is no '{ALL}'. Name each task instead.")
+    return list(dict.fromkeys(task for each in ids for task in (spec.tasks if each == ALL else [each])))
+
+
+def whole_rounds(plan: Plan) -> int:
+    """Returns the least number of starts, from the plan's own up, with which `all` plays each task equally often."""
+    if ALL not in task_ids(plan.task, lambda _: False):
+        return plan.episodes
+    with closing_env(env_factory(plan.env, plan.timeout, profile=plan.profile)()) as env:
+        count = len(chosen_tasks(plan.task, env.spec))
+    return math.ceil(plan.episodes / count) * count
+
+
 def need_task(source: TaskSource, task_id: str) -> Task:
     task = source.find(task_id)
     if task is None:
@@ -46,8 +64,8 @@ class Tasks:
     def __init__(self, plan: Plan, env: Environment, source: TaskSource | None = None) -> None:
         """Refuses a task that the environment is known not to have."""
         self.source, self._first_seed, self._starts = source, plan.seed, plan.episodes
-        self._listed = listed = env.spec.tasks
-        self.ids = as_list(plan.task) if source else task_ids(plan.task, listed.__contains__)
+        listed = env.spec.tasks
+        self.ids = as_list(plan.task) if source else chosen_tasks(plan.task, env.spec)
         if len(self.ids) > plan.episodes:
             raise RollbookError(
                 f"{len(self.ids)} tasks need at least as many episodes. Ask for {len(self.ids)} or more."
@@ -58,7 +76,6 @@ class Tasks:
             raise RollbookError(
                 f"{env.spec.name} has no task '{unlisted[0]}'. {suggest(unlisted[0], listed)}"
             )
-        splits: dict[str, int] = {}
         self._whole_splits: dict[str, int] = {}
         """The size of each SPLIT/* that was asked for."""
         if hasattr(env, "get_splits") and any("/" in task for task in unlisted):
@@ -66,7 +83,6 @@ class Tasks:
             self._whole_splits = {
                 task: _size_of(task, splits) for task in unlisted if task.endswith(EVERY_TASK)
             }
-        self._doubted = [task for task in unlisted if task.rpartition("/")[0] not in splits]
 
     @property
     def notice(self) -> str:
@@ -96,34 +112,10 @@ class Tasks:
             return need_task(self.source, self.ids[start % len(self.ids)])
         return self.source.at(start)
 
-    def need_taken(self, env: Environment, episodes: Sequence[Episode]) -> None:
-        """Refuses a task that changes nothing. A server drops an unknown argument in silence, and plays its default."""
-
-        def opening(task: str | None) -> seeds.Trace:
-            copies = [unplayed(episode) for episode in episodes]
-            for copy in copies:
-                others = {name: value for name, value in copy.reset.items() if name != "task_id"}
-                copy.task, copy.reset = task, (others | {"task_id": task}) if task else others
-            return seeds.opening(Rollout(env, copies))
-
-        # Where no task is listed, one of them may be the default.
-        if not self._doubted or not (self._listed or len(self._doubted) > 1):
-            return
-        profile = episodes[0].env_spec.profile
-        unshown = [task for task in self._doubted if not (profile and shows_task(profile, task))]
-        with suppress(EnvError, ProfileError):
-            default = opening(None) if unshown else []
-            ignored = [task for task in unshown if opening(task) == default]
-            if ignored and self._listed:
-                raise RollbookError(
-                    f"The server does not list the task '{ignored[0]}', and starts the same game without it. "
-                    f"{suggest(ignored[0], self._listed)}"
-                )
-            if len(ignored) > 1:
-                raise RollbookError(
-                    f"The server starts the same game for the tasks '{ignored[0]}' and '{ignored[1]}' as with no task, "
-                    "so it does not seem to know them. Check their names, or leave the task out."
-                )
+    def starts_to_check(self) -> range:
+        """Returns the starts to try before any is played, so that no money is spent on a run that must stop."""
+        is_needed = self.source is None and len(self.ids) > 1 and not self._whole_splits
+        return range(min(len(self.ids), TASKS_CHECKED) if is_needed else 0)
 
 
 def _size_of(task: str, splits: dict[str, int]) -> int:

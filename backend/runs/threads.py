@@ -6,7 +6,14 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 
-from rollbook.backend.core.environment import Connectable, Environment, ServerFull, Unreachable, close_env
+from rollbook.backend.core.environment import (
+    Connectable,
+    Environment,
+    ServerFull,
+    Unreachable,
+    close_env,
+    has_one_game,
+)
 from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.jobs.job import STOP_GRACE_SECONDS
 from rollbook.backend.jobs.waiting import Stopped, Waiter, working_for
@@ -58,7 +65,8 @@ class ThreadExecutor:
             close_env(env)
 
     def _play_in_threads(self) -> Generator[list[Packed], None, None]:
-        self._threads = min(self._game.plan.concurrency, self._game.plan.total)
+        plan = self._game.plan
+        self._threads = 1 if has_one_game(self._game.spec) else min(plan.concurrency, plan.total)
         for _ in range(self._threads):
             threading.Thread(target=self._work, daemon=True).start()
         give_up = None

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from rollbook.backend.core.environment import has_one_game, takes_seed
 from rollbook.backend.core.wording import plural
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped, Waiter, notify
@@ -16,6 +17,7 @@ from rollbook.backend.runs.game import NO_REPLAY, Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.process_pool import ProcessExecutor, processes_for
 from rollbook.backend.runs.ray_cluster import RayExecutor
+from rollbook.backend.runs.remarks import remarks_on
 from rollbook.backend.runs.seeds import difference_in_episodes, join_equal_games
 from rollbook.backend.runs.threads import ThreadExecutor
 from rollbook.backend.runs.tries import Tries
@@ -94,7 +96,10 @@ class Playing(Job[int]):
         if plan.history:
             self._history = HistoryFiles(self.db, self._run_id, plan.history)
         local = ProcessExecutor if processes_for(game) else ThreadExecutor
-        executor = partial(RayExecutor, self._ray) if self._ray else local
+        is_spread = bool(self._ray) and not has_one_game(game.spec)
+        executor = partial(RayExecutor, self._ray or "") if is_spread else local
+        if has_one_game(game.spec) and (self._ray or plan.concurrency > 1):
+            notify("The server has one game for all its clients, so episodes are played one at a time, here.")
         self._seeds_noted = bool(plan.seeds_ignored)
         self._store_all(executor(game, self._run_id, game.tries.due(), self.waiter), game)
         if game.doubts_seeds and not self._seeds_noted:
@@ -102,10 +107,15 @@ class Playing(Job[int]):
         if next(Tries(plan, self._run_lease.ended_indexes()).due(), None) is not None:
             raise Stopped
         # A tool's call may have effects, so none is repeated unasked.
-        if game.spec.hidden_chance is None and not (self._seeds_noted or game.spec.tools or plan.tasks):
+        may_repeat = takes_seed(game.spec) and not (self._seeds_noted or game.spec.tools or plan.tasks)
+        if game.spec.hidden_chance is None and may_repeat:
             join_equal_games(self.db, self._run_id, game.open_env)
         if plan.profile and plan.profile.success:
             self._check_rule(plan.profile.success)
+        if plan.url and (remarks := list(remarks_on(self.db, self._run_id, game.spec))):
+            for remark in remarks:
+                notify(remark)
+            self._run_lease.store([], self.progress())
 
     def _check_rule(self, rule: str) -> None:
         where = f"run:{self._run_id}"

@@ -3,6 +3,7 @@
 import ipaddress
 import ssl
 import time
+from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,18 @@ def read_response(response: httpx.Response, limit: int, deadline: float) -> byte
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("the answer took too long")
     return bytes(body)
+
+
+def retry_after(given: str | None) -> float | None:
+    """Reads a Retry-After header, which gives seconds or a date."""
+    if not given:
+        return None
+    try:
+        if given[0].isdigit():
+            return float(given.removesuffix("s"))
+        return parsedate_to_datetime(given).timestamp() - time.time()
+    except ValueError:
+        return None
 
 
 async def read_request(request: "Request", limit: int) -> bytes:

@@ -28,6 +28,7 @@ from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import EnvSpec, Episode, Json, Score, TaskSpec
 from rollbook.db.records.identity import game_key, prompt_key, told_apart
+from rollbook.db.records.profile import Profile
 
 SERVER_SCORE = "server"
 """What a server's rewards came to, where a grader gives the return."""
@@ -42,13 +43,15 @@ _ANSWER_SCHEMA = {
 class TaskEnvFactory:
     """Holds what the environments of one run share."""
 
-    def __init__(self, plan: TaskPlan, tasks: TaskSource, timeout: float = 60) -> None:
+    def __init__(
+        self, plan: TaskPlan, tasks: TaskSource, timeout: float = 60, profile: Profile | None = None
+    ) -> None:
         self.tasks, self.graders = tasks, make_graders(plan)
         self.toolbox = Toolbox(plan.tools) if plan.tools and not is_url(plan.tools) else None
         self._open_server: EnvFactory | None = None
         if is_url(plan.tools):
-            spec = server_spec(plan.tools, timeout)
-            self._open_server = env_factory(plan.tools, timeout, spec)
+            spec = server_spec(plan.tools, timeout, profile)
+            self._open_server = env_factory(plan.tools, timeout, spec, profile)
         elif self.toolbox:
             spec = EnvSpec(name=plan.name, tools=self.toolbox.tools, hidden_chance=False)
         else:
@@ -71,8 +74,8 @@ class TaskEnvFactory:
         return TaskEnv(self, self._open_server() if self._open_server else None)
 
 
-def server_spec(url: str, timeout: float) -> EnvSpec:
-    with closing_env(env_factory(url, timeout)()) as server:
+def server_spec(url: str, timeout: float, profile: Profile | None = None) -> EnvSpec:
+    with closing_env(env_factory(url, timeout, profile=profile)()) as server:
         if server.spec.seats:
             raise RollbookError(f"{server.spec.name} is a game for two, so it cannot be given tasks.")
         return server.spec

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rollbook.db.connection import Connection
-from rollbook.db.derived import counts, index, labels, outcomes, parts, quality, sums
+from rollbook.db.derived import counts, grades, index, labels, outcomes, parts, quality, sums
 from rollbook.db.derived.matches import pairing
 from rollbook.db.sql import count_differences
 
@@ -49,6 +49,7 @@ DERIVED = (
     SEARCH_INDEX,
     _in_tables("calls and findings", None, parts.rebuild, parts.TABLES),
     LABELS,
+    Derived("returns with no grade", grades.follow, grades.rebuild, grades.count_wrong),
     Derived("outcomes", outcomes.follow, outcomes.rebuild, outcomes.count_wrong),
     FACETS,
     _in_tables("means", sums.follow, sums.rebuild, sums.TABLES),

@@ -71,11 +71,16 @@ def read(data: bytes, connection: Connection) -> Json:
 
 
 def final_observation(data: bytes) -> str | None:
-    """For SQL, as JSON. A damaged body has none."""
+    """Returns it for SQL, as JSON, with the last step's info under `info`. A damaged body has none."""
     try:
-        return encode(decode_own(decompress(data))["final_observation"], strict=True).decode()
+        body = decode_own(decompress(data))
     except Damaged:
         return None
+    seen = body["final_observation"]
+    last_step = dict(zip(STEP_FIELDS, body["steps"][-1] if body["steps"] else (), strict=False))
+    if "info" in last_step:
+        seen = (seen or {}) | {"info": last_step["info"]}
+    return encode(seen, strict=True).decode()
 
 
 def decompress(data: bytes) -> bytes:

@@ -47,7 +47,7 @@ _SHARED_STARTS = f"""
     SELECT json_group_array(id) FROM episode e
     WHERE task_key IN (SELECT task_key FROM episode WHERE run = ?1)
         AND seat = '' AND seed IS NOT NULL AND parent IS NULL AND status != 'running' AND {VISIBLE}
-    GROUP BY seed, task_key, task, rules HAVING count(*) > 1 AND max(run = ?1) LIMIT ?2"""
+    GROUP BY task_key, task, rules HAVING count(*) > 1 AND max(run = ?1) LIMIT ?2"""
 _SHARED_OPENINGS = f"""
     SELECT json_group_array(id) FROM (
         SELECT e.id, e.task_key, e.family, e.task, e.rules, e.run FROM (
@@ -113,7 +113,7 @@ def _rename_instances(connection: Connection, ids: Sequence[int], instance: str)
 
 
 def shared_starts(db: Database, run_id: int, limit: int) -> list[list[int]]:
-    """Groups of episodes that began with the same reset arguments as one of this run's."""
+    """Returns the groups of episodes that count as the same start as one of this run's."""
     return [decode(ids) for ids in db.values(_SHARED_STARTS, run_id, limit)]
 
 

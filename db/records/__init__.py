@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
-from rollbook.db.records.profile import Profile
+from rollbook.db.records.profile import Dialect, Profile
 
 Json = dict[str, Any]
 Status = Literal["running", "finished", "truncated", "error"]
@@ -103,6 +103,12 @@ class EnvSpec(Record):
     """False where a server was seen to play one seed in two ways."""
     task_set: TaskSpec | None = _optional()
     """Its first observation then has the prompt in `task`, and the environment is `Graded`."""
+    goals: dict[str, str] = _optional_many(dict)
+    """What each task asks, by its id. That of the default task is under ""."""
+    withheld: list[str] = _optional_many(list)
+    """Patterns for the names of fields that give the answer away. No model is shown those."""
+    dialect: Dialect | None = _optional()
+    """How its server is spoken to, if that is over plain HTTP."""
 
     def for_seat(self, name: str) -> "EnvSpec":
         """The game as one of its players knows it."""

@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -55,12 +56,94 @@ class Grid(_Settings):
     positions: Literal["row,column", "column,row"] = "row,column"
 
 
+class Route(_Settings):
+    """One request to a plain-HTTP server, with the place of each argument that it takes."""
+
+    path: str = Field(default="", max_length=500)
+    """It may hold an argument, as in /games/{session_id}/step."""
+    method: Literal["GET", "POST", "PUT"] = "POST"
+    body: list[str] | None = None
+    """None where the server does not say what it takes."""
+    query: list[str] = Field(default_factory=list)
+    headers: list[str] = Field(default_factory=list)
+    fixed: dict[str, Any] = Field(default_factory=dict)
+    """Fields that each body has."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        """Reads "/step" and "GET /grader"."""
+        if not isinstance(given, str):
+            return given
+        method, _, path = given.strip().rpartition(" ")
+        return {"method": method.strip().upper() or "POST", "path": path}
+
+    @field_validator("path")
+    @classmethod
+    def _stays_on_its_server(cls, path: str) -> str:
+        if path and not is_plain_path(path):
+            raise ValueError('a path looks like "/step". Name the arguments of its query in query = […]')
+        return path
+
+    @property
+    def names(self) -> list[str]:
+        """The arguments that it is known to take."""
+        return [*re.findall(r"\{([\w-]+)\}", self.path), *self.query, *self.headers, *(self.body or ())]
+
+
+def is_plain_path(path: str) -> bool:
+    return bool(re.fullmatch(r"/[\w{}/.~-]{0,499}", path, re.ASCII)) and ".." not in path
+
+
+class Dialect(_Settings):
+    """How a server is spoken to. A profile states the parts that the server's schema does not give."""
+
+    protocol: Literal["socket", "http", "openenv-0.1"] | None = None
+    task_key: str = ""
+    """The reset argument that chooses the task. This and the next hold for a socket too."""
+    task_ids: list[str] = Field(default_factory=list)
+    """The tasks of a server that lists none."""
+
+    reset: Route = Route()
+    step: Route = Route()
+    state: Route = Route()
+    tasks: Route = Route()
+    grader: Route | Literal[False] = Route()
+    trusts_grader: bool = False
+    """A route that a profile names is not tried on a fresh game first."""
+
+    wrap: str | Literal[False] | None = None
+    """The key that the action goes under, or false for a flat body. None means unknown."""
+    fields: dict[str, Any] = Field(default_factory=dict)
+    """The action's fields, each with its choices, its type, a description or a JSON Schema."""
+    session_key: str = ""
+    history_key: str = ""
+    """Where each step lists all earlier actions, for a server that keeps none."""
+    token_header: str = Field(default="", pattern=r"^[A-Za-z0-9_-]*$")
+    shared: bool | None = None
+    """Whether all clients play one game. It is so unless it is known not to be."""
+
+    observation: str = ""
+    reward: str = ""
+    done: str = ""
+    """These three are paths in a reply."""
+
+    def overruled_by(self, stated: "Dialect") -> "Dialect":
+        merged = self.model_dump()
+        for name, value in stated.model_dump().items():
+            is_route = name != "fields" and isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | value if is_route else value
+        return Dialect.model_validate(merged)
+
+
 class Profile(_Settings):
     name: str = ""
     version: int = Field(default=0, ge=0, lt=2**31)
     """0 for one that is not saved in a database."""
 
     instructions: str = Field(default="", max_length=MAX_INSTRUCTIONS_LENGTH)
+    goals: dict[str, str] = Field(default_factory=dict)
+    """What each task asks, by its id."""
     observation: str = Field(default="", max_length=MAX_TEMPLATE_LENGTH)
     """A Jinja template over the observation's fields."""
     show: list[FieldPath] = Field(default_factory=list)
@@ -83,7 +166,7 @@ class Profile(_Settings):
     success: str = ""
     """The filter that solved episodes match."""
     return_rule: str = Field(default="", alias="return", max_length=500)
-    """How the return is made: "sum", "last", "max" or the path of a field in the last reply."""
+    """How the return is made: "sum", "last", "max", "grade" or the path of a field in the last reply."""
     reset: dict[str, Any] = Field(default_factory=dict)
     max_steps: int | None = Field(default=None, ge=1, le=1_000_000)
     honours_seeds: bool | None = None
@@ -97,6 +180,8 @@ class Profile(_Settings):
     """From each value of that field to a seat's name, in the order of play."""
     winner: str = ""
     """The field that names the winner as `turn` names a seat. Without one, a reward is the mover's."""
+
+    dialect: Dialect | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -114,6 +199,14 @@ class Profile(_Settings):
         if taken := {"seed", "task_id"} & {key for key, value in self.reset.items() if not column_in(value)}:
             raise ValueError(f"reset cannot hold '{min(taken)}', which each run sets")
         return self
+
+    @property
+    def stated_dialect(self) -> Dialect:
+        """Its `dialect`, with what its other settings say about the server's tasks."""
+        dialect = self.dialect or Dialect()
+        # A task that the model is shown takes effect whatever the server does with it.
+        key = dialect.task_key or ("task_id" if self.show_task else "")
+        return dialect.model_copy(update={"task_key": key, "task_ids": dialect.task_ids or list(self.goals)})
 
     @property
     def title(self) -> str:

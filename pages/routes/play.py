@@ -123,7 +123,9 @@ def _fork(asked: Forking) -> Json:
     try:
         game = _games.start(
             asked.game,
-            lambda: open_first(origins(db(), parent, asked.url), supervisor().address),
+            lambda: open_first(
+                origins(db(), parent, asked.url), parent.env_spec.profile, supervisor().address
+            ),
             _resuming(asked) or (lambda env: fork(db(), env, parent, asked.step - 1, asked.reviewer)),
         )
     except ServerFull:

@@ -44,6 +44,8 @@ def with_profile(spec: EnvSpec, profile: Profile) -> EnvSpec:
         rules = instructions or f"You are playing a game for two, {spec.name}."
         seats[name] = Seat(instructions=f"{rules}\nYou play {name}.", action_schema=schema)
     changes = {"profile": profile, "instructions": instructions, "action_schema": schema, "seats": seats}
+    if profile.goals:
+        changes["goals"] = spec.goals | profile.goals
     played = spec.model_copy(update=changes)
     for seen in [played.for_seat(name) for name in seats] or [played]:
         form = Template(seen).form

@@ -1,12 +1,9 @@
-"""The two ways to hold one environment on a server: a socket, or the HTTP routes of OpenEnv 0.1."""
+"""Holds one environment on a server, over its socket."""
 
-import threading
 from contextlib import suppress
-from typing import ClassVar
-from urllib.parse import urlsplit
-from weakref import WeakValueDictionary, finalize
+from weakref import finalize
 
-from rollbook.backend.core.environment import EnvError, Refused, ServerFull, SessionLost, Unreachable
+from rollbook.backend.core.environment import EnvError, Refused, SessionLost, StepResult, Unreachable
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.openenv import frames
 from rollbook.backend.openenv.endpoint import Endpoint
@@ -15,43 +12,37 @@ from rollbook.db.jsontext import decode, encode
 from rollbook.db.records import Json
 
 _CLOSE_SECONDS = 2
+IF_BY_HAND = 'If it is hand-written and keeps its game over HTTP, say so in a profile: under [dialect], protocol = "http".'
 
 
 class Dropped(SessionLost):
     """The server, or the network, closed the socket before the reply came."""
 
 
-def open_connection(endpoint: Endpoint, ping_interval: float | None) -> "Connection":
+def open_socket(endpoint: Endpoint, ping_interval: float | None) -> "SocketConnection":
     try:
         connection = SocketConnection(endpoint, ping_interval)
     except NotUpgraded as error:
-        status = error.status
-    else:
-        connection.prove_slot()
-        return connection
-    _require_version_0_1(endpoint, status)
-    return SharedConnection(endpoint)
+        raise _no_socket(endpoint, error.status) from None
+    connection.prove_slot()
+    return connection
 
 
-def _require_version_0_1(endpoint: Endpoint, socket_status: int) -> None:
-    """Later versions answer the same HTTP routes but keep no state, so they must never be played there."""
-    schema = endpoint.request("/schema")
-    if "action" in as_object(schema.body):
-        raise Unreachable(
-            f"{endpoint.url} refused a WebSocket on /ws (HTTP {socket_status}), and its version cannot be "
-            "played without one. Check that the server, and any proxy before it, allows WebSockets. "
-            "To go round a proxy of your own, set NO_PROXY."
-        )
-    if not (
-        socket_status in (403, 404)
-        and schema.status == 404
-        and "status" in as_object(endpoint.optional("/health"))
-        and isinstance(endpoint.optional("/state"), dict)
-    ):
-        raise endpoint.not_an_env_server(f"/ws answered HTTP {socket_status}")
+def _no_socket(endpoint: Endpoint, status: int) -> EnvError:
+    """The package answers the HTTP routes too, but keeps no state there, so it must never be played on them."""
+    if "action" not in as_object(endpoint.optional("/schema")) and not endpoint.optional("/openapi.json"):
+        return endpoint.not_an_env_server(f"/ws answered HTTP {status}")
+    return Unreachable(
+        f"{endpoint.url} refused a WebSocket on /ws (HTTP {status}), and a server of the openenv package cannot "
+        "be played without one. Check that the server, and any proxy before it, allows WebSockets. "
+        f"To go round a proxy of your own, set NO_PROXY. {IF_BY_HAND}"
+    )
 
 
 class SocketConnection:
+    refuses_unknown_tasks = False
+    """Rollbook's own server does, which its replies show."""
+
     def __init__(self, endpoint: Endpoint, ping_interval: float | None) -> None:
         self._endpoint = endpoint
         self._waiting = False
@@ -74,7 +65,18 @@ class SocketConnection:
             # An environment may have no state before its first reset.
             if not self.is_open:
                 self.close()
-                raise Unreachable(f"{self._endpoint.url} opened no session. {error}") from None
+                raise Unreachable(f"{self._endpoint.url} opened no session. {error} {IF_BY_HAND}") from None
+
+    def reset(self, arguments: Json) -> StepResult[Json]:
+        reply = self.call("reset", arguments)
+        self.refuses_unknown_tasks = frames.OURS in as_object(reply.get("metadata"))
+        return frames.read_result(reply)
+
+    def step(self, action: Json) -> StepResult[Json]:
+        return frames.read_result(self.call("step", action))
+
+    def state(self) -> Json:
+        return self.call("state")
 
     def call(self, kind: str, data: Json | None = None) -> Json:
         """Sends one request, and returns the data of its reply."""
@@ -134,52 +136,3 @@ def _read_reply(text: str | bytes, kind: str) -> Json:
     if reply.get("type") not in (expected, "error") or not isinstance(reply.get("data"), dict):
         raise EnvError(f"The reply to a {kind} is not an OpenEnv message. Check that the URL is right.")
     return reply
-
-
-class SharedConnection:
-    """OpenEnv 0.1 has one environment for all its clients, so this process lets in one at a time."""
-
-    _holders: ClassVar[WeakValueDictionary[object, "SharedConnection"]] = WeakValueDictionary()
-    _lock = threading.Lock()
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self.is_open = True
-        parts = urlsplit(endpoint.url)
-        self._key = ("localhost" if endpoint.local else endpoint.host, parts.port, parts.path)
-        with self._lock:
-            if self._holders.setdefault(self._key, self) is not self:
-                raise ServerFull(
-                    f"{endpoint.url} runs OpenEnv 0.1, whose one environment is in use. "
-                    "Wait, or close the other client."
-                )
-
-    def call(self, kind: str, data: Json | None = None) -> Json:
-        try:
-            reply = self._endpoint.request(f"/{kind}", {"action": data} if kind == "step" else data)
-        except BaseException as error:
-            self.close()
-            # A session was open, so this is a broken episode. The next reset finds out if the server is down.
-            if isinstance(error, Unreachable):
-                raise SessionLost(str(error)) from None
-            raise
-        if reply.status in (400, 422):
-            raise self._endpoint.redact(frames.refusal(as_object(reply.body).get("detail")))
-        if reply.status != 200 or not isinstance(reply.body, dict):
-            raise EnvError(
-                f"The environment failed on a {kind} (HTTP {reply.status}). OpenEnv 0.1 answers a "
-                "malformed action in the same way, so check the action and the server's log."
-            )
-        return reply.body
-
-    def interrupt(self) -> None:
-        self.is_open = False
-
-    def close(self) -> None:
-        self.is_open = False
-        with self._lock:
-            if self._holders.get(self._key) is self:
-                del self._holders[self._key]
-
-
-Connection = SocketConnection | SharedConnection

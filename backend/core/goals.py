@@ -1,0 +1,38 @@
+"""Which task a server says that it is playing, and what that task asks."""
+
+import re
+from collections.abc import Container
+
+from rollbook.backend.core.fields import key_text
+from rollbook.backend.core.json_values import leaves
+from rollbook.db.records import EnvSpec, Json
+
+GOAL_FIELD = "task_description"
+TASK_KEYS = (
+    *("task_id", "task", "task_name", "taskId", "scenario", "scenario_id", "task_mode", "task_level"),
+    *("task_type", "difficulty", "level"),
+)
+"""The names under which servers take a task, with the commonest first."""
+_NAMES_A_TASK = re.compile(rf"(.*\.)?(current_|active_)?({'|'.join(TASK_KEYS)})(\.(id|name))?", re.IGNORECASE)
+
+
+def task_fields(reply: Json) -> dict[str, str]:
+    """Returns the fields that are named like a task's id, with their values as text."""
+    return {
+        path: key_text(value)
+        for path, value in leaves(reply)
+        if type(value) in (str, int) and _NAMES_A_TASK.fullmatch(path)
+    }
+
+
+def named_task(reply: Json, listed: Container[str]) -> str | None:
+    """Returns the listed task that a reply names, unless it names several."""
+    named = {value for value in task_fields(reply).values() if value in listed}
+    return named.pop() if len(named) == 1 else None
+
+
+def goal_to_add(spec: EnvSpec, task: str | None, reply: Json, observation: Json) -> str:
+    """Returns what the task asks, unless the first observation says so itself."""
+    goal = spec.goals.get(task or named_task(reply, spec.goals) or "", "")
+    is_told = any(isinstance(value, str) and goal in value for _, value in leaves(observation))
+    return "" if is_told or GOAL_FIELD in observation else goal

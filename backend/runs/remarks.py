@@ -1,0 +1,50 @@
+"""What a run on somebody else's server has shown about its endings and its returns."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rollbook.backend.core.grades import pays_each_try
+from rollbook.backend.core.wording import plural
+from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes, find_episodes
+from rollbook.db.records import EnvSpec, Episode
+from rollbook.db.records.rules import GRADE, default_return_rule, return_rule_of
+
+EPISODES_READ = 100
+
+
+def remarks_on(db: Database, run_id: int, spec: EnvSpec) -> Iterator[str]:
+    if spec.dialect is None or default_return_rule(spec) != GRADE:
+        return
+    where = f"run:{run_id}"
+    sample = list(islice(find_episodes(db, f"{where} -outcome:void"), EPISODES_READ))
+    if sample and all(episode.status == "truncated" and not _was_told_done(episode) for episode in sample):
+        yield (
+            f"No game ended: each was cut off at the step limit, after {plural(len(sample[0].steps), 'step')}. "
+            "If the games are longer, raise the limit. If the server says so under another name than done, "
+            'give that in a profile: under [dialect], done = "NAME".'
+        )
+    rule = return_rule_of(sample[0]) if sample else ""
+    graded = next((episode for episode in sample if GRADE in episode.scores), None)
+    if graded and rule == GRADE:
+        place = graded.scores[GRADE].scorer.partition(": ")[2]
+        lacking = count_episodes(db, f"{where} -outcome:void score.{GRADE}:none")
+        without = (
+            f" With no grade, and so with the return 0: {plural(lacking, 'episode')}." if lacking else ""
+        )
+        yield f"The return is the server's grade ({place}). The sum of the rewards is the score 'rewards'.{without}"
+    elif graded:
+        yield f"The server gives a grade, but the profile makes the return by '{rule}'. {_change(where, GRADE)}"
+    elif rule in (GRADE, "sum") and (paid := next(filter(pays_each_try, sample), None)):
+        yield (
+            f"The server paid one answer again and again in episode {paid.id}, and gives no grade, so the sum of "
+            f"the rewards favours slow play. {_change(where, 'last')}"
+        )
+
+
+def _was_told_done(episode: Episode) -> bool:
+    return any(step.done for step in episode.steps)
+
+
+def _change(where: str, rule: str) -> str:
+    return f"To change that, give {where} the return '{rule}', on its card or with `rollbook success`."
