@@ -166,7 +166,7 @@ def _check_prompt(game: "Game", db: "Database") -> None:
     from rollbook.backend.policies.registry import is_model
     from rollbook.backend.runs.game import need_known_actions
     from rollbook.backend.runs.preview import first_request
-    from rollbook.backend.runs.server_info import describe_dialect
+    from rollbook.backend.runs.server_info import can_choose_task, describe_dialect
 
     plan, spec = game.plan, game.server_spec or game.own_spec
     is_paid = is_model(plan.policy) or is_model(plan.opponent)
@@ -183,7 +183,7 @@ def _check_prompt(game: "Game", db: "Database") -> None:
         warn(*filter(None, [describe_dialect(spec)]))
         return
     advise_on(request, plan, warns=is_paid or plan.profile is not None or not spec.dialect)
-    if spec.dialect and len(spec.tasks) > 1 and not (plan.task or plan.tasks):
+    if spec.dialect and len(spec.tasks) > 1 and can_choose_task(spec) and not (plan.task or plan.tasks):
         warn("The server chooses the task. To play each of those that it lists, add --task all.")
     if request.warnings and is_paid and sys.stdin.isatty():
         typer.confirm("Start the run anyway?", abort=True, err=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 _TRUTHS = ("answer*", "label*", "action*", "category", "class*", "priority", "decision", "route", "routing")
 GIVE_AWAYS = (
-    *("*ground_truth*", "gold", "gold_*", "golden_*", "oracle*", "hidden_*", "secret", "secret_*", "true_*"),
+    *("*ground_truth*", "gold_answer*", "gold_label*", "oracle*", "hidden_*", "secret", "secret_*", "true_*"),
     *("answer", "answer_key", "solution", "reference_answer", "reference_solution", "best_move"),
     *(f"{kind}_{truth}" for kind in ("correct", "expected") for truth in _TRUTHS),
 )

@@ -20,10 +20,11 @@ _OF_THE_GAME = ("final_score", "final_grade", "episode_score", "episode_grade", 
 _OF_A_GRADER = ("grader_score", "grader_total", "grade", "task_score")
 _IN_A_RESULT = (*_OF_THE_GAME, *_OF_A_GRADER, "score", "total", "value", "total_score", "overall_score")
 _RESULT = re.compile(r"(final_|episode_|task_)?(grade|grader|grading)(_result|_report)?")
+LEAST_PAY = 0.05
+"""Many servers give 0.01 where they mean nothing."""
+_COUNTER = re.compile(r"step|turn|round|tries|remaining|left|score|reward|progress", re.IGNORECASE)
 _REASONS = ("feedback", "explanation", "reason", "message")
-_FEEDBACK = re.compile(
-    r"feedback|hint|last_|prev|history|error|status|result|attempt|log|time", re.IGNORECASE
-)
+_FEEDBACK = re.compile(r"feedback|hint|last_|prev|history|error|status|result|attempt|time", re.IGNORECASE)
 
 
 def add_server_scores(episode: Episode) -> None:
@@ -92,23 +93,26 @@ def _grades_each_question(steps: Sequence[Step], path: str) -> bool:
 
 
 def is_same_question(earlier: Json, later: Json) -> bool:
-    """Says whether the texts and lists of one observation are still there in another, feedback aside."""
-    asked = {
-        path: value
-        for path, value in leaves(earlier)
-        if value and isinstance(value, str | list) and not _FEEDBACK.search(path)
-    }
+    """Says whether all of one observation is still there in another, but for feedback and counters."""
+    asked = {path: value for path, value in leaves(earlier) if _is_part_of_question(path, value)}
     # Rollbook adds the task to the first observation alone, and a message beside other texts is feedback.
     asked = {path: value for path, value in asked.items() if not path.startswith("task") or path in later}
-    if len(asked) > 1:
+    texts = [path for path, value in asked.items() if isinstance(value, str | list)]
+    if len(texts) > 1:
         asked.pop("message", None)
-    return bool(asked) and all(field_at(later, path) == value for path, value in asked.items())
+    return bool(texts) and all(field_at(later, path) == value for path, value in asked.items())
+
+
+def _is_part_of_question(path: str, value: Any) -> bool:
+    if isinstance(value, int | float):
+        return not (_FEEDBACK.search(path) or _COUNTER.search(path))
+    return bool(value) and not _FEEDBACK.search(path)
 
 
 def pays_each_try(episode: Episode) -> bool:
     """Says whether one answer to one question was paid twice in a row."""
     return any(
-        min(one.reward or 0, other.reward or 0) > 0
+        min(one.reward or 0, other.reward or 0) > LEAST_PAY
         and one.action == other.action
         and is_same_question(one.observation or {}, other.observation or {})
         for one, other in pairwise(episode.steps)

@@ -17,12 +17,18 @@ def grid_rows(grid: Grid, observation: Json) -> list[list[str]] | None:
         return None
     if not isinstance(cells, list):
         raise ProfileError(f"The grid's field '{grid.field}' is no list. Name another field.")
+    if not (grid.columns or grid.planes) and all(isinstance(row, str) for row in cells):
+        cells = [list(row) for row in cells]
     nested = all(isinstance(row, list) for row in cells)
     if (sum(map(len, cells)) if nested else len(cells)) > MAX_CELLS:
         raise ProfileError(
             f"The grid '{grid.field}' has over {MAX_CELLS:,} cells. Make it the image instead."
         )
-    rows = cells if nested else _in_rows(grid, _merged_planes(grid, cells) if grid.planes else cells)
+    rows = (
+        cells
+        if nested
+        else _in_rows(grid, _merged_planes(grid, cells) if grid.planes else cells, observation)
+    )
     drawn = [[grid.symbols.get(text, text) for text in map(key_text, row)] for row in rows]
     for symbol, path in grid.marks.items():
         if (position := field_at(observation, path)) is not None:
@@ -49,12 +55,13 @@ def _merged_planes(grid: Grid, flags: list[Any]) -> list[str]:
     return cells
 
 
-def _in_rows(grid: Grid, cells: list[Any]) -> list[list[Any]]:
-    if not grid.columns or len(cells) % grid.columns:
+def _in_rows(grid: Grid, cells: list[Any], observation: Json) -> list[list[Any]]:
+    columns = field_at(observation, grid.columns) if isinstance(grid.columns, str) else grid.columns
+    if type(columns) is not int or columns < 1 or len(cells) % columns:
         raise ProfileError(
             f"'{grid.field}' is a flat list of {len(cells)} cells. Set the grid's columns to a number that divides it."
         )
-    return [cells[start : start + grid.columns] for start in range(0, len(cells), grid.columns)]
+    return [cells[start : start + columns] for start in range(0, len(cells), columns)]
 
 
 def _place(grid: Grid, path: str, position: Any, rows: list[list[str]]) -> tuple[int, int]:

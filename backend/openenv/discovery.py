@@ -11,6 +11,7 @@ from rollbook.backend.core.environment import BUILT_IN_NAMES, EnvError, ServerFu
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.give_aways import GIVE_AWAYS
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.limits import DEFAULT_MAX_STEPS
 from rollbook.backend.openenv import task_lists
 from rollbook.backend.openenv.endpoint import Endpoint, Request
 from rollbook.backend.openenv.frames import OURS
@@ -19,6 +20,7 @@ from rollbook.backend.openenv.server_lock import take_server
 from rollbook.backend.openenv.socket_connection import open_socket
 from rollbook.backend.openenv.websocket import NotUpgraded, WebSocket
 from rollbook.db.errors import describe
+from rollbook.db.jsontext import digest
 from rollbook.db.records import EnvSpec, Json, Tool
 from rollbook.db.records.profile import Dialect, Route
 
@@ -145,9 +147,9 @@ class Discovery:
         action_schema = with_descriptions(declared, informal)
         if dialect.fields or (informal and not declared):
             action_schema = schema_of_fields(dialect.fields or informal)
-        has_tools = self._api.has_route("/mcp") and (not action_schema or _calls_tools(action_schema))
+        has_tools = "/mcp" in self._api.paths and (not action_schema or _calls_tools(action_schema))
         return EnvSpec(
-            name=f"{name} server" if name in BUILT_IN_NAMES else name[:200] or self._endpoint.host,
+            name=f"{name} server" if name in BUILT_IN_NAMES else name[:200] or self._made_up_name(),
             version=str(self._metadata.get("version") or info.get("version") or ""),
             description=str(next(filter(None, described), "")).strip()[:LONGEST_DESCRIPTION],
             action_schema=action_schema,
@@ -156,6 +158,13 @@ class Discovery:
             dialect=dialect,
             **self._tasks(),
         )
+
+    def _made_up_name(self) -> str:
+        """All servers on this machine have one host and changing ports, so their routes tell them apart."""
+        if not self._endpoint.local:
+            return self._endpoint.host
+        routes = [sorted(self._api.paths), sorted(self._api.action_schema().get("properties", ()))]
+        return f"server-{digest([routes, sorted(self._stated.fields), self._stated.step.path])[:6]}"
 
     def _informal_fields(self, dialect: Dialect) -> Json:
         listing = self._endpoint.optional(dialect.tasks.path or "/tasks")
@@ -172,18 +181,22 @@ class Discovery:
         return {name: field for name, field in fields.items() if name.removesuffix("?") not in own}
 
     def _tasks(self) -> Json:
-        """Returns the spec's `tasks` and `goals`."""
+        """Returns the spec's `tasks` and `goals`, and its `max_steps` if a task needs more than the usual."""
         key, argument = self._api.task_argument() if self.dialect else (self._stated.task_key, {})
         listed = task_lists.fetch_tasks(self._endpoint, self.dialect, key)
         goals = {str(name): task.goal for name, task in listed.items()}
         if self.dialect and not goals:
             described = task_lists.tasks_in({"tasks": self._metadata.get("tasks")}) or []
-            goals = {str(name): goal for name, goal in task_lists.by_id(described, key).items()}
+            goals = {str(name): task.goal for name, task in task_lists.by_id(described, key).items()}
         choices = [key_text(choice) for choice in as_list(argument.get("enum")) if choice is not None]
         ids = choices or list(goals) or self._stated.task_ids
         goals[""] = goals.get(key_text(argument.get("default")), "")
         kept = {name: goal for name, goal in goals.items() if goal and (name in ids or not name)}
-        return {"tasks": ids, "goals": kept if len(kept) <= MOST_GOALS else {}}
+        found: Json = {"tasks": ids, "goals": kept if len(kept) <= MOST_GOALS else {}}
+        longest = max((task.max_steps for task in listed.values()), default=0)
+        if self.dialect and longest > DEFAULT_MAX_STEPS:
+            found["max_steps"] = longest
+        return found
 
 
 def _read_our_spec(fields: Json) -> EnvSpec:

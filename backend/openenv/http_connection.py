@@ -4,19 +4,21 @@ import re
 import threading
 import uuid
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from rollbook.backend.core.environment import EnvError, Refused, SessionLost, StepResult
-from rollbook.backend.core.fields import key_text
+from rollbook.backend.core.fields import field_at, key_text
 from rollbook.backend.core.goals import TASK_KEYS, task_fields
 from rollbook.backend.core.grades import GRADER, number_in_result, states_grade
-from rollbook.backend.core.json_values import as_object
+from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.core.observations import same_observation
 from rollbook.backend.core.returns import as_reply
 from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.openenv import frames, replies
 from rollbook.backend.openenv.endpoint import Endpoint, NoAnswer, Reply, Request, within_rate_limit
+from rollbook.backend.openenv.missing_lines import WRAP_LINE, ask_for_lines
 from rollbook.backend.openenv.server_lock import take_server
 from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text
@@ -34,20 +36,6 @@ _NO_GAME = re.compile(
 )
 
 
-def need_known_step(dialect: Dialect) -> None:
-    """Refuses to guess, since servers score an action that they have misread."""
-    if dialect.wrap is None:
-        raise ProfileError(
-            "The server does not publish what its step takes, and a wrong guess would be scored. "
-            f"Write a profile with these lines, and correct them:\n{LINES_TO_WRITE}"
-        )
-
-
-LINES_TO_WRITE = """[dialect]
-wrap = false  # Or "action", if the body is {"action": {…}}.
-fields = { label = ["spam", "work"], reason = "string" }  # The action's fields."""
-
-
 class HttpConnection:
     """It never sends a step a second time, unless the server is known not to have taken it."""
 
@@ -63,6 +51,8 @@ class HttpConnection:
         self._actions: list[Any] = []
         self._arguments: Json = {}
         self._first: Json = {}
+        self._named: dict[str, str] = {}
+        """The fields in which the reset's reply named a task, if one was asked for."""
         self._looks_at_state = False
         self._unearned: dict[str, list[Any]] = {}
         """By task, what the grading route said before any step."""
@@ -84,7 +74,8 @@ class HttpConnection:
 
     def step(self, action: Json) -> StepResult[Json]:
         dialect = self._dialect
-        need_known_step(dialect)
+        if dialect.wrap is None:
+            raise ProfileError(ask_for_lines([WRAP_LINE]))
         self._look_at_grader()
         if action.get("type") == "call_tool":  # That key is the package's own.
             action = {name: value for name, value in action.items() if name != "type"}
@@ -94,7 +85,11 @@ class HttpConnection:
         body = self._accepted(reply, "step")
         if dialect.protocol == "openenv-0.1":
             return frames.read_result(body)
+        if dialect.done.startswith("state.") and "state" not in body:
+            body = body | {"done": field_at({"state": self.state()}, dialect.done)}
+            dialect = dialect.model_copy(update={"done": "done"})
         result = replies.read_reply(body, dialect)
+        self._need_same_task(body)
         # A game that has ended cannot be tried again, so there the error is its end.
         if self._holds_error(body) and not result.done:
             raise self._refusal(body, "step")
@@ -150,18 +145,32 @@ class HttpConnection:
         body = self._accepted(reply, "reset")
         if body.get("error") and not replies.wrapper_of(body, dialect):
             raise self._refusal(body, "reset")
+        if body.get("done") is True and as_object(body.get("info")).get("error"):
+            raise self._refusal(body["info"], "reset")
         holders = (body, body.get("info"), body.get(replies.wrapper_of(body, dialect)))
         names = (key, "session_id") if key in dialect.step.headers else (key,)
         issued = [as_object(holder).get(name) for holder in holders for name in names]
         self._session = next(filter(None, issued), self._session)
+        self._named = task_fields(body) if self._task is not None else {}
         if self._task is None:
-            named = task_fields(body)
-            self._task = next((named[path] for path in named if path.endswith(TASK_KEYS[:3])), None)
+            named = (field_at(body, path) for path in task_fields(body) if path.endswith(TASK_KEYS[:3]))
+            self._task = next(named, None)
         self._arguments = arguments
         return body
 
     def _seen_in_state(self) -> Json:
         return replies.read_reply(self.state(), self._dialect).observation
+
+    def _need_same_task(self, body: Json) -> None:
+        """Some servers keep a game for each task, and give a step that names none to their first."""
+        for path, task in task_fields(body).items():
+            began = self._named.get(path)
+            if path.endswith(TASK_KEYS[:3]) and began == key_text(self._task) != task:
+                raise EnvError(
+                    f"The game began as the task '{began}', and a step was answered for '{task[:60]}'. Another "
+                    "program may use the server. If each step must repeat the task, say so in a profile: under "
+                    f'[dialect], step = {{ body = ["{path.rpartition(".")[2]}"] }}.'
+                )
 
     def _holds_error(self, body: Json) -> bool:
         """In a flat observation that had the field from the start, it is the game's own feedback."""
@@ -310,14 +319,27 @@ class HttpConnection:
             raise self._endpoint.redact(EnvError(f"The reply to a {kind} is no JSON object: '{shown}'."))
         return body
 
+    def _has_ended_unsaid(self) -> bool:
+        with suppress(EnvError):
+            return bool(self._actions) and self.state().get("done") is True
+        return False
+
     def _refusal(self, body: Json, kind: str) -> EnvError:
         if isinstance(body.get("detail"), list):
+            missing = [as_list(as_object(fault).get("loc"))[-1:] for fault in body["detail"]]
+            if kind == "reset" and self._task is None and any([key] in missing for key in TASK_KEYS):
+                return Refused("The server starts no game without a task. Name one: its README lists them.")
             return self._endpoint.redact(frames.refusal(body["detail"]))
         reason = _reason(body)[:2000]
         if kind == "step" and _NO_GAME.search(reason):
             lost = (
                 f"The server no longer has the game ({reason}). It was restarted, or another program uses it."
             )
+            if self._has_ended_unsaid():
+                lost = (
+                    "The game had ended, but only the server's state says so. Write that in a profile: "
+                    'under [dialect], done = "state.done".'
+                )
             return self._endpoint.redact(EnvError(lost))
         return self._endpoint.redact(Refused(f"The server refused the {kind}: {reason}"))
 

@@ -18,7 +18,7 @@ _COMPONENTS = "#/components/schemas/"
 # Such a route plays or grades something other than the game in progress.
 _PLAYS_ITSELF = re.compile(
     r"baseline|heuristic|rule.based|greedy|simulat|replay|built.in|\bruns?\b.{0,40}\b(agent|policy|episode)",
-    re.I,
+    re.IGNORECASE,
 )
 Method = Literal["GET", "POST", "PUT"]
 
@@ -67,6 +67,7 @@ class OpenApi:
     def __init__(self, document: Any, stated: Dialect) -> None:
         self._document = as_object(document)
         self.info = as_object(self._document.get("info"))
+        self.paths = as_object(self._document.get("paths"))
         self.reset = self._find(stated.reset.path, ("reset",), ("POST", "GET"))
         self.step = self._find(stated.step.path, ("step",), ("POST",))
         self._stated = stated
@@ -79,9 +80,6 @@ class OpenApi:
     @property
     def is_version_0_1(self) -> bool:
         return self.info.get("title") == "Environment HTTP Server" and not (self.step and self.step.fields)
-
-    def has_route(self, path: str) -> bool:
-        return path in as_object(self._document.get("paths"))
 
     def dialect(self) -> Dialect:
         reset, step = self.reset, self.step
@@ -178,22 +176,21 @@ class OpenApi:
     def _find(self, path: str, names: tuple[str, ...], methods: tuple[Method, ...]) -> Operation | None:
         if not path:
             return next(self._operations(names, methods), None)
-        described = as_object(as_object(self._document.get("paths")).get(path))
+        described = as_object(self.paths.get(path))
         found = (self._operation(path, method) for method in (*methods, "PUT") if method.lower() in described)
         return next(found, None)
 
     def _operations(self, names: tuple[str, ...], methods: tuple[Method, ...]) -> Iterator[Operation]:
         """Yields those whose path ends in one of the names, arguments aside, with the shortest path first."""
-        paths = as_object(self._document.get("paths"))
         for name in names:
-            for path in sorted(filter(is_plain_path, paths), key=len):
+            for path in sorted(filter(is_plain_path, self.paths), key=len):
                 parts = [part for part in path.split("/") if part and "{" not in part]
                 if parts[-1:] == [name] and len(parts) <= 3:
-                    described = as_object(paths[path])
+                    described = as_object(self.paths[path])
                     yield from (self._operation(path, each) for each in methods if each.lower() in described)
 
     def _operation(self, path: str, method: Method) -> Operation:
-        described = as_object(self._document["paths"][path][method.lower()])
+        described = as_object(self.paths[path][method.lower()])
         content = as_object(as_object(described.get("requestBody")).get("content"))
         given = as_object(content.get("application/json")).get("schema")
         body = resolve(given, self._document)

@@ -17,7 +17,7 @@ _RESULT = ("reward", "info", "truncated", *_ENDINGS)
 _ENVELOPE = ("status", "message", "ok", "success", "detail", "seed", *SESSION_KEYS, *TASK_KEYS)
 _WRAPPERS = ("observation", "obs", "initial_observation")
 _FOR_THE_PLAYER = re.compile(
-    r"(task_)?(description|instructions?|prompt|goal|objective)|(available|valid|legal|allowed)_actions"
+    r"(task_)?(description|instructions?|prompt|goal|objective)|(available|valid|legal|allowed)_actions|max_steps"
 )
 _REWARD_KEYS = ("value", "reward", "step_reward", "total", "score", "total_reward")
 _EXPLAINS_REWARD = re.compile(r"reward_(breakdown|components|details?|explanation|info|reason)")
@@ -28,6 +28,8 @@ def as_fields(body: Any) -> Json:
     """Returns a reply as an object. A list is read as Gymnasium's tuple."""
     if not isinstance(body, list):
         return as_object(body)
+    if len(body) == 2 and type(body[1]) is int:
+        return as_object(body[0])  # FastAPI sends Flask's "return reply, 400" as a list.
     names = {
         2: ("observation", "info"),
         4: ("observation", "reward", "done", "info"),

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from rollbook.backend.core.environment import EnvError
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.limits import MAX_STEPS
 from rollbook.backend.openenv.endpoint import Endpoint
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Dialect
@@ -16,8 +17,9 @@ _BESIDE_TASKS = ("action_schema", "observation_schema", "action_space", "observa
 
 
 class Listed(NamedTuple):
-    goal: str
-    place: Json
+    goal: str = ""
+    max_steps: int = 0
+    place: Json | None = None
     """The reset arguments of the Task API, if it comes from there."""
 
 
@@ -35,13 +37,13 @@ def tasks_in(answer: Any) -> list[Any] | None:
     return None
 
 
-def by_id(tasks: Iterable[Any], key: str = "") -> dict[str | int, str]:
-    """Returns each task's goal by its id. `key` is the reset argument that takes the id."""
-    found: dict[str | int, str] = {}
+def by_id(tasks: Iterable[Any], key: str = "") -> dict[str | int, Listed]:
+    """`key` is the reset argument that takes the id."""
+    found: dict[str | int, Listed] = {}
     for task in tasks:
         name = task_id(task, key)
         if name is not None:
-            found.setdefault(name, _goal(as_object(task)))
+            found.setdefault(name, Listed(_goal(as_object(task)), step_limit_in(task)))
     return found
 
 
@@ -52,6 +54,11 @@ def task_id(task: Any, key: str = "") -> str | int | None:
     if key == "task_name" and isinstance(task, dict):
         names = [name for name in names if isinstance(name, str)] or names
     return next((name for name in names if isinstance(name, str | int)), None)
+
+
+def step_limit_in(described: Any) -> int:
+    limit = as_object(described).get("max_steps")
+    return limit if type(limit) is int and 0 < limit <= MAX_STEPS else 0
 
 
 def _goal(task: Json) -> str:
@@ -94,9 +101,9 @@ def fetch_tasks(endpoint: Endpoint, dialect: Dialect | None, key: str = "") -> d
         by_split = tasks_by_split(endpoint, dialect)
     except EnvError:
         return {}  # A data set too large or too slow to list can still be played.
-    found = {name: Listed(goal, {}) for name, goal in by_id(by_split.pop(None, []), key).items()}
+    found = by_id(by_split.pop(None, []), key)
     for split, tasks in by_split.items():
         for index, name in enumerate(map(task_id, tasks)):
             if name is not None:
-                found.setdefault(name, Listed("", {"split": split, "index": index}))
+                found.setdefault(name, Listed(place={"split": split, "index": index}))
     return found

@@ -3,6 +3,7 @@
 Servers drop an argument that they do not know, and many start their default for a task that they do not have.
 """
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,6 +31,7 @@ SECONDS = 5
 """After which it is started no more, once two starts have been compared."""
 CONFIRMATIONS = 2
 OTHER_TASKS_TRIED = 2
+_BOOKKEEPING = re.compile(r"^(state|info)\b|(id|time|timestamp|_at)$")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,6 @@ class TaskStarter:
         self._checked_keys: set[str] = set()
         """Those under which the server refuses a task that it does not have."""
         self._steady: set[str] | None = None
-        self._varies = False
 
     def start(
         self, task: str | int, others: Json, reset: Reset, connection: Callable[[], Connection]
@@ -190,8 +191,9 @@ class TaskStarter:
             its_own = {key: self._ids.forms(other)[0]}
             if self._differs(its_own, trial.look(its_own), no_such, unknown, trial):
                 return True
-        # Where no two games are alike, nothing can be compared, and the server's schema has the last word.
-        return len(self._listed) == 1 or (self._varies and key in self._dialect.reset.names)
+        # Games that are drawn at random cannot be compared, so there the schema has the last word.
+        is_drawn = not same_value(_texts(unknown), _texts(trial.look(no_such) or {}))
+        return len(self._listed) == 1 or (is_drawn and key in self._dialect.reset.names)
 
     def _differs(self, task: Json, seen: Json | None, no_such: Json, unknown: Json, trial: _Trial) -> bool:
         """Only a field that is the same in each default game counts, and it must differ in the same way again."""
@@ -204,7 +206,7 @@ class TaskStarter:
         ]
         if seen is None or not paths:
             return False
-        steady = self._steady_paths(trial)
+        steady = self._steady_paths(no_such, trial)
         paths = [path for path in paths if path in steady or path not in unknown]
         for _ in range(CONFIRMATIONS):
             for arguments, before in ((task, seen), (no_such, unknown)):
@@ -212,16 +214,16 @@ class TaskStarter:
                 paths = [path for path in paths if same_value(again.get(path), before.get(path))]
         return bool(paths)
 
-    def _steady_paths(self, trial: _Trial) -> set[str]:
+    def _steady_paths(self, no_such: Json, trial: _Trial) -> set[str]:
         if self._steady is None:
-            deadline, first = time.monotonic() + SECONDS, trial.look({}) or {}
+            deadline, first = time.monotonic() + SECONDS, trial.look(no_such) or {}
             steady = set(first)
             for _ in range(DEFAULT_STARTS - 1 if first else 0):
-                again = trial.look({}) or {}
+                again = trial.look(no_such) or {}
                 steady = {path for path in steady if same_value(first[path], again.get(path))}
                 if time.monotonic() > deadline:
                     break
-            self._steady, self._varies = steady, len(steady) < len(first)
+            self._steady = steady
         return self._steady
 
     def _not_taken(self, task: str | int, seen: Json) -> Refused:
@@ -246,6 +248,11 @@ class TaskStarter:
 
 def _reply(result: StepResult[Json]) -> Json:
     return dict(as_reply(result.observation, result.info))
+
+
+def _texts(seen: Json) -> list[object]:
+    """Returns what the player is shown, without the ids and clocks that differ in any two games."""
+    return [value for path, value in seen.items() if not _BOOKKEEPING.search(path)]
 
 
 def _names(seen: Json, task: str | int) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from rollbook.backend.core.environment import StepResult, takes_seed
 from rollbook.backend.core.goals import goal_to_add, named_task
 from rollbook.backend.core.grades import add_server_scores
+from rollbook.backend.core.limits import DEFAULT_MAX_STEPS
 from rollbook.backend.core.observations import steady
 from rollbook.backend.core.policy import PolicyError, Turn, policy_seed
 from rollbook.backend.core.returns import OF_REWARDS, as_reply, make_return, missing_return
@@ -28,7 +29,6 @@ from rollbook.db.records import OWN_FAULTS, EnvSpec, Episode, Json, Message, Pol
 from rollbook.db.records.facts import fail
 from rollbook.db.records.rules import return_rule_of
 
-DEFAULT_MAX_STEPS = 100
 RESET_INFO = "reset_info"
 """In an episode's metadata: what its server said beside the first observation."""
 

@@ -18,6 +18,7 @@ from rollbook.backend.core.prompts import shows_task
 from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.jobs.waiting import Waiter
+from rollbook.backend.openenv.missing_lines import ask_for_lines, missing_lines
 from rollbook.backend.play import checkpoints
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.rollout import OnStep, Rollout
@@ -259,17 +260,8 @@ def default_policy(spec: EnvSpec, seat: str) -> str:
 
 def need_known_actions(spec: EnvSpec, plan: Plan) -> None:
     """Refuses a hand-written server on which every action would be a guess."""
-    if spec.dialect is None or spec.dialect.protocol != "http":
-        return
-    from rollbook.backend.openenv.http_connection import need_known_step
-
-    need_known_step(spec.dialect)
-    is_told = spec.action_schema or spec.tools or spec.instructions
-    if not is_told and (is_model(plan.policy) or is_model(plan.opponent)):
-        raise ProfileError(
-            "The server does not publish its action's fields, so a model could only guess them. Write a profile "
-            'with these lines, and correct them:\n[dialect]\nfields = { label = ["spam", "work"], reason = "string" }'
-        )
+    if lines := missing_lines(spec, for_a_model=is_model(plan.policy) or is_model(plan.opponent)):
+        raise ProfileError(ask_for_lines(lines))
 
 
 def _as_stored(plan: Plan) -> Json:

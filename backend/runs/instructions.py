@@ -9,7 +9,7 @@ from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.trial import try_call
-from rollbook.backend.openenv.discovery import task_id
+from rollbook.backend.openenv.task_lists import task_id
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import first_request
 from rollbook.db.errors import RollbookError
@@ -51,7 +51,7 @@ def draft_instructions(plan: Plan, model: ModelSettings, server: str | None = No
     if not model.model:
         raise RollbookError("No model is named to write the draft. Choose one.")
     request = first_request(plan.model_copy(update={"policy": None, "opponent": None}), server)
-    with closing_env(env_factory(server or plan.env, plan.timeout)()) as env:
+    with closing_env(env_factory(server or plan.env, plan.timeout, profile=plan.profile)()) as env:
         spec, tasks = env.spec, _described_tasks(env)
     if plan.profile:
         spec = with_profile(spec, plan.profile)

@@ -1,25 +1,26 @@
 """A run's first request to a model, and what is wrong with it, before any money is spent."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 from rollbook.backend.core.actions import resolve
-from rollbook.backend.core.environment import EnvError, closing_env
+from rollbook.backend.core.environment import closing_env
 from rollbook.backend.core.fields import field_at, field_paths
+from rollbook.backend.core.give_aways import GIVE_AWAYS, withheld_paths
 from rollbook.backend.core.prompts import shown_fields
 from rollbook.backend.core.template import Template
-from rollbook.backend.envs.profiles.draft import draft_profile
 from rollbook.backend.envs.profiles.library import recognise
+from rollbook.backend.openenv.missing_lines import ask_for_lines, missing_lines
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.llm import request_seed
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.policies.specialist import specialist_template
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.seeds import first_moves
 from rollbook.backend.runs.server_info import describe_dialect
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
@@ -29,10 +30,10 @@ from rollbook.db.filters.syntax import parse
 from rollbook.db.jsontext import encode
 from rollbook.db.library.specialists import get_specialist
 from rollbook.db.records import EnvSpec, Json, Message, Tool
-from rollbook.db.records.profile import Profile
 
 LARGE_PROMPT_TOKENS = 10_000
 WORDS_IN_A_GOAL = 6
+_GOAL = re.compile(r"task|goal|objective|instruction|prompt|question|^description$|^message$")
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,6 @@ class FirstRequest:
         return _tokens(self.messages, self.tools)
 
 
-@dataclass(frozen=True)
-class Offer:
-    """What to start from, for a server that has no profile yet."""
-
-    shipped: str | None
-    draft: Profile
-    fields: list[str]
-    has_looked: bool
-    """False where no game could be started, so that it knows only the schema."""
-
-
 def first_request(
     plan: Plan, server: str | None = None, db: Database | None = None, tasks: TaskSource | None = None
 ) -> FirstRequest:
@@ -73,7 +63,7 @@ def first_request(
     game = Game(plan.model_copy(update=stand_ins | {"model": None}), server, db, tasks)
     names = {seat: plan.policy if seat == game.seat else plan.opponent for seat in game.policies}
     asked = [seat for seat, name in names.items() if is_model(name)] or [game.seat]
-    with _started(game) as rollout:
+    with started(game) as rollout:
         while not rollout.over and rollout.to_move.seat not in asked:
             rollout.move()
         if rollout.over:
@@ -84,37 +74,23 @@ def first_request(
         template = specialist_template(episode.env_spec, get_specialist(db, name.partition(":")[2]).prompt)
     messages = template.opening(observation)
     warnings = list(_warnings(template, messages, observation, episode.task))
+    if lines := missing_lines(game.spec, for_a_model=True):
+        warnings.insert(0, ask_for_lines(lines))
     seed = request_seed(episode.policy_seed or 0, len(messages))
     shipped = recognise(game.server_spec or game.own_spec, observation)
     dialect = describe_dialect(game.spec, observation)
     return FirstRequest(messages, template.tools, seed, episode.seat, observation, warnings, shipped, dialect)
 
 
-def offer(plan: Plan, server: str | None = None) -> Offer:
-    """It looks at the start of a game. Where the server is busy or refuses that, the schema alone must do."""
-    bare = Plan(env=plan.env, seed=plan.seed, task=plan.task, reset=plan.reset, timeout=plan.timeout)
-    game, seen = Game(bare, server), []
-    with suppress(EnvError), _started(game) as rollout:
-        seen.append(rollout.result.observation)
-        seen.extend(first_moves(rollout))
-    spec, opening = game.own_spec, seen[0] if seen else {}
-    return Offer(
-        recognise(spec, opening if seen else None),
-        draft_profile(spec, seen),
-        _fields(spec, opening),
-        bool(seen),
-    )
-
-
 @contextmanager
-def _started(game: Game) -> Iterator[Rollout]:
+def started(game: Game) -> Iterator[Rollout]:
     with closing_env(game.open_env()) as env:
         rollout = Rollout(env, game.unplayed(0, 0), game.policies, game.plan.max_steps)
         rollout.reset()
         yield rollout
 
 
-def _fields(spec: EnvSpec, observation: Json) -> list[str]:
+def known_fields(spec: EnvSpec, observation: Json) -> list[str]:
     described = resolve(spec.observation_schema, spec.observation_schema).get("properties", {})
     return list(
         dict.fromkeys(
@@ -144,22 +120,32 @@ def _warnings(
             f"The first prompt has about {tokens:,} tokens, and each step sends it again. The largest field is "
             f"'{largest}'. In a profile, hide it or make it the image."
         )
-    known = _fields(spec, observation)
+    known = known_fields(spec, observation)
     named = [*profile.hide, *profile.show, profile.image, profile.grid.field if profile.grid else ""]
     ruled = [term.key or "" for clause in parse(profile.success) for term in clause]
     named += [
         key.removeprefix("final.") for key in ruled if key.startswith("final.") and _has_a_twin(key, known)
     ]
+    # A draft hides such a field also if it came only after a step.
+    named = [path for path in named if not any(withheld_paths({path.rpartition(".")[2]: 0}, GIVE_AWAYS))]
     for path in filter(None, named):
         if _seems_mistyped(path, known, observation):
             yield f"The profile names '{path}', which is not in the first observation. {suggest(path, known)}"
+
+
+def _states_goal(spec: EnvSpec, shown: Json) -> bool:
+    """On a hand-written server, any other prose is what the task is about, such as an email or a log."""
+    if spec.dialect is None or spec.task_set:
+        return "task" in shown or _is_prose(shown)
+    return any(_is_prose(value) for name, value in shown.items() if _GOAL.search(name))
 
 
 def _has_instructions(template: Template) -> bool:
     spec, profile = template.spec, template.profile
     if profile.turn:  # A seat is always told which it is.
         return bool(profile.instructions) or len(spec.instructions.split()) > 12
-    return bool(spec.instructions) or _is_prose(spec.description)
+    # A tool server's description is that of its tools, and no task.
+    return bool(spec.instructions) or (_is_prose(spec.description) and not (spec.dialect and spec.tools))
 
 
 def _is_prose(value: Any) -> bool:

@@ -11,6 +11,7 @@ from rollbook.db.records import EnvSpec, Episode
 from rollbook.db.records.rules import GRADE, default_return_rule, return_rule_of
 
 EPISODES_READ = 100
+_UNGRADED = "those return 0, or their last reward if they ended and their task is never graded."
 
 
 def remarks_on(db: Database, run_id: int, spec: EnvSpec) -> Iterator[str]:
@@ -29,9 +30,7 @@ def remarks_on(db: Database, run_id: int, spec: EnvSpec) -> Iterator[str]:
     if graded and rule == GRADE:
         place = graded.scores[GRADE].scorer.partition(": ")[2]
         lacking = count_episodes(db, f"{where} -outcome:void score.{GRADE}:none")
-        without = (
-            f" With no grade, and so with the return 0: {plural(lacking, 'episode')}." if lacking else ""
-        )
+        without = f" It gave no grade in {plural(lacking, 'episode')}: {_UNGRADED}" if lacking else ""
         yield f"The return is the server's grade ({place}). The sum of the rewards is the score 'rewards'.{without}"
     elif graded:
         yield f"The server gives a grade, but the profile makes the return by '{rule}'. {_change(where, GRADE)}"

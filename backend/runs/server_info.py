@@ -57,6 +57,14 @@ def describe_dialect(spec: EnvSpec, opening: Json | None = None) -> str:
     return f"{spec.name} is played over plain HTTP: {'; '.join(facts)}."
 
 
+def can_choose_task(spec: EnvSpec) -> bool:
+    """A server may list tasks that no reset can select."""
+    dialect = spec.dialect
+    if dialect is None or dialect.task_key or dialect.reset.body is None:
+        return bool(spec.tasks)
+    return bool(spec.tasks) and not set(TASK_KEYS).isdisjoint(dialect.reset.names)
+
+
 def _action(dialect: Dialect) -> str:
     if dialect.wrap is None:
         return "actions of an unknown form"

@@ -96,8 +96,7 @@ def _unasked(given: Json, roles: dict[str, str], declared: dict[str, str]) -> tu
 
 def _declared(server: EnvSpec) -> dict[str, str]:
     """Returns the reset arguments that a server declares, by their plain names."""
-    dialect = getattr(server, "dialect", None)
-    return {plain(name): name for name in dialect.reset.names or []} if dialect else {}
+    return {plain(name): name for name in server.dialect.reset.names} if server.dialect else {}
 
 
 def _column_roles(source: TaskSource) -> dict[str, str]:

@@ -45,8 +45,8 @@ class Grid(_Settings):
     """A field that is drawn as a board."""
 
     field: FieldPath
-    columns: int | None = Field(default=None, ge=1)
-    """For a flat list."""
+    columns: Annotated[int, Field(ge=1)] | FieldPath | None = None
+    """For a flat list: how many there are, or the field that says so."""
     symbols: dict[str, str] = Field(default_factory=dict)
     """From a cell's value to what is drawn for it."""
     planes: list[str] = Field(default_factory=list)

@@ -17,6 +17,7 @@ _FOLDER = Path(__file__).with_name("shipped")
 PROFILES = Library("profile", Profile.model_validate)
 SHIPPED = {
     "AtariEnvironment": "atari",
+    "Calendar API Clone": "calendar",
     "ChessEnvironment": "chess",
     "PythonCodeActEnv": "coding",
     "Connect4Environment": "connect4",

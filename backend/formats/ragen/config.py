@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from rollbook.backend.formats.ragen.prompt import RagenSettings
-from rollbook.backend.system.reading.results import line_error
 from rollbook.backend.system.reading.text import whole_text
+from rollbook.backend.system.reading.yaml_text import load_yaml
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import scrub
 
@@ -41,7 +40,7 @@ def read_config(folder: Path | None, warn: Callable[[str], object]) -> dict[str,
 
 
 def _read_file(path: Path, sections: list[str], keys: list[str]) -> dict[str, Any]:
-    document = _load(path)
+    document = load_yaml(whole_text(path, limit=CONFIG_LIMIT), path)
     found: dict[str, Any] = {}
     for section in sections:
         values = _section(path, document, section)
@@ -49,23 +48,6 @@ def _read_file(path: Path, sections: list[str], keys: list[str]) -> dict[str, An
             if key not in found and values.get(key) is not None:
                 found[key] = _checked(path, section, key, values[key])
     return found
-
-
-def _load(path: Path) -> Any:
-    text = whole_text(path, limit=CONFIG_LIMIT)
-    try:
-        return yaml.safe_load(text)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        advice = "Replace its no-break spaces with plain ones." if ":\xa0" in text else "Repair it."
-        raise line_error(path, line, f"not valid YAML ({cause}). {advice}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise line_error(path, line, "not valid YAML (it holds a control character). Repair it.") from None
-    except (ValueError, LookupError, AttributeError, RecursionError) as error:
-        # PyYAML lets these through for a value such as the date 2024-13-45, or `!!bool maybe`.
-        raise RollbookError(f"{path} is not valid YAML ({error}). Repair it.") from None
 
 
 def _section(path: Path, document: Any, section: str) -> dict[Any, Any]:

@@ -6,8 +6,8 @@ import streamlit as st
 
 from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile, save_profile
+from rollbook.backend.runs.offers import Offer, offer
 from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.preview import Offer, offer
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import ProfileError
 from rollbook.db.records import Json
