@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
 from rollbook.backend.play.forks import check_step
 from rollbook.backend.play.origins import TaskOrigin, is_observed, origins
 from rollbook.backend.review.episodes import get_episode
@@ -37,13 +38,22 @@ def _play() -> None:
         spec = chosen.server.spec
         seats = list(spec.seats)
         seat = inputs.choice("Seat", "seat", seats, seats[-1]) if seats else None
-        task = env_picker.choose_task(chosen.server)
+        profile = None
+        if spec.dialect:
+            titles = [*PROFILES.titles(context.db()), *SHIPPED.values()]
+            about = "A saved profile, for a server whose dialect must be stated. Make one on the Run page."
+            profile = inputs.optional_choice("Profile", "profile", titles, placeholder="None", help=about)
+        task = env_picker.choose_task(
+            chosen.server, named_profile(context.db(), profile) if profile else None
+        )
         seed = inputs.whole("Seed", "seed", None, 0, placeholder="A new one each game")
         with st.popover("More"):
             reset = inputs.text("Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line")
     inputs.check()
     pairs = parse_pairs(line for line in reset.splitlines() if line.strip())
     start = {"env": chosen.target, "seat": seat, "task": task, "seed": seed, "reset": pairs}
+    if profile:
+        start["profile"] = profile
     _mount(spec.name, env=spec.name, start=start, at_once=not is_url(chosen.target))
 
 

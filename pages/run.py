@@ -20,6 +20,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, get_run, recent_runs, return_curve
 from rollbook.db.records import EnvSpec, Json
+from rollbook.db.records.profile import Profile
 from rollbook.db.statistics.training import RECORDED, has_learning_curve
 from rollbook.pages.components import (
     charts,
@@ -45,6 +46,7 @@ from rollbook.pages.components.forms.env_picker import Chosen
 from rollbook.pages.components.text import plain, show_error, showing_errors
 
 RUNS_LISTED = 200
+PLAYS_OF_A_TASK = 5
 COUNTED_EPISODES = 50_000
 
 
@@ -84,19 +86,19 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
     editor, preview = below.columns(2, gap="large")
     try:
         with st.container(gap="xxsmall"):
-            start, known_fields = profile_form.choose(chosen.target, spec.name)
+            start, known_fields = profile_form.choose(chosen.target, spec)
         if start:
             with editor:
                 st.subheader("Profile", anchor=False)
                 drafting = st.container()  # It is filled once the model is known.
-                profile = profile_form.edit(start, known_fields)
+                profile = profile_form.edit(start, known_fields, spec)
                 spec = with_profile(spec, profile)
                 profile_form.offer_saving(profile, start)
     except RollbookError as error:
         fault = error
         with preview:
             show_error(error)
-    fields = _players(spec, chosen.server)
+    fields = _players(spec, chosen.server, profile)
     fields["profile"] = profile
     wants_model = any(map(run_form.needs_model, (fields["policy"], fields["opponent"])))
     with st.container():
@@ -131,7 +133,7 @@ def _preview(plan: Plan, place: DeltaGenerator, warnings: DeltaGenerator) -> Non
             warnings.warning(plain(warning), icon=":material/warning:")
 
 
-def _players(spec: EnvSpec, server: ServerInfo) -> Json:
+def _players(spec: EnvSpec, server: ServerInfo, profile: Profile | None) -> Json:
     names = run_form.policy_choices(spec.name)
     fields: Json = {"opponent": None, "difficulty": None}
     with st.container(horizontal=True):
@@ -142,7 +144,7 @@ def _players(spec: EnvSpec, server: ServerInfo) -> Json:
             fields["policy"] = inputs.choice("Policy", "policy", names)
         elif spec.name == "code-duel":
             fields["difficulty"] = inputs.choice("Difficulty", "difficulty", ["1", "2", "3"])
-        fields["task"] = env_picker.choose_task(server)
+        fields["task"] = env_picker.choose_task(server, profile, for_a_run=True)
     return fields
 
 
@@ -150,7 +152,9 @@ def _amounts(spec: EnvSpec) -> Json:
     fields: Json = {}
     with st.container(horizontal=True):
         about = "Each has its own start."
-        fields["episodes"] = inputs.whole("Episodes", "episodes", 100, 1, MAX_EPISODES, help=about)
+        fields["episodes"] = inputs.whole(
+            "Episodes", "episodes", _usual_episodes(spec), 1, MAX_EPISODES, help=about
+        )
         about = "How often each start is played."
         fields["attempts"] = inputs.whole("Attempts", "attempts", 1, 1, 1000, help=about)
         fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="Start i has this seed plus i.")
@@ -160,6 +164,11 @@ def _amounts(spec: EnvSpec) -> Json:
             "Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line"
         )
     return fields
+
+
+def _usual_episodes(spec: EnvSpec) -> int:
+    """A hand-written server has a few tasks, often with one game each, and only a model can play it."""
+    return max(len(spec.tasks) * PLAYS_OF_A_TASK, 10) if spec.dialect else 100
 
 
 def _plan(target: str, chosen: Json, model: ModelSettings | None) -> Plan:

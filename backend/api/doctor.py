@@ -15,7 +15,7 @@ from rollbook.backend.jobs.waiting import Waiter, working_for
 from rollbook.backend.llm.endpoint import PROBE_TOKENS, ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.episodes import count_episodes, deletion_notice
-from rollbook.backend.runs.server_info import look_up
+from rollbook.backend.runs.server_info import describe_dialect, look_up
 from rollbook.backend.sandbox.runner import sandbox_problem
 from rollbook.backend.system.extras import install_command, libraries_of, untested_libraries
 from rollbook.backend.system.urls import base_url
@@ -142,6 +142,8 @@ def _server(url: str) -> Said:
     with closing_env(env_factory(url, spec=server.spec)()) as client:
         client.reset()
     yield "ok", f"{server.spec.name} is {server.health}, and took a reset."
+    if dialect := describe_dialect(server.spec):
+        yield "note", dialect
 
 
 def _model(settings: ModelSettings) -> Said:

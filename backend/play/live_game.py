@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from rollbook.backend.core.environment import Environment, Refused, close_env
 from rollbook.backend.core.limits import MAX_NAME_LENGTH
 from rollbook.backend.core.policy import Policy, Turn
+from rollbook.backend.envs.profiles.apply import with_profile
+from rollbook.backend.openenv.missing_lines import missing_lines
 from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.players import as_action
 from rollbook.backend.play.rollout import Rollout
@@ -15,8 +17,9 @@ from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
-from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.errors import ProfileError, RollbookError, suggest
 from rollbook.db.records import Json, Judgement, PolicySpec
+from rollbook.db.records.profile import Profile
 
 _SEEDS = 10**9
 
@@ -112,9 +115,17 @@ def new_game(
     task: str | None = None,
     seat: str | None = None,
     reset: Json | None = None,
+    profile: Profile | None = None,
 ) -> LiveGame:
     """Without a seed one is drawn and stored, so that every game can be played again."""
     spec, seed = env.spec, random.randrange(_SEEDS) if seed is None else seed
+    if profile:
+        spec, reset = with_profile(spec, profile), profile.reset | (reset or {})
+    if missing_lines(spec, for_a_model=False):
+        raise ProfileError(
+            "The server does not publish what its step takes. State its dialect in a profile on the Run page, "
+            "save that, and choose it here."
+        )
     if {"seed", "task_id"} & (reset or {}).keys():
         raise RollbookError("Give the seed and the task in their own fields, not as reset arguments.")
     seats = list(spec.seats) or [""]

@@ -110,9 +110,7 @@ def _warnings(
     shown = shown_fields(spec, observation)
     if profile.show_task and not task:
         yield "The prompt has no goal: the profile shows the run's task, and the run has none. Give it a task."
-    elif not (
-        _has_instructions(template) or shown.get("task") or _is_prose(shown) or _is_prose(profile.observation)
-    ):
+    elif not (_has_instructions(template) or _states_goal(spec, shown) or _is_prose(profile.observation)):
         yield "The prompt has no goal: nothing in it says what to achieve. Write instructions in a profile."
     if (tokens := _tokens(messages, template.tools)) > LARGE_PROMPT_TOKENS:
         largest = max(shown, key=lambda name: len(encode(shown[name])), default="")
@@ -136,7 +134,7 @@ def _warnings(
 def _states_goal(spec: EnvSpec, shown: Json) -> bool:
     """On a hand-written server, any other prose is what the task is about, such as an email or a log."""
     if spec.dialect is None or spec.task_set:
-        return "task" in shown or _is_prose(shown)
+        return bool(shown.get("task")) or _is_prose(shown)
     return any(_is_prose(value) for name, value in shown.items() if _GOAL.search(name))
 
 

@@ -17,6 +17,7 @@ _DECIDE_THE_PROMPT = {
     "policy",
     "opponent",
     "seat",
+    "episodes",
     "seed",
     "task",
     "reset",
@@ -39,6 +40,8 @@ def show(plan: Plan, tasks: TaskSource | None = None) -> list[str]:
     except RollbookError as error:
         show_error(error)
         return []
+    if request.dialect:
+        st.caption(plain(request.dialect))
     seat = f" for {plain(request.seat)}" if request.seat else ""
     st.caption(
         f"The first prompt{seat}, about {plural(request.tokens, 'token')}. It follows an edit when you leave the box."

@@ -11,6 +11,7 @@ from rollbook.backend.review.episodes import (
     apply_return_rule,
     count_episodes,
     delete_run,
+    find_episodes,
     judge_by_rule,
     summaries,
 )
@@ -24,6 +25,7 @@ from rollbook.db.jobs.runs import Run
 from rollbook.db.jsontext import as_text
 from rollbook.db.recorded import PROXY, count_calls
 from rollbook.db.records.profile import Profile
+from rollbook.db.records.rules import default_return_rule
 from rollbook.db.statistics.training import RECORDED
 from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
@@ -156,7 +158,7 @@ def judge_again(run: Run) -> None:
     with st.expander(_JUDGE_AGAIN):
         about = "A filter that the successes match. With none, the run's first verdicts come back."
         _rule_form(run, "Success rule", "final.status:win", about, _apply_success_rule)
-        _rule_form(run, "Return", "sum", RETURN_HELP, _apply_return_rule)
+        _rule_form(run, "Return", _usual_return(run), RETURN_HELP, _apply_return_rule)
         about = "Episodes are matched and paired only where their returns are made alike."
         st.checkbox(
             plain(f"Make the return so for every episode of {run.env}"), key=f"all-{run.id}", help=about
@@ -188,8 +190,13 @@ def _apply_success_rule(run: Run, rule: str) -> str:
     return judge_by_rule(context.db(), rule or None, f"run:{run.id}")
 
 
+def _usual_return(run: Run) -> str:
+    first = next(find_episodes(context.db(), f"run:{run.id}"), None)
+    return default_return_rule(first.env_spec) if first else "sum"
+
+
 def _apply_return_rule(run: Run, rule: str) -> str:
-    rule = rule or "sum"
+    rule = rule or _usual_return(run)
     where = f"env:{quote(run.env)}" if st.session_state[f"all-{run.id}"] else f"run:{run.id}"
     return str(apply_return_rule(context.db(), rule, where))
 

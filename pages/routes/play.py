@@ -7,6 +7,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from rollbook.backend.core.environment import Environment, ServerFull, Unreachable
+from rollbook.backend.core.fields import without_fields
+from rollbook.backend.core.prompts import withheld_fields
+from rollbook.backend.envs.profiles.library import named_profile
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.play.controls import controls
 from rollbook.backend.play.edits import edit_message, message_of
@@ -44,6 +47,7 @@ class Start(Resumable):
     seed: int | None = Field(default=None, ge=0, le=MAX_INTEGER)
     task: str | None = None
     seat: str | None = None
+    profile: str | None = None
     reset: Json = Field(default_factory=dict)
 
 
@@ -63,7 +67,8 @@ def _view(game: LiveGame) -> Json:
     # A step's info may give the answer away, so the player gets it only after the game.
     listed = {"action", "reward", "info"} if game.over else {"action", "reward"}
     view = {
-        "observation": seen,
+        # A person's game is trained on too, so it must not be played with the answer in sight.
+        "observation": seen if game.over else without_fields(seen, withheld_fields(episode.env_spec, seen)),
         "grid": drawn_grid(episode.env_spec, seen),
         "controls": None if game.over else controls(episode.env_spec, seen, episode.steps),
         "instructions": episode.env_spec.instructions,
@@ -108,11 +113,14 @@ def _unfinished(env: str, parent: EpisodeId | None = None, reviewer: str = "") -
 
 @router.post("/play/start")
 def _start(asked: Start) -> Json:
-    options = asked.model_dump(exclude={"game", "env", "checkpoint"})
+    options = asked.model_dump(exclude={"game", "env", "checkpoint", "profile"})
+    profile = named_profile(db(), asked.profile) if asked.profile else None
+    if asked.checkpoint is not None:
+        profile = get_episode(db(), asked.checkpoint).env_spec.profile
     game = _games.start(
         asked.game,
-        lambda: open_env(asked.env, supervisor().address),
-        _resuming(asked) or (lambda env: new_game(db(), env, **options)),
+        lambda: open_env(asked.env, supervisor().address, profile),
+        _resuming(asked) or (lambda env: new_game(db(), env, profile=profile, **options)),
     )
     return _view(game)
 

@@ -185,7 +185,7 @@ def serve_openenv_init(tmp_path):
 
 def serve_version_0_1():
     """The counter, behind the routes of OpenEnv 0.1: no socket, no schema, one total for everyone."""
-    app = FastAPI()
+    app = FastAPI(title="Environment HTTP Server")
     game = {"total": 0, "steps": 0}
     app.get("/health")(lambda: {"status": "healthy"})
     app.get("/state")(lambda: {"episode_id": None, "step_count": game["steps"]})

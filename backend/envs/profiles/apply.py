@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rollbook.backend.core.action_fields import schema_of_fields
 from rollbook.backend.core.actions import main_field, resolve
 from rollbook.backend.core.template import Template
 from rollbook.db.derived.outcomes import compile_rule
@@ -27,6 +28,8 @@ def check_profile(profile: Profile) -> None:
 def with_profile(spec: EnvSpec, profile: Profile) -> EnvSpec:
     """Raises `ProfileError` for one that does not fit."""
     check_profile(profile)
+    if profile.dialect and profile.dialect.fields:
+        spec = spec.model_copy(update={"action_schema": schema_of_fields(profile.dialect.fields)})
     if spec.seats and (profile.turn or profile.action_names):
         raise ProfileError(f"{spec.name} has seats of its own, so leave out turn, seats and action_names.")
     is_graded = spec.task_set and spec.task_set.graders

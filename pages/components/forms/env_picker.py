@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import streamlit as st
 
 from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.backend.runs.server_info import ServerInfo, look_up
-from rollbook.backend.runs.tasks import EVERY_TASK
+from rollbook.backend.runs.server_info import ServerInfo, can_choose_task, look_up
+from rollbook.backend.runs.tasks import ALL, EVERY_TASK
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
+from rollbook.db.records.profile import Profile
 from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.text import plain, showing_errors
 
 REMOTE = "A server's URL"
 TASKS_SHOWN = 30
+_NO_TASK = "(none)"
 
 
 @dataclass
@@ -42,14 +44,33 @@ def reach(target: str) -> Chosen | None:
     return None
 
 
-def choose_task(server: ServerInfo) -> str | None:
+def choose_task(server: ServerInfo, profile: Profile | None = None, *, for_a_run: bool = False) -> str | None:
+    """A run can play all tasks, and on a hand-written server it does so unless told otherwise."""
     spec = server.spec
+    if profile:
+        stated = profile.stated_dialect
+        dialect = spec.dialect and spec.dialect.overruled_by(stated)
+        spec = spec.model_copy(update={"tasks": spec.tasks or stated.task_ids, "dialect": dialect})
     # Another environment's task means nothing here.
     visit = visits.current()
     if visit.has_changed("tasks-of", spec.name):
         visit.change("task", None)
     tasks = [*(f"{split}{EVERY_TASK}" for split, size in server.splits.items() if size), *spec.tasks]
-    return inputs.optional_choice("Task", "task", tasks, placeholder="Default", accept_new_options=True)
+    labels, default = {}, None
+    if for_a_run and len(spec.tasks) > 1 and ALL not in spec.tasks:
+        labels = {ALL: f"All {len(spec.tasks):,} tasks"}
+        if spec.dialect and can_choose_task(spec):
+            labels[_NO_TASK], default = "The server's choice", ALL
+    task = inputs.optional_choice(
+        "Task",
+        "task",
+        [*labels, *tasks],
+        default,
+        format_func=lambda name: labels.get(name, name),
+        placeholder="Default",
+        accept_new_options=True,
+    )
+    return None if task == _NO_TASK else task
 
 
 @st.cache_resource(ttl=5, show_spinner=False, max_entries=20)
@@ -67,4 +88,5 @@ def describe(chosen: Chosen) -> None:
         more = f" and {len(spec.tasks) - TASKS_SHOWN:,} more" if len(spec.tasks) > TASKS_SHOWN else ""
         metrics = ", ".join(f"{name} {as_text(value)}" for name, value in server.metrics.items())
         st.caption(f"**Tasks:** {plain(', '.join(spec.tasks[:TASKS_SHOWN])) or 'none listed'}{more}")
-        st.caption(f"**Metrics:** {plain(metrics[:1000]) or 'none served'}")
+        if not spec.dialect:
+            st.caption(f"**Metrics:** {plain(metrics[:1000]) or 'none served'}")

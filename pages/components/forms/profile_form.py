@@ -1,23 +1,28 @@
 """Choosing, editing and saving a profile."""
 
+import io
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import streamlit as st
 
 from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile, save_profile
+from rollbook.backend.envs.profiles.manifest import MAX_BYTES, Manifest, read_manifest
+from rollbook.backend.openenv.missing_lines import missing_lines, with_other_lines
 from rollbook.backend.runs.offers import Offer, offer
 from rollbook.backend.runs.plan import Plan
+from rollbook.backend.system.reading.text import whole_text
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import ProfileError
-from rollbook.db.records import Json
+from rollbook.db.records import EnvSpec, Json
 from rollbook.db.records.profile import Answer, Profile
 from rollbook.pages.components import clicks, context, inputs, visits
 from rollbook.pages.components.text import plain
 
 NONE, DRAFT = "None", "A new profile"
 RETURN_HELP = (
-    "sum, last or max of the rewards, or a field of the last observation, such as metadata.score. "
+    "sum, last or max of the rewards, the server's grade, or a field of the last reply, such as info.score. "
     "Use last where the environment pays for every try."
 )
 _OPTION = "profile."
@@ -40,9 +45,10 @@ class _Last(NamedTuple):
     """The name of the server for which the profile was chosen."""
 
 
-def choose(target: str, name: str) -> tuple[Profile | None, list[str]]:
-    """Returns the profile before any edit, and the observation's fields. `name` is the server's own."""
-    offered = _offer(target, context.supervisor().address(target))
+def choose(target: str, spec: EnvSpec) -> tuple[Profile | None, list[str]]:
+    """Returns the profile before any edit, and the observation's fields. `spec` is the server's own."""
+    name, address = spec.name, context.supervisor().address(target)
+    offered = _offer(target, address)
     visit = visits.current()
     # All URLs count as one environment, since another URL is most often the same server.
     environment = "a server" if is_url(target) else target
@@ -55,7 +61,8 @@ def choose(target: str, name: str) -> tuple[Profile | None, list[str]]:
     names = [NONE, DRAFT, *PROFILES.titles(context.db()), *SHIPPED.values()]
     about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
     # A profile that Rollbook has for the server is chosen from the start.
-    title = inputs.choice("Profile", "profile", names, offered.shipped, help=about)
+    usual = offered.shipped or (DRAFT if offered.lines_to_write else None)
+    title = inputs.choice("Profile", "profile", names, usual, help=about)
     chosen_for = last.chosen_for if last and last.title == title else name
     memory[environment] = _Last(target, title, chosen_for)
     visit.keep_apart(_OPTION, f"{environment} {title}")
@@ -65,22 +72,41 @@ def choose(target: str, name: str) -> tuple[Profile | None, list[str]]:
         )
     elif offered.shipped:
         st.caption(f"This server has the profile {plain(offered.shipped)}. Edit it below.")
-    if title in (NONE, DRAFT):
-        return offered.draft if title == DRAFT else None, offered.fields
+    if title == NONE:
+        return None, offered.fields
+    if title == DRAFT:
+        return _draft(target, address) if is_url(target) else offered.draft, offered.fields
     return named_profile(context.db(), title), offered.fields
 
 
 @st.cache_resource(
     ttl=600, show_spinner="Looking at a first game", max_entries=20, validate=lambda made: made.has_looked
 )
-def _offer(target: str, address: str) -> Offer:
-    return offer(Plan(env=target, timeout=15), address)
+def _offer(target: str, address: str, manifest: Manifest | None = None, *, in_full: bool = False) -> Offer:
+    """Only a draft that was asked for reads stored episodes, and may play a game."""
+    db = context.db() if in_full else None
+    return offer(Plan(env=target, timeout=15), address, db, manifest, tries_a_game=in_full)
 
 
-def edit(start: Profile, fields: list[str]) -> Profile:
+def _draft(target: str, address: str) -> Profile:
+    about = "Its description, tasks and actions go into the new profile."
+    with st.popover("Draft from openenv.yaml", icon=":material/upload_file:", type="tertiary", help=about):
+        upload = st.file_uploader("The project's openenv.yaml", key=f"manifest-{target}")
+    manifest = None
+    if upload:
+        text = whole_text(io.BytesIO(upload.getvalue()), name=upload.name, limit=MAX_BYTES)
+        manifest = read_manifest(text, Path(upload.name))
+        st.caption(plain(f"Drafted from {upload.name}."))
+    return _offer(target, address, manifest, in_full=True).draft
+
+
+def edit(start: Profile, fields: list[str], spec: EnvSpec) -> Profile:
     """Raises `ProfileError`, once the whole form is drawn."""
     given = start.model_dump(exclude={"name", "version"})
-    prompt, answer, outcome, more = st.tabs(["Prompt", "Answer", "Outcome", "More"])
+    lacking = with_other_lines(missing_lines(spec, for_a_model=True))
+    prompt, answer, outcome, server, more = st.tabs(
+        ["Prompt", "Answer", "Outcome", "Server", "More"], default="Server" if lacking else None
+    )
     with prompt:
         settings = _prompt(given, fields)
     with answer:
@@ -97,13 +123,22 @@ def edit(start: Profile, fields: list[str]) -> Profile:
         # No threshold is safe for every server, so none is suggested.
         hint = "None. You can set a pass mark after the run"
         settings["success"] = _text("Success rule", "success", given, placeholder=hint, help=about)
-        settings["return"] = _text("Return", "return", given, placeholder="sum", help=RETURN_HELP)
+        usual_return = "The server's grade, or else the sum" if spec.dialect else "sum"
+        settings["return"] = _text("Return", "return", given, placeholder=usual_return, help=RETURN_HELP)
         about = "For a server that holds both sides of a game."
         settings["turn"] = _text("Field that says whose turn it is", "turn", given, help=about)
         seats = _pairs("Seats, by that field's values", "seats", given, "1=X")
+    with server:
+        about = (
+            "What the server's schema leaves open, such as how a step is sent and which key takes the task."
+        )
+        stated = as_toml(given.get("dialect", {}))
+        dialect = _area(
+            "Dialect, as TOML", "dialect", stated, "\n".join(lacking) or 'task_key = "scenario"', about
+        )
     with more:
         settings["image"] = _text("Field that is an image", "image", given)
-        drawn = {*settings, "action_names", "seats"}
+        drawn = {*settings, "action_names", "seats", "dialect"}
         others = inputs.text(
             "Grid, reset arguments and other settings, as TOML",
             f"{_OPTION}more",
@@ -115,6 +150,7 @@ def edit(start: Profile, fields: list[str]) -> Profile:
     if settings["history"] and not settings["history"].isdecimal():
         raise ProfileError("'Earlier turns to send' takes a whole number, or nothing for all of them.")
     settings |= {"action_names": _read_pairs(names), "seats": _read_pairs(seats)}
+    settings["dialect"] = parse_toml(dialect.strip().removeprefix("[dialect]"), "The text under Server")
     settings = parse_toml(others, "The text under More") | {
         name: value for name, value in settings.items() if value
     }
