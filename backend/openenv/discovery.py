@@ -13,7 +13,7 @@ from rollbook.backend.core.give_aways import GIVE_AWAYS
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.core.limits import DEFAULT_MAX_STEPS
 from rollbook.backend.openenv import task_lists
-from rollbook.backend.openenv.endpoint import Endpoint, Request
+from rollbook.backend.openenv.endpoint import Endpoint, NoAnswer, Request
 from rollbook.backend.openenv.frames import OURS
 from rollbook.backend.openenv.openapi import OpenApi
 from rollbook.backend.openenv.server_lock import take_server
@@ -28,6 +28,7 @@ LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 LONGEST_DESCRIPTION = 2000
 MOST_GOALS = 200
 """A spec is stored, so the goals of a whole data set are not kept in it."""
+_OTHER_ROUTES = ' If its routes have other names, give them in a profile: under [dialect], reset = "/PATH".'
 _VERSION_0_1 = Dialect(
     protocol="openenv-0.1",
     reset=Route(path="/reset"),
@@ -110,8 +111,8 @@ class Discovery:
         stated = self._stated
         if (self._api.reset and self._api.step) or stated.wrap is not None or stated.reset.path:
             return False
-        if self._api.info and "action" in self._schema:
-            return True  # In production, the package has no HTTP routes.
+        if "action" in self._schema:
+            return True  # The package may hide its routes, and its HTTP step would meet a fresh game.
         try:
             WebSocket(self._endpoint, None).close()
         except NotUpgraded as refusal:
@@ -121,16 +122,20 @@ class Discovery:
 
     def _need_reset_route(self, socket_status: int) -> None:
         """A GET starts no game. Only a server that cannot tell it from a wrong path is sent a reset."""
-        endpoint = self._endpoint
-        if self._api.reset or endpoint.request("/reset").status == 405:
+        endpoint, sign = self._endpoint, f"/ws answered HTTP {socket_status}"
+        looked = endpoint.request("/reset")
+        if self._api.reset or looked.status == 405:
             return
+        is_a_site = looked.ok and looked.body is None
+        if is_a_site or socket_status // 100 == 3:
+            raise endpoint.not_an_env_server(sign)
         with suppress(ServerFull), take_server(endpoint):
-            reply = endpoint.send(Request("POST", "/reset", {}), endpoint.timeout)
+            try:
+                reply = endpoint.send(Request("POST", "/reset", {}), endpoint.timeout)
+            except NoAnswer:
+                raise endpoint.not_an_env_server(f"{sign}, and /reset nothing") from None
             if reply.status not in (200, 400, 422) or not isinstance(reply.body, dict):
-                sign = f"/ws answered HTTP {socket_status}, and /reset HTTP {reply.status}"
-                raise endpoint.not_an_env_server(
-                    sign if self._schema or not reply.ok else f"{sign} with no JSON"
-                )
+                raise endpoint.not_an_env_server(f"{sign}, and /reset HTTP {reply.status}", _OTHER_ROUTES)
 
     def _hand_written_spec(self, dialect: Dialect) -> EnvSpec:
         info, declared = self._api.info, self._api.action_schema()

@@ -88,8 +88,8 @@ class Endpoint:
         advice = "Check the URL, and that the server is running."
         return self.redact(Unreachable(f"Cannot reach {self.url} ({cause}). {advice}"))
 
-    def not_an_env_server(self, sign: str) -> EnvError:
-        advice = "Check the scheme, the port and the path."
+    def not_an_env_server(self, sign: str, more_advice: str = "") -> EnvError:
+        advice = f"Check the scheme, the port and the path.{more_advice}"
         if not self._token and self.host.endswith(".hf.space"):
             advice += f" A private Space also needs a token, and none was sent. {how_to_pair_token(self.url)}"
         return self.redact(Unreachable(f"{self.url} is not an OpenEnv server: {sign}. {advice}"))
@@ -160,8 +160,6 @@ class Endpoint:
             timeout=httpx.Timeout(timeout, connect=self.connect_timeout),
         ) as response:
             content = read_response(response, MAX_REPLY_BYTES, deadline)
-        if response.status_code >= 500:
-            self.close()  # After a crash, uvicorn drops the connection without saying so.
         reply = Reply(
             response.status_code, None, retry_after=retry_after(response.headers.get("retry-after"))
         )

@@ -225,9 +225,8 @@ class HttpConnection:
     def _context(self, route: Route) -> Json:
         """Returns what a request repeats about the game: its session, its task and the actions so far."""
         dialect, context = self._dialect, self._sessions(route)
-        names = route.body or [] if route is dialect.step else route.names
         if self._task is not None:
-            context |= {name: self._task for name in names if name in (dialect.task_key, *TASK_KEYS)}
+            context |= {name: self._task for name in route.names if name in (dialect.task_key, *TASK_KEYS)}
         if dialect.history_key and route is dialect.step:
             context[dialect.history_key] = self._actions
         return context
@@ -297,7 +296,10 @@ class HttpConnection:
                 if kind == "reset"
                 else EnvError(f"{said} {_NOT_AGAIN} {advice}")
             )
-        return pending.result()
+        reply = pending.result()
+        if reply.status >= 500:
+            endpoint.close()  # After a crash, uvicorn drops the connection without saying so.
+        return reply
 
     def _accepted(self, reply: Reply, kind: str) -> Json:
         self._endpoint.need_access(reply)
@@ -319,6 +321,17 @@ class HttpConnection:
             raise self._endpoint.redact(EnvError(f"The reply to a {kind} is no JSON object: '{shown}'."))
         return body
 
+    def _invalid(self, faults: list[Any], kind: str) -> EnvError:
+        """A fault in what Rollbook adds to an action is not the player's."""
+        places = [as_list(as_object(fault).get("loc")) for fault in faults]
+        named = [place[1] for place in places if len(place) == 2]
+        if kind == "reset" and self._task is None and any(name in TASK_KEYS for name in named):
+            return Refused("The server starts no game without a task. Name one of its tasks.")
+        refusal, route = frames.refusal(faults), self._dialect.step
+        added = (*(route.body or ()), *route.headers, *(name for name in route.query if name in TASK_KEYS))
+        is_ours = any(name in (*added, self._dialect.session_key) for name in named)
+        return EnvError(str(refusal)) if kind == "step" and is_ours else refusal
+
     def _has_ended_unsaid(self) -> bool:
         with suppress(EnvError):
             return bool(self._actions) and self.state().get("done") is True
@@ -326,10 +339,7 @@ class HttpConnection:
 
     def _refusal(self, body: Json, kind: str) -> EnvError:
         if isinstance(body.get("detail"), list):
-            missing = [as_list(as_object(fault).get("loc"))[-1:] for fault in body["detail"]]
-            if kind == "reset" and self._task is None and any([key] in missing for key in TASK_KEYS):
-                return Refused("The server starts no game without a task. Name one: its README lists them.")
-            return self._endpoint.redact(frames.refusal(body["detail"]))
+            return self._endpoint.redact(self._invalid(body["detail"], kind))
         reason = _reason(body)[:2000]
         if kind == "step" and _NO_GAME.search(reason):
             lost = (

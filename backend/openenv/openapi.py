@@ -135,7 +135,7 @@ class OpenApi:
         # A field called task_id may well be the move, as in a scheduler.
         if history or _is_object(step.arguments.get("action")):
             names.update(TASK_KEYS[:3])
-        elif task in step.arguments and len(step.arguments.keys() - names) > 1:
+        elif task in step.placed("query") or len(step.arguments.keys() - names) > 1:
             names.add(task)
         return names & step.arguments.keys()
 

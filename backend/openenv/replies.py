@@ -72,7 +72,8 @@ def read_reply(body: Json, dialect: Dialect) -> StepResult[Json]:
     for given in (inside.get("info"), beside.get("info")):
         if given:
             info |= given if isinstance(given, dict) else {"info": given}
-    truncated = said.get("truncated") is True
+    # A game of a fixed length may say both, and has then been played to its end.
+    truncated = said.get("truncated") is True and said.get("done") is not True
     return rewarded(StepResult(observation, done=ending or truncated, truncated=truncated, info=info), reward)
 
 

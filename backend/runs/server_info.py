@@ -40,7 +40,7 @@ def describe_dialect(spec: EnvSpec, opening: Json | None = None) -> str:
         return ""
     facts = [
         _action(dialect),
-        "one game at a time" if has_one_game(spec) else f"a {dialect.session_key} for each game",
+        "one game at a time" if has_one_game(spec) else f"one {dialect.session_key} for each game",
     ]
     keys = (
         [dialect.task_key] if dialect.task_key else [key for key in TASK_KEYS if key in dialect.reset.names]

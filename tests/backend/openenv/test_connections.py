@@ -39,7 +39,8 @@ def client(url):
 
 def test_only_given_arguments_and_fields_are_sent(client):
     assert client.reset().observation == {"got": {}}
-    assert client.reset(0, "easy", size=3).observation == {"got": {"seed": 0, "task_id": "easy", "size": 3}}
+    sent = {"seed": 0, "task_id": "Say it", "size": 3}
+    assert client.reset(0, "Say it", size=3).observation == {"got": sent}
     assert client.step({"a": None, "b": {"c": None}}).observation == {"got": {"b": {"c": None}}}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from rollbook import AsyncEnvClient, EnvClient
 from rollbook.backend.core.environment import EnvError
+from rollbook.backend.openenv.task_starter import NO_SUCH_NUMBER, NO_SUCH_TASK
 from rollbook.backend.play import forks
 from rollbook.backend.play.live_game import new_game
 from rollbook.backend.play.origins import open_env
@@ -57,7 +58,12 @@ def test_the_command_a_resume_and_the_async_client_send_a_listed_number(db):
 
 @pytest.mark.parametrize(
     ("known", "listed", "sent"),
-    [([3], [], ["3", 3, 3]), (["3"], [], ["3", "3"]), ([3], [1, 2], [3, 3]), (["3"], ["1"], ["3", "3"])],
+    [
+        ([3], [], ["3", 3, NO_SUCH_NUMBER, 3, 3]),
+        (["3"], [], ["3", NO_SUCH_TASK, "3", "3"]),
+        ([3], [1, 2], [3, NO_SUCH_NUMBER, 3, 3]),
+        (["3"], ["1"], ["3", NO_SUCH_TASK, "3", "3"]),
+    ],
 )
 def test_an_unlisted_task_is_sent_like_the_listed_ones_or_else_tried_as_text_first(known, listed, sent):
     with serving(known, listed) as (url, received), EnvClient(url) as client:
