@@ -81,7 +81,10 @@ def _informal(given: Any) -> Any:
     }
     if kind or choices:
         rest.pop("type", None)
-    words = [str(given.get("description") or ""), as_text(rest) if rest else ""]
+    words = [
+        str(given.get("description") or ""),
+        ", ".join(f"{key} {as_text(value)}" for key, value in rest.items()),
+    ]
     field = {"type": kind, "enum": choices, "description": " ".join(words).strip()}
     if kind == "array" and choices:
         field |= {"enum": None, "items": {"enum": choices}}

@@ -168,8 +168,8 @@ class Discovery:
         """All servers on this machine have one host and changing ports, so their routes tell them apart."""
         if not self._endpoint.local:
             return self._endpoint.host
-        routes = [sorted(self._api.paths), sorted(self._api.action_schema().get("properties", ()))]
-        return f"server-{digest([routes, sorted(self._stated.fields), self._stated.step.path])[:6]}"
+        fields = self._api.action_schema().get("properties", {}) if self._api.paths else self._stated.fields
+        return f"server-{digest([sorted(self._api.paths), sorted(fields)])[:6]}"
 
     def _informal_fields(self, dialect: Dialect) -> Json:
         listing = self._endpoint.optional(dialect.tasks.path or "/tasks")

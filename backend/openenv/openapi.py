@@ -17,7 +17,7 @@ _OF_THE_PACKAGE = ("timeout_s", "request_id")
 _COMPONENTS = "#/components/schemas/"
 # Such a route plays or grades something other than the game in progress.
 _PLAYS_ITSELF = re.compile(
-    r"baseline|heuristic|rule.based|greedy|simulat|replay|built.in|\bruns?\b.{0,40}\b(agent|policy|episode)",
+    r"baseline|heuristic|rule.based|greedy|simulat|replay|built.in|\bruns?\b.{0,40}\b(agent|policy)|\bruns? (an?|one) ",
     re.IGNORECASE,
 )
 Method = Literal["GET", "POST", "PUT"]
@@ -169,7 +169,9 @@ class OpenApi:
         for operation in self._operations(("grader", "grade", "score"), ("GET", "POST")):
             takes_more = operation.arguments.keys() - {*SESSION_KEYS, *TASK_KEYS}
             is_untyped = bool(operation.body) and not operation.fields
-            if not (takes_more or is_untyped or _PLAYS_ITSELF.search(operation.words)):
+            names_a_game = not operation.arguments.keys().isdisjoint(SESSION_KEYS)
+            plays_itself = _PLAYS_ITSELF.search(operation.words) and not names_a_game
+            if not (takes_more or is_untyped or plays_itself):
                 return operation
         return None
 

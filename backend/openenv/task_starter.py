@@ -233,6 +233,11 @@ class TaskStarter:
                 f"The server does not list the task '{task}', and starts the same game without it. "
                 f"{suggest(str(task), listed)}"
             )
+        if self._last_key and not listed:
+            return Refused(
+                f"The server starts the same game for '{task}' as for a task that does not exist. Check the name. "
+                "If it is the server's default, list the tasks in a profile: under [dialect], task_ids = [...]."
+            )
         named = [value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])]
         instead = (
             f"starts '{named[0][:60]}'"
@@ -241,8 +246,8 @@ class TaskStarter:
         )
         return Refused(
             f"Asked for the task '{task}', the server {instead}, so it does not seem to take it. Check the name, or "
-            "leave the task out. If the server reads it under a key of its own, or shows no difference at the "
-            'start, name that key in a profile: under [dialect], task_key = "NAME".'
+            "leave the task out. If it is the server's default, or the server reads it under a key of its own or "
+            'shows no difference at the start, name the key in a profile: under [dialect], task_key = "NAME".'
         )
 
 

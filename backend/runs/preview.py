@@ -27,7 +27,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.syntax import parse
-from rollbook.db.jsontext import encode
+from rollbook.db.jsontext import as_text, encode
 from rollbook.db.library.specialists import get_specialist
 from rollbook.db.records import EnvSpec, Json, Message, Tool
 
@@ -135,7 +135,8 @@ def _states_goal(spec: EnvSpec, shown: Json) -> bool:
     """On a hand-written server, any other prose is what the task is about, such as an email or a log."""
     if spec.dialect is None or spec.task_set:
         return bool(shown.get("task")) or _is_prose(shown)
-    return any(_is_prose(value) for name, value in shown.items() if _GOAL.search(name))
+    texts = [as_text(value) for name, value in shown.items() if _GOAL.search(name)]
+    return any(len(text.split()) >= WORDS_IN_A_GOAL for text in texts)
 
 
 def _has_instructions(template: Template) -> bool:
