@@ -34,6 +34,7 @@ class CheckFailed(RollbookError):
 def check_environment(env: EnvFactory | str, policy: Any = None, *, seeds: Iterable[int] = SEEDS) -> None:
     """`env` is a class, or anything that makes one. Give a `policy` when `random` cannot play it."""
     factory, player = _factory_of(env), as_policy(policy or RandomPolicy)
+    episodes = []
     with closing_env(factory()) as used:
         if not isinstance(used.reset(seed=0), StepResult):
             raise CheckFailed("reset() must return a rollbook.StepResult.")
@@ -42,7 +43,10 @@ def check_environment(env: EnvFactory | str, policy: Any = None, *, seeds: Itera
             _check_schemas(episode)
             if episode.status == "finished" and episode.steps:
                 _must_refuse_a_step(used, episode.steps[-1].action)
-            _check_seeding(factory, episode)
+            episodes.append(episode)
+    # Afterwards, since a server may have room for only one game.
+    for episode in episodes:
+        _check_seeding(factory, episode)
 
 
 def check_policy(policy: Any, env: EnvFactory | str, *, seeds: Iterable[int] = SEEDS) -> None:

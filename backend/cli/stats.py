@@ -51,7 +51,7 @@ def _of_missing_verdicts(rows: list[dict[str, Any]]) -> list[str]:
     unjudged = sum(row["unjudged"] for row in rows)
     if any(row["success_rate"] is not None for row in rows):
         return [f"Unjudged, and so in no success rate: {unjudged:,} (outcome:unjudged)."] if unjudged else []
-    rule = "score.NAME>=1" if all(row["mean_return"] is None for row in rows) else "return>=1"
+    rule = "score.NAME>=1" if all(row["mean_return"] is None for row in rows) else "return>=PASS_MARK"
     return [f"No episode says whether it succeeded. To give a rule: rollbook success --rule '{rule}'"]
 
 

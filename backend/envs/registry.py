@@ -6,7 +6,7 @@ from rollbook.backend.core.environment import EnvFactory, checked
 from rollbook.backend.core.registry import Registry, load_object
 from rollbook.backend.system.urls import is_url
 from rollbook.db.records import EnvSpec
-from rollbook.db.records.profile import Profile
+from rollbook.db.records.profile import Profile, stated_dialect
 
 ENVIRONMENTS = Registry(
     "environment",
@@ -35,5 +35,5 @@ def env_factory(
     from rollbook.backend.openenv.client import EnvClient
     from rollbook.backend.system.outbound import env_token
 
-    dialect = profile.stated_dialect if profile else None
+    dialect = stated_dialect(profile) if profile else None
     return partial(EnvClient, target, token=env_token(target), timeout=timeout, spec=spec, dialect=dialect)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from rollbook.backend.core.grades import REWARDS
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.core.rewards import BAD_REWARD
 from rollbook.db.jsontext import snapshot
@@ -36,6 +37,8 @@ def as_trajectory(episode: Episode) -> TrajectoryEpisode:
     if BAD_REWARD in episode.meta:
         total = sum(step.reward or 0.0 for step in episode.steps)
     score, earned = (metrics.get(name) for name in ("current_score", "cumulative_reward"))
+    if REWARDS in episode.scores and episode.env_spec.dialect:
+        score, earned = total, episode.scores[REWARDS].value
     trajectory = TrajectoryEpisode(
         task_id=str(last.get("task_id") or episode.task or ""),
         snippet_id=str(last.get("snippet_id") or episode.instance),

@@ -160,6 +160,9 @@ class Endpoint:
             timeout=httpx.Timeout(timeout, connect=self.connect_timeout),
         ) as response:
             content = read_response(response, MAX_REPLY_BYTES, deadline)
+            if response.status_code == 500:
+                # After a crash, uvicorn drops the connection without saying so, and the next request would meet that.
+                response.extensions["network_stream"].close()
         reply = Reply(
             response.status_code, None, retry_after=retry_after(response.headers.get("retry-after"))
         )

@@ -296,10 +296,7 @@ class HttpConnection:
                 if kind == "reset"
                 else EnvError(f"{said} {_NOT_AGAIN} {advice}")
             )
-        reply = pending.result()
-        if reply.status >= 500:
-            endpoint.close()  # After a crash, uvicorn drops the connection without saying so.
-        return reply
+        return pending.result()
 
     def _accepted(self, reply: Reply, kind: str) -> Json:
         self._endpoint.need_access(reply)

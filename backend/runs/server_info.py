@@ -10,7 +10,7 @@ from rollbook.backend.core.wording import plural
 from rollbook.backend.openenv.client import EnvClient
 from rollbook.backend.system.outbound import env_token
 from rollbook.db.records import EnvSpec, Json
-from rollbook.db.records.profile import Dialect, Profile
+from rollbook.db.records.profile import Dialect, Profile, stated_dialect
 
 TASKS_NAMED = 6
 
@@ -24,7 +24,7 @@ class ServerInfo:
 
 
 def look_up(url: str, profile: Profile | None = None) -> ServerInfo:
-    dialect = profile.stated_dialect if profile else None
+    dialect = stated_dialect(profile) if profile else None
     with EnvClient(url, token=env_token(url), timeout=15, dialect=dialect) as client:
         spec, health = client.spec, "ok"
         with suppress(Unreachable):  # Half of the hand-written servers have no such route.

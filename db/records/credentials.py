@@ -81,10 +81,11 @@ class Remover:
     def episode(self, episode: Episode) -> Episode:
         beside = [(said.meta, said.unread, said.provider_state) for said in episode.messages]
         extras = [tool.model_extra for tool in episode.tools]
-        if not (episode.meta or episode.unread or any(map(any, beside)) or any(extras)):
+        infos = [step.info for step in episode.steps if step.info]
+        if not (episode.meta or episode.unread or infos or any(map(any, beside)) or any(extras)):
             return episode
         if not self._is_raw(episode) and not may_hold_credentials(
-            encode([episode.meta, episode.unread, beside, extras])
+            encode([episode.meta, episode.unread, beside, extras, infos])
         ):
             return episode
         before = self.count
@@ -93,6 +94,7 @@ class Remover:
             messages[0] = self._copy(messages[0], content=self.clean(messages[0].content))
         cleaned: Json = {
             "messages": messages,
+            "steps": [self._copy(step, info=self.clean(step.info)) for step in episode.steps],
             "tools": [self._copy(tool, **self.clean(tool.model_extra or {})) for tool in episode.tools],
             "unread": self.unread(episode.unread),
             # A played task's metadata is the user's own columns, which its graders read again.

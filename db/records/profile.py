@@ -201,13 +201,13 @@ class Profile(_Settings):
         return self
 
     @property
-    def stated_dialect(self) -> Dialect:
-        """Its `dialect`, with what its other settings say about the server's tasks."""
-        dialect = self.dialect or Dialect()
-        # A task that the model is shown takes effect whatever the server does with it.
-        key = dialect.task_key or ("task_id" if self.show_task else "")
-        return dialect.model_copy(update={"task_key": key, "task_ids": dialect.task_ids or list(self.goals)})
-
-    @property
     def title(self) -> str:
         return f"{self.name}@{self.version}" if self.version else self.name
+
+
+def stated_dialect(profile: Profile) -> Dialect:
+    """Returns a profile's `dialect`, with what its other settings say about the server's tasks."""
+    dialect = profile.dialect or Dialect()
+    # A task that the model is shown takes effect whatever the server does with it.
+    key = dialect.task_key or ("task_id" if profile.show_task else "")
+    return dialect.model_copy(update={"task_key": key, "task_ids": dialect.task_ids or list(profile.goals)})

@@ -10,7 +10,7 @@ from rollbook.backend.runs.tasks import ALL, EVERY_TASK
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
-from rollbook.db.records.profile import Profile
+from rollbook.db.records.profile import Profile, stated_dialect
 from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.text import plain, showing_errors
 
@@ -48,7 +48,7 @@ def choose_task(server: ServerInfo, profile: Profile | None = None, *, for_a_run
     """A run can play all tasks, and on a hand-written server it does so unless told otherwise."""
     spec = server.spec
     if profile:
-        stated = profile.stated_dialect
+        stated = stated_dialect(profile)
         dialect = spec.dialect and spec.dialect.overruled_by(stated)
         spec = spec.model_copy(update={"tasks": spec.tasks or stated.task_ids, "dialect": dialect})
     # Another environment's task means nothing here.

@@ -71,3 +71,11 @@ def test_show_prints_it_as_fields_after_its_step(db, tmp_path):
     assert (
         json.loads(rollbook(tmp_path, "show", 1, "--json").stdout)["steps"][1]["info"]["final_score"] == 0.2
     )
+
+
+def test_a_credential_field_in_it_is_never_stored(db):
+    episode = make_episode({}, {})
+    episode.steps[1].info = {"grader": {"model": "tiny", "api_key": "a1b2c3d4e5f6g7h8i9j0"}}
+    add_episodes(db, [episode])
+    infos = [step.info for step in get_episode(db, 1).steps]
+    assert infos == [{}, {"grader": {"model": "tiny", "api_key": "[removed]"}}]
