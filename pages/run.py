@@ -6,9 +6,11 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from rollbook.backend.core.environment import has_one_game, takes_seed
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.openenv.missing_lines import missing_lines
 from rollbook.backend.review.episodes import count_episodes, is_agent_run
 from rollbook.backend.runs.plan import Plan, parse_pairs
 from rollbook.backend.runs.server_info import ServerInfo
@@ -87,11 +89,12 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
     try:
         with st.container(gap="xxsmall"):
             start, known_fields = profile_form.choose(chosen.target, spec)
+        in_the_form = st.container()
         if start:
             with editor:
                 st.subheader("Profile", anchor=False)
                 drafting = st.container()  # It is filled once the model is known.
-                profile = profile_form.edit(start, known_fields, spec)
+                profile = profile_form.edit(start, known_fields, spec, in_the_form)
                 spec = with_profile(spec, profile)
                 profile_form.offer_saving(profile, start)
     except RollbookError as error:
@@ -109,6 +112,9 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
     def make_plan() -> Plan:
         if fault:
             raise RollbookError("The run cannot start until the profile below is corrected.")
+        if missing_lines(spec, for_a_model=wants_model):
+            how = "Fill in 'Dialect, as TOML'" if profile else f"Choose '{profile_form.DRAFT}' as the Profile"
+            raise RollbookError(f"The run cannot start until the server's dialect is stated. {how} above.")
         inputs.check()
         return _plan(chosen.target, fields, model)
 
@@ -118,7 +124,7 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
     with showing_errors():
         plan = make_plan()
         run_form.start(clicked, plan, model)
-        if run := repeated_run(context.db(), plan):
+        if takes_seed(spec) and (run := repeated_run(context.db(), plan)):
             unused = run.plan["seed"] + run.plan["episodes"]
             st.caption(f"Run {run.id} had this policy and seed. For other starts, set the seed to {unused}.")
         if profile or wants_model or is_url(chosen.target):
@@ -141,7 +147,9 @@ def _players(spec: EnvSpec, server: ServerInfo, profile: Profile | None) -> Json
             fields[role] = inputs.choice(plain(name[:1].upper() + name[1:]), role, names, seat.default_policy)
     with st.container(horizontal=True):
         if not spec.seats:
-            fields["policy"] = inputs.choice("Policy", "policy", names)
+            fields["policy"] = inputs.choice(
+                "Policy", "policy", names, run_form.A_MODEL if spec.dialect else None
+            )
         elif spec.name == "code-duel":
             fields["difficulty"] = inputs.choice("Difficulty", "difficulty", ["1", "2", "3"])
         fields["task"] = env_picker.choose_task(server, profile, for_a_run=True)
@@ -159,7 +167,7 @@ def _amounts(spec: EnvSpec) -> Json:
         fields["attempts"] = inputs.whole("Attempts", "attempts", 1, 1, 1000, help=about)
         fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="Start i has this seed plus i.")
     with inputs.fold("More options", "max-steps", "connections", "reset", "name", "max-wait"):
-        fields |= run_form.choose_more(4, spec.name)
+        fields |= run_form.choose_more(1 if has_one_game(spec) else 4, spec.name)
         fields["reset"] = inputs.text(
             "Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line"
         )

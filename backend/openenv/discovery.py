@@ -172,7 +172,7 @@ class Discovery:
         return f"server-{digest([sorted(self._api.paths), sorted(fields)])[:6]}"
 
     def _informal_fields(self, dialect: Dialect) -> Json:
-        listing = self._endpoint.optional(dialect.tasks.path or "/tasks")
+        listing = self._endpoint.remembered(dialect.tasks.path or "/tasks")
         of_tasks = [as_object(task).get("action_schema") for task in task_lists.tasks_in(listing) or ()]
         accounts = [
             as_object(listing).get("action_schema"),

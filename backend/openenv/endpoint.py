@@ -71,6 +71,7 @@ class Endpoint:
             raise Unreachable("The token holds a line break or a character outside ASCII. Copy it again.")
         self.headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         self._http: httpx.Client | None = None
+        self._remembered: dict[str, Any] = {}
 
     def twin(self, token_header: str = "") -> "Endpoint":
         """Returns one with connections of its own, which also sends the token under that header."""
@@ -98,6 +99,12 @@ class Endpoint:
         """The JSON of a route that a server may lack, or None."""
         reply = self.request(path, body)
         return reply.body if reply.status == 200 else None
+
+    def remembered(self, path: str) -> Any:
+        """Returns what `optional` gave the first time, since some servers allow few requests."""
+        if path not in self._remembered:
+            self._remembered[path] = self.optional(path)
+        return self._remembered[path]
 
     def request(self, path: str, body: Any = None, *, timeout: float | None = None) -> Reply:
         """A GET, or a POST when there is a body. Raises when the server is down or turns us away."""

@@ -26,7 +26,7 @@ from rollbook.db.records import Json
 from rollbook.db.records.profile import Dialect, Route
 
 LATE_SECONDS = 300
-"""How long after its timeout a request may still change the game, so that no other game begins."""
+"""A request may change the game after its timeout. No other game begins for ten timeouts more, or at most this."""
 UNEARNED_GRADE = 0.2
 """A route that gives more than this before any step is not grading the game."""
 _NO_GAME = re.compile(
@@ -273,10 +273,11 @@ class HttpConnection:
         """The request goes on after the timeout, and the server stays locked until it has ended."""
         endpoint, woken = self._endpoint, self._woken
         pending: Future[Reply] = Future()
+        late = min(10 * endpoint.timeout, LATE_SECONDS)
 
         def send() -> None:
             try:
-                pending.set_result(endpoint.send(request, endpoint.timeout + LATE_SECONDS))
+                pending.set_result(endpoint.send(request, endpoint.timeout + late))
             except Exception as error:
                 pending.set_exception(error)
             woken.set()

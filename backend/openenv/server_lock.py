@@ -26,8 +26,8 @@ def take_server(endpoint: Endpoint) -> BaseFileLock:
         lock.acquire(blocking=False)
     except Timeout:
         raise ServerFull(
-            f"{endpoint.url} has one game for all its clients, and another run, preview or player has it. "
-            "Wait, or end that one."
+            f"{endpoint.url} has one game for all its clients, and another run, a preview, a player or an "
+            "unanswered step has it. Wait, or end that one."
         ) from None
     except OSError as error:
         raise Unreachable(f"Cannot lock {path} ({error.strerror}). Delete it, or set TMPDIR.") from None

@@ -68,9 +68,11 @@ def _goal(task: Json) -> str:
 
 def tasks_by_split(endpoint: Endpoint, dialect: Dialect | None) -> dict[str | None, list[Any]]:
     """The split is None for a server that lists its tasks at a route, and not by the Task API."""
-    tasks = tasks_in(endpoint.optional((dialect and dialect.tasks.path) or "/tasks"))
-    if tasks is not None or dialect:
-        return {None: tasks or []}
+    if dialect:
+        return {None: tasks_in(endpoint.remembered(dialect.tasks.path or "/tasks")) or []}
+    tasks = tasks_in(endpoint.optional("/tasks"))
+    if tasks is not None:
+        return {None: tasks}
     prefix, splits = fetch_splits(endpoint)
     return {
         split: as_list(as_object(endpoint.optional(f"{prefix}/tasks", {"split": split})).get("tasks"))

@@ -46,7 +46,7 @@ def describe_dialect(spec: EnvSpec, opening: Json | None = None) -> str:
         [dialect.task_key] if dialect.task_key else [key for key in TASK_KEYS if key in dialect.reset.names]
     )
     if keys:
-        facts.append(f"the task as {keys[0]}{' in the query' if keys[0] in dialect.reset.query else ''}")
+        facts.append(f"the task as '{keys[0]}'{' in the query' if keys[0] in dialect.reset.query else ''}")
     if spec.tasks:
         more = ", …" if len(spec.tasks) > TASKS_NAMED else ""
         facts.append(f"{plural(len(spec.tasks), 'task')} ({', '.join(spec.tasks[:TASKS_NAMED])}{more})")

@@ -99,7 +99,7 @@ class Playing(Job[int]):
         is_spread = bool(self._ray) and not has_one_game(game.spec)
         executor = partial(RayExecutor, self._ray or "") if is_spread else local
         if has_one_game(game.spec) and (self._ray or plan.concurrency > 1):
-            notify("The server has one game for all its clients, so episodes are played one at a time, here.")
+            notify("The server has one game for all its clients, so episodes are played one at a time.")
         self._seeds_noted = bool(plan.seeds_ignored)
         self._store_all(executor(game, self._run_id, game.tries.due(), self.waiter), game)
         if game.doubts_seeds and not self._seeds_noted:

@@ -65,7 +65,10 @@ class Route(_Settings):
     body: list[str] | None = None
     """None where the server does not say what it takes."""
     query: list[str] = Field(default_factory=list)
-    headers: list[str] = Field(default_factory=list)
+    headers: list[Annotated[str, Field(pattern=r"(?i)^(x-[a-z0-9_-]+|[a-z_-]+id)$")]] = Field(
+        default_factory=list
+    )
+    """None of HTTP's own, such as Host, can be named."""
     fixed: dict[str, Any] = Field(default_factory=dict)
     """Fields that each body has."""
 

@@ -16,6 +16,7 @@ from rollbook.backend.review.episodes import (
     summaries,
 )
 from rollbook.backend.runs.plan import as_list
+from rollbook.backend.runs.tasks import ALL
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.db.episodes.imports import IMPORTED
@@ -62,13 +63,15 @@ def settings(run: Run) -> None:
     if plan.get("profile"):
         facts.append(f"profile {Profile.model_validate(plan['profile']).title}")
     if plan.get("task"):
-        facts.append(f"task {', '.join(as_list(plan['task']))}")
+        facts.append("all tasks" if plan["task"] == ALL else f"task {', '.join(as_list(plan['task']))}")
     last_seed = plan["seed"] + plan["episodes"] - 1
     if tasks := plan.get("tasks"):
         facts.append(f"{plan['episodes']:,} of {plural(tasks['size'], 'task')}")
         facts.append(f"graded by {', '.join(tasks['graders'])}" if tasks["graders"] else "no grader")
         if tasks["tools"] not in ("", SHOP_TOOLS):
             facts.append(f"tools of {tasks['tools']}")
+    elif plan.get("task") == ALL or len(as_list(plan.get("task"))) > 1:
+        facts.append(f"seeds from {plan['seed']}")  # Each task has the same ones.
     else:
         facts.append(f"seed {last_seed}" if plan["episodes"] == 1 else f"seeds {plan['seed']} to {last_seed}")
     if wins := plan.get("until_wins"):

@@ -29,7 +29,6 @@ def test_all_tasks_are_run_with_a_model_and_the_wins_are_downloaded(page, db):
         open_run_page(page, url)
         expect(page.get_by_text("Sorting is played over plain HTTP")).to_be_visible()
         expect(page.locator(".rb-prompt")).to_contain_text(by_hand.GOALS["easy"])
-        choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
         expect(page.get_by_role("button", name="Start run")).to_be_enabled()
         assert table.count("/step") == 0
@@ -51,11 +50,11 @@ def test_a_dialect_is_stated_on_the_page_saved_and_played_by_hand(page, db):
     manifest = b"name: sorting\ndescription: Sort each message by what it is about.\n"
     with by_hand.serve(by_hand.untyped) as (url, table):
         open_run_page(page, url)
-        expect(page.get_by_text("does not publish what its step takes")).to_be_visible()
+        expect(page.get_by_text("until the server's dialect is stated")).to_be_visible()
         type_in(page, "Dialect, as TOML", '[dialect]\nwrap = "move"\nfields = { label = ["spam", "work"] }')
         page.keyboard.press("Tab")
         expect(page.locator(".rb-prompt")).to_contain_text("<answer>spam</answer> or <answer>work</answer>")
-        expect(page.get_by_text("does not publish what its step takes")).to_have_count(0)
+        expect(page.get_by_text("until the server's dialect is stated")).to_have_count(0)
         press(page, "Draft from openenv.yaml")
         page.locator("input[type=file]").set_input_files(
             {"name": "openenv.yaml", "mimeType": "text/yaml", "buffer": manifest}

@@ -28,6 +28,8 @@ def check_profile(profile: Profile) -> None:
 def with_profile(spec: EnvSpec, profile: Profile) -> EnvSpec:
     """Raises `ProfileError` for one that does not fit."""
     check_profile(profile)
+    if profile.dialect and spec.dialect:
+        spec = spec.model_copy(update={"dialect": spec.dialect.overruled_by(profile.dialect)})
     if profile.dialect and profile.dialect.fields:
         spec = spec.model_copy(update={"action_schema": schema_of_fields(profile.dialect.fields)})
     if spec.seats and (profile.turn or profile.action_names):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
 from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile, save_profile
@@ -100,13 +101,10 @@ def _draft(target: str, address: str) -> Profile:
     return _offer(target, address, manifest, in_full=True).draft
 
 
-def edit(start: Profile, fields: list[str], spec: EnvSpec) -> Profile:
-    """Raises `ProfileError`, once the whole form is drawn."""
+def edit(start: Profile, fields: list[str], spec: EnvSpec, in_the_form: DeltaGenerator) -> Profile:
+    """Raises `ProfileError`, once the whole form is drawn. A dialect that must be stated is asked for `in_the_form`."""
     given = start.model_dump(exclude={"name", "version"})
-    lacking = with_other_lines(missing_lines(spec, for_a_model=True))
-    prompt, answer, outcome, server, more = st.tabs(
-        ["Prompt", "Answer", "Outcome", "Server", "More"], default="Server" if lacking else None
-    )
+    prompt, answer, outcome, server, more = st.tabs(["Prompt", "Answer", "Outcome", "Server", "More"])
     with prompt:
         settings = _prompt(given, fields)
     with answer:
@@ -128,14 +126,11 @@ def edit(start: Profile, fields: list[str], spec: EnvSpec) -> Profile:
         about = "For a server that holds both sides of a game."
         settings["turn"] = _text("Field that says whose turn it is", "turn", given, help=about)
         seats = _pairs("Seats, by that field's values", "seats", given, "1=X")
-    with server:
-        about = (
-            "What the server's schema leaves open, such as how a step is sent and which key takes the task."
-        )
-        stated = as_toml(given.get("dialect", {}))
-        dialect = _area(
-            "Dialect, as TOML", "dialect", stated, "\n".join(lacking) or 'task_key = "scenario"', about
-        )
+    lacking = missing_lines(spec, for_a_model=True)
+    if lacking:
+        server.caption("This server's dialect is in the form above.")
+    with in_the_form if lacking else server:
+        dialect = _dialect(given, lacking)
     with more:
         settings["image"] = _text("Field that is an image", "image", given)
         drawn = {*settings, "action_names", "seats", "dialect"}
@@ -157,6 +152,15 @@ def edit(start: Profile, fields: list[str], spec: EnvSpec) -> Profile:
     edited = make_profile(settings, "The profile")
     is_same = edited.model_dump(exclude={"name", "version"}) == given
     return start if is_same else edited.model_copy(update={"name": start.name, "version": 0})
+
+
+def _dialect(given: Json, lacking: list[str]) -> str:
+    if lacking:
+        st.caption("The server does not publish what its step takes. Say so below, with lines like these:")
+        st.code("\n".join(with_other_lines(lacking)), "toml", wrap_lines=True)
+    about = "What the server's schema leaves open, such as how a step is sent and which key takes the task."
+    example = lacking[0].partition("  #")[0] if lacking else 'task_key = "scenario"'
+    return _area("Dialect, as TOML", "dialect", as_toml(given.get("dialect", {})), example, about)
 
 
 def _prompt(given: Json, fields: list[str]) -> Json:

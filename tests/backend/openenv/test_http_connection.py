@@ -234,7 +234,7 @@ def test_a_run_says_in_a_line_what_it_found(tmp_path):
     with serve(by_hand.wrapped) as (url, _):
         said = rollbook(tmp_path, "run", url, "--episodes", 1).stderr
     assert (
-        "Sorting is played over plain HTTP: actions under 'action'; one game at a time; the task as task in the "
+        "Sorting is played over plain HTTP: actions under 'action'; one game at a time; the task as 'task' in the "
         "query; 3 tasks (easy, medium, hard); a grade at GET /grader.\n"
     ) in said
     assert "--task all" in said
