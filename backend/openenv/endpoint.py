@@ -113,10 +113,7 @@ class Endpoint:
             reply = within_rate_limit(lambda: self.send(request, timeout or self.timeout))
         except GaveUp as error:
             raise self.redact(Unreachable(f"Cannot reach {self.url}. {error}")) from None
-        self.need_access(reply)
-        if reply.status in (502, 503, 504):
-            detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"
-            raise self.unreachable(f"HTTP {reply.status}: {str(detail)[:2000]}")
+        self.need_available(reply)
         return reply
 
     def send(self, request: Request, timeout: float) -> Reply:
@@ -135,12 +132,15 @@ class Endpoint:
             fault.cause, fault.may_have_arrived = self._without_token(cause), not isinstance(error, _NOT_SENT)
             raise fault from None
 
-    def need_access(self, reply: Reply) -> None:
+    def need_available(self, reply: Reply) -> None:
         if reply.status in (401, 403):
             advice = (
                 "Check the token." if self._token else f"No token was sent. {how_to_pair_token(self.url)}"
             )
             raise Unreachable(f"{self.url} refused access (HTTP {reply.status}). {advice}")
+        if reply.status in (502, 503, 504):
+            detail = as_object(reply.body).get("detail") or "it may be starting, asleep or overloaded"
+            raise self.unreachable(f"HTTP {reply.status}: {str(detail)[:2000]}")
 
     def upgrade(self, path: str, headers: dict[str, str]) -> httpx.Response:
         """A GET whose body is left unread. After a 101, the response holds the connection."""

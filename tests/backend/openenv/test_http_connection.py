@@ -88,6 +88,8 @@ def test_a_server_of_the_package_is_played_over_its_socket_even_with_a_stated_st
         (None, "It may have arrived, so it is not sent again"),
         ((500, "Internal Server Error"), "HTTP 500: Internal Server Error"),
         ((504, "<html>Gateway Timeout</html>"), "HTTP 504"),
+        ((401, "Unauthorized"), "HTTP 401"),
+        ((404, {"detail": "Session abc not found"}), "no longer has the game"),
         ((200, "Done!"), "no JSON object: 'Done!'"),
         ((400, {"detail": "Call /reset first"}), "no longer has the game"),
         ((200, {"reward": {"style": 1, "facts": 0}}), 'reward = "reward.style"'),
@@ -100,6 +102,30 @@ def test_a_step_that_may_have_arrived_is_never_sent_again(db, reply, said):
     assert got == [1]
     assert said in get_episode(db, 1).error
     assert count_episodes(db, "outcome:void") == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (404, {"detail": "Ticket 7 not found"}),
+        (400, {"error": "No active threats. Use one of: scan, reset_password"}),
+        (409, {"detail": "That slot is taken"}),
+    ],
+)
+def test_a_refusal_of_the_move_is_the_players_loss_and_not_void(db, reply):
+    with stepping_by(lambda _: reply) as url:
+        play(db, url, episodes=1, profile=STATED)
+    assert get_episode(db, 1).fault == "answer"
+
+
+def test_a_grading_route_that_fails_makes_the_game_void_and_repeats_no_step(db):
+    def routes(app, table):
+        by_hand.ungraded(app, table)
+        app.get("/grader")(lambda: 1 / 0)
+
+    with serve(routes) as (url, table):
+        play(db, url, episodes=1, policy=SLOWLY)
+    assert (table.count("/step"), count_episodes(db, "outcome:void")) == (3, 1)
 
 
 def test_a_late_step_does_not_land_in_the_next_game(db):
