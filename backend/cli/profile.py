@@ -49,6 +49,7 @@ def profile(
         save_profile,
         shipped_profile,
     )
+    from rollbook.backend.openenv.missing_lines import ask_for_lines
     from rollbook.backend.runs.offers import offer
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.preview import first_request
@@ -80,6 +81,8 @@ def profile(
             plan.seat = next(iter(plan.profile.seats.values()))
         _print_request(request := first_request(plan))
         advise_on(request, plan)
+        if request.missing_lines:
+            warn(f"Warning: {ask_for_lines(request.missing_lines)}")
         if plan.profile and output:
             with replacing(output) as file:
                 file.write(starting_file(plan.profile, lines_to_write).encode())

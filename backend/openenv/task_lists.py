@@ -57,8 +57,8 @@ def task_id(task: Any, key: str = "") -> str | int | None:
 
 
 def step_limit_in(described: Any) -> int:
-    limit = as_object(described).get("max_steps")
-    return limit if type(limit) is int and 0 < limit <= MAX_STEPS else 0
+    limit = str(as_object(described).get("max_steps"))[:20]
+    return int(limit) if limit.isdecimal() and int(limit) <= MAX_STEPS else 0
 
 
 def _goal(task: Json) -> str:

@@ -79,6 +79,8 @@ class TaskStarter:
         self._last_key = ""
         self._checked_keys: set[str] = set()
         """Those under which the server refuses a task that it does not have."""
+        self._naming_keys: set[str] = set()
+        """Those under which it does not merely repeat whatever it is sent, so that its word counts."""
         self._steady: set[str] | None = None
 
     def start(
@@ -163,7 +165,7 @@ class TaskStarter:
         is_listed = str(task) in self._listed
         is_sentence = len(str(task).split()) > 1 and not is_listed  # The model is shown it.
         is_vouched_for = bool(self._dialect.task_key) and (is_listed or not self._listed)
-        is_named = _names(seen, task) and (is_listed or not key)
+        is_named = _names(seen, task) and (key in self._naming_keys or not key)
         return is_sentence or is_vouched_for or is_named or key in self._checked_keys
 
     def _names_another(self, seen: Json, task: str | int) -> bool:
@@ -178,14 +180,16 @@ class TaskStarter:
         if unknown is None:
             self._checked_keys.add(key)
             return True
-        is_listed = str(task) in self._listed
-        if _names(asked, task) and (is_listed or not _names(unknown, no_such[key])):
+        if _names(asked, task) and not _names(unknown, no_such[key]):
+            self._naming_keys.add(key)
             return True
         if self._differs(arguments, asked, no_such, unknown, trial):
             return True
-        if not is_listed:
-            # The server repeats whatever it is sent, so only its own name for the default counts.
-            return _names(asked, task) and _names(trial.look({}) or {}, task)
+        # If the server repeats whatever it is sent, its own name for the default still counts.
+        if _names(asked, task) and _names(trial.look({}) or {}, task):
+            return True
+        if str(task) not in self._listed:
+            return False
         # A listed task may be the very one that the server falls back on.
         for other in [name for name in self._listed if name != str(task)][:OTHER_TASKS_TRIED]:
             its_own = {key: self._ids.forms(other)[0]}

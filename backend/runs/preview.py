@@ -14,7 +14,7 @@ from rollbook.backend.core.give_aways import GIVE_AWAYS, withheld_paths
 from rollbook.backend.core.prompts import shown_fields
 from rollbook.backend.core.template import Template
 from rollbook.backend.envs.profiles.library import recognise
-from rollbook.backend.openenv.missing_lines import ask_for_lines, missing_lines
+from rollbook.backend.openenv.missing_lines import missing_lines
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.llm import request_seed
 from rollbook.backend.policies.registry import is_model
@@ -48,6 +48,8 @@ class FirstRequest:
     """The profile that Rollbook has for this server."""
     dialect: str
     """A line on how it is played, for a plain-HTTP server."""
+    missing_lines: list[str]
+    """What a profile must add to that before a model can play."""
 
     @property
     def tokens(self) -> int:
@@ -74,12 +76,13 @@ def first_request(
         template = specialist_template(episode.env_spec, get_specialist(db, name.partition(":")[2]).prompt)
     messages = template.opening(observation)
     warnings = list(_warnings(template, messages, observation, episode.task))
-    if lines := missing_lines(game.spec, for_a_model=True):
-        warnings.insert(0, ask_for_lines(lines))
     seed = request_seed(episode.policy_seed or 0, len(messages))
     shipped = recognise(game.server_spec or game.own_spec, observation)
     dialect = describe_dialect(game.spec, observation)
-    return FirstRequest(messages, template.tools, seed, episode.seat, observation, warnings, shipped, dialect)
+    lines = missing_lines(game.spec, for_a_model=True)
+    return FirstRequest(
+        messages, template.tools, seed, episode.seat, observation, warnings, shipped, dialect, lines
+    )
 
 
 @contextmanager
@@ -114,10 +117,10 @@ def _warnings(
         yield "The prompt has no goal: nothing in it says what to achieve. Write instructions in a profile."
     if (tokens := _tokens(messages, template.tools)) > LARGE_PROMPT_TOKENS:
         largest = max(shown, key=lambda name: len(encode(shown[name])), default="")
-        yield (
-            f"The first prompt has about {tokens:,} tokens, and each step sends it again. The largest field is "
-            f"'{largest}'. In a profile, hide it or make it the image."
-        )
+        cause = f"The largest field is '{largest}'. In a profile, hide it or make it the image."
+        if _tokens([], template.tools) > tokens / 2:
+            cause = f"Most of that describes its {len(template.tools):,} tools."
+        yield f"The first prompt has about {tokens:,} tokens, and each step sends it again. {cause}"
     known = known_fields(spec, observation)
     named = [*profile.hide, *profile.show, profile.image, profile.grid.field if profile.grid else ""]
     ruled = [term.key or "" for clause in parse(profile.success) for term in clause]

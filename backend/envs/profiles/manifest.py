@@ -11,7 +11,7 @@ from rollbook.backend.core.json_values import as_object
 from rollbook.backend.openenv.task_lists import by_id, step_limit_in, tasks_in
 from rollbook.backend.system.reading.yaml_text import load_yaml
 from rollbook.db.errors import ProfileError
-from rollbook.db.jsontext import as_text, snapshot
+from rollbook.db.jsontext import snapshot
 from rollbook.db.records import Json
 
 MAX_BYTES = 2**18
@@ -43,13 +43,15 @@ def read_manifest(text: str, path: Path) -> Manifest:
         raise ProfileError(
             f"{path} holds a value that is no text, number, list or table ({error})."
         ) from None
+    for holder in ("env", "environment", "openenv", "metadata"):
+        given = as_object(given.get(holder)) | given
     if not given.keys() & {"name", "description", "tasks", "spec_version"}:
         raise ProfileError(f"{path} has no name, description or tasks. Give the project's openenv.yaml.")
     tasks = by_id(tasks_in({"tasks": given.get("tasks")}) or [])
     space = next((given[key] for key in ("action_space", "actions", "action") if key in given), None)
-    described = [given.get("description"), as_object(given.get("metadata")).get("description")]
+    description = given.get("description")
     return Manifest(
-        description=next((text for text in described if isinstance(text, str)), "").strip()[:LONGEST_TEXT],
+        description=description.strip()[:LONGEST_TEXT] if isinstance(description, str) else "",
         goals={str(name): task.goal for name, task in tasks.items()},
         fields=fields_of_description(space),
         actions=_in_words(space)[:LONGEST_TEXT],
@@ -63,4 +65,9 @@ def _in_words(space: Any) -> str:
         space = {name: value for name, value in space.items() if name not in ("type", "class", "model")}
     if not space or (isinstance(space, str) and len(space.split()) < 3):
         return ""
-    return f"About the actions: {space if isinstance(space, str) else as_text(space)}"
+    text = (
+        space
+        if isinstance(space, str)
+        else yaml.safe_dump(space, sort_keys=False, allow_unicode=True, width=1000)
+    )
+    return f"About the actions:\n{text.strip()}"

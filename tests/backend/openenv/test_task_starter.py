@@ -102,13 +102,21 @@ def test_a_server_that_repeats_any_name_and_plays_its_default_proves_nothing_by_
             client.reset(task_id="hrad")
 
 
-def test_a_task_that_was_named_by_chance_is_refused_when_the_next_game_is_another():
-    tasks = itertools.cycle(MESSAGES)
+def test_a_listed_task_that_is_only_repeated_is_refused():
+    server = resetting_by(lambda body: text_of("easy") | {"scenario": body.get("scenario", "calm")}, MESSAGES)
     with (
-        resetting_by(lambda body: {"task_id": next(tasks), "n": 1}, MESSAGES) as (url, _),
+        server as (url, _),
         EnvClient(url) as client,
+        pytest.raises(Refused, match="does not seem to take it"),
     ):
+        client.reset(task_id="hard")
+
+
+def test_a_task_that_was_named_by_chance_is_refused_once_a_game_is_another():
+    playing = {"task_id": "easy", "n": 1}
+    with resetting_by(lambda body: playing, MESSAGES) as (url, _), EnvClient(url) as client:
         client.reset(task_id="easy")
+        playing["task_id"] = "medium"
         with pytest.raises(Refused, match="starts 'medium'"):
             client.reset(task_id="easy")
 
