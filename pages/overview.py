@@ -16,6 +16,7 @@ from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import charts, clicks, context, frame, run_status
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import strategy_chart
+from rollbook.pages.components.forms.env_picker import REMOTE
 from rollbook.pages.components.forms.task_form import A_FILE
 from rollbook.pages.components.text import plain
 
@@ -57,7 +58,7 @@ def _welcome() -> None:
     if plays_hands:
         clicks.once("first batch", _play_first_batch, busy="Starting the environment server")
     frame.link("run", "Or run a model on your own tasks", env=A_FILE)
-    frame.link("run", "Or run against your own server")
+    frame.link("run", "Or run against your own server", env=REMOTE)
     frame.link("record", "Or record your own agent")
     frame.link("import", "Or import the episodes that you have")
 

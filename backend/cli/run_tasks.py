@@ -12,6 +12,7 @@ from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.policies.registry import is_model
+from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import (
@@ -82,6 +83,8 @@ def send_columns(game: Game) -> None:
 
 
 def say_what_was_solved(db: Database, run: Run) -> None:
+    if not count_episodes(db, f"run:{run.id} outcome:solved,unsolved"):
+        return
     solved, played = count_solved(db, run.id)
     export = f"rollbook export --where 'run:{run.id} success:true' --per-instance 1 -o train.jsonl"
     way_on = f" For the best attempt at each: {export}" if solved else ""

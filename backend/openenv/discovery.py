@@ -66,6 +66,8 @@ class Discovery:
         found = self._api.dialect()
         key, argument = self._api.task_argument()
         changes: Json = {"trusts_grader": bool(stated.grader and stated.grader.path)}
+        if argument.get("default") is not None:
+            changes["default_task"] = key_text(argument["default"])
         if not self._api.step:
             changes["state"] = Route(path="/state", method="GET")
         if stated.session_key and not self._api.step:

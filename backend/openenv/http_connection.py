@@ -16,12 +16,13 @@ from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.openenv import frames, replies
 from rollbook.backend.openenv.endpoint import Endpoint, Reply
 from rollbook.backend.openenv.http_faults import GameLost, need_accepted, refusal
-from rollbook.backend.openenv.http_sender import Sender, place_arguments
+from rollbook.backend.openenv.http_sender import IN_QUERY, Sender, place_arguments
 from rollbook.backend.openenv.missing_lines import WRAP_LINE, ask_for_lines
 from rollbook.db.errors import ProfileError
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Dialect, Route
 
+ISSUED_IDS = ("session_id", "env_id", "game_id")
 UNEARNED_GRADE = 0.2
 """A route that gives more than this before any step is not grading the game."""
 
@@ -35,6 +36,7 @@ class HttpConnection:
         self._sender, self._dialect = Sender(endpoint, dialect), dialect
         self._own_session = uuid.uuid4().hex
         self._session: Any = None
+        self._issued: Json = {}
         self._task: Any = None
         self._actions: list[Any] = []
         self._arguments: Json = {}
@@ -133,10 +135,7 @@ class HttpConnection:
         return False
 
     def _send(self, route: Route, given: Json, kind: str) -> Reply:
-        # Where nothing says how a reset reads its task, the wrong one of the two places is ignored.
-        is_open_ended = kind == "reset" and route.body is None
-        also_in_query = (self._dialect.task_key, *TASK_KEYS) if is_open_ended else ()
-        return self._sender.send(place_arguments(route, given, also_in_query), kind)
+        return self._sender.send(place_arguments(route, given), kind)
 
     def _reset(self, arguments: Json) -> Json:
         dialect, route = self._dialect, self._dialect.reset
@@ -147,7 +146,8 @@ class HttpConnection:
                 f"The server's reset has no argument '{min(unknown)}', and would ignore it. "
                 f"It takes: {', '.join(route.names) or 'nothing'}."
             )
-        self._task = next((given[key] for key in (dialect.task_key, *TASK_KEYS) if key in given), None)
+        plain = {name.removeprefix(IN_QUERY): value for name, value in given.items()}
+        self._task = next((plain[key] for key in (dialect.task_key, *TASK_KEYS) if key in plain), None)
         key = dialect.session_key
         takes_ours = (key in route.names and key != "episode_id") or (
             route.body is None and dialect.shared is False
@@ -164,6 +164,9 @@ class HttpConnection:
             raise refusal(body, "reset", dialect)
         if body.get("done") is True and as_object(body.get("info")).get("error"):
             raise refusal(body["info"], "reset", dialect)
+        if not key and dialect.step.body is None:
+            # A step that declares nothing may well need the id, and would otherwise go to a default game.
+            self._issued = {name: body[name] for name in ISSUED_IDS if body.get(name)}
         holders = (body, body.get("info"), body.get(replies.wrapper_of(body, dialect)))
         names = (key, "session_id") if key in dialect.step.headers else (key,)
         issued = [as_object(holder).get(name) for holder in holders for name in names]
@@ -244,6 +247,8 @@ class HttpConnection:
         dialect, context = self._dialect, self._sessions(route)
         if self._task is not None:
             context |= {name: self._task for name in route.names if name in (dialect.task_key, *TASK_KEYS)}
+        if route.body is None and route.method != "GET":
+            context |= self._issued
         if dialect.history_key and route is dialect.step:
             context[dialect.history_key] = self._actions
         return context

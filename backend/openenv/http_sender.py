@@ -2,7 +2,6 @@
 
 import re
 import threading
-from collections.abc import Container
 from concurrent.futures import Future
 from urllib.parse import quote, urlencode
 
@@ -15,10 +14,12 @@ from rollbook.db.records.profile import Dialect, Route
 
 LATE_SECONDS = 300
 """A request may change the game after its timeout. No other game begins for ten timeouts more, or at most this."""
+IN_QUERY = "?"
+"""Begins the name of an argument that goes into the query, though its route does not say so."""
 _NOT_AGAIN = "It may have arrived, so it is not sent again."
 
 
-def place_arguments(route: Route, given: Json, also_in_query: Container[str] = ()) -> Request:
+def place_arguments(route: Route, given: Json) -> Request:
     """Puts each argument where the route declares it, and the others into the body."""
     rest, path = dict(given), route.path
     for name in re.findall(r"\{([\w-]+)\}", path):
@@ -29,8 +30,10 @@ def place_arguments(route: Route, given: Json, also_in_query: Container[str] = (
         # An escaped dot cannot climb out of the path.
         path = path.replace(f"{{{name}}}", quote(key_text(rest.pop(name)), safe="").replace(".", "%2E"))
     headers = {name: quote(key_text(rest.pop(name))) for name in route.headers if name in rest}
-    in_query = [name for name in rest if route.method == "GET" or name in route.query]
-    query = {name: key_text(rest[name]) for name in rest if name in in_query or name in also_in_query}
+    in_query = [
+        name for name in rest if route.method == "GET" or name in route.query or name.startswith(IN_QUERY)
+    ]
+    query = {name.removeprefix(IN_QUERY): key_text(rest[name]) for name in in_query}
     body = {name: rest[name] for name in rest if name not in in_query or name in (route.body or ())}
     target = f"{path}?{urlencode(query)}" if query else path
     return Request(route.method, target, None if route.method == "GET" else body, headers)

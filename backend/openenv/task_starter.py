@@ -15,6 +15,7 @@ from rollbook.backend.core.json_values import leaves
 from rollbook.backend.core.observations import same_value
 from rollbook.backend.core.returns import as_reply
 from rollbook.backend.openenv.http_connection import HttpConnection
+from rollbook.backend.openenv.http_sender import IN_QUERY
 from rollbook.backend.openenv.openapi import SESSION_KEYS
 from rollbook.backend.openenv.socket_connection import SocketConnection
 from rollbook.backend.openenv.task_ids import TaskIds
@@ -31,7 +32,9 @@ SECONDS = 5
 """After which it is started no more, once two starts have been compared."""
 CONFIRMATIONS = 2
 OTHER_TASKS_TRIED = 2
-_BOOKKEEPING = re.compile(r"^(state|info)\b|(id|time|timestamp|_at)$")
+QUERY_KEYS = 3
+_NUMBER = re.compile(r"-?[0-9]+")
+_BOOKKEEPING = re.compile(r"^(state|info)\b|(id|time|timestamp|_at)( wording)?$")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,14 @@ class _Trial:
         seen = dict(as_reply(result.observation, result.info))
         with suppress(EnvError):
             seen["state"] = self.connection().state()
-        return dict(leaves(seen))
+        fields = dict(leaves(seen))
+        # Questions that are drawn at random may still be worded alike within a task.
+        wordings = {
+            f"{path} wording": _NUMBER.sub("0", text)
+            for path, text in fields.items()
+            if isinstance(text, str)
+        }
+        return fields | wordings
 
     def look(self, task: Json) -> Json | None:
         """Returns None if the server refuses to start that."""
@@ -103,14 +113,18 @@ class TaskStarter:
 
     def _keys(self, task: str | int, others: Json) -> list[str]:
         dialect, declared = self._dialect, self._dialect.reset.names
-        if dialect.task_key:
-            return [dialect.task_key]
         keys = sorted(TASK_KEYS, key=lambda key: key not in declared)
         if dialect.reset.body is not None:
             keys = [key for key in keys if key in declared]
         if str(task) in self._listed:
             keys += [key for key in declared if key not in (*keys, "seed", *SESSION_KEYS)]
-        return sorted((key for key in keys if key not in others), key=lambda key: key != self._last_key)
+        keys = [dialect.task_key] if dialect.task_key else [key for key in keys if key not in others]
+        if dialect.protocol == "http" and dialect.reset.body is None:
+            # Nothing says where such a reset reads its task.
+            keys[QUERY_KEYS:QUERY_KEYS] = [
+                f"{IN_QUERY}{key}" for key in keys[:QUERY_KEYS] if key not in declared
+            ]
+        return sorted(keys, key=lambda key: key != self._last_key)
 
     def _find_key(self, task: str | int, trial: _Trial) -> StepResult[Json]:
         refusals: list[EnvError] = []
@@ -122,6 +136,8 @@ class TaskStarter:
             except (Unreachable, SessionLost):
                 raise
             except EnvError as refusal:
+                if key.startswith(IN_QUERY) and not isinstance(refusal, Refused):
+                    continue  # Some servers know no path that has a query.
                 if str(task) in str(refusal) or key in self._dialect.reset.names:
                     raise
                 refusals.append(refusal)
@@ -137,6 +153,9 @@ class TaskStarter:
             ):
                 self._note(task, key, arguments, seen)
                 return self.start(task, trial.others, trial.reset, trial.connection)
+        if list(map(str, self._ids.listed)) == [str(task)]:
+            self._note(task, "", {}, {})  # It is the server's only task.
+            return trial.start({})
         raise refusals[0] if refusals else self._not_taken(task, seen)
 
     def _send(self, key: str, task: str | int, trial: _Trial) -> tuple[Json, StepResult[Json]]:
@@ -158,15 +177,14 @@ class TaskStarter:
 
     def _is_plain(self, key: str, task: str | int, seen: Json, trial: _Trial) -> bool:
         """Says whether this one start is enough to go by."""
-        if trial.connection().refuses_unknown_tasks:
+        if trial.connection().refuses_unknown_tasks or not self._dialect.check_tasks:
             return True
         if self._names_another(seen, task):
             return False
-        is_listed = str(task) in self._listed
-        is_sentence = len(str(task).split()) > 1 and not is_listed  # The model is shown it.
-        is_vouched_for = bool(self._dialect.task_key) and (is_listed or not self._listed)
+        is_sentence = len(str(task).split()) > 1 and str(task) not in self._listed  # The model is shown it.
+        is_default = str(task) == self._dialect.default_task and key in self._dialect.reset.names
         is_named = _names(seen, task) and (key in self._naming_keys or not key)
-        return is_sentence or is_vouched_for or is_named or key in self._checked_keys
+        return is_sentence or is_default or is_named or key in self._checked_keys
 
     def _names_another(self, seen: Json, task: str | int) -> bool:
         named = {value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])}
@@ -197,7 +215,7 @@ class TaskStarter:
                 return True
         # Games that are drawn at random cannot be compared, so there the schema has the last word.
         is_drawn = not same_value(_texts(unknown), _texts(trial.look(no_such) or {}))
-        return len(self._listed) == 1 or (is_drawn and key in self._dialect.reset.names)
+        return is_drawn and key in self._dialect.reset.names
 
     def _differs(self, task: Json, seen: Json | None, no_such: Json, unknown: Json, trial: _Trial) -> bool:
         """Only a field that is the same in each default game counts, and it must differ in the same way again."""
@@ -206,7 +224,7 @@ class TaskStarter:
             path
             for path in (seen or {}) | unknown
             if not same_value((seen or {}).get(path), unknown.get(path))
-            and str(marker) not in str(unknown.get(path)).lower()
+            and str(marker) not in str(unknown.get(path.removesuffix(" wording"))).lower()
         ]
         if seen is None or not paths:
             return False
@@ -237,21 +255,18 @@ class TaskStarter:
                 f"The server does not list the task '{task}', and starts the same game without it. "
                 f"{suggest(str(task), listed)}"
             )
-        if self._last_key and not listed:
-            return Refused(
-                f"The server starts the same game for '{task}' as for a task that does not exist. Check the name. "
-                "If it is the server's default, list the tasks in a profile: under [dialect], task_ids = [...]."
-            )
         named = [value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])]
-        instead = (
-            f"starts '{named[0][:60]}'"
-            if named and str(task) not in named
-            else "starts the same game as without it"
+        if named and str(task) not in named:
+            sign = f"starts '{named[0][:60]}'"
+        else:
+            sign = "starts a game that cannot be told from the one for a task that does not exist"
+        as_default = (
+            "" if listed else " If it is the server's default, list all the tasks as task_ids = [...]."
         )
         return Refused(
-            f"Asked for the task '{task}', the server {instead}, so it does not seem to take it. Check the name, or "
-            "leave the task out. If it is the server's default, or the server reads it under a key of its own or "
-            'shows no difference at the start, name the key in a profile: under [dialect], task_key = "NAME".'
+            f"Asked for the task '{task}', the server {sign}, so it does not seem to take it. Check the name, or "
+            f"leave the task out. A profile's [dialect] can say more.{as_default} If the server reads a key of its "
+            'own, give task_key = "NAME". If no start can show the task, add check_tasks = false.'
         )
 
 

@@ -154,7 +154,8 @@ def _go_back(rollout: Rollout, sources: Sequence[Episode], step: int) -> None:
     except Diverged as difference:
         raise Diverged(
             f"The environment does not reproduce episode {parent.id}, so it cannot be forked and nothing "
-            f"was stored. {difference} It may ignore seeds, or have changed."
+            f"was stored. {difference} It may ignore seeds, or have changed. If only a counter or an id differs, "
+            "name that field in a profile's volatile, and play again."
         ) from None
 
 

@@ -4,6 +4,7 @@ import random
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from rollbook.backend.core.environment import EnvError
 from rollbook.backend.core.goals import GOAL_FIELD
@@ -82,11 +83,24 @@ def _repeat_one_action(rollout: Rollout, looked: Looked) -> None:
     """Goes on to the end only if the server may pay again, since the end shows whether it grades."""
     episode = rollout.episodes[0]
     looked.episodes.append(episode)
+    spec = episode.env_spec.model_copy(update={"action_schema": _bounded(episode.env_spec.action_schema)})
     with suppress(CannotPlay):
-        action = random_action(episode.env_spec, rollout.result.observation, random.Random(0))
+        action = random_action(spec, rollout.result.observation, random.Random(0))
         while not rollout.over and len(episode.steps) < LONGEST_TRIAL:
             rollout.act(Turn(action))
             looked.observations.append(rollout.result.observation)
             if len(episode.steps) == 2 and not may_pay_again(looked.observations[0], [episode]):
                 break
         rollout.finish()
+
+
+def _bounded(schema: Any) -> Any:
+    """Gives each number that has no bounds the value 1, so that an action can be drawn."""
+    if isinstance(schema, list):
+        return list(map(_bounded, schema))
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("type") in ("integer", "number"):
+        least = schema.get("minimum", min(schema.get("maximum", 1), 1))
+        return {"minimum": least, "maximum": least} | schema
+    return {key: _bounded(value) for key, value in schema.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from rollbook.backend.core.grades import pays_each_try
+from rollbook.backend.core.grades import REWARDS, pays_each_try
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes, find_episodes
@@ -34,11 +34,17 @@ def remarks_on(db: Database, run_id: int, spec: EnvSpec) -> Iterator[str]:
         yield f"The return is the server's grade ({place}). The sum of the rewards is the score 'rewards'.{without}"
     elif graded:
         yield f"The server gives a grade, but the profile makes the return by '{rule}'. {_change(where, GRADE)}"
-    elif rule in (GRADE, "sum") and (paid := next(filter(pays_each_try, sample), None)):
+    elif rule in (GRADE, "sum") and (paid := next(filter(_is_overpaid, sample), None)):
         yield (
             f"The server paid one answer again and again in episode {paid.id}, and gives no grade, so the sum of "
             f"the rewards favours slow play. {_change(where, 'last')}"
         )
+
+
+def _is_overpaid(episode: Episode) -> bool:
+    """Only a game that ended shows that its server gives no grade."""
+    is_summed = REWARDS in episode.scores and episode.total_reward == episode.scores[REWARDS].value
+    return episode.status == "finished" and is_summed and pays_each_try(episode)
 
 
 def _was_told_done(episode: Episode) -> bool:

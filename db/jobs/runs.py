@@ -48,9 +48,10 @@ class Run:
     def seed_warning(self) -> str:
         if not (evidence := self.plan.get("seeds_ignored")):
             return ""
+        way_out = " If that field is only a counter or an id, name it in a profile's volatile."
         return (
             f"The server ignores seeds: {evidence}. So each episode counts as a problem of its own, "
-            "and its return is not ranked or rated against another's."
+            f"and its return is not ranked or rated against another's.{way_out if 'values of' in evidence else ''}"
         )
 
     @property

@@ -103,9 +103,13 @@ class Dialect(_Settings):
 
     protocol: Literal["socket", "http", "openenv-0.1"] | None = None
     task_key: str = ""
-    """The reset argument that chooses the task. This and the next hold for a socket too."""
+    """The reset argument that chooses the task. This and the next two hold for a socket too."""
     task_ids: list[str] = Field(default_factory=list)
     """The tasks of a server that lists none."""
+    check_tasks: bool = True
+    """Whether a task must be seen to take effect."""
+    default_task: str = ""
+    """The one that the reset's schema names."""
 
     reset: Route = Route()
     step: Route = Route()
@@ -212,5 +216,7 @@ def stated_dialect(profile: Profile) -> Dialect:
     """Returns a profile's `dialect`, with what its other settings say about the server's tasks."""
     dialect = profile.dialect or Dialect()
     # A task that the model is shown takes effect whatever the server does with it.
-    key = dialect.task_key or ("task_id" if profile.show_task else "")
-    return dialect.model_copy(update={"task_key": key, "task_ids": dialect.task_ids or list(profile.goals)})
+    checks = dialect.check_tasks and not profile.show_task
+    return dialect.model_copy(
+        update={"check_tasks": checks, "task_ids": dialect.task_ids or list(profile.goals)}
+    )

@@ -288,7 +288,7 @@ def serve_raw(answer):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = answer(self.path.partition("?")[0], body)
+            reply = answer(self.path, body) if "?" not in self.path else (404, "Not Found")
             if reply is None:
                 return
             text = (reply[1] if isinstance(reply[1], str) else json.dumps(reply[1])).encode()

@@ -29,7 +29,7 @@ _WIDTHS = ("width", "grid_width", "columns", "cols", "grid_size", "size")
 _PROGRAM = re.compile(r"(.*_)?(code|program|script)")
 _WHOLE_REPLY = re.compile(r"response|reply|message|text")
 _TRIES = re.compile(r"attempt|(^|[._])(re)?tries")
-_CLOCK = re.compile(r"(^|[._])(id|uuid|time|timestamp|at|elapsed)$")
+_CLOCK = re.compile(r"(^|[._])(id|uuid|time|timestamp|at|elapsed|game|episode|resets)$")
 
 
 @dataclass
@@ -59,7 +59,7 @@ def draft_profile(spec: EnvSpec, looked: Looked, manifest: Manifest | None = Non
     ]
     hidden += [path for each in seen for path in withheld_paths(each, GIVE_AWAYS)]
     if "turn" not in settings and not spec.seats:
-        settings |= _answer(spec) | _return(opening, looked.episodes)
+        settings |= _answer(spec) | _return(spec, opening, looked.episodes)
     volatile = _volatile(opening, looked.second_opening or opening)
     return Profile(name="draft", hide=list(dict.fromkeys(hidden)), volatile=volatile, **settings)
 
@@ -108,10 +108,12 @@ def _answer(spec: EnvSpec) -> Json:
     return {"answer": "text" if _WHOLE_REPLY.fullmatch(name) else "tags"}
 
 
-def _return(opening: Json, episodes: Sequence[Episode]) -> Json:
+def _return(spec: EnvSpec, opening: Json, episodes: Sequence[Episode]) -> Json:
     """Proposes the last reward where a server pays for each try, and gives no grade."""
-    is_graded = any(GRADE in episode.scores for episode in episodes)
-    return {"return": "last"} if may_pay_again(opening, episodes) and not is_graded else {}
+    # Only the end of a game shows whether a hand-written server grades, and the rule would overrule its grade.
+    is_unknown = spec.dialect and not any(episode.status == "finished" for episode in episodes)
+    may_grade = is_unknown or any(GRADE in episode.scores for episode in episodes)
+    return {"return": "last"} if may_pay_again(opening, episodes) and not may_grade else {}
 
 
 def may_pay_again(opening: Json, episodes: Sequence[Episode]) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 from rollbook import Book
 from rollbook.backend.core.environment import BUILT_IN_NAMES
+from rollbook.backend.core.give_aways import GIVE_AWAYS, withheld_paths
 from rollbook.backend.core.grades import grade_of
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.play.verify import verify
@@ -183,6 +184,16 @@ def test_a_grading_route_that_plays_the_task_itself_is_found_out(db):
         told = run(db, url, "wrong", task="hard").job.notices
     assert (returns(db), len(get_episode(db, 1).steps)) == ([1.6], by_hand.TRIES)
     assert any("before any step" in notice for notice in told)
+
+
+def test_the_names_of_answers_are_told_from_those_of_the_task():
+    seen = {
+        "mail": [{"expected_team": 1, "expected_format": 1}],
+        "correct_count": 1,
+        "Ground_Truth": 1,
+        "gold": 1,
+    }
+    assert list(withheld_paths(seen, GIVE_AWAYS)) == ["mail.expected_team", "Ground_Truth"]
 
 
 def test_a_field_that_holds_the_answer_is_in_no_prompt_or_row_unless_it_is_asked_for(db, tmp_path):

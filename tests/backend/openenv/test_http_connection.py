@@ -289,9 +289,18 @@ def test_a_step_is_sent_the_task_in_its_query_where_each_task_has_a_game():
     assert (lost.final_score, lost.cumulative_reward) == (0.1, 1.6)
 
 
+def test_an_untyped_step_repeats_the_id_that_its_reset_issued():
+    got = []
+    server = serve_raw(lambda path, body: got.append(body) or (200, {"session_id": "s1", "n": 1}))
+    with server as url, EnvClient(url, dialect=FLAT) as client:
+        assert client.reset().observation == {"n": 1}
+        client.step({"label": "spam"})
+    assert got[-1] == {"label": "spam", "session_id": "s1"}
+
+
 def test_a_step_that_is_answered_for_another_task_is_a_fault():
     replies = {"/reset": {"task_id": "hard"}, "/step": {"task_id": "easy", "reward": 1}}
-    dialect = FLAT | {"task_key": "task_id"}
+    dialect = FLAT | {"check_tasks": False}
     with (
         serve_raw(lambda path, _: (200, replies[path] | {"n": 1})) as url,
         EnvClient(url, dialect=dialect) as client,

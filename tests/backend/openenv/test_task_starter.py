@@ -136,12 +136,48 @@ def test_a_reset_that_requires_its_task_says_so_and_proves_it_with_no_default():
         assert client.reset(task_id="easy").observation == text_of("easy")
 
 
-def test_a_stated_key_is_trusted_where_no_start_shows_the_task():
+def test_a_stated_key_must_be_proven_too_unless_the_profile_waives_that():
     sent = []
-    server = resetting_by(lambda body: sent.append(body) or {"text": "Begin."})
-    with server as (url, _), EnvClient(url, dialect={"task_key": "case"}) as client:
-        client.reset(task_id="hard")
+    with resetting_by(lambda body: sent.append(body) or {"text": "Begin."}) as (url, _):
+        with (
+            EnvClient(url, dialect={"task_key": "case"}) as client,
+            pytest.raises(Refused, match="check_tasks"),
+        ):
+            client.reset(task_id="hard")
+        sent.clear()
+        with EnvClient(url, dialect={"task_key": "case", "check_tasks": False}) as client:
+            client.reset(task_id="hard")
     assert sent == [{"case": "hard"}]
+
+
+def test_the_default_of_a_server_that_lists_nothing_is_known_by_its_schema_and_a_slip_is_not():
+    def routes(app, table):
+        by_hand.ungraded(app, table)
+        app.router.routes.pop(-2)
+        app.post("/reset")(lambda task_id="easy": text_of(task_id))
+
+    with serve(routes) as (url, _), EnvClient(url) as client:
+        assert [client.reset(task_id=task).observation for task in MESSAGES] == list(map(text_of, MESSAGES))
+        with pytest.raises(Refused, match="'hrad'"):
+            client.reset(task_id="hrad")
+
+
+def test_an_undeclared_task_is_found_in_the_query_and_random_questions_by_their_wording():
+    chance, signs = random.Random(1), {"add": "+", "multiply": "*"}
+
+    def routes(app, table):
+        by_hand.ungraded(app, table)
+        app.router.routes.pop(-2)
+        app.get("/tasks")(lambda: list(signs))
+
+        @app.post("/reset")
+        def reset(request: by_hand.Request):
+            return {
+                "question": f"What is {chance.randrange(99)} {signs.get(request.query_params.get('task'), '+')} 7?"
+            }
+
+    with serve(routes) as (url, _), EnvClient(url) as client:
+        assert all(sign in client.reset(task_id=task).observation["question"] for task, sign in signs.items())
 
 
 def test_all_tasks_are_tried_before_any_is_paid_for(db):

@@ -122,7 +122,7 @@ def test_a_comma_may_belong_to_a_task(db, tmp_path, asked, task):
 def test_tasks_that_a_server_ignores_are_refused(db, tmp_path):
     with foreign.serve(foreign.MazeEnvironment) as url:
         done = rollbook(tmp_path, "run", url, "--task", "a,b", code=1)
-    assert "the task 'a', the server starts the same game" in done.stdout + done.stderr
+    assert "the task 'a', the server starts a game that cannot be told" in done.stdout + done.stderr
     assert not tasks(db)
 
 

@@ -46,10 +46,10 @@ def test_a_server_that_pays_each_try_and_gives_no_grade_is_drafted_the_last_rewa
             return {"question": f"Message {table.count('/step')}", "reward": 0.4}
 
     rules = []
-    for routes in (by_hand.ungraded, uncounted, moving_on, by_hand.flat, by_hand.wrapped):
+    for routes in (by_hand.ungraded, uncounted, moving_on, by_hand.flat, by_hand.wrapped, by_hand.untyped):
         with serve(routes) as (url, _):
             rules.append(drafted(tmp_path, url)[0].return_rule)
-    assert rules == ["last", "last", "", "", ""]
+    assert rules == ["last", "last", "", "", "", ""]
     assert not list(tmp_path.glob("*.db"))
 
 
