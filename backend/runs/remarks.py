@@ -39,12 +39,21 @@ def remarks_on(db: Database, run_id: int, spec: EnvSpec) -> Iterator[str]:
             f"The server paid one answer again and again in episode {paid.id}, and gives no grade, so the sum of "
             f"the rewards favours slow play. {_change(where, 'last')}"
         )
+    elif rule == GRADE and any(_is_summed(episode) and len(episode.steps) > 1 for episode in sample):
+        yield (
+            "The server gives no grade, so the return is the sum of the rewards. If it pays for wasted steps, "
+            f"that favours slow play. {_change(where, 'last')}"
+        )
+
+
+def _is_summed(episode: Episode) -> bool:
+    """Only a game that ended shows that its server gives no grade."""
+    total = episode.scores.get(REWARDS)
+    return episode.status == "finished" and total is not None and episode.total_reward == total.value
 
 
 def _is_overpaid(episode: Episode) -> bool:
-    """Only a game that ended shows that its server gives no grade."""
-    is_summed = REWARDS in episode.scores and episode.total_reward == episode.scores[REWARDS].value
-    return episode.status == "finished" and is_summed and pays_each_try(episode)
+    return _is_summed(episode) and pays_each_try(episode)
 
 
 def _was_told_done(episode: Episode) -> bool:
