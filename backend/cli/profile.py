@@ -8,7 +8,6 @@ import typer
 
 from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, db_flag, open_db, say, warn
 from rollbook.backend.cli.model_options import EndpointFlags
-from rollbook.db.database import locate
 from rollbook.db.jsontext import as_text
 
 if TYPE_CHECKING:
@@ -55,6 +54,7 @@ def profile(
     from rollbook.backend.runs.preview import first_request
     from rollbook.backend.runs.tasks import whole_rounds
     from rollbook.backend.system.files import replacing
+    from rollbook.db.database import locate
 
     if profile and openenv_yaml:
         raise typer.BadParameter("--openenv-yaml is for a new draft, so leave --profile out.")

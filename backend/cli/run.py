@@ -165,13 +165,15 @@ def _check_prompt(game: "Game", db: "Database") -> None:
     from rollbook.backend.envs.profiles.library import SHIPPED
     from rollbook.backend.policies.registry import is_model
     from rollbook.backend.runs.game import need_known_actions
-    from rollbook.backend.runs.preview import first_request
-    from rollbook.backend.runs.server_info import can_choose_task, describe_dialect
 
     plan, spec = game.plan, game.server_spec or game.own_spec
     is_paid = is_model(plan.policy) or is_model(plan.opponent)
     if not (plan.profile or (plan.url and (is_paid or spec.dialect or spec.name in SHIPPED))):
         return
+    # Only now, since a run of a built-in environment would wait for the HTTP clients to load.
+    from rollbook.backend.runs.preview import first_request
+    from rollbook.backend.runs.server_info import can_choose_task, describe_dialect
+
     if spec.name not in SHIPPED or plan.profile:
         need_known_actions(game.spec, plan)
     try:

@@ -256,7 +256,7 @@ class TaskStarter:
                 f"{suggest(str(task), listed)}"
             )
         named = [value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])]
-        if named and str(task) not in named:
+        if named and str(task) not in named and len(named[0].split()) == 1:
             sign = f"starts '{named[0][:60]}'"
         else:
             sign = "starts a game that cannot be told from the one for a task that does not exist"

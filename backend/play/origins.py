@@ -90,7 +90,9 @@ def _plan(db: Database, episode: Episode) -> Json:
         return {}
 
 
-def open_first(targets: Sequence[Origin], profile: Profile | None, address: Address = str) -> Environment:
+def open_first(
+    targets: Sequence[Origin], profile: Profile | None = None, address: Address = str
+) -> Environment:
     """Opens the first of these environments that answers. The episode's profile may state its server's dialect."""
     if not targets:
         raise Unreachable("Its environment is not built in, and no run names its URL. Give the URL.")

@@ -14,7 +14,9 @@ from rollbook.backend.core.environment import (
     closing_env,
     refuse_options,
 )
+from rollbook.backend.core.goals import GOAL_FIELD, TASK_KEYS, goal_to_add
 from rollbook.backend.core.prompts import SERVER_TASK
+from rollbook.backend.core.returns import as_reply
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import answer_of, conversation_of, fields_of, make_graders
@@ -128,6 +130,10 @@ class TaskEnv:
         instance = digest([family, seed, self._task.reference])
         self._task_key = self._task.key or game_key(server.name, None, instance, family)
         seen = {SERVER_TASK if name == "task" else name: value for name, value in started.observation.items()}
+        reply = as_reply(started.observation, started.info)
+        asked = next((str(arguments[key]) for key in TASK_KEYS if key in arguments), None)
+        if goal := goal_to_add(server, asked, reply, started.observation):
+            seen = {GOAL_FIELD: goal} | seen
         return StepResult(seen | {"task": ""}, instance=instance, family=family, info=started.info)
 
     def step(self, action: Json) -> StepResult[Json]:

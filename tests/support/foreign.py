@@ -9,6 +9,7 @@ import random
 from openenv.core import env_server as official
 from pydantic import ConfigDict
 
+from rollbook.backend.openenv.task_starter import NO_SUCH_TASK
 from support.servers import serve_app
 
 
@@ -190,6 +191,8 @@ class Desk(Game):
     takes = Answer
 
     def reset(self, episode_id=None, **got):
+        if got.get("task_id") == NO_SUCH_TASK:
+            raise ValueError("There is no such ticket.")
         return Seen(task=f"Sort out the {got.get('task_id', 'usual')} ticket.", got=got)
 
     def step(self, action, timeout_s=None):

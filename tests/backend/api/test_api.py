@@ -34,11 +34,11 @@ def test_both_clients_collect_the_same_record(official, tmp_path):
         serve_official_counter() as url,
         GenericEnvClient(url).sync() if official else rollbook.EnvClient(url) as env,
     ):
-        episode = rollbook.collect_episode(env, "t1", lambda seen: Add(n=1 + bool(seen.total)))
+        episode = rollbook.collect_episode(env, "test-1", lambda seen: Add(n=1 + bool(seen.total)))
     [record] = read_jsonl(rollbook.write_jsonl([episode], tmp_path / "new/a.jsonl"))
     assert record == asdict(episode)
     assert list(record) == ["task_id", "snippet_id", "final_score", "cumulative_reward", "steps"]
-    assert (episode.task_id, episode.final_score, episode.cumulative_reward) == ("t1", 5.0, 5.0)
+    assert (episode.task_id, episode.final_score, episode.cumulative_reward) == ("test-1", 5.0, 5.0)
     steps = [(step.observation["total"], step.action, step.reward, step.done) for step in episode.steps]
     assert steps == [(0, {"n": 1}, 1.0, False), (1, {"n": 2}, 2.0, False), (3, {"n": 2}, 2.0, True)]
 

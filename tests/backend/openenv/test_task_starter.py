@@ -222,3 +222,12 @@ def test_a_task_files_declared_column_chooses_the_task_and_the_grade_is_the_retu
     episodes = list(find_episodes(db))
     assert [each.steps[0].observation["text"] for each in episodes] == [MESSAGES["hard"], MESSAGES["medium"]]
     assert all(each.total_reward == each.scores["grade"].value for each in episodes)
+
+
+def test_a_row_with_no_prompt_is_told_the_goal_of_the_task_that_it_names(db, tmp_path):
+    (tmp_path / "cases.csv").write_text("task_id\nhard\n")
+    with serve(by_hand.flat) as (url, _):
+        rollbook(tmp_path, "run", url, "--tasks", "cases.csv")
+    [episode] = find_episodes(db)
+    seen = episode.steps[0].observation
+    assert (seen["text"], seen["task_description"]) == (MESSAGES["hard"], by_hand.GOALS["hard"])
