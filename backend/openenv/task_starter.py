@@ -138,6 +138,8 @@ class TaskStarter:
             except EnvError as refusal:
                 if key.startswith(IN_QUERY) and not isinstance(refusal, Refused):
                     continue  # Some servers know no path that has a query.
+                if key and key.removeprefix(IN_QUERY) not in (*TASK_KEYS, self._dialect.task_key):
+                    continue  # That argument was only a guess, and is for something else.
                 if str(task) in str(refusal) or key in self._dialect.reset.names:
                     raise
                 refusals.append(refusal)

@@ -231,3 +231,17 @@ def test_a_row_with_no_prompt_is_told_the_goal_of_the_task_that_it_names(db, tmp
     [episode] = find_episodes(db)
     seen = episode.steps[0].observation
     assert (seen["text"], seen["task_description"]) == (MESSAGES["hard"], by_hand.GOALS["hard"])
+
+
+def test_an_argument_that_is_for_something_else_does_not_hide_why_a_task_is_refused():
+    def routes(app, table):
+        by_hand.ungraded(app, table)
+        app.router.routes.pop(-2)
+        app.get("/tasks")(lambda: by_hand.TASKS)
+
+        @app.post("/reset")
+        def reset(max_steps: int = 5):
+            return text_of("easy")
+
+    with serve(routes) as (url, _), EnvClient(url) as client, pytest.raises(Refused, match="seem to take it"):
+        client.reset(task_id="hard")
