@@ -18,7 +18,11 @@ from support.dashboard import running_dashboard
 from support.tools import ROOT, read_jsonl
 
 HEAVY_EXTRAS = ("ray", "sb3")
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "openai-community/gpt2"
+CHAT_TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}:\n{{ m.content }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
 
 
 def call(*command: object) -> str:
@@ -76,7 +80,14 @@ def use_math(rollbook: Path) -> None:
 
 def name_a_model(rollbook: Path) -> None:
     call(rollbook, "run", "blackjack", "--episodes", 3)
-    call(rollbook, "export", "--where", "", "--format", "tokens", "--tokenizer", MODEL, "-o", "tokens.jsonl")
+    call(rollbook, "export", "--where", "", "--tokenizer", MODEL, "-o", "chats.jsonl")
+    # This model has no chat template, so the files that were downloaded are given one.
+    [downloaded] = Path(os.environ["HF_HOME"]).glob("hub/models--*/snapshots/*")
+    shutil.copytree(downloaded, "model")
+    Path("model/chat_template.jinja").write_text(CHAT_TEMPLATE)
+    call(
+        rollbook, "export", "--where", "", "--format", "tokens", "--tokenizer", "model", "-o", "tokens.jsonl"
+    )
     for row in read_jsonl("tokens.jsonl"):
         assert 0 < row["labels"].count(-100) < len(row["input_ids"])
 
