@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
+from rollbook.backend.envs.profiles.library import named_profile, profile_titles
 from rollbook.backend.play.forks import check_step
 from rollbook.backend.play.origins import TaskOrigin, is_observed, origins
 from rollbook.backend.review.episodes import get_episode
 from rollbook.backend.review.labels import default_reviewer
-from rollbook.backend.runs.plan import parse_pairs
+from rollbook.backend.runs.plan import parse_lines
 from rollbook.backend.system.urls import is_url
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, visits
@@ -40,7 +40,7 @@ def _play() -> None:
         seat = inputs.choice("Seat", "seat", seats, seats[-1]) if seats else None
         profile = None
         if spec.dialect:
-            titles = [*PROFILES.titles(context.db()), *SHIPPED.values()]
+            titles = profile_titles(context.db())
             about = "A saved profile, for a server whose dialect must be stated. Make one on the Run page."
             profile = inputs.optional_choice("Profile", "profile", titles, placeholder="None", help=about)
         task = env_picker.choose_task(
@@ -50,8 +50,7 @@ def _play() -> None:
         with st.popover("More"):
             reset = inputs.text("Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line")
     inputs.check()
-    pairs = parse_pairs(line for line in reset.splitlines() if line.strip())
-    start = {"env": chosen.target, "seat": seat, "task": task, "seed": seed, "reset": pairs}
+    start = {"env": chosen.target, "seat": seat, "task": task, "seed": seed, "reset": parse_lines(reset)}
     if profile:
         start["profile"] = profile
     _mount(spec.name, env=spec.name, start=start, at_once=not is_url(chosen.target))

@@ -12,7 +12,7 @@ from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.openenv.missing_lines import missing_lines
 from rollbook.backend.review.episodes import count_episodes, is_agent_run
-from rollbook.backend.runs.plan import Plan, parse_pairs
+from rollbook.backend.runs.plan import Plan, parse_lines
 from rollbook.backend.runs.server_info import ServerInfo
 from rollbook.backend.runs.supervisor import repeated_run, runs_under_way
 from rollbook.backend.system.urls import is_url
@@ -181,10 +181,9 @@ def _usual_episodes(spec: EnvSpec) -> int:
 
 def _plan(target: str, chosen: Json, model: ModelSettings | None) -> Plan:
     fields = dict(chosen)
-    lines = [line for line in fields["reset"].splitlines() if line.strip()]
     if difficulty := fields.pop("difficulty"):
-        lines.insert(0, f"difficulty={difficulty}")
-    fields["reset"] = parse_pairs(lines)
+        fields["reset"] = f"difficulty={difficulty}\n{fields['reset']}"
+    fields["reset"] = parse_lines(fields["reset"])
     return Plan(env=target, **run_form.with_model(fields, model))
 
 

@@ -8,9 +8,11 @@ from rollbook.backend.core.json_values import leaves
 from rollbook.db.records import EnvSpec, Json
 
 GOAL_FIELD = "task_description"
+TASK_ID_KEYS = ("task_id", "task", "task_name")
+"""These surely name the task. The others may be only one of its settings."""
 TASK_KEYS = (
-    *("task_id", "task", "task_name", "taskId", "scenario", "scenario_id", "task_mode", "task_level"),
-    *("task_type", "difficulty", "level"),
+    *TASK_ID_KEYS,
+    *("taskId", "scenario", "scenario_id", "task_mode", "task_level", "task_type", "difficulty", "level"),
 )
 """The names under which servers take a task, with the commonest first."""
 _NAMES_A_TASK = re.compile(rf"(.*\.)?(current_|active_)?({'|'.join(TASK_KEYS)})(\.(id|name))?", re.IGNORECASE)
@@ -23,6 +25,11 @@ def task_fields(reply: Json) -> dict[str, str]:
         for path, value in leaves(reply)
         if type(value) in (str, int) and _NAMES_A_TASK.fullmatch(path)
     }
+
+
+def task_id_fields(reply: Json) -> dict[str, str]:
+    """Returns those of the task's fields that surely hold its id."""
+    return {path: value for path, value in task_fields(reply).items() if path.endswith(TASK_ID_KEYS)}
 
 
 def named_task(reply: Json, listed: Container[str]) -> str | None:

@@ -14,6 +14,8 @@ from rollbook.db.records.rules import BY_THE_SERVER, GRADE, return_rule_of
 
 REWARDS = "rewards"
 """The score that holds the sum of the rewards."""
+SUMMED = "the sum of the rewards"
+"""Its scorer."""
 GRADER = "grader"
 """The key of the last step's info that holds a grading route's answer."""
 _OF_THE_GAME = ("final_score", "final_grade", "episode_score", "episode_grade", "best_score", "best_reward")
@@ -38,7 +40,7 @@ def add_server_scores(episode: Episode) -> None:
         episode.total_reward = grade.value
     rewards = [step.reward for step in episode.steps if step.reward is not None]
     if rewards and as_number(sum(rewards)) is not None:
-        episode.scores[REWARDS] = Score(value=sum(rewards), scorer="the sum of the rewards")
+        episode.scores[REWARDS] = Score(value=sum(rewards), scorer=SUMMED)
 
 
 def grade_of(episode: Episode) -> Score | None:

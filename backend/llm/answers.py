@@ -13,6 +13,7 @@ from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_ac
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.template import Template
 from rollbook.backend.llm.choices import as_legal, as_listed, with_listed_choices
+from rollbook.backend.llm.codec import as_string
 from rollbook.db.jsontext import as_text, decode, decode_own, encode, snapshot
 from rollbook.db.records import Json, Message, ToolCall
 from rollbook.db.records.findings import was_cut_off
@@ -136,16 +137,12 @@ def _text_action(template: Template, body: str, marked: bool) -> Json:
         value = found[template.field]
         fields = resolve(template.action_schema, template.action_schema).get("properties", {})
         if found.keys() <= fields.keys() and not isinstance(value, dict | list):
-            return found if value is None else found | {template.field: _as_written(value)}
+            return found if value is None else found | {template.field: as_string(value)}
     # An object in the middle of a sentence is only mentioned, unless it names the field.
     ends_its_line = not body[end:].partition("\n")[0].strip(" \r`*.")
     if found and not marked and (ends_its_line or template.field in found):
         return {template.field: body[start:end]}
     return {template.field: _value(body, template.field_schema, marked)}
-
-
-def _as_written(value: Any) -> str:
-    return value if isinstance(value, str) else as_text(value)
 
 
 def last_boxed(text: str) -> str | None:

@@ -57,9 +57,7 @@ class Discovery:
     def dialect(self) -> Dialect | None:
         """None for a server that is played over its socket."""
         stated = self._stated
-        if stated.protocol is None and self._is_played_over_a_socket():
-            return None
-        if stated.protocol == "socket":
+        if stated.protocol == "socket" or (stated.protocol is None and self._is_played_over_a_socket()):
             return None
         if stated.protocol == "openenv-0.1" or self._api.is_version_0_1:
             return _VERSION_0_1.overruled_by(stated)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rollbook.backend.core.environment import EnvError, Refused, StepResult
 from rollbook.backend.core.fields import field_at, key_text
-from rollbook.backend.core.goals import TASK_KEYS, task_fields
+from rollbook.backend.core.goals import TASK_KEYS, task_id_fields
 from rollbook.backend.core.grades import GRADER, number_in_result, states_grade
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.core.observations import same_observation
@@ -171,10 +171,10 @@ class HttpConnection:
         names = (key, "session_id") if key in dialect.step.headers else (key,)
         issued = [as_object(holder).get(name) for holder in holders for name in names]
         self._session = next(filter(None, issued), self._session)
-        self._named = task_fields(body) if self._task is not None else {}
+        named = task_id_fields(body)
+        self._named = named if self._task is not None else {}
         if self._task is None:
-            named = (field_at(body, path) for path in task_fields(body) if path.endswith(TASK_KEYS[:3]))
-            self._task = next(named, None)
+            self._task = next((field_at(body, path) for path in named), None)
         self._arguments = arguments
         return body
 
@@ -183,9 +183,9 @@ class HttpConnection:
 
     def _need_same_task(self, body: Json) -> None:
         """Some servers keep a game for each task, and give a step that names none to their first."""
-        for path, task in task_fields(body).items():
+        for path, task in task_id_fields(body).items():
             began = self._named.get(path)
-            if path.endswith(TASK_KEYS[:3]) and began == key_text(self._task) != task:
+            if began == key_text(self._task) != task:
                 raise EnvError(
                     f"The game began as the task '{began}', and a step was answered for '{task[:60]}'. Another "
                     "program may use the server. If each step must repeat the task, say so in a profile: under "

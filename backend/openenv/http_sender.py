@@ -1,6 +1,5 @@
 """Sends a plain-HTTP server the requests of one game, and keeps other clients out for as long as one may change it."""
 
-import re
 import threading
 from concurrent.futures import Future
 from urllib.parse import quote, urlencode
@@ -22,7 +21,7 @@ _NOT_AGAIN = "It may have arrived, so it is not sent again."
 def place_arguments(route: Route, given: Json) -> Request:
     """Puts each argument where the route declares it, and the others into the body."""
     rest, path = dict(given), route.path
-    for name in re.findall(r"\{([\w-]+)\}", path):
+    for name in route.in_path:
         if rest.get(name) is None:
             raise Refused(
                 f"The server's {route.path} needs '{name}'. Choose a task, or give that to its reset."

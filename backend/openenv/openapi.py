@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rollbook.backend.core.actions import resolve
-from rollbook.backend.core.goals import TASK_KEYS
+from rollbook.backend.core.goals import TASK_ID_KEYS, TASK_KEYS
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Dialect, Route, is_plain_path
@@ -134,7 +134,7 @@ class OpenApi:
         names = {self._session_key(step), history}
         # A field called task_id may well be the move, as in a scheduler.
         if history or _is_object(step.arguments.get("action")):
-            names.update(TASK_KEYS[:3])
+            names.update(TASK_ID_KEYS)
         elif task in step.placed("query") or len(step.arguments.keys() - names) > 1:
             names.add(task)
         return names & step.arguments.keys()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from rollbook.backend.core.environment import EnvError, Refused, SessionLost, StepResult, Unreachable
-from rollbook.backend.core.goals import TASK_KEYS, task_fields
+from rollbook.backend.core.goals import TASK_KEYS, task_fields, task_id_fields
 from rollbook.backend.core.json_values import leaves
 from rollbook.backend.core.observations import same_value
 from rollbook.backend.core.returns import as_reply
@@ -57,7 +57,7 @@ class _Trial:
 
     def fields(self, result: StepResult[Json]) -> Json:
         """Returns the first reply's fields by their paths, with those of the state behind it."""
-        seen = dict(as_reply(result.observation, result.info))
+        seen = _reply(result)
         with suppress(EnvError):
             seen["state"] = self.connection().state()
         fields = dict(leaves(seen))
@@ -189,7 +189,7 @@ class TaskStarter:
         return is_sentence or is_default or is_named or key in self._checked_keys
 
     def _names_another(self, seen: Json, task: str | int) -> bool:
-        named = {value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])}
+        named = set(task_id_fields(seen).values())
         return not _names(seen, task) and not named.isdisjoint(self._listed)
 
     def _proves(self, arguments: Json, asked: Json, trial: _Trial) -> bool:
@@ -257,7 +257,7 @@ class TaskStarter:
                 f"The server does not list the task '{task}', and starts the same game without it. "
                 f"{suggest(str(task), listed)}"
             )
-        named = [value for path, value in task_fields(seen).items() if path.endswith(TASK_KEYS[:3])]
+        named = list(task_id_fields(seen).values())
         if named and str(task) not in named and len(named[0].split()) == 1:
             sign = f"starts '{named[0][:60]}'"
         else:

@@ -12,7 +12,7 @@ from rollbook.backend.core.policy import CannotPlay, Turn
 from rollbook.backend.envs.profiles.draft import Looked, draft_profile, may_pay_again
 from rollbook.backend.envs.profiles.library import recognise
 from rollbook.backend.envs.profiles.manifest import Manifest
-from rollbook.backend.openenv.missing_lines import missing_lines, with_other_lines
+from rollbook.backend.openenv.missing_lines import FIELDS_LINE, missing_lines, with_other_lines
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.random_policy import random_action
 from rollbook.backend.runs.game import Game
@@ -54,6 +54,7 @@ def offer(
     bare = Plan(**plan.model_dump(include={"env", "episodes", "seed", "task", "reset", "timeout"}))
     game, looked = Game(bare, server), Looked()
     spec = game.own_spec
+    lines = missing_lines(spec, for_a_model=True)
     if db and not spec.instructions:
         stored = find_episodes(db, f"env:{quote(spec.name)} -outcome:void")
         looked.episodes = list(islice(stored, STORED_EPISODES_READ))
@@ -65,16 +66,12 @@ def offer(
             again = Rollout(rollout.env, game.unplayed(0, 0))
             again.reset()
             looked.second_opening = again.result.observation
-            if tries_a_game and not (spec.tools or missing_lines(spec, for_a_model=True)):
+            if tries_a_game and not (spec.tools or lines):
                 _repeat_one_action(again, looked)
     opening = looked.observations[0] if looked.observations else None
     draft = draft_profile(spec, looked, manifest)
-    has_fields = bool(draft.dialect and draft.dialect.fields)
-    lines = [
-        line
-        for line in missing_lines(spec, for_a_model=True)
-        if not (has_fields and line.startswith("fields"))
-    ]
+    if draft.dialect and draft.dialect.fields:
+        lines = [line for line in lines if line != FIELDS_LINE]
     fields = [name for name in known_fields(spec, opening or {}) if name != GOAL_FIELD or not spec.goals]
     return Offer(recognise(spec, opening), draft, fields, opening is not None, with_other_lines(lines))
 

@@ -121,6 +121,11 @@ def as_list(task: str | list[str] | None) -> list[str]:
     return [task] if isinstance(task, str) else task
 
 
+def parse_lines(text: str) -> Json:
+    """Reads a box with one KEY=VALUE a line."""
+    return parse_pairs(line for line in text.splitlines() if line.strip())
+
+
 def parse_pairs(pairs: Iterable[str]) -> Json:
     """Arguments from KEY=VALUE texts. A value is read as JSON where it is JSON, else as text."""
     arguments = {}

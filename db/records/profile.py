@@ -89,9 +89,13 @@ class Route(_Settings):
         return path
 
     @property
+    def in_path(self) -> list[str]:
+        return re.findall(r"\{([\w-]+)\}", self.path)
+
+    @property
     def names(self) -> list[str]:
         """The arguments that it is known to take."""
-        return [*re.findall(r"\{([\w-]+)\}", self.path), *self.query, *self.headers, *(self.body or ())]
+        return [*self.in_path, *self.query, *self.headers, *(self.body or ())]
 
 
 def is_plain_path(path: str) -> bool:

@@ -70,8 +70,12 @@ def named_profile(db: Database | None, title: str) -> Profile:
         return saved
     if title in SHIPPED.values():
         return shipped_profile(title)
-    known = [*(PROFILES.titles(db) if db else []), *SHIPPED.values()]
-    raise ProfileError(not_found("profile", title, known))
+    raise ProfileError(not_found("profile", title, profile_titles(db)))
+
+
+def profile_titles(db: Database | None) -> list[str]:
+    """Returns the saved profiles, and then the shipped ones."""
+    return [*(PROFILES.titles(db) if db else []), *SHIPPED.values()]
 
 
 def shipped_profile(name: str) -> Profile:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
+from rollbook.backend.core.grades import REWARDS, SUMMED
 from rollbook.backend.formats.benchmarks.tagged_lines import TEXT, Tagged, literal, tagged_lines
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.fields import inside
@@ -17,6 +18,7 @@ from rollbook.backend.llm.codec import as_string
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Episode, Json, Message, Score, Step, Unread
+from rollbook.db.records.rules import GRADE
 
 _TASK = ("task", "task_id", "task_name", "task_level")
 _ENV = ("env", "env_name", "env_id", "environment", "benchmark")
@@ -244,9 +246,9 @@ class _Reading:
         grade, total = self._number(end, _SCORE), self._sum(episode, end)
         episode.total_reward = total if grade is None else grade
         if grade is not None:
-            episode.scores["grade"] = Score(value=grade, scorer="the log")
+            episode.scores[GRADE] = Score(value=grade, scorer="the log")
             if total is not None:
-                episode.scores["rewards"] = Score(value=total, scorer="the sum of the rewards")
+                episode.scores[REWARDS] = Score(value=total, scorer=SUMMED)
         stated = literal(_name(end, ("steps",)))
         if stated == len(episode.steps):
             del end["steps"]

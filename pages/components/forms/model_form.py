@@ -6,7 +6,7 @@ from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import MOST_RETRIES, ModelSettings, paired_key_variables
-from rollbook.backend.runs.plan import parse_pairs
+from rollbook.backend.runs.plan import parse_lines
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode
 from rollbook.db.records import Json
@@ -84,7 +84,7 @@ def _choose_sampling() -> Json:
         about = "Sent with each request. A value of null leaves its key out, as in seed=null."
         typed = inputs.text("Other sampling", "sampling", area=True, placeholder=example, help=about)
         try:
-            others = parse_pairs(line for line in typed.splitlines() if line.strip())
+            others = parse_lines(typed)
             if twice := sampling.keys() & others.keys():
                 raise RollbookError(f"{min(twice)} is also set in its own box. Clear one of the two.")
             storable = without_credentials(others)

@@ -8,7 +8,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.envs.profiles.files import as_toml, make_profile, parse_toml
-from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile, save_profile
+from rollbook.backend.envs.profiles.library import (
+    SHIPPED,
+    named_profile,
+    profile_titles,
+    save_profile,
+)
 from rollbook.backend.envs.profiles.manifest import MAX_BYTES, Manifest, read_manifest
 from rollbook.backend.openenv.missing_lines import missing_lines, with_other_lines
 from rollbook.backend.runs.offers import Offer, offer
@@ -59,7 +64,7 @@ def choose(target: str, spec: EnvSpec) -> tuple[Profile | None, list[str]]:
         visit.change("profile", last.title if last else None)
     elif last and last.target != target and visit.starting_with(_OPTION):
         visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
-    names = [NONE, DRAFT, *PROFILES.titles(context.db()), *SHIPPED.values()]
+    names = [NONE, DRAFT, *profile_titles(context.db())]
     about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
     # A profile that Rollbook has for the server is chosen from the start.
     usual = offered.shipped or (DRAFT if offered.lines_to_write else None)

@@ -4,9 +4,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
-from rollbook.backend.envs.profiles.library import PROFILES, SHIPPED, named_profile
+from rollbook.backend.envs.profiles.library import named_profile, profile_titles
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.runs.plan import Plan, parse_pairs
+from rollbook.backend.runs.plan import Plan, parse_lines
 from rollbook.backend.runs.task_runs import (
     MODEL_CONCURRENCY,
     calls_to_come,
@@ -118,7 +118,7 @@ def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
     tasks.graders += [name for name in more if name not in tasks.graders]
     if not is_built_in:
         fields["tools"] = _choose_server()
-        names = [*PROFILES.titles(context.db()), *SHIPPED.values()]
+        names = profile_titles(context.db())
         fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
         about = (
             "For the server. A line such as `context={{ context }}` sends each task's value of that column."
@@ -144,7 +144,7 @@ def _plan(tasks: TaskPlan, chosen: Json, model: ModelSettings | None) -> Plan:
         tasks.tools = url
     if fields.get("profile"):
         fields["profile"] = named_profile(context.db(), fields["profile"])
-    fields["reset"] = parse_pairs(line for line in fields.get("reset", "").splitlines() if line.strip())
+    fields["reset"] = parse_lines(fields.get("reset", ""))
     return plan_for(tasks, **fields)
 
 

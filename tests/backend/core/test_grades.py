@@ -103,10 +103,14 @@ def test_a_game_that_is_cut_short_returns_nothing_once_the_server_is_known_to_gr
         assert verify(db).reproduced == 4
 
 
-def grading_only_wins_of_easy(app, table):
+def flat_reset(app, table):
     @app.post("/reset")
     def reset(body: ByTaskId):
         return table.reset(body.task_id).seen
+
+
+def grading_only_wins_of_easy(app, table):
+    flat_reset(app, table)
 
     @app.post("/step")
     def step(action: Label):
@@ -167,9 +171,7 @@ def test_a_route_that_grades_something_else_is_not_the_games_grade(db):
 
 def test_a_grading_route_that_plays_the_task_itself_is_found_out(db):
     def routes(app, table):
-        @app.post("/reset")
-        def reset(body: ByTaskId):
-            return table.reset(body.task_id).seen
+        flat_reset(app, table)
 
         @app.post("/step")
         def step(action: Label):
