@@ -46,7 +46,11 @@ def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json,
     Refuses a column that no task has, and tasks that have no prompt and send nothing.
     """
     roles, declared = _column_roles(source), _declared(server)
-    unasked, notes = _unasked(plan.given_reset, roles, declared)
+    session_key = server.dialect.session_key if server.dialect else ""
+    sendable = {
+        column: name for column, name in declared.items() if name not in (*_NAME_A_SESSION, session_key)
+    }
+    unasked, notes = _unasked(plan.given_reset, roles, sendable)
     sent = _columns_by_argument(plan.given_reset | unasked)
     unused = _unused(roles, _plain_names(sent))
     if sent:
@@ -82,7 +86,7 @@ def _unasked(given: Json, roles: dict[str, str], declared: dict[str, str]) -> tu
     asked = _plain_names(_columns_by_argument(given))
     for column, role in roles.items():
         name = declared.get(plain(column))
-        if not name or name in given or name in _NAME_A_SESSION or plain(column) in asked:
+        if not name or name in given or plain(column) in asked:
             continue
         if role == "reference":
             notes.append(

@@ -1,10 +1,12 @@
 from playwright.sync_api import expect
 
+from rollbook.backend.envs.profiles.files import make_profile
+from rollbook.backend.envs.profiles.library import save_profile
 from rollbook.backend.exporting import frozen
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from rollbook.db.jobs.runs import recent_runs
-from support import foreign
+from support import by_hand, foreign
 from support.hands import choose, go_to, press, reload, settled, type_in
 from support.models import scripted_model
 from support.review_page import download
@@ -108,3 +110,17 @@ def test_rows_with_no_prompt_are_sent_to_a_servers_reset(page, db, tmp_path):
         press(page, "Start run")
         expect(page.get_by_text("2 of 2 episodes")).to_be_visible()
     assert {e.steps[0].observation["got"]["task_id"] for e in find_episodes(db)} == {"mild", "severe"}
+
+
+def test_a_server_that_needs_a_profile_is_read_through_the_chosen_one(page, db, tmp_path):
+    save_profile(db, "sorting", make_profile(by_hand.PROFILES["no_schema"], "The profile"))
+    (path := tmp_path / "cases.csv").write_text("case,prompt\neasy,Label this.\nhard,Label that.\n")
+    with by_hand.no_schema() as (url, _):
+        page.goto("/run?env=A+task+file&policy=random&profile=sorting@1&reset=case%3D{{ case }}")
+        drop(page, path)
+        type_in(page, "Server's URL", f"{url}\n")
+        expect(page.locator(".rb-prompt")).to_contain_text(by_hand.MESSAGES["easy"])
+        press(page, "Start run")
+        expect(page.get_by_text("2 of 2 episodes")).to_be_visible()
+    first_seen = {episode.steps[0].observation["text"] for episode in find_episodes(db)}
+    assert first_seen == {by_hand.MESSAGES["easy"], by_hand.MESSAGES["hard"]}

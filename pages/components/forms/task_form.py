@@ -186,4 +186,4 @@ def _check(plan: str, _source: TaskSource) -> Check:
 @st.cache_data(max_entries=20, ttl=600, show_spinner="Asking the server")
 def _settled(plan: str, _source: TaskSource) -> tuple[Json, list[str]]:
     planned = Plan.model_validate_json(plan)
-    return settle_reset(planned, _source, server_spec(planned.url, timeout=15))
+    return settle_reset(planned, _source, server_spec(planned.url, timeout=15, profile=planned.profile))

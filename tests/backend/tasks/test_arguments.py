@@ -177,11 +177,12 @@ def test_declared_columns_are_sent_unasked_but_never_the_reference_or_a_session(
         "maxTurns": 3,
         "mode": "x",
         "session_id": "s",
+        "table": "t",
         "n": 1,
     }
     (path := tmp_path / "tasks.jsonl").write_text(json.dumps(row))
-    declared = SimpleNamespace(names=["task_id", "answer", "max_turns", "mode", "session_id"])
-    server = SimpleNamespace(dialect=SimpleNamespace(reset=declared))
+    declared = SimpleNamespace(names=["task_id", "answer", "max_turns", "mode", "session_id", "table"])
+    server = SimpleNamespace(dialect=SimpleNamespace(reset=declared, session_key="table"))
     with TaskFile(path, for_server=True) as tasks:
         plan = plan_for(
             TaskPlan(**tasks.task_set._asdict(), tools="http://desk.invalid"), reset={"mode": "own"}
