@@ -109,6 +109,11 @@ def as_text(value: Any) -> str:
     return _spaced(value)
 
 
+def as_written(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else as_text(value)
+
+
 def json_line(value: Any) -> bytes:
     """One JSONL line. Unicode's own line breaks are escaped, because some readers split on them."""
     line = encode(value, strict=True)

@@ -7,7 +7,7 @@ import typer
 
 from rollbook.backend.cli.common import JsonOption, open_db, print_json, say
 from rollbook.backend.cli.ls import COLUMNS, cell
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_text, as_written
 
 
 def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: JsonOption = False) -> None:
@@ -30,7 +30,7 @@ def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json
         say(_message(message, rewards.get(at)), *infos.get(at, []))
     say(*infos.get(None, []))
     if (reference := episode.get("reference")) is not None:
-        say(f"\n[reference]\n{reference if isinstance(reference, str) else as_text(reference)}")
+        say(f"\n[reference]\n{as_written(reference)}")
     for name, score in episode.get("scores", {}).items():
         value = "failed" if score["value"] is None else f"{score['value']:g}"
         extracted = f"Extracted: {score['extracted']}" if "extracted" in score else ""
@@ -84,7 +84,7 @@ def _field_lines(value: Any, path: str = "") -> Iterator[str]:
         for name, item in value.items():
             yield from _field_lines(item, f"{path}.{name}" if path else name)
     else:
-        text = value if isinstance(value, str) else as_text(value)
+        text = as_written(value)
         yield f"{path}: {text}".replace("\n", "\n  ")
 
 

@@ -6,7 +6,7 @@ A path through a list goes to each of its items, unless it names one by number.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_written
 from rollbook.db.records import Json
 
 
@@ -74,4 +74,4 @@ def key_text(value: Any) -> str:
     """A value as a profile's tables name it, where every key is text: 1, 1.0 and "1" are all "1"."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return value if isinstance(value, str) else as_text(value)
+    return as_written(value)

@@ -9,7 +9,7 @@ from rollbook.backend.core.give_aways import withheld_paths
 from rollbook.backend.core.goals import GOAL_FIELD
 from rollbook.backend.core.grids import grid_rows, grid_text
 from rollbook.db.errors import ProfileError
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_text, as_written
 from rollbook.db.records import EnvSpec, Image, Json, Message
 from rollbook.db.records.profile import Profile
 
@@ -85,7 +85,7 @@ def listing(fields: Json) -> str:
 def _field_text(value: Any) -> str:
     if isinstance(value, list) and value and all(isinstance(row, list | dict) for row in value):
         return "".join(f"\n{as_text(row)}" for row in value)
-    text = value if isinstance(value, str) else as_text(value)
+    text = as_written(value)
     return f"\n{text}" if "\n" in text else f" {text}"
 
 

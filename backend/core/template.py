@@ -17,7 +17,7 @@ from rollbook.backend.core.actions import (
 )
 from rollbook.backend.core.fields import key_text
 from rollbook.db.errors import ProfileError
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_text, as_written
 from rollbook.db.records import EnvSpec, Episode, Json, Message, Tool, ToolCall
 from rollbook.db.records.calls import call_failed
 from rollbook.db.records.profile import Profile
@@ -109,7 +109,7 @@ class Template:
             shape = f" It must fit this JSON Schema:\n{as_text(schema)}" if schema else ""
             return f"Reply with one JSON object{place}.{shape}"
         if choices := self.field_schema.get("enum"):
-            return f"Reply with {' or '.join(self._marked(_plain(choice)) for choice in choices)}."
+            return f"Reply with {' or '.join(self._marked(as_written(choice)) for choice in choices)}."
         about = ": ".join(filter(None, [self.field_schema["type"], self.field_schema.get("description")]))
         return f"Reply with your {self.field} ({about}){place}."
 
@@ -172,7 +172,7 @@ class Template:
             )
         if self.form == "json" or action.keys() != {self.field}:
             return Message(role="assistant", content=self._marked(as_text(action)))
-        value = _plain(action[self.field])
+        value = as_written(action[self.field])
         return Message(
             role="assistant", content=fenced(value) if self.form == "code" else self._marked(value)
         )
@@ -181,7 +181,7 @@ class Template:
         """An action as it stands between answer tags."""
         action = self.named(action)
         if self.form == "value" and action.keys() == {self.field}:
-            return _plain(action[self.field])
+            return as_written(action[self.field])
         return as_text(action)
 
     def named(self, action: Json) -> Json:
@@ -253,17 +253,13 @@ def fenced(code: str) -> str:
     return f"{fence}python\n{code.rstrip()}\n{fence}"
 
 
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else as_text(value)
-
-
 def _tool_result(observation: Json) -> str:
     if error := observation.get("error"):
-        return f"Error: {_plain(error.get('message', error) if isinstance(error, dict) else error)}"
+        return f"Error: {as_written(error.get('message', error) if isinstance(error, dict) else error)}"
     result = observation.get("result")
     if isinstance(result, dict) and isinstance(parts := result.get("content"), list):
         return "\n".join(str(part.get("text", "")) for part in parts if isinstance(part, dict))
-    return "" if result is None else _plain(result)
+    return "" if result is None else as_written(result)
 
 
 def _without_noise(schema: Any, top: bool = True) -> Any:

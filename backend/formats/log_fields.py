@@ -10,7 +10,7 @@ from rollbook.backend.system.reading.documents import documents
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_written
 from rollbook.db.records import MAX_INTEGER, Json, Message, Usage
 
 _PROMPT_TOKENS = ("prompt_tokens", "input_tokens", "n_input_tokens", "tokens_sent")
@@ -29,7 +29,7 @@ def ending(error: Any, *, cut_short: bool = False) -> Json:
         return {"status": "truncated" if cut_short else "finished"}
     if isinstance(error, dict):
         error = error.get("message") or error.get("error_chain_str") or error.get("error") or error
-    return {"status": "error", "error": error if isinstance(error, str) else as_text(error)}
+    return {"status": "error", "error": as_written(error)}
 
 
 def as_context(messages: list[Message]) -> list[Message]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 
 from rollbook.backend.core.json_values import as_object, without_nulls
 from rollbook.backend.core.policy import PolicyError
-from rollbook.db.jsontext import as_text, decode
+from rollbook.db.jsontext import as_text, as_written, decode
 from rollbook.db.records import Json, Message, Tool, ToolCall
 
 Api = Literal["chat", "responses", "messages"]
@@ -106,7 +106,7 @@ def renamed(fields: Json, names: dict[str, str]) -> Json:
 def as_string(value: Any) -> str:
     if value is None:
         return ""
-    return value if isinstance(value, str) else as_text(value)
+    return as_written(value)
 
 
 def read_arguments(given: Any) -> Json | str:

@@ -9,7 +9,7 @@ from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.openenv import frames
 from rollbook.backend.openenv.endpoint import Reply
 from rollbook.backend.openenv.replies import as_fields
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_text, as_written
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Dialect
 
@@ -73,7 +73,7 @@ def _invalid(faults: list[Any], kind: str, dialect: Dialect) -> EnvError:
 def _reason(body: Json) -> str:
     texts = [body.get(name) for name in ("detail", "error", "message")]
     said = next((text for text in texts if text and text is not True), "no reason given")
-    return said if isinstance(said, str) else as_text(said)
+    return as_written(said)
 
 
 def _brief(text: str) -> str:

@@ -10,7 +10,7 @@ from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.graders.suggestion import suggest_grader
 from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own
 from rollbook.backend.tasks.sources import TaskSource
-from rollbook.db.jsontext import as_text
+from rollbook.db.jsontext import as_written
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import Message, Score
 
@@ -138,7 +138,7 @@ def _right_answer(grader: NamedGrader, task: Task) -> str | None:
     reference = task.reference[0] if isinstance(task.reference, list) and task.reference else task.reference
     if reference is None:
         return None
-    return reference if isinstance(reference, str) else as_text(reference)
+    return as_written(reference)
 
 
 def _passes(score: Score) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.core.template import call_id
-from rollbook.db.jsontext import as_text, decode
+from rollbook.db.jsontext import as_text, as_written, decode
 from rollbook.db.records import Json
 
 _ROLES = {
@@ -105,7 +105,7 @@ def _call(given: Any) -> Json:
     written = next((function[key] for key in ("arguments", "input", "parameters") if key in function), None)
     arguments = _decoded(written) if written else {}
     if not isinstance(arguments, dict):
-        arguments = written if isinstance(written, str) else as_text(written)
+        arguments = as_written(written)
     return {
         "id": str(call.get("id") or call.get("tool_call_id") or ""),
         "name": function.get("name") or call.get("function") or call.get("function_name"),
