@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, Field
 
 from rollbook.backend.core.actions import FINAL_ANSWER, has_final_answer
-from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
+from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT, MAX_RUBRIC_LENGTH
 from rollbook.backend.core.policy import CannotPlay, Metered
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.jobs.waiting import notify
@@ -38,6 +38,10 @@ class Grading(BaseModel):
     """The endpoint of `llm:` graders, and of the second opinion."""
     second_opinion: str = Field(default="", exclude_if=operator.not_)
     """`llm:MODEL`, which decides where a grader is in doubt or has failed a short text."""
+    tool_timeout: float = Field(
+        default=DEFAULT_TOOL_TIMEOUT, gt=0, le=86_400, exclude_if=lambda given: given == DEFAULT_TOOL_TIMEOUT
+    )
+    """Seconds for one call of a tool, and for one grading by the user's own code."""
 
     @property
     def calls_a_model(self) -> bool:

@@ -24,7 +24,7 @@ from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import filled, setup_of
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
-from rollbook.backend.tasks.toolbox import Toolbox
+from rollbook.backend.tools.functions import Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest, snapshot
 from rollbook.db.library.tasks import Task

@@ -19,6 +19,8 @@ class Attempt:
     """The task's `prompt`, its `choices` if it has any, and its other columns."""
     messages: Sequence[Message] = ()
     """The whole conversation, with the answer."""
+    state: Any = None
+    """The state that the tools were left in, if they tell it."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.envs.shop.policies import Careful, Confused, Hasty, Scripted, Skill, reply
 from rollbook.backend.envs.shop.questions import WORDINGS, read_question
 from rollbook.backend.envs.shop.tasks import generate
-from rollbook.backend.tasks.toolbox import Toolbox
+from rollbook.backend.tools.functions import Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
 from rollbook.db.library.tasks import Task

@@ -18,13 +18,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic_core import from_json, to_json
 
 from rollbook.backend.core.environment import Refused
+from rollbook.backend.tools.base import EMPTY_TEXT, NO_RESULT
 from rollbook.db.errors import RollbookError, describe, suggest
 from rollbook.db.jsontext import digest, map_strings, scrub
 from rollbook.db.records import Json, Tool
 from rollbook.db.records.calls import call_failed
-
-NO_RESULT = "(no result)"
-EMPTY_TEXT = "(empty text)"
 
 _LOADING = threading.RLock()
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n|\n)+)", re.MULTILINE)

@@ -6,7 +6,7 @@ import pytest
 
 from rollbook.backend.core.environment import Refused
 from rollbook.backend.core.template import Template
-from rollbook.backend.tasks.toolbox import Toolbox
+from rollbook.backend.tools.functions import Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec, Message, ToolCall
 
