@@ -1,5 +1,6 @@
 """Several graders under their names, and an episode as they are given it."""
 
+import copy
 import math
 import operator
 import re
@@ -14,8 +15,12 @@ from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError
+from rollbook.backend.scoring.graders.isolated import IsolatedGrader
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
 from rollbook.backend.scoring.graders.suggestion import is_text
+from rollbook.backend.tools.awaiting import awaited
+from rollbook.backend.tools.base import World
+from rollbook.backend.tools.python import PythonTools, runs_in_a_child
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import digest, scrub
 from rollbook.db.library.tasks import Task
@@ -53,10 +58,24 @@ class NamedGrader:
         """`name` is its score's. `scorer` is as the user wrote it, and a model's also tells its rubrics apart."""
         self.name, self.scorer, self.grader = name, scorer, grader
         self.is_paid = isinstance(grader, Metered)
+        self.demonstrable = grader if isinstance(grader, Demonstrable) else None
+        if isinstance(grader, IsolatedGrader):
+            self.is_paid = grader.is_paid
+            self.demonstrable = grader if grader.is_demonstrable else None
         self.is_slow = self.is_paid or is_users_own(scorer) or getattr(grader, "slow", False)
         self.second: NamedGrader | None = None
         """The model that gives a second opinion."""
-        self.demonstrable = grader if isinstance(grader, Demonstrable) else None
+
+    def inside(self, world: World | None) -> "NamedGrader":
+        """Returns one that grades in this attempt's world, where the user's code sees what the attempt left."""
+        if (
+            not isinstance(self.grader, IsolatedGrader)
+            or (grader := self.grader.inside(world)) is self.grader
+        ):
+            return self
+        bound = copy.copy(self)
+        bound.grader = grader
+        return bound
 
     def score(self, attempt: Attempt, earlier: Score | None = None) -> Score:
         """Asks for the second opinion where one is due. One that `earlier` holds still stands, and is not paid again."""
@@ -95,7 +114,7 @@ class NamedGrader:
     def own_score(self, attempt: Attempt) -> Score:
         """A failure gives a score with no value. Faults that would hit every attempt are raised."""
         try:
-            grade = self.grader.grade(attempt)
+            grade = awaited(self.grader.grade(attempt))
             if not math.isfinite(grade.value):
                 raise GraderError(f"The grader gave {grade.value}, but a score must be a finite number.")
             return Score(
@@ -135,13 +154,21 @@ def calls_a_model(written: str) -> bool:
     return split_name(written)[1].startswith("llm:")
 
 
-def make_graders(grading: Grading) -> list[NamedGrader]:
+def make_graders(grading: Grading, code: PythonTools | None = None) -> list[NamedGrader]:
+    """The user's own graders run in `code`, or in processes of their own if it does not have them."""
     if grading.rubric and not grading.calls_a_model:
         raise RollbookError("A rubric is for a model. Add --grader llm:MODEL, or leave the rubric out.")
+    own = [scorer for _, scorer in map(split_name, grading.graders) if runs_in_a_child(scorer)]
+    if own and (code is None or not set(own) <= set(code.graders)):
+        code = PythonTools("", grading.tool_timeout, own)
     made: dict[str, NamedGrader] = {}
     for written in grading.graders:
         name, scorer = split_name(written)
-        grader = make_grader(scorer, settings=grading.model, rubric=grading.rubric)
+        grader: Grader
+        if code and scorer in own:
+            grader = IsolatedGrader(code, scorer)
+        else:
+            grader = make_grader(scorer, settings=grading.model, rubric=grading.rubric)
         name = name or score_name(scorer)
         if name in made:
             raise RollbookError(

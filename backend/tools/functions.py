@@ -1,30 +1,24 @@
 """The typed functions of a Python module, as tools that an agent may call."""
 
 import asyncio
-import importlib
-import importlib.util
 import inspect
-import os
 import re
-import sys
-import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
-from pydantic_core import from_json, to_json
 
 from rollbook.backend.core.environment import Refused
-from rollbook.backend.tools.base import EMPTY_TEXT, NO_RESULT
+from rollbook.backend.tools.awaiting import awaited
+from rollbook.backend.tools.base import ToolFault
+from rollbook.backend.tools.python_loading import load_module
+from rollbook.backend.tools.python_values import Unfit, error_text, observed
 from rollbook.db.errors import RollbookError, describe, suggest
-from rollbook.db.jsontext import digest, map_strings, scrub
+from rollbook.db.jsontext import encode
 from rollbook.db.records import Json, Tool
-from rollbook.db.records.calls import call_failed
 
-_LOADING = threading.RLock()
+_Caught = type[BaseException] | tuple[type[BaseException], ...]
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):[ \t]*\n((?:[ \t]+.*\n|\n)+)", re.MULTILINE)
 _ARGS_ENTRY = re.compile(r"^([ \t]+)(\w+)(?: \(.*?\))?:(.*\n(?:\1[ \t]+.*\n)*)", re.MULTILINE)
 _PARAM_FIELD = re.compile(r"^:param (?:[^:\n]* )?(\w+):(.*\n(?:[ \t]+.*\n)*)", re.MULTILINE)
@@ -32,29 +26,69 @@ _TYPE_FIELD = re.compile(r"^:r?type\b.*\n", re.MULTILINE)
 
 
 class Toolbox:
-    """`module` is a module's name or the path of a .py file.
+    """Calls a module's tools in this process. `module` is a module's name or the path of a .py file.
 
-    Its tools are the functions in its `__all__`, or else the public ones that it defines.
+    Its tools are the functions in its `__all__`, or else the public ones that it defines and that are no `graders`.
     """
 
-    def __init__(self, module: str) -> None:
-        functions = _public_functions(_load(module))
-        if not functions:
+    def __init__(self, module: str, graders: Sequence[object] = ()) -> None:
+        loaded = load_module(module)
+        self.setup, self.state = _setup_of(loaded), _state_of(loaded)
+        functions = _public_functions(loaded, graders)
+        self._functions = {
+            name: _Function(name, function)
+            for name, function in functions.items()
+            if not {"setup": self.setup, "state": self.state}.get(name)
+        }
+        if not self._functions:
             raise RollbookError(
                 f"'{module}' has no function to use as a tool. Define one whose name does not start with _, "
                 "or list imported ones in __all__."
             )
-        self._functions = {name: _Function(name, function) for name, function in functions.items()}
         self.tools = [function.tool for function in self._functions.values()]
 
-    def call(self, name: str, arguments: Json) -> Json:
-        """The observation after a call. Bad arguments and the tool's own exceptions are its `error`."""
-        if name not in self._functions:
-            raise Refused(f"There is no tool '{name}'. {suggest(name, self._functions)}")
+    def call(
+        self, name: str, arguments: Json, caught: _Caught = (Exception, SystemExit, asyncio.CancelledError)
+    ) -> Json:
+        """Returns the observation. Bad arguments and the tool's own exceptions are its `error`."""
+        check_name(name, self.tools)
         try:
-            return {"tool_name": name, "result": _as_result(self._functions[name].run(arguments))}
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            return {"tool_name": name, "error": scrub(describe(error)) or type(error).__name__}
+            return {"tool_name": name} | observed(self._functions[name].run(arguments))
+        except Unfit as error:
+            raise ToolFault(f"The tool {name} returned {error}") from None
+        except caught as error:
+            return {"tool_name": name, "error": error_text(error)}
+
+
+class InProcessTools:
+    """A `Toolset` for Rollbook's own functions that only read. With no state to keep, it is its own world."""
+
+    notices: Sequence[str] = ()
+    shared: Sequence[str] = ()
+    has_state = False
+    opens_slowly = False
+
+    def __init__(self, module: str) -> None:
+        self._toolbox = Toolbox(module)
+        self.tools = self._toolbox.tools
+
+    def open(self, task: Json) -> "InProcessTools":
+        return self
+
+    def call(self, name: str, arguments: Json) -> Json:
+        return self._toolbox.call(name, arguments)
+
+    def state(self) -> None:
+        return None
+
+    def close(self) -> None:
+        pass
+
+
+def check_name(name: str, tools: Sequence[Tool]) -> None:
+    names = [tool.name for tool in tools]
+    if name not in names:
+        raise Refused(f"There is no tool '{name}'. {suggest(name, names)}")
 
 
 class _Function:
@@ -93,7 +127,7 @@ class _Function:
     def run(self, arguments: Json) -> Any:
         try:
             # Through JSON, so that a tool that changes its arguments does not change the recorded action.
-            given = self._model.model_validate_json(to_json(arguments))
+            given = self._model.model_validate_json(encode(arguments))
         except ValidationError as error:
             raise RollbookError(f"Bad arguments for {self.tool.name}: {describe(error)}") from error
         positional, named = [], {}
@@ -103,55 +137,45 @@ class _Function:
                 positional.append(value)
             else:
                 named[parameter.name] = value
-        result = self._function(*positional, **named)
-        return _wait_for(result) if inspect.iscoroutine(result) else result
+        return awaited(self._function(*positional, **named))
 
 
-def _load(module: str) -> ModuleType:
-    try:
-        if module.endswith(".py"):
-            return _load_file(Path(module).expanduser().resolve())
-        if not module.startswith("rollbook.") and os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
-        return importlib.import_module(module)
-    except (Exception, SystemExit) as error:
-        raise RollbookError(
-            f"Cannot load the tools in '{module}' ({describe(error)}). "
-            "Give a .py file or the name of a module, and check that Python can import it."
-        ) from error
+def _setup_of(module: ModuleType) -> Callable[..., Any] | None:
+    """Returns `setup(task)`. One whose parameter has a type and another name, or is a text, is a tool."""
+    function = getattr(module, "setup", None)
+    if not _is_function(function):
+        return None
+    parameters = list(inspect.signature(module.setup).parameters.values())
+    if len(parameters) != 1:
+        return None
+    (given,) = parameters
+    if given.kind not in (given.POSITIONAL_ONLY, given.POSITIONAL_OR_KEYWORD):
+        return None
+    is_task = given.name.lstrip("_") == "task" and given.annotation not in (str, "str", int, "int")
+    return function if is_task or given.annotation is given.empty else None
 
 
-def _load_file(path: Path) -> ModuleType:
-    # Named by its whole path, since two folders may each have a tools.py.
-    name = f"rollbook_tools_{digest(str(path))}"
-    with _LOADING:
-        if name in sys.modules:
-            return sys.modules[name]
-        spec = importlib.util.spec_from_file_location(name, path)
-        if spec is None or spec.loader is None or not path.is_file():
-            raise RollbookError("there is no such file")
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-        return module
+def _state_of(module: ModuleType) -> Callable[..., Any] | None:
+    function = getattr(module, "state", None)
+    return function if _is_function(function) and not inspect.signature(module.state).parameters else None
 
 
-def _public_functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
+def _is_function(value: Any) -> bool:
+    # Unwrapping finds the function behind a decorator such as functools.cache.
+    return callable(value) and inspect.isroutine(inspect.unwrap(value))
+
+
+def _public_functions(module: ModuleType, graders: Sequence[object]) -> dict[str, Callable[..., Any]]:
     listed = getattr(module, "__all__", None)
     functions = {}
     for name in list(vars(module)) if listed is None else listed:
         if not hasattr(module, name):
             raise RollbookError(f"The tools' __all__ lists '{name}', which is not defined. Take it out.")
         value = getattr(module, name)
-        # Unwrapping finds the function behind a decorator such as functools.cache.
-        if not callable(value) or not inspect.isroutine(inspect.unwrap(value)):
+        if not _is_function(value):
             continue
-        if listed is not None or (value.__module__ == module.__name__ and not name.startswith("_")):
+        is_public = getattr(value, "__module__", None) == module.__name__ and not name.startswith("_")
+        if listed is not None or (is_public and not any(value is grader for grader in graders)):
             functions[name] = value
     return functions
 
@@ -199,26 +223,3 @@ def _without_titles(schema: Any) -> Any:
         elif key != "title":
             kept[key] = _without_titles(value)
     return kept
-
-
-def _wait_for(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    # In a thread of its own, since this one may already run an event loop, as in a notebook.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, coroutine).result()
-
-
-def _as_result(value: Any) -> Any:
-    """Plain JSON that a model is shown as it is, and that is never blank."""
-    data = to_json(map_strings(value, scrub), inf_nan_mode="strings", fallback=_plain_value)
-    result = from_json(data)
-    if result is None:
-        return NO_RESULT
-    if result == "":
-        return EMPTY_TEXT
-    # Data that happens to have the keys of an MCP result would be unpacked, or counted as a failure.
-    has_parts = isinstance(result, dict) and isinstance(result.get("content"), list)
-    return data.decode() if has_parts or call_failed({"result": result}) else result
-
-
-def _plain_value(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -7,14 +7,20 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rollbook.backend.system import processes
 
+if TYPE_CHECKING:
+    import psutil
+
 ATTEMPT_DIR = "ATTEMPT_DIR"
 _MARK = "ROLLBOOK_ATTEMPTS"
+_STARTER = "ROLLBOOK_STARTED_BY"
 _GRACE_SECONDS = 1
 _starting = threading.Lock()
 
@@ -31,6 +37,36 @@ def new_folder() -> Path:
 
 def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def mark_what_starts() -> str:
+    """In a tool's process: marks every process that it starts from now on, and returns the mark."""
+    mark = os.environ[_STARTER] = f"{os.getpid()}-{time.time_ns()}"
+    return mark
+
+
+def kill_started_by(mark: str) -> None:
+    """This also finds a process that has left its starter's group, as a browser does."""
+    import psutil
+
+    for process in _marked(_STARTER, mark):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _marked(variable: str, value: str) -> "list[psutil.Process]":
+    """Returns the processes that have this variable, and their descendants, which may have been given none."""
+    import psutil
+
+    everyone = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            everyone.append((process, process.as_dict(["environ", "ppid"])))
+    found = [process for process, facts in everyone if (facts["environ"] or {}).get(variable) == value]
+    for parent in found:  # The list grows as it is read.
+        found += [each for each, facts in everyone if facts["ppid"] == parent.pid and each not in found]
+    return found
 
 
 def _root() -> str:
@@ -53,8 +89,7 @@ def _keep(root: str) -> None:
     sys.stdin.buffer.read()
     # A process may start another while it is being ended.
     for _ in range(3):
-        everyone = psutil.process_iter(["environ"])
-        left = [process for process in everyone if (process.info["environ"] or {}).get(_MARK) == root]
+        left = _marked(_MARK, root)
         if not left:
             break
         for process in left:

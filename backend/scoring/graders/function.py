@@ -6,11 +6,24 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any, cast
 
+from rollbook.backend.core.registry import load_object
 from rollbook.backend.scoring.graders.base import Attempt, Grade, Grader, GraderError
 from rollbook.backend.scoring.graders.reading import marked_or_whole
+from rollbook.backend.tools.awaiting import awaited
 from rollbook.db.errors import RollbookError, describe
 
-_KEYWORDS = ("task", "messages")
+_KEYWORDS = ("task", "messages", "state")
+
+
+def load_function(scorer: str) -> Any:
+    """Imports what `python:module:function` names."""
+    path = scorer.removeprefix("python:")
+    if ":" not in path:
+        raise RollbookError("Name a grader of your own as python:module:function.")
+    try:
+        return load_object(path)
+    except SystemExit as error:
+        raise RollbookError(f"Cannot load '{path}' ({describe(error)}). Its import must not exit.") from None
 
 
 def as_grader(found: Any, name: str) -> Grader:
@@ -32,12 +45,10 @@ def as_grader(found: Any, name: str) -> Grader:
 
 
 class FunctionGrader:
-    """Passes the answer and the reference as far as it takes them, and `task` and `messages` by name."""
+    """Passes the answer and the reference as far as it takes them, and `task`, `messages` and `state` by name."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._function, self._name = function, name
-        if inspect.iscoroutinefunction(function):
-            raise RollbookError(f"'{name}' is async. Wrap it in a plain function that calls asyncio.run.")
         try:
             signature = inspect.signature(function)
             self._keywords = [keyword for keyword in _KEYWORDS if keyword in signature.parameters]
@@ -47,12 +58,13 @@ class FunctionGrader:
             signature.bind(*[None] * self._positional, **dict.fromkeys(self._keywords))
         except (TypeError, ValueError) as error:
             raise RollbookError(
-                f"Cannot call '{name}' ({error}). It may take (answer, reference), and task and messages by name."
+                f"Cannot call '{name}' ({error}). It may take (answer, reference), and task, messages and state by name."
             ) from None
 
     def grade(self, attempt: Attempt) -> Grade:
         arguments = (attempt.answer, attempt.reference)[: self._positional]
-        result = self._function(*arguments, **{name: getattr(attempt, name) for name in self._keywords})
+        named = {name: getattr(attempt, name) for name in self._keywords}
+        result = awaited(self._function(*arguments, **named))
         if isinstance(result, Grade):
             return result
         if getattr(result, "shape", None) == ():
