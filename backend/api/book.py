@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 from rollbook.backend.analysis.comparison import compare
 from rollbook.backend.analysis.statistics import grouped
+from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.recipes import options_from
 from rollbook.backend.exporting.report import Report
@@ -134,6 +135,7 @@ class Book:
         base_url: str | None = None,
         api_key_env: str | None = None,
         timeout: float | None = None,
+        tool_timeout: float = DEFAULT_TOOL_TIMEOUT,
     ) -> "Counts":
         """Add a named score to episodes, as `rollbook grade` does, and say how they did."""
         from rollbook.backend.llm.settings import configured_model
@@ -142,7 +144,13 @@ class Book:
 
         named = f"{score}={grader}" if score else grader
         model = configured_model(base_url, api_key_env, timeout=timeout)
-        grading = Grading(graders=[named], rubric=rubric, model=model, second_opinion=second_opinion)
+        grading = Grading(
+            graders=[named],
+            rubric=rubric,
+            model=model,
+            second_opinion=second_opinion,
+            tool_timeout=tool_timeout,
+        )
         job = GradingJob(self._db, grading, where, reference=reference)
         job.run()
         if job.error:

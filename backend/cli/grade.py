@@ -7,7 +7,7 @@ import typer
 from rollbook.backend.cli import model_options, task_options
 from rollbook.backend.cli.common import NoSandboxOption, Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
-from rollbook.backend.core.limits import MAX_CONCURRENCY
+from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT, MAX_CONCURRENCY
 from rollbook.backend.core.wording import plural
 
 
@@ -26,6 +26,9 @@ def grade(
         int | None,
         typer.Option(min=1, max=MAX_CONCURRENCY, help="Episodes at once. [default: 1, or 4 for llm:]"),
     ] = None,
+    tool_timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The limit of one grading by your own code.")
+    ] = DEFAULT_TOOL_TIMEOUT,
     *,
     endpoint: model_options.BudgetFlags,
     no_sandbox: NoSandboxOption = False,
@@ -38,7 +41,9 @@ def grade(
     if not graders or (score and len(graders) > 1):
         raise typer.BadParameter("Give a --grader. With several, name each as NAME=GRADER, not with --score.")
     named = [f"{score}={graders[0]}"] if score else graders
-    grading = Grading(graders=named, rubric=task_options.rubric_text(rubric, rubric_file))
+    grading = Grading(
+        graders=named, rubric=task_options.rubric_text(rubric, rubric_file), tool_timeout=tool_timeout
+    )
     grading.second_opinion = second_opinion or ""
     if grading.calls_a_model:
         grading.model = endpoint.settings()

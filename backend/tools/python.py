@@ -2,9 +2,11 @@
 
 import atexit
 import os
+import socket
 import sys
 import threading
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +24,8 @@ NOT_SANDBOXED = (
     "These tools are not sandboxed: they can read and change whatever you can, "
     "so files and services are shared between attempts."
 )
+_DYING_SECONDS = 0.2
+"""The news of a host's end may come a little after a fork has failed for it."""
 _DEFAULT_VARIABLES = {
     "OMP_NUM_THREADS": "1",  # OpenMP's threads are lost in a fork.
     "PYTHONHASHSEED": "0",  # A set of texts then has the same order in a replay.
@@ -31,9 +35,13 @@ _DEFAULT_VARIABLES = {
 def runs_in_a_child(scorer: str) -> bool:
     """Whether this is a `python:` grader that another process can import, unlike one in a script or a notebook."""
     kind, _, path = scorer.partition(":")
-    package = path.partition(":")[0].partition(".")[0]
-    if kind != "python" or package == "__main__":
+    name = path.partition(":")[0].removesuffix(".py")
+    if kind != "python" or name == "__main__":
         return False
+    # A module that grades during its own import would start one child from another without end.
+    if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+        return False
+    package = name.partition(".")[0]
     return package not in sys.modules or any(finder.find_spec(package, None) for finder in sys.meta_path)
 
 
@@ -111,6 +119,8 @@ class _Source:
         self._variables.pop(keeper.ATTEMPT_DIR, None)
         self._host: Process | None = None
         self._idle: list[Process] = []
+        self._ordered: deque[socket.socket] = deque()
+        """A fork is made ahead of need, since that takes some milliseconds for a large host."""
         self._restarting = threading.Lock()
         self._found: Json = {}
         self._is_closed = False
@@ -125,22 +135,30 @@ class _Source:
             self._idle.append(process)
         else:
             self._host = _as_host(process)
+            self._ordered.append(self._host.order_fork())
         return self._found
 
     def take(self) -> Process:
         host = self._host
+        with suppress(IndexError):
+            while host is None:
+                if process := _if_waiting(self._idle.pop()):
+                    return process
         if host is None:
-            with suppress(IndexError):
-                return self._idle.pop()
             return self._start_again()
-        with suppress(OSError, ToolFault):
-            return host.fork()
+        with suppress(ToolFault):
+            self._ordered.append(host.order_fork())
+            if process := _if_waiting(Process(self._ordered.popleft())):
+                return process
+        return Process(self._living_host().order_fork())
+
+    def _living_host(self) -> Process:
         with self._restarting:
-            if self._host is host:
-                host.close()
+            assert self._host
+            if not self._host.is_waiting(_DYING_SECONDS):
+                self._host.close()
                 self._host = _as_host(self._start_again())
-            host = self._host or host
-        return host.fork()
+            return self._host
 
     def release(self, process: Process, folder: Path) -> None:
         # Graders seldom keep state, and an import for each grading would take far too long.
@@ -154,6 +172,8 @@ class _Source:
         self._is_closed = True
         if self._host:
             self._host.close()
+        while self._ordered:
+            self._ordered.pop().close()
         while self._idle:
             self._idle.pop().close()
 
@@ -177,6 +197,13 @@ class _Source:
         raise ToolFault(f"{self._name} has changed since the run began. Put it back, or start a new run.")
 
 
+def _if_waiting(process: Process) -> Process | None:
+    if process.is_waiting():
+        return process
+    process.close()
+    return None
+
+
 def _as_host(process: Process) -> Process:
     process.ask(("host",), "The host of the attempts' processes", START_SECONDS, way_out="")
     return process
@@ -192,9 +219,10 @@ def _notices(module: str, tools: list[Tool], found: Json) -> list[str]:
             effect, place = "Gradings share processes, and what a grader keeps in them", "the grader"
         way_out = f" Start that in {place} instead." if hasattr(os, "fork") else ""
         notices.append(f"{effect}, since {obstacle}.{way_out}")
-    if module and found["written"]:
+    written = [path for path in found["written"] if not path.endswith(("-wal", "-shm", "-journal"))]
+    if module and written:
         notices.append(
-            f"The import opens {', '.join(found['written'])} for writing, so all attempts share it. To give each "
+            f"The import opens {', '.join(written)} for writing, so all attempts share it. To give each "
             f"its own, open a copy in setup(task), in the folder that ${keeper.ATTEMPT_DIR} names."
         )
     for tool in tools:

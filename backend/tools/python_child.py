@@ -20,7 +20,7 @@ from rollbook.backend.tools.python_host import serve_forks
 from rollbook.backend.tools.python_imports import Leftovers, file_objects, flush, open_descriptors
 from rollbook.backend.tools.python_loading import load_module
 from rollbook.backend.tools.python_process import kill_group, send_reply
-from rollbook.backend.tools.python_values import Unfit, error_text, plain_state
+from rollbook.backend.tools.python_values import Unfit, error_text, observed, plain_state
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 
@@ -41,6 +41,8 @@ class UsersCode:
     def load(self, module: str, graders: list[str], path: list[str]) -> Json:
         served_grader = pkgutil.resolve_name(_SERVED_GRADER) if graders else None
         sys.path[:], sys.argv[:] = path, [module or "rollbook"]
+        if graders and os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())  # Now, so that the tools' folder hides no module of a grader.
         descriptors = open_descriptors()
         gc.freeze()
         random.seed("rollbook")
@@ -69,6 +71,8 @@ class UsersCode:
 
     def host(self) -> None:
         self.is_host = True
+        # Python caches which kinds these are. Every fork would otherwise work that out anew.
+        observed({"": [(), set()]})
 
     def open(self, task: Json, folder: str) -> None:
         os.environ[keeper.ATTEMPT_DIR] = folder

@@ -73,7 +73,8 @@ def _reap(links: dict[int, socket.socket]) -> None:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if not pid:
             return
-        report_end(links.pop(pid), pid, os.waitstatus_to_exitcode(status))
+        if pid in links:
+            report_end(links.pop(pid), pid, os.waitstatus_to_exitcode(status))
 
 
 def _forget_exit_handlers() -> None:

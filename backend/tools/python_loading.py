@@ -18,7 +18,7 @@ def load_module(module: str) -> ModuleType:
     """`module` is a module's name or the path of a .py file."""
     try:
         if module.endswith(".py"):
-            return _load_file(Path(module).expanduser().resolve())
+            return _load_file(Path(module).expanduser())
         if not module.startswith("rollbook.") and os.getcwd() not in sys.path:
             sys.path.append(os.getcwd())
         return importlib.import_module(module)
@@ -29,7 +29,8 @@ def load_module(module: str) -> ModuleType:
         raise RollbookError(f"Cannot load the tools in '{module}' ({describe(error)}). {way_out}") from error
 
 
-def _load_file(path: Path) -> ModuleType:
+def _load_file(given: Path) -> ModuleType:
+    path = given.resolve()
     if not path.is_file():
         raise RollbookError("there is no such file")
     if str(path.parent) not in sys.path:
@@ -45,7 +46,7 @@ def _load_file(path: Path) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
-    sys.meta_path.insert(0, _SameFile(path, module))
+    sys.meta_path.insert(0, _SameFile(path, module, {given.stem, path.stem}))
     return module
 
 
@@ -61,15 +62,15 @@ def _is_of_file(spec: ModuleSpec | None, path: Path) -> bool:
 
 
 class _SameFile:
-    """Gives the loaded module to an import that reaches its file by another name, such as `lib.tools`."""
+    """Gives the loaded module to an import that reaches its file by another name, such as `lib.tools` or a link's."""
 
-    def __init__(self, path: Path, module: ModuleType) -> None:
-        self._path, self._module = path, module
+    def __init__(self, path: Path, module: ModuleType, stems: set[str]) -> None:
+        self._path, self._module, self._stems = path, module, stems
 
     def find_spec(
         self, name: str, folders: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.rpartition(".")[2] != self._path.stem or not folders:
+        if name.rpartition(".")[2] not in self._stems or name in sys.stdlib_module_names:
             return None
         if not _is_of_file(PathFinder.find_spec(name, folders), self._path):
             return None

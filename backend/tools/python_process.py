@@ -59,7 +59,11 @@ class Process:
         self._has_ended = False
         self._pid, self._mark = 0, ""
         self.fault = ""
-        hello = self.ask(None, "A new process for Python code", START_SECONDS, way_out="")
+        try:
+            hello = self.ask(None, "A new process for Python code", START_SECONDS, way_out="")
+        except ToolFault:
+            link.close()
+            raise
         self._pid, self._mark = hello["pid"], hello["mark"]
 
     @classmethod
@@ -80,16 +84,23 @@ class Process:
         reaper.start()
         return cls(ours, reaper)
 
-    def fork(self) -> "Process":
-        """Returns a copy of a process that was asked to be a host. Several threads may call this."""
+    def order_fork(self) -> socket.socket:
+        """Has a host fork, and returns the fork's socket without waiting. Several threads may call this."""
         ours, theirs = socket.socketpair()
-        with theirs:
-            try:
-                socket.send_fds(self._link, [b"f"], [theirs.fileno()])
-            except BaseException:
-                ours.close()
-                raise
-        return Process(ours)
+        with theirs, suppress(OSError):  # If the host is gone, this socket is found closed.
+            socket.send_fds(self._link, [b"f"], [theirs.fileno()])
+        return ours
+
+    def is_waiting(self, seconds: float = 0) -> bool:
+        """Whether an idle process is still there, and stays for this long. It sends nothing unless it ends."""
+        if self.fault or self._unread:
+            return False
+        self._link.settimeout(seconds)
+        try:
+            self._link.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | TimeoutError)
+        return False
 
     def ask(
         self,

@@ -24,7 +24,7 @@ from rollbook.db.records.calls import call_failed
 MAX_MIB = 16
 """The size of a result with its images, or of a state, as JSON."""
 MAX_ERROR = 100_000
-IMAGE = "(image)"
+IMAGE = "(an image)"
 _MAX_DEPTH = MAX_NESTING - 10
 _MAX_INT_BITS = 14_000
 """Python refuses to write a longer number."""

@@ -6,7 +6,8 @@ import pytest
 
 from rollbook.backend.core.environment import Refused
 from rollbook.backend.core.template import Template
-from rollbook.backend.tools.functions import Toolbox
+from rollbook.backend.tools.base import ToolFault
+from rollbook.backend.tools.functions import InProcessTools, Toolbox
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import EnvSpec, Message, ToolCall
 
@@ -17,6 +18,11 @@ COUNTER = "seen = []\ndef count() -> int:\n    seen.append(1)\n    return len(se
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture
@@ -140,6 +146,19 @@ def test_a_tool_cannot_change_the_recorded_arguments(load):
         ("'a\\ud800'", "a\ufffd"),
         ("(n for n in (1, 2))", "[1, 2]"),
         ("type('Odd', (), {'__str__': lambda self: 'odd'})()", "odd"),
+        ("b'caf\\xc3\\xa9'", "café"),
+        ("b'caf\\xe9'", "caf\\xe9"),
+        ("b'RIFF\\xff\\0\\0\\0WAVE'", "(12 bytes of binary data)"),
+        ("{(1, 2): 'a', 3: 'b'}", '{"[1, 2]": "a", "3": "b"}'),
+        ("{10, 9, 1}", "[1, 9, 10]"),
+        ("{'a', 1, None}", '["a", 1, null]'),
+        ("{'b': 1, 'a': 2}.keys()", '["b", "a"]'),
+        ("map(str, range(2))", '["0", "1"]'),
+        ("__import__('numpy').arange(2) / 2", "[0.0, 0.5]"),
+        ("__import__('decimal').Decimal('1.10')", "1.10"),
+        ("__import__('http').HTTPStatus.OK", "200"),
+        ("type('Text', (str,), {})('a')", "a"),
+        ("__import__('sqlite3').connect(':memory:').execute('select 1, 2')", "[[1, 2]]"),
         ("{'content': [1]}", '{"content":[1]}'),
         ("{'is_error': True}", '{"is_error":true}'),
     ],
@@ -147,6 +166,72 @@ def test_a_tool_cannot_change_the_recorded_arguments(load):
 def test_a_model_is_shown_every_result(load, value, text):
     message = shown(load(f"def f(): return {value}"), "f")
     assert (message.content, message.failed) == (text, False)
+
+
+@pytest.mark.parametrize(
+    ("body", "fault"),
+    [
+        ("return [object()]", "an object of the class object"),
+        ("return {'a': lambda: 1}", "an object of the class function"),
+        ("a = []; a.append(a); return a", "a value that holds itself"),
+        ("a = {}; a['a'] = a; return a", "a value that holds itself"),
+        ("return {1: 1, '1': 2}", "a dict with two keys that both read '1'"),
+        ("return 10 ** 5000", "a number with more than"),
+        ("return __import__('itertools').repeat('x' * 9999)", "more than 16 MiB"),
+    ],
+)
+def test_a_result_that_has_no_text_is_not_the_models_fault(load, body, fault):
+    with pytest.raises(ToolFault, match=f"^The tool f returned {fault}"):
+        load(f"def f(): {body}").call("f", {})
+
+
+def test_images_and_their_bytes_are_shown_as_images(load):
+    seen = load("""
+        import io
+        from PIL import Image
+        def f():
+            image, file = Image.new("CMYK", (2, 2)), io.BytesIO()
+            image.save(file, "JPEG")
+            return {"drawn": image, "read": file.getvalue()}
+    """).call("f", {})
+    assert seen["result"] == {"drawn": "(an image)", "read": "(an image)"}
+    assert [url.partition(";")[0] for url in seen["images"]] == ["data:image/png", "data:image/jpeg"]
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_generator_gives_its_items_or_its_exception(load, kind):
+    box = load(f"{kind} f(by: int):\n yield 1\n yield 2 // by")
+    assert box.call("f", {"by": 1})["result"] == [1, 2]
+    assert box.call("f", {"by": 0})["error"].startswith("ZeroDivisionError")
+
+
+def test_an_error_shows_no_address(load):
+    assert load("def f(): {}[object()]").call("f", {})["error"] == "KeyError: <object object>"
+
+
+@pytest.mark.parametrize(
+    ("signature", "is_tool"),
+    [
+        ("setup(task)", False),
+        ("setup(task: dict)", False),
+        ("setup(row)", False),
+        ("state()", False),
+        ("setup()", True),
+        ("setup(task: str)", True),
+        ("setup(options: dict)", True),
+        ("state(city: str)", True),
+    ],
+)
+def test_setup_and_state_are_tools_only_with_another_signature(load, signature, is_tool):
+    box = load(f"def f(): ...\ndef {signature}: ...")
+    assert (len(box.tools), bool(box.setup or box.state)) == (1 + is_tool, not is_tool)
+
+
+def test_built_in_tools_that_only_read_need_no_process():
+    toolset = InProcessTools("rollbook.backend.envs.shop.tools")
+    world = toolset.open({"id": "1"})
+    assert world.call("calculate", {"expression": "1 + 2"})["result"] == 3
+    assert world.state() is None and not toolset.notices
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
@@ -180,6 +265,7 @@ def test_an_unknown_tool_is_refused(load):
         ("def f(**options: int): ...", r"tool f takes \*\*options"),
         ("class A: ...\ndef f(x: A): ...", "tool f give no JSON Schema"),
         ("def f(x: 'Unknown'): ...", "tool f give no JSON Schema.*Unknown"),
+        ("import os; os.environ['ATTEMPT_DIR']", r"read that variable in setup\(task\)"),
         ("x = 1", "has no function"),
         ("__all__ = ['gone']", "lists 'gone'"),
         ("def f(:", "Cannot load.*SyntaxError"),
@@ -206,6 +292,11 @@ def test_a_file_is_loaded_once_and_files_of_one_name_stay_apart(load):
 def test_a_module_in_the_current_folder_is_found_by_name(tmp_path):
     (tmp_path / "counting_tools.py").write_text(COUNTER)
     assert [Toolbox("counting_tools").call("count", {})["result"] for _ in range(2)] == [1, 2]
+
+
+def test_a_file_hides_no_module_of_its_name(load):
+    box = load("import calendar\ndef f(): return calendar.isleap(2024)", "calendar.py")
+    assert box.call("f", {})["result"] is True
 
 
 def test_a_file_may_import_its_neighbours(load):

@@ -47,7 +47,16 @@ def scored(function):
 
 @pytest.mark.parametrize(
     ("function", "value"),
-    [("one", 2), ("two", 1), ("named", 7), ("array", 1), ("graded", 0.5), ("Own", 3), ("instance", 3)],
+    [
+        ("one", 2),
+        ("later", 1),
+        ("two", 1),
+        ("named", 7),
+        ("array", 1),
+        ("graded", 0.5),
+        ("Own", 3),
+        ("instance", 3),
+    ],
 )
 def test_a_function_is_given_what_it_asks_for(function, value):
     result = scored(function)
@@ -77,7 +86,6 @@ def test_a_failure_is_no_zero(function, cause):
         ("python:own_graders:absent", "Cannot load"),
         ("python:own_graders:numpy", "is no grader"),
         ("python:own_graders:three", "Cannot call"),
-        ("python:own_graders:later", "async"),
     ],
 )
 def test_a_grader_that_cannot_work_is_refused_at_once(name, message):
