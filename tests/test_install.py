@@ -132,6 +132,8 @@ def test_each_library_is_pinned_and_is_bounded_just_above_its_pin():
             pin = pins[file][needed.name]
             # The pages read Streamlit's DOM, which any of its releases may change.
             bound = f"{pin.major}.{pin.minor + 1}" if needed.name == "streamlit" else str(pin.major + 1)
+            if needed.name == "mcp":
+                bound = "3"  # openenv holds the pin at version 1, and .ci/check_install.py uses version 2.
             assert pin in needed.specifier, needed
             assert [each.version for each in needed.specifier if each.operator == "<"] == [bound], needed
 

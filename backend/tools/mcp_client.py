@@ -19,6 +19,7 @@ T = TypeVar("T")
 _THREAD = "rollbook-mcp"
 _CLOSING_SECONDS = 10
 _LONGEST_REASON = 300
+_INVALID_PARAMS = -32602
 _UNSUPPORTED_VERSION = -32022
 # A message that cannot be parsed or used, an unknown method, an ended session and a relay's timeout.
 _FAULT_CODES = (-32700, -32600, -32601, 32600, -32001)
@@ -126,8 +127,7 @@ class Connection:
         try:
             result = _as_json(await self._session.call_tool(name, arguments))
         except Exception as error:
-            # Many servers report bad arguments, and even a tool's own failure, as an error of the protocol.
-            if _code_of(error) in (None, *_FAULT_CODES) or _is_lost(error) or self._transport.has_failed():
+            if not self._is_failed_call(error):
                 raise
             result = {"isError": True, "content": [{"type": "text", "text": str(error)}]}
         if result.get("isError") and result["content"]:
@@ -135,6 +135,13 @@ class Connection:
             if _BROKE_ITS_SCHEMA.match(said):
                 raise RuntimeError(said)
         return result
+
+    def _is_failed_call(self, error: Exception) -> bool:
+        """Many servers report bad arguments, and even a tool's own failure, as an error of the protocol."""
+        code = _code_of(error)
+        if code == _INVALID_PARAMS:
+            return True
+        return not (code is None or code in _FAULT_CODES or _is_lost(error) or self._transport.has_failed())
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -163,7 +170,8 @@ class Connection:
             return "closed the connection."
         is_worded = _code_of(error) is not None or type(error) is RuntimeError
         reason = self._shown(str(error) if is_worded else describe(error))
-        return f"gave an answer that cannot be used ({reason.partition(chr(10))[0][:_LONGEST_REASON]})."
+        first_line = reason.partition("\n")[0]
+        return f"gave an answer that cannot be used ({first_line[:_LONGEST_REASON]})."
 
 
 @cache

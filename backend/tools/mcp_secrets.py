@@ -26,7 +26,10 @@ _COMMON_WORD = re.compile(
 )
 _WORDS_AND_NUMBERS = re.compile(r"(?:(?:[a-z]++|v?\d++[a-z]?)(?:[-._:/,@ ]|$))+", re.IGNORECASE)
 _URL = re.compile(r"\b[a-z][a-z\d+.-]{0,30}://(?:([^/\s]*)@)?[^/?#\s]*([^?#\s]*)", re.IGNORECASE)
-_SETTING = re.compile(r"""(?<![\w-])([\w-]++)["']?(?:=|: ?)["']?(?:(?i:bearer|basic|token) )?([^\s"'&;,]+)""")
+# The value is only looked at, since it may hold another setting, as in --env=TOKEN=VALUE.
+_SETTING = re.compile(
+    r"""(?<![\w-])([\w-]++)["']?(?:=|: ?)(?!//)(?=["']?(?:(?i:bearer|basic|token) )?([^\s"'&;,]+))"""
+)
 _SCHEME = re.compile(r"^(?:bearer|basic|token|api-?key) +", re.IGNORECASE)
 
 
@@ -40,8 +43,7 @@ def secrets_in(name: str, value: str) -> set[str]:
             found |= _if_secret("", user)
         found.update(*(_if_secret("", part) for part in path.split("/")))
     for setting, text in _SETTING.findall(value):
-        if not text.startswith("//"):
-            found |= _if_secret(setting, unquote(text))
+        found |= _if_secret(setting, unquote(text))
     if not _URL.match(value):
         found |= _if_secret(name, _SCHEME.sub("", value.strip()))
     return found
@@ -55,7 +57,7 @@ def secrets_in_arguments(arguments: Sequence[str]) -> set[str]:
         is_flag = bool(re.fullmatch(r"--?[a-zA-Z][a-z_-]*", argument))
         if not is_flag:
             found |= secrets_in(flag, argument)
-        flag = argument if is_flag else ""
+        flag = argument if is_flag and not argument.startswith("--no-") else ""
     return found
 
 
@@ -66,7 +68,7 @@ def _if_secret(name: str, value: str) -> set[str]:
     if _SECRETS_NAME.search(words):
         return {value}
     # A model must be able to read an id, such as that of a project, and to send it back.
-    if words.endswith("_id") or re.search(r"^@|[=:]..|\.[a-z]{2,4}$", value):
+    if words.endswith("_id") or re.search(r"^@|[=:]..|\.[a-z][a-z\d]{1,7}$", value):
         return set()
     if is_random(value) and not (len(value) < 2 * _SHORTEST_UNNAMED and _WORDS_AND_NUMBERS.fullmatch(value)):
         return {value}

@@ -53,6 +53,8 @@ def resolve_url(url: str, timeout: float, profile: Profile | None = None) -> str
                 return url
     except EnvError as error:
         not_an_env = error
+    if not_an_env:
+        _server_at(url)  # Its refusal comes alone, since the other error repeats the URL.
     try:
         return MCP_URL + _find_endpoint(url, timeout)
     except RollbookError as error:

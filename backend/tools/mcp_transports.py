@@ -154,8 +154,7 @@ class HttpTransport:
         self._refusal = None
 
     def has_failed(self) -> bool:
-        """The protocol of 2026 answers bad arguments with HTTP 400."""
-        return self._refusal not in (None, 400)
+        return self._refusal is not None
 
     def explain(self, error: BaseException, lost: bool) -> str | None:
         """Returns what went wrong in HTTP, if that is the reason for the error."""
