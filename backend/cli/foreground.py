@@ -86,7 +86,7 @@ def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
 
 
 def report(run: "Run") -> None:
-    from rollbook.backend.runs.amendments import is_about_a_separate_grader
+    from rollbook.backend.runs.amendments import refused_role
 
     tally, resume = run.tally, f"rollbook run --resume {run.id}"
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
@@ -110,9 +110,8 @@ def report(run: "Run") -> None:
         stopped = "The run was stopped. " if run.status == "stopped" else ""
         message = f"{stopped}{run.message}".strip()
         if AFTER_PAIRING in message:
-            flag = (
-                "--grader-api-key-env" if is_about_a_separate_grader(message, run.plan) else "--api-key-env"
-            )
+            role = refused_role(message, run.plan)
+            flag = f"--{role}-api-key-env" if role else "--api-key-env"
             message = message.replace(AFTER_PAIRING, f"Or name the key's variable with {flag}")
             resume += f" {flag} VARIABLE"
         raise RollbookError(f"{message}\nTo go on with it: {resume}")

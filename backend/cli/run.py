@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from rollbook.db.database import Database
 
 
-_GO_WITH_RESUME = "--retry-errors --max-wait --timeout --api-key-env --grader-api-key-env --sampling --ray --no-sandbox --db"
+_GO_WITH_RESUME = (
+    "--retry-errors --max-wait --timeout --tool-timeout --api-key-env --grader-api-key-env --user-api-key-env "
+    "--sampling --ray --no-sandbox --db"
+)
 
 
 def run(
@@ -84,6 +87,10 @@ def run(
         _refuse_replanning(context)
     if resume is None and about_tasks.grader_key_variable and not about_tasks.grader_url:
         raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
+    if resume is None and about_tasks.user_key_variable and not about_tasks.user_url:
+        raise typer.BadParameter("--user-api-key-env names the key for --user-url. Give that URL too.")
+    if about_tasks.tool_timeout is not None and not 0 < about_tasks.tool_timeout <= 86_400:
+        raise typer.BadParameter("--tool-timeout takes seconds: more than 0, and at most 86400.")
     if resume is None and (env is None or retry_errors):
         raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
     try:
@@ -97,7 +104,9 @@ def run(
     source = None
     if env is not None and has_tasks:
         from rollbook.backend.cli.run_tasks import read_and_check
+        from rollbook.backend.tasks.toolsets import loading_once
 
+        context.with_resource(loading_once())
         plan, source = read_and_check(env, about_tasks, endpoint, given)
     if ray:
         load_ray(ray)
@@ -107,7 +116,8 @@ def run(
         run_id = resume or 0
         if resume is not None:
             need_same_sampling(database, resume, sent)
-            amend(database, resume, endpoint.key_variable, about_tasks.grader_key_variable, timeout)
+            keys = endpoint.key_variable, about_tasks.grader_key_variable
+            amend(database, resume, *keys, timeout, about_tasks.user_key_variable, about_tasks.tool_timeout)
         if plan:
             plan.profile = find_profile(database, profile) if profile else None
             if episodes is None and plan.task and not plan.tasks:
@@ -151,12 +161,12 @@ def _names_tasks(target: str) -> bool:
     """An environment's name comes before a file's. Any other name with an extension is treated as a file."""
     from rollbook.backend.envs.registry import ENVIRONMENTS
     from rollbook.backend.system.urls import is_url
-    from rollbook.backend.tasks.built_in import SHOP
+    from rollbook.backend.tasks.built_in import BUILT_IN
 
     if target in ENVIRONMENTS:
         return False
     looks_like_a_file = ":" not in target and bool(Path(target).suffix) and not is_url(target)
-    return target == SHOP or os.path.exists(target) or looks_like_a_file
+    return target in BUILT_IN or os.path.exists(target) or looks_like_a_file
 
 
 def _check_prompt(game: "Game", db: "Database") -> None:

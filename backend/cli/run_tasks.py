@@ -11,6 +11,7 @@ from rollbook.backend.cli.model_options import BudgetFlags
 from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.runs.game import Game
@@ -19,6 +20,7 @@ from rollbook.backend.runs.task_runs import (
     MODEL_CONCURRENCY,
     calls_to_come,
     check_run,
+    need_user_for,
     plan_for,
     settle_reset,
 )
@@ -26,11 +28,12 @@ from rollbook.backend.runs.tasks import task_ids
 from rollbook.backend.scoring.grader_agreement import grader_agreement
 from rollbook.backend.scoring.grading import calls_a_model, split_name
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.built_in import SHOP, shop_tasks
+from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.backend.tasks.check import NO_RULE_FITS, fitting_grader, has_references
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.backend.tasks.toolsets import load_tools, resolve_tools
 from rollbook.db.database import Database, locate
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import Run
@@ -45,24 +48,28 @@ def read_and_check(
 ) -> tuple[Plan, TaskSource]:
     """`target` is a task file, the built-in set, or the server that `options.tasks` is played on."""
     graders, rubric = options.graders or [], rubric_text(options.rubric, options.rubric_file)
-    if options.grader_url:
-        # Another endpoint is not sent the player's key.
-        endpoint = replace(
-            endpoint, base_url=options.grader_url, key_variable=options.grader_key_variable, api=None
-        )
     is_judged = options.second_opinion or any(map(calls_a_model, graders))
-    model = replace(endpoint, sampling=None).settings() if is_judged else None
-    source, tasks = _read(target, options)
+    model = _settings(endpoint, options.grader_url, options.grader_key_variable) if is_judged else None
+    if options.user_url and not options.user:
+        raise typer.BadParameter("--user-url is where a simulated user is served. Add --user llm:MODEL.")
+    source, tasks = _read(target, options, given.get("timeout", 60))
+    tasks.user, tasks.max_turns = options.user or tasks.user, options.max_turns
+    tasks.tool_timeout = options.tool_timeout or tasks.tool_timeout
+    if is_model(tasks.user):
+        tasks.user_model = _settings(endpoint, options.user_url, options.user_key_variable)
+    need_user_for(tasks, source)
     if graders:
         tasks.graders = [] if graders == [NO_GRADER] else graders
-    elif not tasks.graders and (fitting := fitting_grader(source)):
+    elif not tasks.graders and (
+        fitting := fitting_grader(source, load_tools(tasks).toolset, bool(options.tools))
+    ):
         tasks.graders = [fitting]
-        warn(f"The references call for the grader {fitting}. --grader chooses another, or {NO_GRADER}.")
+        cause = "tasks" if fitting in ("state", "calls") else "references"
+        warn(f"The {cause} call for the grader {fitting}. --grader chooses another, or {NO_GRADER}.")
     elif not tasks.graders and has_references(source):
         warn(f"{NO_RULE_FITS} Add --grader llm:MODEL to have a model judge them.")
     tasks.rubric, tasks.model, tasks.second_opinion = rubric, model, options.second_opinion or ""
-    # The user's own tools may not be safe in threads.
-    if is_model(given.get("policy")) and (not options.tools or is_url(options.tools)):
+    if is_model(given.get("policy")) or is_model(tasks.user):
         given = {"concurrency": MODEL_CONCURRENCY} | given
     if "policy" not in given:
         warn("Warning: with no --policy, `random` plays. For a model, add --policy llm:MODEL --base-url URL.")
@@ -77,6 +84,13 @@ def read_and_check(
             raise RollbookError("\n".join([*check.faults, way_out]))
     warn(calls_to_come(plan))
     return plan, source
+
+
+def _settings(endpoint: BudgetFlags, url: str | None, key_variable: str | None) -> ModelSettings | None:
+    """Returns those of a grader or a user. It gets none of the player's sampling, and at its own URL not its key."""
+    if url:
+        endpoint = replace(endpoint, base_url=url, key_variable=key_variable, api=None)
+    return replace(endpoint, sampling=None).settings()
 
 
 def send_columns(game: Game) -> None:
@@ -110,24 +124,26 @@ def _say_what_is_doubtful(db: Database, run: Run) -> None:
         warn(f"To have a model decide {which}: {command}")
 
 
-def _read(target: str, options: TaskFlags) -> tuple[TaskSource, TaskPlan]:
+def _read(target: str, options: TaskFlags, timeout: float) -> tuple[TaskSource, TaskPlan]:
     if options.tasks and (options.tools or not is_url(target)):
         raise typer.BadParameter(
             "--tasks goes with a server's URL and no --tools: rollbook run URL --tasks FILE."
         )
-    if target == SHOP:
+    if target in BUILT_IN:
         if options.field or options.tools:
             raise typer.BadParameter(
-                f"{SHOP} has its own columns and tools, so it takes no --field or --tools."
+                f"{target} has its own columns and tools, so it takes no --field or --tools."
             )
-        return shop_tasks()
+        return BUILT_IN[target]()
     if not options.tasks and (is_url(target) or target in ENVIRONMENTS):
-        raise typer.BadParameter("--grader, --field and --tools need a task file, alone or in --tasks FILE.")
-    tools = target if options.tasks else options.tools or ""
+        raise typer.BadParameter(
+            "--grader, --field, --tools and --user need a task file, alone or in --tasks FILE."
+        )
+    tools = target if options.tasks else resolve_tools(options.tools or "", timeout)
     # A file that is refused must not leave a new database behind.
     with open_db() if locate(db_flag.get()).exists() else nullcontext() as db:
         path, fields = options.tasks or Path(target), field_pairs(options.field or [])
-        file = TaskFile(path, fields=fields, encoding=options.encoding, db=db, for_server=is_url(tools))
+        file = TaskFile(path, None, fields, options.encoding, db, is_url(tools), for_user=bool(options.user))
     if file.roles:
         warn(f"Columns: {', '.join(f'{role}={column}' for role, column in file.roles.items())}.")
     warn(*file.notes)

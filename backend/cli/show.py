@@ -29,6 +29,14 @@ def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json
     for at, message in enumerate(episode["messages"]):
         say(_message(message, rewards.get(at)), *infos.get(at, []))
     say(*infos.get(None, []))
+    if "scenario" in episode:
+        say(f"\n[scenario, which only the simulated user was told]\n{episode['scenario']}")
+    if "state" in episode:
+        changes = [
+            f"{'.'.join(each['path']) or 'state'}: {as_text(each['before'])} -> {as_text(each['after'])}"
+            for each in episode.get("changes", [])
+        ]
+        say("\n".join(["\n[changes of the state]", *(changes or ["None."])]))
     if (reference := episode.get("reference")) is not None:
         say(f"\n[reference]\n{as_written(reference)}")
     for name, score in episode.get("scores", {}).items():
@@ -50,6 +58,8 @@ def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json
 def _message(message: dict[str, Any], reward: float | None) -> str:
     notes = [message["role"]]
     notes += [note for key, note in (("masked", "not trained on"), ("failed", "failed")) if message.get(key)]
+    if message.get("meta", {}).get("simulated"):
+        notes.append("simulated")
     if reward is not None:
         notes.append(f"reward {reward:g}")
     reasoning = message.get("reasoning_content")

@@ -14,7 +14,8 @@ Graders = Annotated[
     typer.Option(
         "--grader",
         metavar="[NAME=]GRADER",
-        help="number, choice, yes-no, contains, exact, json, math, tests, auto, llm:MODEL or python:module:function.",
+        help="number, choice, yes-no, contains, exact, json, math, tests, auto, state, calls, llm:MODEL or "
+        "python:module:function.",
     ),
 ]
 SecondOpinion = Annotated[
@@ -32,12 +33,30 @@ class TaskFlags:
         list[str] | None,
         typer.Option(
             metavar="NAME=COLUMN",
-            help="The column of prompt, reference, id, system, choices or image, or those to ignore. "
+            help="The column of prompt, reference, id, system, choices, image or scenario, or those to ignore. "
             "Join several with +. With no header, give places from 1.",
         ),
     ] = None
     tools: Annotated[
-        str | None, typer.Option(metavar="MODULE_OR_URL", help="A Python module, or a tool server.")
+        str | None,
+        typer.Option(metavar="FILE_OR_URL", help="A Python module, an MCP config, or a tool server's URL."),
+    ] = None
+    tool_timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="The limit of one call, or one grading by your code. [default: 60]"
+        ),
+    ] = None
+    user: Annotated[
+        str | None,
+        typer.Option(metavar="llm:MODEL", help="A simulated user, who is told each task's scenario."),
+    ] = None
+    user_url: Annotated[str | None, "That user's endpoint. [default: that of --base-url]"] = None
+    user_key_variable: Annotated[
+        str | None, typer.Option("--user-api-key-env", help="The variable with the key for --user-url.")
+    ] = None
+    max_turns: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How often that user may speak. [default: 20]")
     ] = None
     graders: Graders = None
     second_opinion: SecondOpinion = None

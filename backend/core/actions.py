@@ -7,6 +7,10 @@ from rollbook.db.records import EnvSpec, Episode, Json
 LEGAL_KEYS = ("legal_actions", "legal_moves")
 FINAL_ANSWER = "final_answer"
 """The one field of the action with which an agent ends its episode. The environment never sees it."""
+SAY = "say"
+"""Takes the place of a final answer where there is a simulated user, who may answer back."""
+USER_SAYS = "user"
+"""The field of the observation that holds that user's turn."""
 _SCALARS = ("string", "integer", "number", "boolean")
 
 
@@ -62,8 +66,22 @@ def ends_with_text(spec: EnvSpec) -> bool:
     return bool(spec.tools or spec.task_set) if said is None else said
 
 
+def has_user(spec: EnvSpec) -> bool:
+    return bool(spec.task_set and spec.task_set.user)
+
+
+def reply_field(spec: EnvSpec) -> str:
+    """Returns the one field of the action that a reply with no call makes."""
+    return SAY if has_user(spec) else FINAL_ANSWER
+
+
+def is_reply(spec: EnvSpec, action: Json) -> bool:
+    """Whether an action is a whole reply in words: a final answer, or what is said to a user."""
+    return len(action) == 1 and isinstance(action.get(reply_field(spec)), str) and ends_with_text(spec)
+
+
 def is_final_answer(spec: EnvSpec, action: Json) -> bool:
-    return len(action) == 1 and isinstance(action.get(FINAL_ANSWER), str) and ends_with_text(spec)
+    return FINAL_ANSWER in action and is_reply(spec, action)
 
 
 def has_final_answer(episode: Episode) -> bool:

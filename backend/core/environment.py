@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from rollbook.db.errors import RollbookError, describe
-from rollbook.db.records import EnvSpec, Episode, Json, Score
+from rollbook.db.records import EnvSpec, Episode, Fault, Json, Score
 
 ObservationT = TypeVar("ObservationT")
 BUILT_IN_NAMES = ("blackjack", "code-duel", "code-review")
@@ -69,8 +69,11 @@ class Graded(Protocol):
     grades_slowly: bool
     """Then an answer is saved before it is graded."""
 
+    def recall(self, source: Episode) -> None:
+        """Before a reset: for as long as the actions are these, take from here what cannot be asked for twice."""
+
     def describe_task(self, episode: Episode) -> None:
-        """After a reset: write into the episode what its reviewers see and its player does not."""
+        """After a reset, and after a fault: write into the episode what only its reviewers see."""
 
     def grade(self, episode: Episode, answered: bool) -> dict[str, Score]:
         """The first score is the return. With none, the steps' own rewards stand."""
@@ -81,6 +84,8 @@ EnvFactory = Callable[[], Environment]
 
 class EnvError(RollbookError):
     """The environment failed, so the episode is an error and not a loss."""
+
+    fault: Fault = "environment"
 
 
 class Refused(EnvError):

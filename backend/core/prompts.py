@@ -14,6 +14,8 @@ from rollbook.db.records import EnvSpec, Image, Json, Message
 from rollbook.db.records.profile import Profile
 
 NOTHING_NEW = "Nothing is new."
+SIMULATED = "simulated"
+"""Marks, in its `meta`, a message that a simulated user wrote."""
 SERVER_TASK = "server_task"
 """Holds a server's own field `task`, in the first observation of a task that has no prompt."""
 
@@ -73,6 +75,13 @@ def task_messages(prompt: str | list[Json], instructions: str) -> list[Message]:
 def shown_images(profile: Profile, observation: Json) -> list[Image]:
     url = field_at(observation, profile.image) if profile.image else None
     return [Image(url=url)] if isinstance(url, str) and url.startswith("data:image/") else []
+
+
+def result_images(observation: Json, at: int) -> list[Image]:
+    """Returns the images that a task's tool gave beside its result."""
+    urls = observation.get("images")
+    listed = [url for url in urls if isinstance(url, str)] if isinstance(urls, list) else []
+    return [Image(url=url, at=at) for url in listed if url.startswith("data:image/")]
 
 
 def listing(fields: Json) -> str:

@@ -6,14 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 from rollbook.backend.core import prompts
 from rollbook.backend.core.actions import (
-    FINAL_ANSWER,
+    USER_SAYS,
     action_fields,
     code_field,
     ends_with_text,
+    has_user,
     is_code,
-    is_final_answer,
+    is_reply,
     is_scalar,
     main_field,
+    reply_field,
 )
 from rollbook.backend.core.fields import key_text
 from rollbook.db.errors import ProfileError
@@ -72,7 +74,7 @@ class Template:
             )
         if self.spec.tools:
             return "tool"
-        if self.spec.task_set and self.field == FINAL_ANSWER:
+        if self.spec.task_set and self.field == reply_field(self.spec):
             if asked not in (None, "text"):
                 raise ProfileError(f"A task's answer is the whole reply, so leave out answer = '{asked}'.")
             return "text"
@@ -91,6 +93,8 @@ class Template:
     def answer_rule(self) -> str:
         # Episodes with no profile are older than final answers, and keep their wording.
         can_end = bool(self.spec.profile or self.spec.task_set) and ends_with_text(self.spec)
+        if has_user(self.spec) and self.form in ("text", "tool"):
+            return "Call one of the tools, or reply to the user." if self.tools else "Reply to the user."
         if self.form == "text":
             return "Reply with your answer."
         if self.form == "tool":
@@ -146,12 +150,16 @@ class Template:
     def ask(self, observation: Json, earlier: Sequence[Message] = ()) -> Message:
         """The message that follows `earlier`: a question, or the result of a call that has none yet."""
         call, text = unanswered_call(earlier), ""
+        if call is None and has_user(self.spec) and USER_SAYS in observation:
+            return Message(role="user", content=observation[USER_SAYS], meta={prompts.SIMULATED: True})
         if call and self.form == "tool":
             text = _tool_result(prompts.shown_fields(self.spec, observation))
         text = text or self.observation_text(observation)
         if self.profile.only_new:
             text = prompts.only_new(text, earlier)
         images = prompts.shown_images(self.profile, observation)
+        if call and self.spec.task_set:
+            images += prompts.result_images(observation, len(text))
         if call is None:
             return Message(role="user", content=text, images=images)
         failed = call_failed(observation)
@@ -160,8 +168,8 @@ class Template:
         )
 
     def answer(self, action: Json, turn: int) -> Message:
-        if is_final_answer(self.spec, action):
-            return Message(role="assistant", content=action[FINAL_ANSWER])
+        if is_reply(self.spec, action):
+            return Message(role="assistant", content=action[reply_field(self.spec)])
         if self.form == "tool" and isinstance(name := action.get("tool_name"), str):
             call = ToolCall(id=call_id(turn), name=name, arguments=action.get("arguments") or {})
             return Message(role="assistant", tool_calls=[call])

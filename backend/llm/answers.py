@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
-from rollbook.backend.core.actions import FINAL_ANSWER, ends_with_text, legal_actions, main_field, resolve
+from rollbook.backend.core.actions import ends_with_text, legal_actions, main_field, reply_field, resolve
 from rollbook.backend.core.answer_marks import Mark, marks_in
 from rollbook.backend.core.fields import key_text
 from rollbook.backend.core.json_in_text import objects_in
@@ -42,7 +42,7 @@ def read_actions(template: Template, reply: Message, observation: Json) -> list[
     """One action, or in a tool-style environment one for each call."""
     need_whole(reply)
     if _is_final_answer(template, reply):
-        return [{FINAL_ANSWER: reply.content.strip()}]
+        return [{reply_field(template.spec): reply.content.strip()}]
     if template.form == "text":
         raise Unreadable("There are no tools." if reply.tool_calls else "Your reply was empty.")
     if template.form == "tool":

@@ -9,8 +9,8 @@ from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.play.rollout import UNTAKEN, Rollout
 from rollbook.db.records import Episode
 
-_PLAYED = {"total_reward": None, "final_observation": None, "error": None, "fault": None, "success": None}
-_OUTDATED = (UNTAKEN, "fault", "prompt_tokens", "completion_tokens")
+_PLAYED = dict.fromkeys(("total_reward", "final_observation", "error", "fault", "success", "state"))
+_OUTDATED = (UNTAKEN, "ended_by", "fault", "prompt_tokens", "completion_tokens")
 """Keys of `meta` that playing on makes false. Only earlier releases stored the last three there."""
 
 
@@ -22,6 +22,9 @@ def resume(
     waiter: Waiter | None,
 ) -> Rollout:
     """Replays the steps, and takes the action that was paid for last. Any fault in the replay is `Diverged`."""
+    task_set, untaken = checkpoint[0].env_spec.task_set, checkpoint[0].meta.get(UNTAKEN, {})
+    if task_set and untaken.get("tool_name") in task_set.shared:
+        raise Diverged(f"Its call of {untaken['tool_name']} may have written, so it is not sent again.")
     rollout = Rollout(env, rewound(checkpoint), policies, max_steps, waiter=waiter)
     with rollout.faults_recorded(Diverged):
         rollout.replay(checkpoint)
@@ -39,9 +42,8 @@ def rewound(checkpoint: Sequence[Episode]) -> list[Episode]:
     episodes = []
     for stored in checkpoint:
         meta = {name: value for name, value in stored.meta.items() if name not in _OUTDATED}
-        episodes.append(
-            stored.model_copy(update=_PLAYED | {"steps": [], "messages": [], "scores": {}, "meta": meta})
-        )
+        emptied = {"steps": [], "messages": [], "scores": {}, "changes": [], "meta": meta}
+        episodes.append(stored.model_copy(update=_PLAYED | emptied))
     return episodes
 
 

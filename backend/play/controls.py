@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rollbook.backend.core.actions import (
-    FINAL_ANSWER,
     action_fields,
     ends_with_text,
     is_code,
     legal_actions,
+    reply_field,
     resolve,
 )
 from rollbook.backend.core.template import Template
@@ -23,14 +23,18 @@ def controls(spec: EnvSpec, observation: Json, earlier: Sequence[Step] = ()) -> 
     """`buttons` are whole actions. Each of `forms` makes an action, or the arguments of its `tool`.
 
     A form with an `operation` makes an action of that operation. `ending` has the fields of a final answer,
-    and `labels` the buttons' actions under a profile's names.
+    and `labels` the buttons' actions under a profile's names. In a task, `reply` names the field of a reply in words.
     """
     moves = _moves(spec, observation, earlier)
     if spec.profile and spec.profile.action_names:
         moves["labels"] = list(map(Template(spec).named, moves["buttons"]))
-    if not ends_with_text(spec) or FINAL_ANSWER in action_fields(spec.action_schema):
+    field = reply_field(spec)
+    is_only_move = field in action_fields(spec.action_schema)
+    if spec.task_set and ends_with_text(spec):
+        return ({"buttons": [], "forms": []} if is_only_move else moves) | {"reply": field}
+    if not ends_with_text(spec) or is_only_move:
         return moves
-    return moves | {"ending": [{"name": FINAL_ANSWER, "kind": "text", "required": True, "about": ""}]}
+    return moves | {"ending": [{"name": field, "kind": "text", "required": True, "about": ""}]}
 
 
 def _moves(spec: EnvSpec, observation: Json, earlier: Sequence[Step]) -> Json:

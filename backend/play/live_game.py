@@ -2,11 +2,12 @@
 
 import random
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from rollbook.backend.core.environment import Environment, Refused, close_env
+from rollbook.backend.core.environment import Environment, Refused, Unreachable, close_env
 from rollbook.backend.core.limits import MAX_NAME_LENGTH
-from rollbook.backend.core.policy import Policy, Turn
+from rollbook.backend.core.policy import CannotPlay, Policy, Turn
 from rollbook.backend.envs.profiles.apply import with_profile
 from rollbook.backend.openenv.missing_lines import missing_lines
 from rollbook.backend.play.bookkeeping import new_episode
@@ -15,13 +16,15 @@ from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.play.transcript import record_last_step
 from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.labels import default_reviewer
+from rollbook.backend.tasks.users import OUT_OF_SCOPE, UserFault
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import ProfileError, RollbookError, suggest
-from rollbook.db.records import Json, Judgement, PolicySpec
+from rollbook.db.records import EnvSpec, Json, Judgement, PolicySpec
 from rollbook.db.records.profile import Profile
 
 _SEEDS = 10**9
+_NOTHING_LOST = "The game stands as it was, so you can try again."
 
 
 def person(reviewer: str = "") -> PolicySpec:
@@ -36,6 +39,17 @@ def registered_policy(name: str, env: str) -> Policy:
     if name not in policy_names(env):
         raise RollbookError(f"There is no policy '{name}' for {env}. {suggest(name, policy_names(env))}")
     return make_policy(name, env)
+
+
+@contextmanager
+def user_faults_spared() -> Iterator[None]:
+    """A simulated user that breaks down ends a run's attempt. A person's game stays, and can ask it again."""
+    try:
+        yield
+    except UserFault as fault:
+        if fault.ended_by == OUT_OF_SCOPE:
+            raise
+        raise Unreachable(f"{fault} {_NOTHING_LOST}") from None
 
 
 class LiveGame:
@@ -62,19 +76,35 @@ class LiveGame:
     def over(self) -> bool:
         return self.episode.status != "running"
 
+    @property
+    def awaits_grader(self) -> bool:
+        """Whether its last move is made, and a model that grades it did not answer."""
+        return self.rollout.over and not self.over
+
     def act(self, action: Json) -> None:
         """Raises `Refused` for an action that the environment does not take, and the game goes on."""
+        if self.awaits_grader:
+            self.finish()
+            return
         self._need_turn()
         asked, steps = not self.has_moved, len(self.episode.steps)
-        with self.rollout.faults_recorded():
-            self.rollout.act(Turn(as_action(action)))
+        try:
+            with self.rollout.faults_recorded(), user_faults_spared():
+                self.rollout.act(Turn(as_action(action)))
+        except CannotPlay as outage:  # No other model is called within a step.
+            raise Unreachable(f"The simulated user did not answer. {outage} {_NOTHING_LOST}") from None
         if len(self.episode.steps) > steps:
             self._record(asked)
         self.await_turn()
 
     def await_turn(self) -> None:
         """Let the other seat play, until the person is to move or the game is over."""
-        self.rollout.run()
+        try:
+            self.rollout.run()
+        except CannotPlay:
+            if self.has_moved:
+                self._store()
+            raise
         if self.over:
             self.finish()
         elif self.has_moved:
@@ -82,7 +112,8 @@ class LiveGame:
 
     def finish(self) -> None:
         """End the game where it stands and store it. If the write fails, this can be called again."""
-        self.rollout.finish()
+        with self.rollout.faults_recorded():
+            self.rollout.finish()
         self.close()
         if self.has_moved and not self.stored:
             self._store()
@@ -106,6 +137,17 @@ class LiveGame:
         self.checkpoint = add_episodes(self.db, self.rollout.episodes, said, replacing=self.checkpoint)
 
 
+def playable_spec(spec: EnvSpec, profile: Profile | None) -> EnvSpec:
+    if profile:
+        spec = with_profile(spec, profile)
+    if missing_lines(spec, for_a_model=False):
+        raise ProfileError(
+            "The server does not publish what its step takes. State its dialect in a profile on the Run page, "
+            "save that, and choose it here."
+        )
+    return spec
+
+
 def new_game(
     db: Database,
     env: Environment,
@@ -118,14 +160,9 @@ def new_game(
     profile: Profile | None = None,
 ) -> LiveGame:
     """Without a seed one is drawn and stored, so that every game can be played again."""
-    spec, seed = env.spec, random.randrange(_SEEDS) if seed is None else seed
+    spec, seed = playable_spec(env.spec, profile), random.randrange(_SEEDS) if seed is None else seed
     if profile:
-        spec, reset = with_profile(spec, profile), profile.reset | (reset or {})
-    if missing_lines(spec, for_a_model=False):
-        raise ProfileError(
-            "The server does not publish what its step takes. State its dialect in a profile on the Run page, "
-            "save that, and choose it here."
-        )
+        reset = profile.reset | (reset or {})
     if {"seed", "task_id"} & (reset or {}).keys():
         raise RollbookError("Give the seed and the task in their own fields, not as reset arguments.")
     seats = list(spec.seats) or [""]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rollbook.backend.core.actions import FINAL_ANSWER
+from rollbook.backend.core.actions import reply_field
 from rollbook.backend.core.policy import CannotPlay, Player, Policy, PolicyError, Speaker, Turn
 from rollbook.db.errors import describe
 from rollbook.db.jsontext import snapshot
@@ -27,8 +27,9 @@ class SeatedPlayer:
                 action, messages = player.turn(observation, refusal)
                 return Turn(as_action(action), messages)
             chosen: Any = player(observation)
-            is_answer = isinstance(chosen, str) and self._episode.env_spec.task_set
-            return Turn({FINAL_ANSWER: chosen} if is_answer else as_action(chosen))
+            spec = self._episode.env_spec
+            is_answer = isinstance(chosen, str) and spec.task_set
+            return Turn({reply_field(spec): chosen} if is_answer else as_action(chosen))
         except (CannotPlay, PolicyError):
             raise
         except Exception as error:

@@ -199,7 +199,7 @@ class Repairing(Job[int]):
             if not self._may_branch():
                 return
             branch = play_branch(env, episode, step, policy, len(own), self.waiter)
-            if branch.fault in ("policy", "environment") and len(branch.steps) == step:
+            if branch.fault in ("policy", "environment", "user") and len(branch.steps) == step:
                 raise _Breakdown(branch.error)
             branch.meta[repairs.SEARCH]["tries"] = self.plan.tries
             played += self._store(branch, episode)

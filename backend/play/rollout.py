@@ -137,6 +137,11 @@ class Rollout:
                 self.finish()
         return self.episodes
 
+    def recall(self, source: Episode) -> None:
+        """Before a reset that plays `source` again, since no simulated user says the same twice."""
+        if self._graded:
+            self._graded.recall(source)
+
     def replay(self, sources: Sequence[Episode], upto: int | None = None) -> None:
         """Reset, and take the stored actions of `sources`: all, or up to this step of the first of them.
 
@@ -176,7 +181,13 @@ class Rollout:
                 bookkeeping.end_by_policy(self.episodes, self.to_move, error)
             else:
                 for episode in self.episodes:
-                    fail(episode, "environment", describe(error))
+                    fail(
+                        episode,
+                        error.fault if isinstance(error, EnvError) else "environment",
+                        describe(error),
+                    )
+            if self._graded:
+                self._graded.describe_task(self.episodes[0])
 
     def _through_outages(self, waiter: Waiter, call: Callable[[], StepResult[Json]]) -> StepResult[Json]:
         whom, losses, lost = "the environment", 0, False
@@ -244,6 +255,7 @@ class Rollout:
 
     def _take_stored_actions(self, sources: Sequence[Episode], upto: int | None) -> None:
         stored = {source.seat: source for source in sources}
+        self.recall(sources[0])
         self.reset()
         while not self.result.done:
             episode = self.to_move

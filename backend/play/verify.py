@@ -57,8 +57,10 @@ def play_again(env: Environment, sources: Sequence[Episode]) -> list[Episode]:
     again, moves = [unplayed(source) for source in sources], sum(len(source.steps) for source in sources)
     if sources[0].seat and {source.seat for source in sources} != seats_of(env, sources[0]).keys():
         raise EnvError("The stored seats of its match are not all of the environment's seats.")
-    Rollout(env, again, {source.seat: _Recorded(source) for source in sources}, moves).run()
-    if again[0].fault == "environment":
+    rollout = Rollout(env, again, {source.seat: _Recorded(source) for source in sources}, moves)
+    rollout.recall(sources[0])
+    rollout.run()
+    if again[0].fault in ("environment", "user"):
         raise EnvError(again[0].error)
     return again
 
@@ -198,11 +200,13 @@ def _why_not(episode: Episode) -> str | None:
     task_set = episode.env_spec.task_set
     is_judged = task_set and any(map(calls_a_model, task_set.graders))
     is_judged = is_judged or any(score.first_opinion is not None for score in episode.scores.values())
+    has_written = task_set and any(step.action.get("tool_name") in task_set.shared for step in episode.steps)
     reasons = {
         "still running": episode.status == "running",
         "an edited copy": episode.meta.get("edited"),
         "its server ignores seeds": episode.env_spec.honours_seeds is False,
         "a model graded it, and would be paid again": is_judged,
+        "its calls may have written to a shared server, and are not sent again": has_written,
         "imported from a log without its observations": NO_OBSERVATIONS in episode.unread,
         "a chat with no environment": not is_observed(episode),
         "no reward is stored": not _has_earned_return(episode)

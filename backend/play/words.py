@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from rollbook.backend.core.actions import is_final_answer
+from rollbook.backend.core.actions import is_reply
 from rollbook.backend.core.environment import Refused
 from rollbook.backend.core.template import Template
 from rollbook.backend.llm.answers import Unreadable, read_actions
@@ -40,7 +40,7 @@ def words_of(episode: Episode, step: int) -> Words | None:
     said = episode.messages[taken.message]
     if said.tool_calls:
         text = said.content
-    elif is_final_answer(episode.env_spec, taken.action) or not takes_text(episode.env_spec):
+    elif is_reply(episode.env_spec, taken.action) or not takes_text(episode.env_spec):
         text = ""
     else:
         text = _around_action(said.content, Template(episode.env_spec), taken.observation or {})
@@ -66,7 +66,7 @@ def need_same_meaning(episode: Episode, action: Json, words: Words) -> None:
     """Refuse words with which the reply would be read as another action than the one that is taken."""
     template, observation = Template(episode.env_spec), episode.final_observation or {}
     bare = template.answer(action, 0)
-    spoken = _with_words(bare, words, is_final_answer(episode.env_spec, action))
+    spoken = _with_words(bare, words, is_reply(episode.env_spec, action))
     meant = _meaning(template, bare, observation)
     if meant is not None and _meaning(template, spoken, observation) != meant:
         raise Refused(
@@ -78,15 +78,15 @@ def add_words(episode: Episode, words: Words) -> None:
     """Put the words into the message of the last step."""
     step = episode.steps[-1]
     if step.message is not None:
-        is_final = is_final_answer(episode.env_spec, step.action)
-        episode.messages[step.message] = _with_words(episode.messages[step.message], words, is_final)
+        is_whole = is_reply(episode.env_spec, step.action)
+        episode.messages[step.message] = _with_words(episode.messages[step.message], words, is_whole)
 
 
-def _with_words(answer: Message, words: Words, is_final: bool) -> Message:
+def _with_words(answer: Message, words: Words, is_whole: bool) -> Message:
     if answer.tool_calls:
         content = words.text.replace(ACTION, "")
-    elif is_final or not words.text.strip():
-        content = answer.content  # A final answer is the whole reply.
+    elif is_whole or not words.text.strip():
+        content = answer.content  # Such an action is the whole reply.
     elif ACTION in words.text:
         content = words.text.replace(ACTION, answer.content)
     else:

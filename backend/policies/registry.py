@@ -30,6 +30,8 @@ POLICIES = Registry(
         "shop/scripted-careful": "rollbook.backend.envs.shop.policies:Careful",
         "shop/scripted-hasty": "rollbook.backend.envs.shop.policies:Hasty",
         "shop/scripted-confused": "rollbook.backend.envs.shop.policies:Confused",
+        "shop-desk/scripted-careful": "rollbook.backend.envs.shop.desk.policies:Careful",
+        "shop-desk/scripted-hasty": "rollbook.backend.envs.shop.desk.policies:Hasty",
         "code-review/random": "rollbook.backend.envs.code_review.policies:Random",
         "code-review/linter": "rollbook.backend.envs.code_review.policies:Linter",
         "code-review/oracle": "rollbook.backend.envs.code_review.policies:Oracle",

@@ -15,26 +15,39 @@ def amend(
     key_variable: str | None,
     grader_key_variable: str | None,
     timeout: float | None,
+    user_key_variable: str | None = None,
+    tool_timeout: float | None = None,
 ) -> None:
     """Stores the changes that are given, so that they hold for later resumes and replays too."""
     run = get_run(db, run_id)
-    if run.kind != "play" or not (key_variable or grader_key_variable or timeout is not None):
+    has_key = key_variable or grader_key_variable or user_key_variable
+    if run.kind != "play" or not (has_key or timeout is not None or tool_timeout is not None):
         return
     plan = run.plan
-    player, grader = _models(plan)
+    player, grader, user = _models(plan)
     if key_variable:
-        own = player or grader
+        own = player or grader or user
         if not own:
             raise RollbookError(f"Run {run_id} calls no model, so it takes no key.")
-        for model in filter(None, (player, grader)):
+        for model in filter(None, (player, grader, user)):
             if same_url(model["base_url"], own["base_url"]):
                 model.update(key_variable=key_variable, key_named=True)
     if grader_key_variable:
         if not grader:
             raise RollbookError(f"No model grades run {run_id}, so it takes no grader's key.")
         grader.update(key_variable=grader_key_variable, key_named=True)
+    if user_key_variable:
+        if not user:
+            raise RollbookError(f"No model plays a user in run {run_id}, so it takes no user's key.")
+        user.update(key_variable=user_key_variable, key_named=True)
+    if tool_timeout is not None:
+        if not plan.get("tasks"):
+            raise RollbookError(
+                f"Run {run_id} plays no task file, so it takes --timeout and no --tool-timeout."
+            )
+        plan["tasks"]["tool_timeout"] = tool_timeout
     if timeout is not None:
-        for holder in filter(None, (plan, player, grader)):
+        for holder in filter(None, (plan, player, grader, user)):
             holder["timeout"] = timeout
     Plan.model_validate(plan)
     replace_plan(db, run_id, plan)
@@ -42,7 +55,7 @@ def amend(
 
 def need_same_sampling(db: Database, run_id: int, sampling: Json) -> None:
     """A resume may be given a setting again for the sake of its credential, which was not stored."""
-    player, _ = _models(get_run(db, run_id).plan)
+    player, _, _ = _models(get_run(db, run_id).plan)
     planned = player["sampling"] if player else {}
     for name, value in without_credentials(sampling).items():
         if name not in planned or planned[name] != value:
@@ -52,14 +65,18 @@ def need_same_sampling(db: Database, run_id: int, sampling: Json) -> None:
             )
 
 
-def is_about_a_separate_grader(message: str, plan: Json) -> bool:
-    """Whether a run's fault is that of a grader's endpoint, which is not also its player's."""
-    player, grader = _models(plan)
-    if not (player and grader) or same_url(player["base_url"], grader["base_url"]):
-        return False
-    return f"{grader['base_url']} refused access" in message
+def refused_role(message: str, plan: Json) -> str:
+    """Returns "grader" or "user" if a run's fault is that of such an endpoint, which is not also its player's."""
+    player, grader, user = _models(plan)
+    for role, model in (("grader", grader), ("user", user)):
+        if not (player and model) or same_url(player["base_url"], model["base_url"]):
+            continue
+        if f"{model['base_url']} refused access" in message:
+            return role
+    return ""
 
 
-def _models(plan: Json) -> tuple[Json | None, Json | None]:
-    """The settings of the model that plays, and of the one that grades."""
-    return plan.get("model"), (plan.get("tasks") or {}).get("model")
+def _models(plan: Json) -> tuple[Json | None, Json | None, Json | None]:
+    """The settings of the model that plays, of the one that grades, and of the simulated user."""
+    tasks = plan.get("tasks") or {}
+    return plan.get("model"), tasks.get("model"), tasks.get("user_model")

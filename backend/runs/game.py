@@ -54,6 +54,8 @@ class Game:
     open_env: EnvFactory
     server_spec: EnvSpec | None = None
     """What the server that its tasks are played on says about itself."""
+    notices: Sequence[str] = ()
+    """What a run says once about its tools."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class Game:
 
             tasks = _source(plan.tasks, db) if tasks is None else tasks
             self.open_env = factory = TaskEnvFactory(plan.tasks, tasks, plan.timeout, plan.profile)
-            self.server_spec = factory.server_spec
+            self.server_spec, self.notices = factory.server_spec, factory.notices
         else:
             self.open_env = env_factory(target, plan.timeout, profile=plan.profile)
         with closing_env(self.open_env()) as probe:

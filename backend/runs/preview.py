@@ -22,7 +22,9 @@ from rollbook.backend.policies.specialist import specialist_template
 from rollbook.backend.runs.game import Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.server_info import describe_dialect
+from rollbook.backend.tasks.environment import TaskEnvFactory
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.backend.tasks.users import Placeholder
 from rollbook.db.database import Database
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
 from rollbook.db.errors import RollbookError, suggest
@@ -63,6 +65,8 @@ def first_request(
     """That of the first model to move. Where no model plays, what one would be sent in the policy's place."""
     stand_ins = {role: "random" for role in ("policy", "opponent") if is_model(getattr(plan, role))}
     game = Game(plan.model_copy(update=stand_ins | {"model": None}), server, db, tasks)
+    if plan.tasks and is_model(plan.tasks.user) and isinstance(game.open_env, TaskEnvFactory):
+        game.open_env.user = Placeholder()  # No model is paid for a preview.
     names = {seat: plan.policy if seat == game.seat else plan.opponent for seat in game.policies}
     asked = [seat for seat, name in names.items() if is_model(name)] or [game.seat]
     with started(game) as rollout:

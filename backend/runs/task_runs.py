@@ -8,13 +8,16 @@ from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.runs.tasks import need_task
 from rollbook.backend.scoring.grading import calls_a_model, make_graders
+from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import cells_of, value_of
 from rollbook.backend.tasks.cells import plain
 from rollbook.backend.tasks.check import Check, check_tasks
+from rollbook.backend.tasks.environment import NEEDS_A_USER
 from rollbook.backend.tasks.fields import flags
 from rollbook.backend.tasks.file import TaskFile
-from rollbook.backend.tasks.plan import TaskPlan
+from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
+from rollbook.backend.tasks.toolsets import load_tools
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.records import EnvSpec, Json
 from rollbook.db.records.profile import column_in
@@ -39,7 +42,25 @@ def check_run(plan: Plan, source: TaskSource) -> Check:
         source = HeldTasks(
             source.task_set, [task.model_copy(update={"number": at}) for at, task in enumerate(chosen)]
         )
-    return check_tasks(source, plan.episodes, make_graders(plan.tasks))
+    toolset, code = load_tools(plan.tasks)
+    return check_tasks(
+        source, plan.episodes, make_graders(plan.tasks, code), toolset, plan.tasks.tool_timeout
+    )
+
+
+def need_user_for(tasks: TaskPlan, source: TaskSource) -> None:
+    """Refuses tasks that only a simulated user can open, in a run that has none."""
+    if tasks.max_turns and not tasks.user:
+        raise RollbookError("--max-turns counts the turns of a simulated user. Add --user llm:MODEL.")
+    if tasks.user:
+        return
+    first = source.at(0)
+    if first.scenario and not first.has_prompt and not is_url(tasks.tools):
+        raise RollbookError(f"Each task of {tasks.name} {NEEDS_A_USER}")
+    if isinstance(source, TaskFile) and "scenario" in source.roles:
+        raise RollbookError(
+            f"Only a simulated user is told '{source.roles['scenario']}', and the run has none. Add --user llm:MODEL."
+        )
 
 
 def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json, list[str]]:
@@ -63,7 +84,7 @@ def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json,
             f"Neither the server nor the model is sent: {_some(unused)}. "
             f"If the server's reset takes one, use {_flag(unused[0], unused[0])}."
         )
-    if source.at(0).prompt:
+    if source.at(0).prompt or (plan.tasks and plan.tasks.user):
         notes += _about_unsent_columns(source, {*_plain_names(sent), plain(session_key)})
     elif sent:
         notes.append("The tasks have no prompt, so a model is shown only what the server says.")
@@ -186,10 +207,17 @@ def calls_to_come(plan: Plan) -> str:
     said = [f"{plural(plan.episodes, 'task')}, {tries} {'attempt' if plan.total == 1 else 'attempts'}."]
     if not is_model(plan.policy):
         said.append("No model plays them.")
+    elif plan.tasks and plan.tasks.user:
+        said.append(
+            f"At least {plural(least, 'call')} of the model: one for each turn, and each use of a tool."
+        )
     elif plan.tasks and plan.tasks.tools:
         said.append(f"At least {plural(least, 'call')} of the model, and one more for each use of a tool.")
     else:
         said.append(f"{tries} {calls} of the model, and one more for each reply that is empty or cut off.")
+    if plan.tasks and is_model(plan.tasks.user):
+        turns = plan.tasks.max_turns or DEFAULT_MAX_TURNS
+        said.append(f"Up to {plural(turns, 'call')} of the simulated user in each attempt.")
     if judges := sum(map(calls_a_model, plan.tasks.graders if plan.tasks else [])):
         said.append(f"Up to {plural(judges * plan.total, 'call')} to grade them.")
     if plan.tasks and plan.tasks.second_opinion:

@@ -89,7 +89,7 @@ class Playing(Job[int]):
         self.waiter.max_wait = plan.max_wait
         if self._retry_errors:
             self._kept_outside += self._run_lease.reopen_errors()
-        if notice := game.tasks.notice:
+        for notice in filter(None, [game.tasks.notice, *game.notices]):
             notify(notice)
         game.recall(self.db, self._run_id)
         game.tries = Tries(plan, self._run_lease.ended_indexes(), game.unfinished)
@@ -147,7 +147,7 @@ class Playing(Job[int]):
 
     def _store_all(self, executor: ThreadExecutor | ProcessExecutor | RayExecutor, game: Game) -> None:
         batch: Batch = {}
-        size, stored_at, errors = 0, time.monotonic(), _ErrorStreak()
+        size, stored_at, errors = 0, time.monotonic(), _ErrorStreak(game.plan)
         played = iter(executor)
         try:
             for episodes in played:
@@ -193,18 +193,22 @@ class Playing(Job[int]):
 
 
 class _ErrorStreak:
-    def __init__(self) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.verdict = ""
-        self._errors = self._faults = 0
+        self._errors = 0
+        self._faults: set[int] = set()
+        # One task on which a tool hangs is no sign that the others cannot be played.
+        self._alike = plan.attempts if plan.tasks else 1
 
     def add(self, episode: Packed) -> None:
         # An episode with a bad reward was played to its end, so it is no sign that the next cannot be.
         if episode.status == "error" and episode.fault != "reward":
             self._errors += 1
-            self._faults += episode.fault not in OWN_FAULTS
-            if self._faults >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
+            if episode.fault not in OWN_FAULTS:
+                self._faults.add((episode.place[0] or 0) // self._alike)
+            if len(self._faults) >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
                 self.verdict = (
                     self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"
                 )
         elif episode.status != "running":
-            self._errors = self._faults = 0
+            self._errors, self._faults = 0, set()

@@ -7,7 +7,7 @@ from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import (
     Grading,
-    answer_of,
+    attempt_of,
     conversation_of,
     deciding_score,
     fields_of,
@@ -118,11 +118,10 @@ class GradingJob(Scoring):
             scores.store_scores(self.db, due, verdicts)
 
     def _attempt(self, episode: Episode) -> Attempt:
-        messages = conversation_of(episode)
         task_set = episode.env_spec.task_set
         task = tasks.find_task(self.db, task_set.key, episode.task or "") if task_set else None
-        fields = fields_of(task) if task else _imported_fields(episode, messages)
-        return Attempt(answer_of(episode, messages), self._reference(episode, fields), fields, messages)
+        fields = fields_of(task) if task else _imported_fields(episode, conversation_of(episode))
+        return attempt_of(episode, self._reference(episode, fields), fields)
 
     def _reference(self, episode: Episode, fields: Json) -> Any:
         key = self._reference_key

@@ -5,10 +5,11 @@ import math
 import operator
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rollbook.backend.core.actions import FINAL_ANSWER, has_final_answer
+from rollbook.backend.core.actions import FINAL_ANSWER, SAY, has_final_answer, is_reply
 from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT, MAX_RUBRIC_LENGTH
 from rollbook.backend.core.policy import CannotPlay, Metered
 from rollbook.backend.core.template import Template, readable_conversation
@@ -17,6 +18,7 @@ from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError
 from rollbook.backend.scoring.graders.isolated import IsolatedGrader
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
+from rollbook.backend.scoring.graders.replies import grade_replies
 from rollbook.backend.scoring.graders.suggestion import is_text
 from rollbook.backend.tools.awaiting import awaited
 from rollbook.backend.tools.base import World
@@ -25,6 +27,7 @@ from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import digest, scrub
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode, Json, Message, Score
+from rollbook.db.records.calls import calls_of
 
 MAX_EXPLANATION = 2000
 TEXT_GRADERS = ("contains", "exact", "auto")
@@ -63,6 +66,7 @@ class NamedGrader:
             self.is_paid = grader.is_paid
             self.demonstrable = grader if grader.is_demonstrable else None
         self.is_slow = self.is_paid or is_users_own(scorer) or getattr(grader, "slow", False)
+        self.judges_deeds: bool = getattr(grader, "judges_deeds", False)
         self.second: NamedGrader | None = None
         """The model that gives a second opinion."""
 
@@ -114,7 +118,13 @@ class NamedGrader:
     def own_score(self, attempt: Attempt) -> Score:
         """A failure gives a score with no value. Faults that would hit every attempt are raised."""
         try:
-            grade = awaited(self.grader.grade(attempt))
+            # A model and the user's own code are given the whole conversation, and find the answer themselves.
+            if attempt.earlier_replies and not (
+                self.is_paid or self.judges_deeds or is_users_own(self.scorer)
+            ):
+                grade = grade_replies(self.grader, attempt)
+            else:
+                grade = awaited(self.grader.grade(attempt))
             if not math.isfinite(grade.value):
                 raise GraderError(f"The grader gave {grade.value}, but a score must be a finite number.")
             return Score(
@@ -208,6 +218,24 @@ def deciding_score(episode: Episode) -> str | None:
 def fields_of(task: Task) -> Json:
     prompt = task.prompt if isinstance(task.prompt, str) else task.prompt[-1].content
     return task.columns | {"id": task.id, "prompt": prompt}
+
+
+def attempt_of(episode: Episode, reference: Any, fields: Json) -> Attempt:
+    """Returns an episode as its graders are given it, in its run or later."""
+    messages, spec = conversation_of(episode), episode.env_spec
+    replies = [
+        step.action[SAY] for step in episode.steps if SAY in step.action and is_reply(spec, step.action)
+    ]
+    return Attempt(
+        answer_of(episode, messages),
+        reference,
+        fields,
+        messages,
+        state=episode.state,
+        changes=episode.changes,
+        calls=calls_of(episode),
+        earlier_replies=replies[:-1],
+    )
 
 
 def conversation_of(episode: Episode) -> list[Message]:

@@ -130,7 +130,8 @@ def of_episode(episode: Episode, max_characters: int, *, with_outcome: bool) -> 
     if with_outcome:
         outcome |= {"return": episode.total_reward, "success": episode.success}
     known = {name: value for name, value in outcome.items() if value is not None}
-    facts = [*_of_reference(episode.reference), Passage(last, "OUTCOME", as_text(known))]
+    told = [Passage(None, "SCENARIO OF THE SIMULATED USER", episode.scenario)] if episode.scenario else []
+    facts = [*told, *_of_reference(episode.reference), Passage(last, "OUTCOME", as_text(known))]
     return Transcript(conversation, facts, max_characters)
 
 

@@ -32,15 +32,21 @@ _WITHHELD = ("-1", "?", "hidden")
 Candidates = list[list[str]]
 
 
-def settle(name: str, survey: Survey, fields: Mapping[str, str], for_server: bool = False) -> Roles:
+def settle(
+    name: str, survey: Survey, fields: Mapping[str, str], for_server: bool = False, for_user: bool = False
+) -> Roles:
     """Returns the columns of each role, and under `ignore` those that the user set aside.
 
     Tasks `for_server` need no prompt, and none is added to, since the server may be sent the other columns.
+    Tasks with a scenario need none either.
     """
     chooser = _Chooser(survey, fields)
     chooser.find_roles()
     roles, faults = chooser.roles, chooser.faults
-    if "prompt" not in roles and not for_server and not any("--field prompt=" in fault for fault in faults):
+    if for_user or not ("prompt" in roles or for_server):
+        chooser.find_scenario()
+    is_asked = "prompt" in roles or "scenario" in roles
+    if not is_asked and not for_server and not any("--field prompt=" in fault for fault in faults):
         faults.insert(0, "no column is named like a prompt. Name one with --field prompt=COLUMN.")
     if faults:
         text = " ".join([faults[0], *(fault[0].upper() + fault[1:] for fault in faults[1:])])
@@ -48,7 +54,8 @@ def settle(name: str, survey: Survey, fields: Mapping[str, str], for_server: boo
         raise ColumnError(f"{name}: {text} The columns found are: {found}.", survey.columns, joined(roles))
     if "prompt" not in roles:
         # There is nothing to add them to, so they are columns like any other.
-        return {role: found for role, found in roles.items() if role not in ("system", "choices", "image")}
+        idle = ("choices", "image") if is_asked else ("system", "choices", "image")
+        return {role: found for role, found in roles.items() if role not in idle}
     if "prompt" not in fields and not for_server and fields.get(IGNORE) != ALL_OTHERS:
         chooser.complete_the_prompt()
     return roles
@@ -88,6 +95,9 @@ class _Chooser:
             self._choose(role, self._among(names.USUAL_NAMES[role]))
         images = image_columns(self._survey, self._free())
         self._choose("image", [images] if images else [])
+
+    def find_scenario(self) -> None:
+        self._choose("scenario", self._among(names.SCENARIOS))
 
     def complete_the_prompt(self) -> None:
         """Joins to the prompt the columns that are surely part of the question."""
@@ -134,7 +144,8 @@ class _Chooser:
 
     def _free(self) -> list[str]:
         taken = {plain(column) for found in self.roles.values() for column in found}
-        return [column for key, found in self._known.items() if key not in taken for column in found]
+        free = [column for key, found in self._known.items() if key not in taken for column in found]
+        return [column for column in free if not names.is_expectation(column)]
 
     def _among(self, wanted: Sequence[str]) -> Candidates:
         """Returns the free columns of these names that hold anything, in the order of the names."""

@@ -8,7 +8,7 @@ from rollbook.backend.system.reading.tables import place_name
 from rollbook.backend.tasks.cells import plain
 from rollbook.db.errors import RollbookError, suggest
 
-ROLES = ("prompt", "reference", "id", "system", "choices", "image")
+ROLES = ("prompt", "reference", "id", "system", "choices", "image", "scenario")
 IGNORE = "ignore"
 """The field that names the columns which are no part of the question."""
 ALL_OTHERS = "*"

@@ -20,6 +20,7 @@ from rollbook.backend.tasks.columns import settle
 from rollbook.backend.tasks.fields import ColumnError, Roles, is_none, joined, listed, read_fields
 from rollbook.backend.tasks.headerless import is_a_question, no_header, starts_with_a_title
 from rollbook.backend.tasks.leftovers import Leftovers
+from rollbook.backend.tasks.names import is_expectation
 from rollbook.backend.tasks.records import Rows
 from rollbook.backend.tasks.rows import LACKS_ITS_IMAGE, RowReader
 from rollbook.backend.tasks.survey import Survey
@@ -43,6 +44,7 @@ class TaskFile:
     `fields` maps a role to its column, where the usual names do not. `notes` says what was changed or assumed.
     With `db`, the validation file of one of its datasets gives the tasks that its rows came from.
     Tasks `for_server` keep every column, since a reset may be sent any, and need no prompt.
+    In tasks `for_user`, a scenario is the simulated user's, and never part of the question.
     """
 
     task_set: TaskSet
@@ -59,8 +61,9 @@ class TaskFile:
         encoding: str | None = None,
         db: Database | None = None,
         for_server: bool = False,
+        for_user: bool = False,
     ) -> None:
-        self._for_server = for_server
+        self._for_server, self._for_user = for_server, for_user
         self._name = name or (str(target) if isinstance(target, Path) else "tasks")
         self._fields = read_fields(fields or {})
         rows = Rows(target, self._name, self._fields, checked_encoding(encoding), for_server)
@@ -138,7 +141,7 @@ class TaskFile:
             survey = Survey(rows, [path for path in [*paths, "reward_model.ground_truth"] if "." in path])
             if not survey.size:
                 raise RollbookError(" ".join([f"{self._name} holds no tasks.", *rows.notes]))
-            roles = settle(self._name, survey, self._fields, self._for_server)
+            roles = settle(self._name, survey, self._fields, self._for_server, self._for_user)
         except RollbookError as error:
             if rows.has_header or rows.is_by_place:
                 raise
@@ -166,7 +169,7 @@ class TaskFile:
             key = twins.key_of(Task(**fields))
             return fields | {"key": key} if key else fields
 
-        if "prompt" not in roles:  # What its server is sent tells such tasks apart.
+        if not roles.keys() & {"prompt", "scenario"}:  # What its server is sent tells such tasks apart.
             self._write(self._read(rows, roles))
             return
         with closing(Twins(has_ids="id" in roles)) as twins:
@@ -194,7 +197,7 @@ class TaskFile:
     def _read(self, rows: Rows, roles: Roles) -> Iterator[Json]:
         reader, size = RowReader(roles, self._for_server), 0
         reader.learn_references(rows)
-        needed = roles.get("prompt", self.columns[:1])
+        needed = roles.get("prompt", []) + roles.get("scenario", []) or self.columns[:1]
         with closing(_Ids()) as ids:
             for row in rows:
                 if row.sheet and not rows.is_by_place and not any(_has(row, column) for column in needed):
@@ -220,7 +223,8 @@ class TaskFile:
         self.notes = [f"{change} ({count:,} of {size:,} tasks)." for change, count in reader.changes.items()]
         if unnamed := sorted(rows.images - reader.image_files):
             self.notes.append(f"Left out, since no task names them: {listed(unnamed)}.")
-        if self.leftovers and not (reader.has_references or self._for_server or self._is_none("reference")):
+        has_answers = reader.has_references or any(map(is_expectation, self.columns))
+        if self.leftovers and not (has_answers or self._for_server or self._is_none("reference")):
             self.notes.append(self.leftovers.why_no_answers())
 
     def _is_none(self, role: str) -> bool:

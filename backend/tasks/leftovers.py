@@ -66,6 +66,9 @@ class Leftovers:
                 title = "Not shown to the model"
             groups.setdefault(title, []).append(column)
         notes = [f"{title}: {listed(columns)}." for title, columns in groups.items()]
+        unused = [column for column in self.columns if names.is_among(column, names.SCENARIOS)]
+        if unused and "scenario" not in self._roles and not is_none(self._fields.get("scenario", "?")):
+            notes.append(f"A simulated user, if the run has one, is told '{unused[0]}'.")
         if self._asks_nothing():
             notes.append(
                 "Warning: the prompts seem to be texts to label, and do not say so. Put the question in a "
@@ -74,8 +77,8 @@ class Leftovers:
         return notes
 
     def _asks_nothing(self) -> bool:
-        prompt = self._roles["prompt"]
-        if not self._reference or self._roles.keys() & {"system", "choices"}:
+        prompt = self._roles.get("prompt")
+        if not prompt or not self._reference or self._roles.keys() & {"system", "choices"}:
             return False
         if not all(
             names.is_among(column, ("text", "sentence", "premise", "hypothesis")) for column in prompt
@@ -113,6 +116,8 @@ class Leftovers:
         ways = {f"Leave {them} out": {IGNORE: ignored + columns}}
         if any(doubt.role for doubt in doubts):
             ways = {f"Show {them} to the model": self.including(doubts)} | ways
+        if all(names.is_among(column, names.SCENARIOS) for column in columns):
+            ways["Tell it only to a simulated user"] = {"scenario": columns}
         return Undecided(problem, ways, self._survey.columns, self._roles, prompt)
 
     def including(self, doubts: Sequence[Doubt]) -> Roles:
@@ -182,6 +187,7 @@ class Leftovers:
         """Returns whether the user's own fields have decided against a column, or the prompt has it anyway."""
         return (
             (names.is_among(column, names.HIDDEN) and not self._is_a_story(column))
+            or names.is_expectation(column)
             or column in self._set_aside
             or self._is_in_the_prompt(column)
         )

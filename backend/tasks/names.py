@@ -2,6 +2,7 @@
 
 import re
 
+from rollbook.backend.scoring.graders import expectation
 from rollbook.backend.tasks.cells import plain
 
 TEST_NAMES = ("test_list", "tests", "test")
@@ -62,6 +63,8 @@ MEASURES = ("unit", "units", "precision")
 """These say how a number is to be given."""
 LABELLED = (*MEASURES, "hint", "hypothesis")
 """In a prompt, these would mean little without their names."""
+SCENARIOS = ("scenario", "user_scenario")
+"""What a simulated user is told."""
 HIDDEN = ("scenario", "user_scenario", "persona", "setup", "initial_state", "secret", "secret_word")
 """These set a task up, and are not for its player."""
 
@@ -97,6 +100,11 @@ _ASKS = re.compile(
 def is_among(column: str, names: tuple[str, ...]) -> bool:
     """Returns whether a column, or the last part of a dotted one, has one of the names."""
     return plain(column.rpartition(".")[2]) in map(plain, names)
+
+
+def is_expectation(column: str) -> bool:
+    """Returns whether a column, or the one that it is a part of, says what is to be done."""
+    return is_among(column.partition(".")[0], expectation.COLUMNS)
 
 
 def is_named_like_a_question(column: str) -> bool:

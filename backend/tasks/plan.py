@@ -1,7 +1,14 @@
-"""What a run stores about its tasks, their tools and their graders."""
+"""What a run stores about its tasks, their tools, their user and their graders."""
 
+import operator
+
+from pydantic import Field
+
+from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.grading import Grading
 
+DEFAULT_MAX_TURNS = 20
+MOST_TURNS = 1000
 SERVER_KEYS = {"seed": "server_seed", "task_id": "server_task_id"}
 """An episode's own seed and task_id name its row, so the server's are stored under other names."""
 
@@ -12,5 +19,10 @@ class TaskPlan(Grading):
     name: str
     size: int
     tools: str = ""
-    """A Python module, or the URL of the server that the tasks are played on."""
+    """A Python module, MCP servers, or the URL of the server that the tasks are played on."""
     max_steps: int | None = None
+    user: str = Field(default="", exclude_if=operator.not_)
+    """The simulated user, as `llm:MODEL`."""
+    user_model: ModelSettings | None = Field(default=None, exclude_if=operator.not_)
+    max_turns: int | None = Field(default=None, ge=1, le=MOST_TURNS, exclude_if=operator.not_)
+    """How often that user may speak."""

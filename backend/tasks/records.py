@@ -47,6 +47,8 @@ class Rows:
             self._prompts = self._sure_prompts | set(
                 map(plain, names.WEAK_NAMES["prompt"] + names.RARE_PROMPTS)
             )
+        told = fields.get("scenario", "").split("+") if fields.get("scenario") else names.SCENARIOS
+        self._prompts = self._prompts | {plain(column.split(".")[0]) for column in told}
         self._header_names = set(self._prompts)
         if for_server:  # A table may then be one column of ids.
             others = ("task", *names.USUAL_NAMES["id"], *names.BACKGROUND, *names.WRITINGS)

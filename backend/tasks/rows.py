@@ -44,6 +44,7 @@ class RowReader:
                 for column in roles["prompt"]
                 if names.is_among(column, names.BACKGROUND + names.WRITINGS)
             }
+        self._used -= set(roles.get("scenario", []))  # A task's setup and its graders may want them too.
         reference = roles.get("reference", [""])[0]
         self._right = reference if reference in roles.get("choices", []) else ""
         """The column that is both the reference and among the choices."""
@@ -51,6 +52,8 @@ class RowReader:
         self.changes: Counter[str] = Counter()
         self.image_files: set[str] = set()
         self.has_references = False
+        self._expectations: tuple[set[str], list[str]] | None = None
+        """The columns of the last row, and those of them that say what is to be done."""
 
     def learn_references(self, rows: Iterable[Row]) -> None:
         """A `2` may be a choice's text or its index. The whole file often tells which, where one row cannot."""
@@ -88,6 +91,9 @@ class RowReader:
     def read(self, row: Row, number: int) -> Json:
         """The fields of a `Task`, as plain JSON."""
         columns = typed_cells(row, [key for key in row.values if key not in self._used])
+        columns |= self._nothing_expected(row)
+        if "scenario" in self._roles:
+            self._add_scenario(row, columns)
         prompt, reference = self._question(row, columns)
         prompt = self._with_system(self._with_images(prompt, row), row)
         if reference is None and "reference" in self._roles:
@@ -103,6 +109,29 @@ class RowReader:
         if self._for_server:
             task["role_cells"] = {role: typed_cells(row, used) for role, used in self._roles.items()}
         return task
+
+    def _nothing_expected(self, row: Row) -> Json:
+        """An empty list of expected calls is no empty cell. It says that nothing is to be done."""
+        if self._expectations is None or self._expectations[0] != row.values.keys():
+            self._expectations = set(row.values), list(filter(names.is_expectation, row.values))
+        cells = {column: literal(row.values[column]) for column in self._expectations[1]}
+        return {column: cell for column, cell in cells.items() if cell in ([], {})}
+
+    def _add_scenario(self, row: Row, columns: Json) -> None:
+        """Puts the scenario where a task is known to have it, if its own columns are called otherwise."""
+        given = self._roles["scenario"]
+        cells = typed_cells(row, given)
+        if not cells and "prompt" not in self._roles:
+            raise BadRecord(f"the scenario ('{given[0]}') is empty. Fill it in, or remove the row.")
+        if not cells:
+            self.changes["The scenario is empty, so the simulated user is told the prompt"] += 1
+        elif len(given) > 1 or given[0] not in names.SCENARIOS:
+            columns["scenario"] = cells if len(given) > 1 else cells[given[0]]
+        start = columns.get("initial_state")
+        if isinstance(start, dict) and start.get("message_history"):
+            self.changes[
+                "The earlier turns in initial_state are shown to neither the agent nor its user"
+            ] += 1
 
     def text_sent(self, row: Row) -> str:
         """Returns all the text of a row's prompt, whatever is wrong with its reference or its images."""
@@ -145,6 +174,8 @@ class RowReader:
         cells = {column: value for column in columns if not is_empty(value := row.get(column))}
         # A passage without its question asks nothing.
         questions = [column for column in columns if column in self._used] or columns
+        if not cells and typed_cells(row, self._roles.get("scenario", [])):
+            return ""
         if cells.keys().isdisjoint(questions):
             raise BadRecord(f"the prompt ('{questions[0]}') is empty. Fill it in, or remove the row.")
         parts = [_part(cell, column, is_alone=len(columns) == 1) for column, cell in cells.items()]

@@ -39,10 +39,11 @@ def write(episode: Episode) -> tuple[bytes, images.Images]:
     }
     if episode.usage or episode.reference is not None:
         fields |= {"usage": episode.usage, "reference": episode.reference}
-    if episode.step_limit:
-        fields["step_limit"] = episode.step_limit
-    if episode.unread:
-        fields["unread"] = episode.unread
+    for name in ("step_limit", "unread", "scenario", "changes"):
+        if value := getattr(episode, name):
+            fields[name] = value
+    if episode.state is not None:
+        fields["state"] = episode.state
     text = encode(fields)
     if len(text) > MAX_EPISODE_BYTES:
         raise RollbookError(

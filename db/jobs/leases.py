@@ -15,7 +15,7 @@ from rollbook.db.sql import LISTED, UNANSWERED, listed
 from rollbook.db.statistics import tallies
 
 ENDED, WON = 1, 2
-_RESUMABLE_FAULTS = ("environment", "policy", "grader")
+_RESUMABLE_FAULTS = ("environment", "policy", "grader", "user")
 
 
 class Lease:

@@ -11,7 +11,14 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.jsontext import decode_own, digest, encode, scrub
 from rollbook.db.records import Episode, Json, Message, Record
-from rollbook.db.records.identity import opening_messages, prompt_key, reference_of, shown_task, told_apart
+from rollbook.db.records.identity import (
+    opening_messages,
+    prompt_key,
+    reference_of,
+    scenario_key,
+    shown_task,
+    told_apart,
+)
 from rollbook.db.scratch import Scratch
 
 BATCH = 500
@@ -24,7 +31,7 @@ class Task(Record):
     prompt: str | list[Message]
     """Exactly what a model is sent. Messages end with the user's, and earlier answers among them are masked.
 
-    It is empty where a server states the task.
+    It is empty, or its last message is, where a server states the task or a simulated user opens it.
     """
     reference: Any = None
     columns: Json = Field(default_factory=dict)
@@ -35,7 +42,24 @@ class Task(Record):
     """Its key, where its own fields do not give that."""
 
     @property
+    def messages(self) -> list[Message]:
+        return [Message(role="user", content=self.prompt)] if isinstance(self.prompt, str) else self.prompt
+
+    @property
+    def has_prompt(self) -> bool:
+        if isinstance(self.prompt, str):
+            return bool(self.prompt)
+        return bool(self.prompt[-1].content or self.prompt[-1].images)
+
+    @property
+    def scenario(self) -> Any:
+        """What only a simulated user is told, as the file has it."""
+        return self.columns.get("scenario") or self.columns.get("user_scenario")
+
+    @property
     def task_key(self) -> str:
+        if not self.key and self.scenario and not self.has_prompt:
+            return scenario_key(self.messages[:-1], self.reference, self.columns, self.id)
         return self.key or prompt_key(self.prompt, self.reference, self.columns)
 
 
@@ -139,7 +163,11 @@ def count_solved(db: Database, run_id: int) -> tuple[int, int]:
 
 
 def forget_if_unused(connection: Connection, key: str) -> None:
-    sql = "SELECT 1 FROM run WHERE json_extract(plan, '$.tasks.key') = ?"
+    """A set stays while a run needs it, or the plan of a game that was played by hand."""
+    sql = (
+        "SELECT 1 FROM run WHERE json_extract(plan, '$.tasks.key') = ?1 "
+        "UNION ALL SELECT 1 FROM definition WHERE kind = 'plan' AND json_extract(body, '$.key') = ?1"
+    )
     if not connection.row(sql, key):
         connection.run("DELETE FROM task_set WHERE key = ?", key)
         connection.run("DELETE FROM task WHERE task_set = ?", key)

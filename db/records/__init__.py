@@ -13,7 +13,7 @@ Status = Literal["running", "finished", "truncated", "error"]
 Label = Literal["good", "bad", "unsure"]
 Mark = Literal["skip", "keep"]
 Source = Literal["person", "model"]
-Fault = Literal["environment", "policy", "answer", "context", "reward", "replay", "grader"]
+Fault = Literal["environment", "policy", "answer", "context", "reward", "replay", "grader", "user"]
 OWN_FAULTS = ("answer", "context")
 """The model gave no readable answer, or overflowed its context. Any other fault is the machinery's."""
 Branch = Literal["subagent", "compaction", "continuation", "side", "probe", "repair"]
@@ -67,6 +67,11 @@ class TaskSpec(Record):
     key: str
     graders: list[str] = Field(default_factory=list)
     rubric: str = ""
+    user: str | None = _optional()
+    """The simulated user. With one, a reply that calls no tool is said to that user, and is no final answer."""
+    max_turns: int | None = _optional()
+    shared: list[str] = _optional_many(list)
+    """The tools whose state outlives an attempt. No call of theirs is sent twice."""
 
 
 class EnvSpec(Record):
@@ -200,6 +205,14 @@ class Score(Record):
     """The grader's own value, where `value` is a model's second opinion."""
 
 
+class Change(Record):
+    """One part of the tools' state that an attempt changed. None stands for absent."""
+
+    path: list[str]
+    before: Any = None
+    after: Any = None
+
+
 class Usage(Record):
     """What a model's episode took, as its provider counted it. Times are seconds since 1970."""
 
@@ -265,6 +278,12 @@ class Episode(Record):
     """By name. They stand beside the return, and do not change it."""
     reference: Any = _optional()
     """The task's right answer, for reviewers and judges. No player is shown it."""
+    scenario: str | None = _optional()
+    """What its simulated user was told. No player is shown it."""
+    state: Any = _optional()
+    """The state that its tools were left in, if they tell it."""
+    changes: list[Change] = _optional_many(list)
+    """How that state differs from the one that it began with."""
     usage: Usage | None = _optional()
     branch: Branch | None = _optional()
     """How its conversation comes from its parent's. A person's fork has none."""

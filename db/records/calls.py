@@ -13,6 +13,53 @@ _PARTICULAR = re.compile(
 _SAYS_NOTHING = re.compile(
     r"\W*(?:(?:exit|return)[ _]?code\W*\d+|(?:wall time|chunk id|output)\b.*|process exited.*)?\W*", re.I
 )
+_READS = frozenset(
+    (
+        *(
+            "get",
+            "list",
+            "find",
+            "search",
+            "read",
+            "lookup",
+            "look",
+            "fetch",
+            "query",
+            "show",
+            "view",
+            "check",
+        ),
+        *(
+            "describe",
+            "browse",
+            "count",
+            "calculate",
+            "compute",
+            "think",
+            "info",
+            "details",
+            "status",
+            "tree",
+        ),
+    )
+)
+_WRITES = frozenset(
+    (
+        "set",
+        "update",
+        "create",
+        "add",
+        "delete",
+        "remove",
+        "change",
+        "modify",
+        "edit",
+        "write",
+        "send",
+        "in",
+        "out",
+    )
+)
 
 
 class Call(NamedTuple):
@@ -49,6 +96,12 @@ def call_failed(observation: Json | None) -> bool | None:
     result = observation.get("result")
     flagged = isinstance(result, dict) and (result.get("is_error") or result.get("isError"))
     return bool(observation.get("error") or flagged)
+
+
+def seems_to_read(tool: str) -> bool:
+    """Says whether a tool is named like a lookup, such as `get_order` or `orderStatus`."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool)}
+    return not words.isdisjoint(_READS) and words.isdisjoint(_WRITES)
 
 
 def error_pattern(result: Any) -> str:

@@ -1,6 +1,7 @@
 """What went wrong in an agent's episode, as far as can be told with no model. They are stored when it ends."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rollbook.db.records import OWN_FAULTS, Episode, Json, Message
@@ -172,10 +173,7 @@ def _lacks_answer(episode: Episode, last_calls: list[Call]) -> bool:
 
 
 def expected_calls(episode: Episode, calls: list[Call]) -> list[Expected]:
-    """Reads them from a reference of the form `{"actions": [{"name": …, "arguments": {…}}]}`.
-
-    A call matches if it did not fail and has those arguments, and it matches only once.
-    """
+    """Reads them from a reference of the form `{"actions": [{"name": …, "arguments": {…}}]}`."""
     actions = episode.reference.get("actions") if isinstance(episode.reference, dict) else None
     if not isinstance(actions, list):
         return []
@@ -184,25 +182,29 @@ def expected_calls(episode: Episode, calls: list[Call]) -> list[Expected]:
         for action in actions
         if isinstance(action, dict) and isinstance(action.get("name"), str)
     ]
-    free: dict[str, list[Call]] = defaultdict(list)
-    for call in calls:
-        free[call.tool].append(call)
-    matches = []
-    for tool, arguments in wanted:
-        match = next(
-            (call for call in free[tool] if not call.failed and _holds(call.arguments, arguments)), None
-        )
-        matches.append(match)
-        if match:
-            free[tool].remove(match)
+    matches = match_calls(wanted, calls)
+    matched = set(map(id, matches))
     expected, needed = [], not _actions_were_accepted(episode)
     for (tool, arguments), match in zip(wanted, matches, strict=True):
-        nearest = match or max(
-            reversed(free[tool]), key=lambda call: _likeness(call, arguments), default=None
-        )
+        tries = [call for call in reversed(calls) if call.tool == tool and id(call) not in matched]
+        nearest = match or max(tries, key=lambda call: _likeness(call, arguments), default=None)
         step = nearest.step if nearest else None
         expected.append(Expected(tool, arguments, step, match is not None, needed))
     return expected
+
+
+def match_calls(wanted: Sequence[tuple[str, Json]], calls: Sequence[Call]) -> list[Call | None]:
+    """Returns the match of each wanted call: one that did not fail, has those arguments, and matches no other."""
+    free = [call for call in calls if not call.failed]
+    matches: list[Call | None] = [None] * len(wanted)
+    # One that names fewer arguments could take the only match of one that names more.
+    for at in sorted(range(len(wanted)), key=lambda at: -len(wanted[at][1])):
+        tool, arguments = wanted[at]
+        for place, call in enumerate(free):
+            if call.tool == tool and _holds(call.arguments, arguments):
+                matches[at] = free.pop(place)
+                break
+    return matches
 
 
 def _actions_were_accepted(episode: Episode) -> bool:
@@ -211,7 +213,8 @@ def _actions_were_accepted(episode: Episode) -> bool:
     The actions of tau-bench and tau2-bench are one way to the right state, and any other wins too. Where a
     task's `reward_basis` does require them, a miss fails the check `ACTION`.
     """
-    if not episode.steps or episode.steps[-1].observation is not None:
+    is_game = bool(episode.steps) and episode.steps[-1].observation is not None
+    if not episode.steps or (is_game and not episode.env_spec.task_set):
         return False
     if episode.steps[-1].reward == 1:
         return True
@@ -238,7 +241,9 @@ def _holds(given: Any, wanted: Any) -> bool:
         return isinstance(given, dict) and all(_holds(given.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list):
         return isinstance(given, list) and len(given) == len(wanted) and all(map(_holds, given, wanted))
-    return bool(given == wanted)
+    # Models often send an id such as "17" as a number, and tools take it.
+    is_id = {type(given), type(wanted)} == {int, str}
+    return str(given) == str(wanted) if is_id else bool(given == wanted)
 
 
 def _likeness(call: Call, arguments: Json) -> int:

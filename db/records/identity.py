@@ -82,6 +82,15 @@ def prompt_key(prompt: str | Sequence[Message], reference: Any = None, columns: 
     return _hash(*_question(turns)) + _hash(*map(":".join, turns), _plain(reference), *setup)
 
 
+def scenario_key(before: Sequence[Message], reference: Any, columns: Json, task_id: str) -> str:
+    """Returns the key of a task with no prompt. What its simulated user is told stands for the opening."""
+    if columns.get("user_scenario") and "evaluation_criteria" in columns:
+        # A task of tau2-bench meets its episodes in that benchmark's own logs.
+        return prompt_key(_plain([columns["user_scenario"], columns.get("initial_state")]), task_id)
+    told = Message(role="user", content=_plain(columns.get("scenario") or columns.get("user_scenario")))
+    return prompt_key([*before, told], reference, columns)
+
+
 def told_apart(task_key: str, difference: str) -> str:
     """Returns the key of one of several tasks of a source that look alike."""
     return question_of(task_key) + _hash(task_key, difference)

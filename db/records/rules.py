@@ -43,6 +43,7 @@ def rules_of(episode: Episode) -> str | None:
         "return": None if return_rule == default_return_rule(episode.env_spec) else return_rule,
         "grader": task_set and [*task_set.graders[:1], task_set.rubric],
         "tools": task_set and [tool.name for tool in episode.env_spec.tools],
+        "user": task_set and task_set.user and [task_set.user, task_set.max_turns],
     }
     given = {name: value for name, value in rules.items() if value}
     return digest(snapshot(given)) if given else None

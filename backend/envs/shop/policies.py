@@ -38,16 +38,16 @@ def reply(skill: Skill, seed: int, messages: Sequence[Message]) -> Message:
     if notes.made and notes.made[-1].result is not None:
         repeats = notes.repeats()
         if chance.happens(skill.stuck ** (1 / repeats**2) if repeats else skill.repeat):
-            return _calling(chance.pick(_DOUBTS), notes.made[-1].call)
+            return calling(chance.pick(_DOUBTS), notes.made[-1].call)
     try:
         solution = solve(question, notes)
     except Missing as missing:
-        return _look_up(missing, notes, skill, chance)
+        return look_up(missing, notes, skill, chance)
     if (result := _calculated(solution, notes)) is not None:
         return Message(role="assistant", content=solution.answer.format(result))
     slips = solution.slips if chance.happens(skill.slip) else []
     expression = chance.pick(slips or [solution.expression])
-    return _calling(solution.remark, Call("calculate", {"expression": expression}))
+    return calling(solution.remark, Call("calculate", {"expression": expression}))
 
 
 def _question(messages: Sequence[Message]) -> Question:
@@ -57,7 +57,7 @@ def _question(messages: Sequence[Message]) -> Question:
     raise CannotPlay(f"This prompt is not a shop task. {_ONLY_SHOP}")
 
 
-def _look_up(missing: Missing, notes: Notes, skill: Skill, chance: Chance) -> Message:
+def look_up(missing: Missing, notes: Notes, skill: Skill, chance: Chance) -> Message:
     call, remark = missing.call, missing.remark
     if notes.failures(call) > 1:
         return Message(role="assistant", content=f"I cannot answer, because {call.tool} keeps failing.")
@@ -65,7 +65,7 @@ def _look_up(missing: Missing, notes: Notes, skill: Skill, chance: Chance) -> Me
         remark = f"That call failed. {remark}"
     if isinstance(call.arguments, dict) and chance.happens(skill.typo):
         call = Call(call.tool, {name: _mistyped(key, chance) for name, key in call.arguments.items()})
-    return _calling(remark, call)
+    return calling(remark, call)
 
 
 def _mistyped(key: str, chance: Chance) -> str:
@@ -85,7 +85,7 @@ def _calculated(solution: Solution, notes: Notes) -> float | None:
     return None
 
 
-def _calling(remark: str, call: Call) -> Message:
+def calling(remark: str, call: Call) -> Message:
     made = ToolCall(name=call.tool, arguments=call.arguments)
     return Message(role="assistant", content=remark, tool_calls=[made])
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import Json, Message
+from rollbook.db.records import Change, Json, Message
+from rollbook.db.records.calls import Call
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Attempt:
     """The whole conversation, with the answer."""
     state: Any = None
     """The state that the tools were left in, if they tell it."""
+    changes: Sequence[Change] = ()
+    """How that differs from the state that it began with."""
+    calls: Sequence[Call] = ()
+    """The tool calls that were made, with their results."""
+    earlier_replies: Sequence[str] = ()
+    """What was said to a simulated user before the last reply, in order."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Grader(Protocol):
     """One grader serves several threads. It may also be `Demonstrable`.
 
     One that takes over a millisecond sets `slow` to true, and is checked on a sample of the tasks. One that calls
-    a model is `Metered`, and no check calls it.
+    a model is `Metered`, and no check calls it. One that sets `judges_deeds` grades what was done, and not the answer.
     """
 
     def grade(self, attempt: Attempt) -> Grade:

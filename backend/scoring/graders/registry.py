@@ -23,6 +23,8 @@ GRADERS = Registry(
         "math": "rollbook.backend.scoring.graders.math_expression:MathGrader",
         "tests": "rollbook.backend.scoring.graders.program:ProgramGrader",
         "auto": "rollbook.backend.scoring.graders.auto:AutoGrader",
+        "state": "rollbook.backend.scoring.graders.state:StateGrader",
+        "calls": "rollbook.backend.scoring.graders.calls:CallsGrader",
     },
 )
 

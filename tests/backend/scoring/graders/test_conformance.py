@@ -1,4 +1,4 @@
-"""What every grader must do."""
+"""What every grader of answers must do."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,7 +23,7 @@ EXAMPLES = {
 }
 
 
-@pytest.fixture(params=GRADERS.built_in)
+@pytest.fixture(params=[name for name in GRADERS.built_in if name not in ("state", "calls")])
 def name(request):
     if request.param == "math":
         pytest.importorskip("math_verify")
