@@ -17,7 +17,7 @@ from rollbook.pages.components import charts, clicks, context, frame, run_status
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import strategy_chart
 from rollbook.pages.components.forms.env_picker import REMOTE
-from rollbook.pages.components.forms.task_form import A_FILE
+from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.text import plain
 
 FIRST_BATCH_STARTS = 250

@@ -1,25 +1,31 @@
-"""Play an environment by hand, or correct a stored episode. The game is in `components/static/play.js`."""
+"""Play an environment or a task by hand, or correct a stored episode. The game is in `components/static/play.js`."""
 
 import streamlit as st
 
+from rollbook.backend.core.actions import has_user
 from rollbook.backend.envs.profiles.library import named_profile, profile_titles
 from rollbook.backend.play.forks import check_step
-from rollbook.backend.play.origins import TaskOrigin, is_observed, origins
+from rollbook.backend.play.origins import TaskOrigin, calls_out, is_observed, origins
 from rollbook.backend.review.episodes import get_episode
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.runs.plan import parse_lines
 from rollbook.backend.system.urls import is_url
+from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, visits
-from rollbook.pages.components.forms import env_picker
+from rollbook.pages.components.forms import env_picker, hand_form
+from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.text import plain
 
 _MAX_DIGITS = 18
+_TASKS = (A_FILE, *BUILT_IN)
 
 
 def render() -> None:
     if inputs.given("episode") is not None:
         _correct(_number("episode"), _number("step"))
+    elif inputs.given("env") in _TASKS:
+        _play_tasks()
     else:
         _play()
 
@@ -31,9 +37,28 @@ def _number(name: str) -> int:
     return int(text)
 
 
+def _play_tasks() -> None:
+    setup, game = st.columns([3, 7])
+    with setup, st.container(key="play-setup"):
+        ready = hand_form.render(env_picker.choose_name(*_TASKS))
+    with game, st.container(key="play-task"):
+        if ready is None:
+            st.info("Choose the tasks on the left, and take the agent's seat here.", icon=":material/chat:")
+            return
+        name = ready.hand_tasks.plan.name
+        _mount(
+            f"task {ready.task} of {name}",
+            env=name,
+            start={"env": name, "tasks": hand_form.offer(ready.hand_tasks), "task": ready.task},
+            # A link alone must not call a model, or start a process.
+            at_once=not calls_out(ready.hand_tasks.stored_plan),
+            has_next=ready.has_next,
+        )
+
+
 def _play() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if not (chosen := env_picker.reach(env_picker.choose_name())):
+        if not (chosen := env_picker.reach(env_picker.choose_name(*_TASKS))):
             return
         spec = chosen.server.spec
         seats = list(spec.seats)
@@ -78,14 +103,15 @@ def _correct(episode_id: int, step: int) -> None:
             )
     targets = origins(context.db(), parent, url) if observed else ()
     urls = [target.url if isinstance(target, TaskOrigin) else target for target in targets]
-    calls_out = any(isinstance(target, TaskOrigin) and target.calls_out for target in targets)
+    asks_others = any(isinstance(target, TaskOrigin) and target.calls_out for target in targets)
     _mount(
         f"a fork of episode {episode_id}",
         env=parent.env,
         fork={"episode": episode_id, "step": step, "url": url},
         observed=observed,
+        has_user=has_user(parent.env_spec),
         editable=bool(parent.messages) and parent.steps[step - 1].message is not None,
         # A link alone must not send actions to another server.
-        at_once=not calls_out and not any(map(is_url, urls)),
+        at_once=not asks_others and not any(map(is_url, urls)),
         server=next(filter(is_url, urls), None),
     )

@@ -16,7 +16,7 @@ from rollbook.backend.runs.plan import Plan, parse_lines
 from rollbook.backend.runs.server_info import ServerInfo
 from rollbook.backend.runs.supervisor import repeated_run, runs_under_way
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.built_in import SHOP
+from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
@@ -46,6 +46,7 @@ from rollbook.pages.components.forms import (
     task_form,
 )
 from rollbook.pages.components.forms.env_picker import Chosen
+from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.text import plain, show_error, showing_errors
 
 RUNS_LISTED = 200
@@ -58,9 +59,9 @@ def render() -> None:
     below = st.container()
     with left:
         st.subheader("New run", anchor=False)
-        name = env_picker.choose_name(task_form.A_FILE, SHOP)
-    if name in (task_form.A_FILE, SHOP):
-        _tasks(name == SHOP, left, right)
+        name = env_picker.choose_name(A_FILE, *BUILT_IN)
+    if name in (A_FILE, *BUILT_IN):
+        _tasks(name, left, right)
         return
     with left:
         chosen = env_picker.reach(name)
@@ -74,13 +75,13 @@ def render() -> None:
         show_preview()
 
 
-def _tasks(is_built_in: bool, left: DeltaGenerator, right: DeltaGenerator) -> None:
+def _tasks(name: str, left: DeltaGenerator, right: DeltaGenerator) -> None:
     """Only a run that was asked for is shown, since the latest of another would push the tasks out of sight."""
     with right.container():
         if inputs.given("run"):
             _watched_run()
     with left:
-        task_form.render(is_built_in, right.container())
+        task_form.render(name, right.container())
 
 
 def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:

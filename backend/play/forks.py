@@ -7,7 +7,7 @@ from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Policy, PolicyError, Speaker
 from rollbook.backend.play import transcript
 from rollbook.backend.play.bookkeeping import unplayed
-from rollbook.backend.play.live_game import LiveGame, person, registered_policy
+from rollbook.backend.play.live_game import LiveGame, person, registered_policy, user_faults_spared
 from rollbook.backend.play.origins import is_observed, whole_match
 from rollbook.backend.play.players import SeatedPlayer, as_action
 from rollbook.backend.play.rollout import Rollout
@@ -17,6 +17,7 @@ from rollbook.backend.policies.registry import policy_names
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.library.plans import TASK_PLAN
 from rollbook.db.records import Episode, Json, Judgement, PolicySpec
 
 
@@ -50,6 +51,9 @@ class Fork(LiveGame):
 
     def let_move(self, policy: Policy) -> None:
         """One step by `policy`. If it gives no action, the game stays as it was."""
+        if self.awaits_grader:
+            self.finish()
+            return
         self._need_turn()
         if not self.has_moved:
             raise RollbookError("Take the corrected action first. A policy can go on from there.")
@@ -57,9 +61,10 @@ class Fork(LiveGame):
         players[episode.seat] = self._seat(policy)
         said, steps = len(episode.messages), len(episode.steps)
         try:
-            with self.rollout.faults_recorded(PolicyError):
+            with self.rollout.faults_recorded(PolicyError), user_faults_spared():
                 self.rollout.move()
         except RollbookError:
+            del episode.messages[said:]  # A reply that its user never answered is no step.
             self._dismiss_stand_in()
             raise
         finally:
@@ -122,6 +127,8 @@ def child_of(parent: Episode, step: int, reviewer: str) -> Episode:
     child.policy_spec = _helped_by(person(reviewer), parent.policy_spec) if step else person(reviewer)
     child.parent, child.fork_step, child.tools = parent.id, step, parent.tools
     child.step_limit = parent.step_limit
+    if TASK_PLAN in parent.meta:
+        child.meta[TASK_PLAN] = parent.meta[TASK_PLAN]
     return child
 
 

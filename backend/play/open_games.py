@@ -53,6 +53,7 @@ class OpenGames:
     def playing(self, key: str) -> Iterator[LiveGame]:
         """The game, for one request at a time. One whose write failed stays, to be stored again."""
         slot = self._slots.get(key) or _Slot()
+        self._wind(key, slot)  # A page that was reloaded may wait here for longer than it counts as away.
         with slot.busy:
             if slot.game is None or self._slots.get(key) is not slot:
                 raise RollbookError("This game has ended, or was closed after lying idle. Start another.")

@@ -1,9 +1,11 @@
 """Where a stored episode can be played again. An episode may come from anywhere, so it never names code to import."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
-from rollbook.backend.core.environment import Environment, Unreachable, close_env
+from rollbook.backend.core.environment import EnvFactory, Environment, Unreachable, close_env
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
@@ -11,6 +13,8 @@ from rollbook.db.episodes.queries import find_episodes, get_episode
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import get_run
+from rollbook.db.jsontext import digest
+from rollbook.db.library import plans
 from rollbook.db.records import Episode, Json
 from rollbook.db.records.profile import Profile
 
@@ -19,10 +23,12 @@ Address = Callable[[str], str]
 
 
 class TaskOrigin:
-    """The tasks, tools and graders of a run of this database, as its own command gave them."""
+    """The tasks, tools, user and graders of a plan of this database. It loads the tools once for all its games."""
 
     def __init__(self, db: Database, planned: Json) -> None:
         self._db, self._planned = db, planned
+        self._factories: dict[str, EnvFactory] = {}
+        self._loading = threading.Lock()
 
     @property
     def url(self) -> str:
@@ -31,24 +37,28 @@ class TaskOrigin:
     @property
     def own_tools(self) -> str:
         """The user's module or server, if its tools are no built-in ones."""
-        from rollbook.backend.tasks.built_in import SHOP_TOOLS
+        from rollbook.backend.tasks.built_in import OWN_TOOLS
 
-        return "" if self._planned["tools"] == SHOP_TOOLS else str(self._planned["tools"])
+        return "" if self._planned["tools"] in OWN_TOOLS else str(self._planned["tools"])
 
     @property
     def calls_out(self) -> bool:
-        """Whether playing it again calls a server, a model or the user's own code."""
-        graders = [*self._planned["graders"], self._planned.get("second_opinion", "")]
-        return bool(self.own_tools) or any(":" in grader for grader in graders)
+        return calls_out(self._planned)
 
     def open(self, profile: Profile | None) -> Environment:
         from rollbook.backend.tasks.environment import TaskEnvFactory
         from rollbook.backend.tasks.plan import TaskPlan
         from rollbook.backend.tasks.sources import StoredTasks
 
+        key = profile.model_dump_json() if profile else ""
         try:
-            plan = TaskPlan.model_validate(self._planned)
-            return TaskEnvFactory(plan, StoredTasks(self._db, plan.key), profile=profile)()
+            with self._loading:
+                if key not in self._factories:
+                    plan = TaskPlan.model_validate(self._planned)
+                    self._factories[key] = TaskEnvFactory(
+                        plan, StoredTasks(self._db, plan.key), profile=profile
+                    )
+            return self._factories[key]()
         except (Unreachable, StorageError):
             raise
         except RollbookError as error:
@@ -57,6 +67,16 @@ class TaskOrigin:
 
 Origin = str | TaskOrigin
 """A built-in environment's name, a URL, or stored tasks."""
+_in_use: WeakValueDictionary[tuple[Database, str], TaskOrigin] = WeakValueDictionary()
+"""A job may meet the forks of hundreds of episodes, which must not each hold a process of the same tools."""
+
+
+def calls_out(planned: Json) -> bool:
+    """Whether playing a plan's tasks calls a server, a model or the user's own code."""
+    from rollbook.backend.tasks.built_in import OWN_TOOLS
+
+    helpers = [*planned["graders"], planned.get("second_opinion", ""), planned.get("user", "")]
+    return planned["tools"] not in ("", *OWN_TOOLS) or any(":" in name for name in helpers)
 
 
 def is_observed(episode: Episode) -> bool:
@@ -70,7 +90,10 @@ def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Ori
         planned = _plan(db, episode).get("tasks")
         if url and not (planned and is_url(planned["tools"]) and is_url(url)):
             raise RollbookError("Its tasks were not played on a server, so leave the URL out.")
-        return (TaskOrigin(db, planned | {"tools": url} if url else planned),) if planned else ()
+        if not planned:
+            return ()
+        planned = planned | {"tools": url} if url else planned
+        return (_in_use.setdefault((db, digest(planned, size=16)), TaskOrigin(db, planned)),)
     if url:
         if not is_url(url):
             raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
@@ -80,11 +103,22 @@ def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Ori
     return tuple(dict.fromkeys(found + ([episode.env] if episode.env in ENVIRONMENTS else [])))
 
 
+def origin_key(episode: Episode) -> tuple[object, ...]:
+    """Episodes with the same key have the same origins."""
+    own_plan = str(episode.meta.get(plans.TASK_PLAN))
+    return episode.env, episode.run, episode.parent, bool(episode.env_spec.task_set), own_plan
+
+
 def _plan(db: Database, episode: Episode) -> Json:
+    """Returns that of its run or its hand-played game, or else of the episode that it comes from."""
     try:
-        while episode.run is None and episode.parent is not None and episode.parent < (episode.id or 0):
+        while episode.run is None:
+            if planned := plans.find(db, str(episode.meta.get(plans.TASK_PLAN))):
+                return {"tasks": planned}
+            if episode.parent is None or episode.parent >= (episode.id or 0):
+                return {}
             episode = get_episode(db, episode.parent)
-        return get_run(db, episode.run).plan if episode.run else {}
+        return get_run(db, episode.run).plan
     except StorageError:
         raise
     except RollbookError:  # The parent or the run was deleted.

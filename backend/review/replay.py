@@ -9,6 +9,7 @@ from rollbook.backend.core.grids import grid_rows
 from rollbook.backend.core.memo import by_identity
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.formats.chats.messages import message_row
+from rollbook.backend.review import states
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived.quality import stored as quality
@@ -21,13 +22,15 @@ from rollbook.db.records.calls import calls_of
 from rollbook.db.records.findings import expected_calls, findings_of, unexpected_arguments
 
 
-def replays(db: Database, ids: Sequence[int]) -> list[Json]:
+def replays(db: Database, ids: Sequence[int], *, whole_state: bool = True) -> list[Json]:
+    """A state can take megabytes, so a page asks for a table of its changes in its place."""
     said, template_of = judgements.history(db, ids), by_identity(Template)
     standings, verdicts = quality.of_episodes(db, ids), Verdicts(db)
     branches = repairs.played_from(db, ids)
     with db.read() as connection:
         return [
             _replay(episode, template_of(episode.env_spec), said[episode.id or 0])
+            | (states.whole(episode) if whole_state else states.in_brief(episode))
             | {"quality": standings.get(episode.id or 0), "step_quality": verdicts.of_steps(episode)}
             | _repaired(episode, branches.get(episode.id or 0, []))
             for episode in load_episodes(db, connection, ids)
@@ -60,7 +63,8 @@ def shown_message(message: Message) -> Json:
 
 def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json:
     template, messages, answers, fault = readable_conversation(template, episode)
-    plain = episode.model_dump(exclude={"env_spec", "policy_spec", "steps", "messages", "total_reward"})
+    apart = {"env_spec", "policy_spec", "steps", "messages", "total_reward", "state", "changes"}
+    plain = episode.model_dump(exclude=apart)
     return {
         "id": episode.id,
         "env": episode.env,

@@ -6,14 +6,16 @@ import threading
 from collections.abc import Sequence
 
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.play.dashboard_tools import offered_tools
 from rollbook.backend.runs.built_in_server import BuiltInServer
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.scoring.grading import is_users_own
 from rollbook.backend.system import processes
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.built_in import SHOP_TOOLS
+from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.backend.tools.mcp_tools import MCP_URL, is_mcp
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import RollbookError
@@ -92,7 +94,11 @@ def refuse_code(plan: Plan) -> None:
     """These plans come from a browser, which chooses among registered names and never names code or files."""
     kinds = {name.partition(":")[0] for name in (plan.policy, plan.opponent) if name and ":" in name}
     if plan.tasks:
-        has_known_tools = plan.url or plan.tasks.tools in ("", SHOP_TOOLS)
+        has_known_tools = _is_address(plan.tasks.tools) or plan.tasks.tools in (
+            "",
+            *OWN_TOOLS,
+            *offered_tools().values(),
+        )
         is_known = has_known_tools and not any(map(is_users_own, plan.tasks.graders))
     else:
         is_known = plan.env in ENVIRONMENTS or is_url(plan.env)
@@ -100,6 +106,11 @@ def refuse_code(plan: Plan) -> None:
         raise RollbookError(
             "The dashboard plays only registered environments and policies, and imports no code. Use `rollbook run`."
         )
+
+
+def _is_address(tools: str) -> bool:
+    """A config's path may look like a URL with no scheme."""
+    return tools.startswith(MCP_URL) or (is_url(tools) and not is_mcp(tools))
 
 
 def repeated_run(db: Database, plan: Plan) -> Run | None:

@@ -8,7 +8,7 @@ from rollbook.db.derived import index, matches
 from rollbook.db.episodes import storing
 from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import RollbookError
-from rollbook.db.library import tasks
+from rollbook.db.library import plans, tasks
 from rollbook.db.recorded import PROXY, Ledger, endings
 from rollbook.db.sql import HIDDEN, LISTED, listed
 from rollbook.db.upkeep import erasure, remains
@@ -88,6 +88,7 @@ def _remove(db: Database, ids: Sequence[int]) -> None:
             known = index.entries(connection, batch)
         with db.write(bulk=True) as connection, endings.keeping_earlier_scores(Ledger(db, connection), batch):
             storing.remove(connection, batch, known)
+    plans.forget_unused(db)
 
 
 def _batches(db: Database, ids: Sequence[int]) -> Iterator[list[int]]:

@@ -150,6 +150,8 @@ def task_of(db: Database, episode: Episode) -> Task | None:
     if not prompt:
         return None
     columns = episode.meta.get("task", {}) if task_set else {}
+    if episode.scenario:
+        columns = columns | {"scenario": episode.scenario}
     return Task(
         number=0, id=episode.task or "", prompt=prompt, reference=reference_of(episode), columns=columns
     )

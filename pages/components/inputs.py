@@ -187,20 +187,22 @@ def menu(
         st.selectbox(label, list(titles), None, titles.__getitem__, key=key, on_change=pick, **looks)
 
 
-def address(label: str, name: str, **looks: Any) -> str | None:
+def address(label: str, name: str, button: str = "", **looks: Any) -> str | None:
     """Something that the dashboard will call. It is empty when not given, and None until it is agreed to.
 
     A link must not make the dashboard call a server of its choice, so what came with one waits for a click.
     """
-    place = st.container(gap="xsmall")
-    with place:
+    with st.container(gap="xsmall"):
         typed = text(label, name, **looks).strip()
-    if typed != visits.current().initial.get(name, "").strip():
-        _trusted.add(typed)
-    if not typed or typed in _trusted:
-        return typed
-    why = "It came with the link, so nothing is sent there until you agree."
-    place.button(
-        f"Use this {label if label.isupper() else name}", on_click=_trusted.add, args=(typed,), help=why
-    )
-    return None
+        button = button or f"Use this {label if label.isupper() else name}"
+        return typed if not typed or is_agreed(name, typed, button) else None
+
+
+def is_agreed(name: str, value: str, button: str) -> bool:
+    """Whether the dashboard may call or start what an option names. If not, this draws the button to agree with."""
+    if value != visits.current().initial.get(name, "").strip():
+        _trusted.add(value)
+    if value not in _trusted:
+        why = "It came with the link, so nothing is called or started until you agree."
+        st.button(button, key=f"agree-{name}", on_click=_trusted.add, args=(value,), help=why)
+    return value in _trusted

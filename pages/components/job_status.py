@@ -53,9 +53,9 @@ def waiting(job: JobState) -> None:
         st.warning(plain(text), icon=":material/hourglass_top:")
 
 
-def notices(job: JobState) -> None:
+def notices(job: JobState, reword: Callable[[str], str] = str) -> None:
     if job.notices:
-        st.info(plain("\n".join(job.notices)), icon=":material/tune:")
+        st.info(plain(reword("\n".join(job.notices))), icon=":material/tune:")
 
 
 def stop_button(job: JobState) -> None:

@@ -4,11 +4,13 @@ import streamlit as st
 
 from rollbook.backend.core.environment import ServerFull
 from rollbook.backend.core.wording import plural
+from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import FirstRequest, first_request
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame
+from rollbook.pages.components.advice import for_this_page
 from rollbook.pages.components.text import plain, show_error
 
 CHARACTERS_SHOWN = 50_000
@@ -28,17 +30,19 @@ _DECIDE_THE_PROMPT = {
 }
 
 
-def show(plan: Plan, tasks: TaskSource | None = None) -> list[str]:
+def show(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools | None = None) -> list[str]:
     """Returns what is wrong with the prompt."""
+    asked = plan.model_dump_json(include=_DECIDE_THE_PROMPT)
     try:
-        request = _first_request(
-            plan.model_dump_json(include=_DECIDE_THE_PROMPT), context.supervisor().address(plan.env), tasks
-        )
+        if tools and tools.toolset:
+            request = _first_request_with_tools(asked, tools.version, tasks, tools)
+        else:
+            request = _first_request(asked, context.supervisor().address(plan.env), tasks)
     except ServerFull:
         st.info("The preview needs a slot on the server, and none is free. It comes back when a slot does.")
         return []
     except RollbookError as error:
-        show_error(error)
+        show_error(RollbookError(for_this_page(str(error))) if plan.tasks else error)
         return []
     if request.dialect:
         st.caption(plain(request.dialect))
@@ -67,3 +71,11 @@ def _first_request(plan: str, address: str, _tasks: TaskSource | None) -> FirstR
     return first_request(
         Plan.model_validate_json(plan).model_copy(update={"timeout": 15}), address, context.db(), _tasks
     )
+
+
+@st.cache_resource(show_spinner="Starting the tools for the preview", max_entries=20)
+def _first_request_with_tools(
+    plan: str, version: str, _tasks: TaskSource | None, _tools: KeptTools
+) -> FirstRequest:
+    """It does not expire, since each one may start a server."""
+    return _tools.serve(lambda: first_request(Plan.model_validate_json(plan), None, context.db(), _tasks))

@@ -18,17 +18,21 @@ from rollbook.backend.review.episodes import (
 from rollbook.backend.runs.plan import as_list
 from rollbook.backend.runs.tasks import ALL
 from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.built_in import SHOP_TOOLS
+from rollbook.backend.tasks.built_in import OWN_TOOLS
+from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS
+from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run
 from rollbook.db.jsontext import as_text
 from rollbook.db.recorded import PROXY, count_calls
+from rollbook.db.records import Json
 from rollbook.db.records.profile import Profile
 from rollbook.db.records.rules import default_return_rule
 from rollbook.db.statistics.training import RECORDED
 from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
+from rollbook.pages.components.advice import for_this_page
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
 from rollbook.pages.components.text import plain, show_error
 
@@ -70,8 +74,7 @@ def settings(run: Run) -> None:
         facts.append(f"graded by {', '.join(tasks['graders'])}" if tasks["graders"] else "no grader")
         if tasks.get("second_opinion"):
             facts.append(f"second opinion by {tasks['second_opinion']}")
-        if tasks["tools"] not in ("", SHOP_TOOLS):
-            facts.append(f"tools of {tasks['tools']}")
+        facts += _tools_and_user(tasks)
     elif plan.get("task") == ALL or len(as_list(plan.get("task"))) > 1:
         facts.append(f"seeds from {plan['seed']}")  # Each task has the same ones.
     else:
@@ -92,6 +95,19 @@ def settings(run: Run) -> None:
     st.caption(plain(" · ".join(facts)[:SETTINGS_SHOWN]))
 
 
+def _tools_and_user(tasks: Json) -> list[str]:
+    facts = []
+    if tasks["tools"] in OWN_TOOLS:
+        facts.append("the shop's tools")
+    elif tasks["tools"]:
+        facts.append(f"tools of {tasks['tools'].removeprefix(MCP_URL)}")
+    if tasks.get("user"):
+        place = f" at {tasks['user_model']['base_url']}" if tasks.get("user_model") else ""
+        turns = plural(tasks.get("max_turns") or DEFAULT_MAX_TURNS, "turn")
+        facts.append(f"simulated user {tasks['user']}{place}, for up to {turns}")
+    return facts
+
+
 def _opponent(run: Run) -> str:
     if named := run.plan.get("opponent"):
         return str(named)
@@ -100,15 +116,16 @@ def _opponent(run: Run) -> str:
 
 
 def message(run: Run) -> None:
+    reword: Callable[[str], str] = for_this_page if run.plan.get("tasks") else str
     job_status.waiting(run.job)
-    job_status.notices(run.job)
+    job_status.notices(run.job, reword)
     if run.kind == PROXY and (remarks := run.job.result.get("remarks")):
         (st.error if run.job.result["lost"] else st.warning)(plain("\n".join(remarks)))
     if run.seed_warning:
         st.warning(plain(run.seed_warning))
     if run.message:
         went_wrong = run.status == "failed" or (run.tally.errors and run.tally.errors == run.tally.episodes)
-        (st.error if went_wrong else st.info if run.active else st.warning)(plain(run.message))
+        (st.error if went_wrong else st.info if run.active else st.warning)(plain(reword(run.message)))
 
 
 def recorded_calls(run: Run) -> int:

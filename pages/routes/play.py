@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from rollbook.backend.core.actions import has_user
 from rollbook.backend.core.environment import Environment, ServerFull, Unreachable
 from rollbook.backend.core.fields import without_fields
 from rollbook.backend.core.prompts import withheld_fields
 from rollbook.backend.envs.profiles.library import named_profile
-from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.play.controls import controls
 from rollbook.backend.play.edits import edit_message, message_of
 from rollbook.backend.play.forks import Fork, fork, gives_a_pair
@@ -22,11 +22,16 @@ from rollbook.backend.play.unfinished import discard_game, resume_game, unfinish
 from rollbook.backend.play.words import Words, takes_text
 from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.episodes import get_episode
-from rollbook.backend.review.replay import drawn_grid, shown_message
+from rollbook.backend.review.replay import drawn_grid, replays, shown_message
+from rollbook.backend.runs.supervisor import refuse_code
+from rollbook.backend.runs.task_runs import plan_for
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import MAX_INTEGER, Json, Message
+from rollbook.pages.components.advice import for_this_page
 from rollbook.pages.components.context import db, supervisor
+from rollbook.pages.components.forms import hand_form
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
+from rollbook.pages.routes.markdown import with_markdown
 from rollbook.pages.routes.named_policy import NamedPolicy
 
 LISTED_STEPS = 30
@@ -43,6 +48,8 @@ class Resumable(BaseModel):
 
 class Start(Resumable):
     env: str
+    tasks: Key | None = None
+    """The key of the tasks that the page has made ready, with their tools, user and grader."""
     reviewer: str = ""
     seed: int | None = Field(default=None, ge=0, le=MAX_INTEGER)
     task: str | None = None
@@ -83,7 +90,7 @@ def _view(game: LiveGame) -> Json:
         **episode.model_dump(include={"seed", "seat", "status", "error"}),
     }
     if episode.env_spec.task_set:
-        view["messages"] = [message_row(message) for message in conversation_so_far(episode)]
+        view |= _task_view(game)
     if isinstance(game, Fork):
         view["fork"] = {
             "was": game.parent.steps[game.shared_steps].action,
@@ -94,6 +101,22 @@ def _view(game: LiveGame) -> Json:
             "policies": policy_names(game.env.spec.name),
         }
     return view
+
+
+def _task_view(game: LiveGame) -> Json:
+    """Until the end, a person is shown only what an agent would be."""
+    episode = game.episode
+    view = {
+        "observation": None,
+        "task": episode.task,
+        "has_user": has_user(episode.env_spec),
+        "awaits_grader": game.awaits_grader,
+        "messages": [shown_message(message) for message in conversation_so_far(episode)],
+        "error": episode.error and for_this_page(episode.error),
+    }
+    for replay in replays(db(), [game.stored], whole_state=False) if game.stored else ():
+        view["replay"] = replay | {"messages": [], "steps": []}
+    return with_markdown(view)
 
 
 def _resuming(asked: Resumable) -> Callable[[Environment], LiveGame] | None:
@@ -113,7 +136,9 @@ def _unfinished(env: str, parent: EpisodeId | None = None, reviewer: str = "") -
 
 @router.post("/play/start")
 def _start(asked: Start) -> Json:
-    options = asked.model_dump(exclude={"game", "env", "checkpoint", "profile"})
+    if asked.tasks:
+        return _view(_start_task(asked, asked.tasks))
+    options = asked.model_dump(exclude={"game", "env", "tasks", "checkpoint", "profile"})
     profile = named_profile(db(), asked.profile) if asked.profile else None
     if asked.checkpoint is not None:
         profile = get_episode(db(), asked.checkpoint).env_spec.profile
@@ -123,6 +148,20 @@ def _start(asked: Start) -> Json:
         _resuming(asked) or (lambda env: new_game(db(), env, profile=profile, **options)),
     )
     return _view(game)
+
+
+def _start_task(asked: Start, key: str) -> LiveGame:
+    resume = _resuming(asked)
+    if resume and asked.checkpoint:
+        # It goes on with the tools and the user that it began with.
+        left = get_episode(db(), asked.checkpoint)
+        return _games.start(
+            asked.game, lambda: open_first(origins(db(), left), left.env_spec.profile), resume
+        )
+    ready = hand_form.offered(key)
+    refuse_code(plan_for(ready.plan))
+    begin = partial(ready.new_game, db(), task_id=asked.task or "", reviewer=asked.reviewer)
+    return _games.start(asked.game, ready.open, begin)
 
 
 @router.post("/play/fork")

@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from rollbook.backend.review import compare, labels
+from rollbook.backend.review import compare, labels, states
 from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.episodes import (
     breakdown,
     count_episodes,
     delete_episodes,
+    get_episode,
     standing,
     summaries,
     without_later_episodes,
@@ -162,8 +163,14 @@ def _rivals(id: EpisodeId, beside: EpisodeId | None = None) -> list[Json]:
 
 @router.post("/replays")
 def _replays(ids: InBody[Ids]) -> list[Json]:
-    found = with_branches(db(), with_deleted_parents(db(), replays(db(), ids)))
+    found = with_branches(db(), with_deleted_parents(db(), replays(db(), ids, whole_state=False)))
     return list(map(with_markdown, found))
+
+
+@router.get("/state")
+def _state(id: EpisodeId) -> Json:
+    episode = get_episode(db(), id)
+    return {"state": episode.state, "expected": states.expected_state(episode)}
 
 
 @router.post("/filters")

@@ -1,11 +1,14 @@
 """What the forms for an environment and for tasks share."""
 
+from functools import partial
+
 import streamlit as st
 
 from rollbook.backend.core.environment import ServerFull
 from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.trial import try_call
+from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import first_request
@@ -52,7 +55,13 @@ def start_button(lacks_model: bool) -> bool:
     return clicked and not lacks_model
 
 
-def start(clicked: bool, plan: Plan, model: ModelSettings | None, tasks: TaskSource | None = None) -> None:
+def start(
+    clicked: bool,
+    plan: Plan,
+    model: ModelSettings | None,
+    tasks: TaskSource | None = None,
+    tools: KeptTools | None = None,
+) -> None:
     """Start the run if its button was clicked. While an equal run is under way, that takes another button."""
     button, place = "start run", st.container()
     if twin := run_playing(context.db(), plan):
@@ -77,7 +86,8 @@ def start(clicked: bool, plan: Plan, model: ModelSettings | None, tasks: TaskSou
         return f"Started run {run_id}. {answer}".strip()
 
     with place:
-        clicks.once((button, plan), try_and_start, show, "Trying one call" if model else "Starting")
+        act = partial(tools.serve, try_and_start) if tools else try_and_start
+        clicks.once((button, plan), act, show, "Trying one call" if model else "Starting")
 
 
 def _try_first_request(plan: Plan, model: ModelSettings, tasks: TaskSource | None) -> str:

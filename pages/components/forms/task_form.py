@@ -1,106 +1,95 @@
-"""Starting a run of tasks, after a check of their graders."""
+"""Starting a run of tasks, after a check of their tools and graders."""
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.limits import MAX_EPISODES
-from rollbook.backend.envs.profiles.library import named_profile, profile_titles
-from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.runs.plan import Plan, parse_lines
-from rollbook.backend.runs.task_runs import (
-    MODEL_CONCURRENCY,
-    calls_to_come,
-    check_run,
-    plan_for,
-    settle_reset,
-)
+from rollbook.backend.play.dashboard_tools import KeptTools
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run
 from rollbook.backend.scoring.graders.registry import GRADERS
-from rollbook.backend.system.urls import is_url
-from rollbook.backend.tasks.built_in import shop_tasks
-from rollbook.backend.tasks.check import NO_RULE_FITS, Check, fitting_grader, has_references
-from rollbook.backend.tasks.environment import server_spec
+from rollbook.backend.tasks.built_in import BUILT_IN
+from rollbook.backend.tasks.check import Check
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.pages.components import context, inputs, prompt_preview
-from rollbook.pages.components.forms import model_form, run_form, task_picker
+from rollbook.pages.components import inputs, prompt_preview
+from rollbook.pages.components.advice import for_this_page, showing_advice
+from rollbook.pages.components.forms import model_form, run_form, task_picker, task_setup, user_form
 from rollbook.pages.components.forms.run_form import A_MODEL
-from rollbook.pages.components.text import plain, showing_errors
+from rollbook.pages.components.text import plain
 
-A_FILE = "A task file"
-NO_GRADER = "None"
 _FOLDED = (
-    "max-steps",
-    "connections",
-    "tools",
-    "reset",
-    "graders",
-    "name",
-    "max-wait",
-    "seed",
-    "skip-check",
-    "second-opinion",
+    *task_setup.FOLDED,
+    *(
+        "max-steps",
+        "connections",
+        "graders",
+        "name",
+        "max-wait",
+        "seed",
+        "skip-check",
+        "second-opinion",
+        "user-url",
+    ),
 )
 
 
-def render(is_built_in: bool, details: DeltaGenerator) -> None:
-    """`details` gets the columns' roles, the check and the first prompt."""
-    source: TaskSource | None
-    if is_built_in:
-        source, tasks = shop_tasks()
-        details.caption("Questions about a wholesaler's orders. Each takes several tool calls to answer.")
-    elif (source := task_picker.choose(details, bool(inputs.given("tools")))) is None:
-        if task_picker.has_file():
-            # With a server, a file needs no prompt.
-            with inputs.fold("More options", *_FOLDED):
-                _choose_server()
+def render(name: str, details: DeltaGenerator) -> None:
+    """`details` gets the tasks, their tools and user, the check and the first prompt, so that the form stays short."""
+    with details:
+        picked = task_picker.choose(name)
+    if picked is None:
         return
-    else:
-        tasks = TaskPlan(**source.task_set._asdict())
-    fields = _players(source, tasks, is_built_in)
-    model_place = st.container()
-    fields |= _amounts(tasks)
-    with inputs.fold("More options", *_FOLDED):
+    source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
+    with picked.about_user:
+        user_name = user_form.choose_name() if has_model_user else ""
+    players_place, model_place = st.container(), st.container()
+    fields = _amounts(tasks)
+    more = inputs.fold("More options", *_FOLDED)
+    with more:
+        task_setup.choose_limits(tasks)
+        user_url = user_form.choose_endpoint() if has_model_user else ""
+    tools = task_setup.load_tools(picked)
+    with players_place, st.container(horizontal=True):
+        usual = "scripted-careful" if name in BUILT_IN else A_MODEL
+        fields["policy"] = inputs.choice("Policy", "policy", run_form.policy_choices(tasks.name), usual)
+        task_setup.choose_grader(source, tasks, tools, players_place)
+    with more:
         is_judged = A_MODEL in tasks.graders or (bool(tasks.graders) and _wants_second_opinion())
-        fields |= _more(tasks, is_built_in)
+        fields |= _more(tasks)
+        if name not in BUILT_IN:
+            fields |= task_setup.choose_server_options()
         skip_check = inputs.switch("Start even if the check fails", "skip-check")
-    wants_model = is_judged or run_form.needs_model(fields["policy"])
+    is_played_by_model = run_form.needs_model(fields["policy"])
+    wants_model = is_judged or is_played_by_model or (has_model_user and not user_url)
     with model_place:
         model = model_form.choose() if wants_model else None
         if is_judged:
-            _choose_judge(tasks, model)
-    clicked = run_form.start_button(wants_model and not model)
-    with showing_errors():
+            task_setup.choose_judge(tasks, model)
+    lacks_model = wants_model and not model
+    clicked = run_form.start_button(lacks_model)
+    with showing_advice():
         inputs.check()
-        plan = _plan(tasks, fields, model)
-        about_columns = _send_columns(plan, source)
+        if tools is None:
+            raise RollbookError("The run cannot start until its Tools are ready.")
+        if has_model_user and lacks_model:
+            tasks.user = "llm:"
+        elif has_model_user:
+            user_form.settle(tasks, user_name, user_url, model)
+        plan, about_columns = task_setup.make_plan(source, tasks, run_form.with_model(fields, model))
         can_check = bool(model) or not is_judged
-        to_check = plan.model_dump_json(include={"env", "tasks", "episodes"})
-        check = _check(to_check, source) if can_check else Check()
+        check = _check(_as_checked(plan), tools.version, source, tools) if can_check else Check()
         with details:
             _show_check(check, plan, about_columns)
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
-        run_form.start(clicked, plan, model if run_form.needs_model(fields["policy"]) else None, source)
-        with details:
-            for warning in prompt_preview.show(plan, source) if can_check else ():
-                st.warning(plain(warning), icon=":material/warning:")
-
-
-def _players(source: TaskSource, tasks: TaskPlan, is_built_in: bool) -> Json:
-    with st.container(horizontal=True):
-        usual = "scripted-careful" if is_built_in else A_MODEL
-        policy = inputs.choice("Policy", "policy", run_form.policy_choices(tasks.name), usual)
-        fitting = next(iter(tasks.graders), None) or _fitting_grader(tasks.key, source)
-        about = "It gives each attempt its return, and says whether that is a success."
-        grader = inputs.choice(
-            "Grader", "grader", [NO_GRADER, *GRADERS.names(), A_MODEL], fitting, help=about
-        )
-    tasks.graders = [] if grader == NO_GRADER else [grader]
-    if grader == NO_GRADER and not fitting and has_references(source):
-        st.warning(f"{NO_RULE_FITS} Choose '{A_MODEL}' as the grader.", icon=":material/warning:")
-    return {"policy": policy}
+        run_form.start(clicked, plan, model if is_played_by_model else None, source, tools)
+        if can_check and not (has_model_user and lacks_model):
+            with details:
+                for warning in prompt_preview.show(plan, source, tools):
+                    st.warning(plain(warning), icon=":material/warning:")
 
 
 def _wants_second_opinion() -> bool:
@@ -108,19 +97,6 @@ def _wants_second_opinion() -> bool:
         "The grader's model, above, decides where a reply has rival answers, and where a short text fails."
     )
     return inputs.switch("Get a second opinion", "second-opinion", help=about)
-
-
-def _choose_judge(tasks: TaskPlan, model: ModelSettings | None) -> None:
-    """It is at the same endpoint as the player, and is sent none of the player's sampling."""
-    player = model.model if model else ""
-    name = inputs.text("Grader's model", "grader-model", placeholder=player).strip()
-    usual = "By default: does the answer agree with the reference?"
-    tasks.rubric = inputs.text("Rubric", "rubric", area=True, placeholder=usual).strip()
-    if A_MODEL in tasks.graders:
-        tasks.graders[0] = f"llm:{name or player}"
-    else:
-        tasks.second_opinion = f"llm:{name or player}"
-    tasks.model = model.model_copy(update={"sampling": {}, "model": None}) if model else None
 
 
 def _amounts(tasks: TaskPlan) -> Json:
@@ -135,79 +111,33 @@ def _amounts(tasks: TaskPlan) -> Json:
     return {"episodes": episodes, "attempts": attempts, "until_wins": until_wins}
 
 
-def _more(tasks: TaskPlan, is_built_in: bool) -> Json:
+def _more(tasks: TaskPlan) -> Json:
     fields = run_form.choose_more(MODEL_CONCURRENCY, tasks.name)
     fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="The policy's. Another gives other attempts.")
     more = inputs.several("More graders", "graders", GRADERS.names(), help="Each adds a named score.")
     tasks.graders += [name for name in more if name not in tasks.graders]
-    if not is_built_in:
-        fields["tools"] = _choose_server()
-        names = profile_titles(context.db())
-        fields["profile"] = inputs.optional_choice("Profile", "profile", names, placeholder="None")
-        about = (
-            "For the server. A line such as `context={{ context }}` sends each task's value of that column."
-        )
-        fields["reset"] = inputs.text(
-            "Reset arguments", "reset", area=True, placeholder="One KEY=VALUE a line", help=about
-        )
     return fields
-
-
-def _choose_server() -> str | None:
-    about = "An OpenEnv server to play the tasks on. For Python tools, use `rollbook run --tools`."
-    return inputs.address("Server's URL", "tools", placeholder="None", help=about)
-
-
-def _plan(tasks: TaskPlan, chosen: Json, model: ModelSettings | None) -> Plan:
-    fields = run_form.with_model(chosen, model)
-    if "tools" in fields:
-        if (url := fields.pop("tools")) is None:
-            raise RollbookError("Agree to the server's URL under More options, or clear it.")
-        if url and not is_url(url):
-            raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
-        tasks.tools = url
-    if fields.get("profile"):
-        fields["profile"] = named_profile(context.db(), fields["profile"])
-    fields["reset"] = parse_lines(fields.get("reset", ""))
-    return plan_for(tasks, **fields)
-
-
-def _send_columns(plan: Plan, source: TaskSource) -> list[str]:
-    """Settles which columns the server's reset is sent, and returns what to say of that."""
-    if not plan.url:
-        return []
-    try:
-        plan.reset, notes = _settled(
-            plan.model_dump_json(include={"env", "tasks", "reset", "profile"}), source
-        )
-    except RollbookError as error:
-        raise RollbookError(task_picker.for_this_page(str(error))) from None
-    return [task_picker.for_this_page(note) for note in notes]
 
 
 def _show_check(check: Check, plan: Plan, about_columns: list[str]) -> None:
     with st.container(gap="xsmall"):
         st.markdown("**Check**")
         for fault in check.faults:
-            st.error(plain(fault), icon=":material/error:")
+            st.error(plain(for_this_page(fault)), icon=":material/error:")
         for warning in check.warnings:
-            st.warning(plain(warning), icon=":material/warning:")
+            st.warning(plain(for_this_page(warning)), icon=":material/warning:")
         st.markdown(
             "\n".join(f"- {plain(fact)}" for fact in [*about_columns, *check.facts, calls_to_come(plan)])
         )
 
 
-@st.cache_data(max_entries=20, show_spinner=False)
-def _fitting_grader(key: str, _source: TaskSource) -> str | None:
-    return fitting_grader(_source)
+def _as_checked(plan: Plan) -> str:
+    """Leaves out what the check does not depend on, since it may start servers."""
+    return plan.model_dump_json(
+        include={"env", "tasks", "episodes"}, exclude={"tasks": {"user", "user_model", "max_turns"}}
+    )
 
 
-@st.cache_data(max_entries=20, ttl=600, show_spinner="Checking the grader")
-def _check(plan: str, _source: TaskSource) -> Check:
-    return check_run(Plan.model_validate_json(plan), _source)
-
-
-@st.cache_data(max_entries=20, ttl=600, show_spinner="Asking the server")
-def _settled(plan: str, _source: TaskSource) -> tuple[Json, list[str]]:
-    planned = Plan.model_validate_json(plan)
-    return settle_reset(planned, _source, server_spec(planned.url, timeout=15, profile=planned.profile))
+@st.cache_data(max_entries=20, show_spinner="Checking the tasks")
+def _check(plan: str, version: str, _source: TaskSource, _tools: KeptTools) -> Check:
+    return _tools.serve(lambda: check_run(Plan.model_validate_json(plan), _source))

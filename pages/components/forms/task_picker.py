@@ -1,76 +1,138 @@
-"""Choosing tasks: a dropped file with its columns' roles, or a set that is already stored."""
+"""Choosing tasks with their tools and user: a built-in set, a dropped file with its columns' roles, or stored ones."""
 
 import io
-import re
+from typing import NamedTuple
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.tasks.built_in import shop_tasks
+from rollbook.backend.tasks.built_in import BUILT_IN, DESK, SHOP
 from rollbook.backend.tasks.fields import IGNORE, JOIN, ROLES, ColumnError, Roles, Undecided
 from rollbook.backend.tasks.file import TaskFile
+from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import StoredTasks, TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.db.library.tasks import all_sets
 from rollbook.pages.components import context, inputs, visits
+from rollbook.pages.components.advice import column_label, for_this_page
+from rollbook.pages.components.forms import tools_form, user_form
+from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.text import plain, show_error
 
+A_FILE = "A task file"
 NO_COLUMN = "None"
 READINGS_KEPT = 4
 _FIELDS = (*ROLES, IGNORE)
-_BOXES_IN_A_ROW = 4
-_FIELD_OPTION = re.compile(r"--field (')?(\w+)=((?(1)[^']*|[\w+.%@:/-]*\w))(?(1)')")
-_RESET_OPTION = re.compile(r"--reset '([^']*)'")
+_ABOUT = {
+    SHOP: "Questions about a wholesaler's orders. Each takes several tool calls to answer.",
+    DESK: "A customer wants an order changed, and must be asked for the details. The orders' state is graded.",
+}
 
 
-def choose(details: DeltaGenerator, for_server: bool) -> TaskSource | None:
-    """All of it is drawn in `details`, so that the form beside it stays short."""
-    with details:
-        label = "Tasks, as JSONL, JSON, CSV, xlsx or Parquet"
-        upload = st.file_uploader(label, key="task-file", on_change=_forget_last_file)
-        with st.container():
-            stored = None if upload else _stored()
-        if upload:
-            return _dropped(upload, for_server)
-        if stored is None:
-            st.info(
-                "Drop a file with a column of prompts and, for grading, one of right answers. "
-                "Nothing is stored until you start the run."
-            )
-    return stored
+class Picked(NamedTuple):
+    source: TaskSource
+    tasks: TaskPlan
+    """Its user is `A_MODEL` until that model is known."""
+    has_tools_ready: bool
+    about_tools: DeltaGenerator
+    """The place below the choice of tools."""
+    about_user: DeltaGenerator
+    for_notices: DeltaGenerator
 
 
-def has_file() -> bool:
-    return st.session_state.get("task-file") is not None
+def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = None) -> Picked | None:
+    """`name` is `A_FILE` or a built-in set. `unstored` are tasks that a link may name, though they are not stored."""
+    if name in BUILT_IN:
+        return _built_in(name, narrow)
+    upload = st.file_uploader(
+        "Tasks, as JSONL, JSON, CSV, xlsx or Parquet", key="task-file", on_change=_forget_last_file
+    )
+    with st.container():
+        source = None if upload else _stored(unstored)
+    tools_place, user_place, for_notices = _places(narrow)
+    with tools_place:
+        tools = tools_form.choose()
+    for_server = tools_form.is_env_server(tools or "")
+    if upload:
+        as_it_is = _read(upload.file_id, upload, {}, for_server, False)
+        source = as_it_is if isinstance(as_it_is, TaskFile) else None
+    with user_place:
+        user = user_form.choose(A_MODEL if source and _has_scenarios(source.task_set.key, source) else "")
+    if upload:
+        source = _dropped(upload, for_server, bool(user), narrow)
+    elif source is None:
+        st.info(
+            "Drop a file with a column of prompts, or of scenarios for a simulated user, and for grading one of "
+            "right answers. Nothing is stored until it is played."
+        )
+    if source is None:
+        return None
+    tasks = TaskPlan(**source.task_set._asdict(), tools=tools or "", user=user)
+    return Picked(source, tasks, tools is not None, tools_place, user_place, for_notices)
+
+
+def _places(narrow: bool) -> tuple[DeltaGenerator, DeltaGenerator, DeltaGenerator]:
+    """Returns those of the tools, of the user, and of the tools' notices."""
+    if narrow:
+        tools, notices, user = st.container(), st.container(), st.container()
+        return tools, user, notices
+    tools, user = st.columns(2)
+    return tools, user, st.container()
+
+
+def _built_in(name: str, narrow: bool) -> Picked:
+    source, tasks = _built_in_tasks(name)
+    tasks = tasks.model_copy(deep=True)
+    st.caption(_ABOUT[name])
+    about_tools, about_user = st.container(), st.container() if narrow else st.container(horizontal=True)
+    if tasks.user:
+        with about_user:
+            tasks.user = user_form.choose(tasks.user)
+    return Picked(source, tasks, True, about_tools, about_user, about_tools)
+
+
+@st.cache_resource(show_spinner=False)
+def _built_in_tasks(name: str) -> tuple[TaskSource, TaskPlan]:
+    return BUILT_IN[name]()
+
+
+@st.cache_data(max_entries=20, show_spinner=False)
+def _has_scenarios(key: str, _source: TaskSource) -> bool:
+    return user_form.has_scenarios(_source)
 
 
 def _forget_last_file() -> None:
-    """Its columns and grader mean nothing for another, and its run would push that one out of sight."""
-    for name in ("run", "grader", *(f"{role}-column" for role in _FIELDS)):
+    """Its columns, user and grader mean nothing for another, and its run would push that one out of sight."""
+    for name in ("run", "grader", "user", "task", *(f"{role}-column" for role in _FIELDS)):
         visits.current().change(name, None)
 
 
-def _stored() -> TaskSource | None:
-    shop = shop_tasks()[0].task_set.key
-    titles = {
-        each.key: f"{each.name} · {plural(each.size, 'task')} · {each.key[:6]}"
-        for each in all_sets(context.db())
-        if each.key != shop
-    }
+def _stored(unstored: TaskSource | None) -> TaskSource | None:
+    built_in = {_built_in_tasks(name)[0].task_set.key for name in BUILT_IN}
+    stored = [each for each in all_sets(context.db()) if each.key not in built_in]
+    sets = [*stored, unstored.task_set] if unstored else stored
+    titles = {each.key: f"{each.name} · {plural(each.size, 'task')} · {each.key[:6]}" for each in sets}
     if not titles:
         return None
-    key = inputs.optional_choice("Or tasks of an earlier run", "tasks", list(titles), format_func=titles.get)
-    return StoredTasks(context.db(), key) if key else None
+    key = inputs.optional_choice(
+        "Or tasks that were played before", "tasks", list(titles), format_func=titles.get
+    )
+    if any(each.key == key for each in stored):
+        return StoredTasks(context.db(), str(key))
+    return unstored if key else None
 
 
-def _dropped(upload: UploadedFile, for_server: bool) -> TaskFile | None:
-    read = _read(upload.file_id, upload, {}, for_server)
+def _dropped(upload: UploadedFile, for_server: bool, for_user: bool, narrow: bool) -> TaskFile | None:
+    read = _read(upload.file_id, upload, {}, for_server, for_user)
     columns, found = (read.columns, read.roles) if isinstance(read, TaskFile | ColumnError) else ([], {})
+    fields = {}
     # A dataset's validation file has no columns to choose from.
-    fields = _choose_columns(columns, found) if columns or not isinstance(read, TaskFile) else {}
-    read = _read(upload.file_id, upload, fields, for_server)
+    if columns or not isinstance(read, TaskFile):
+        with st.expander("Columns", not isinstance(read, TaskFile)) if narrow else st.container():
+            fields = _choose_columns(columns, found, in_a_row=2 if narrow else 4)
+    read = _read(upload.file_id, upload, fields, for_server, for_user)
     if isinstance(read, Undecided):
         _offer_ways(read)
         return None
@@ -82,22 +144,18 @@ def _dropped(upload: UploadedFile, for_server: bool) -> TaskFile | None:
     return read
 
 
-def _choose_columns(columns: list[str], found: dict[str, str]) -> dict[str, str]:
+def _choose_columns(columns: list[str], found: dict[str, str], in_a_row: int) -> dict[str, str]:
     """Draws a box for each field, and returns those that the user has changed."""
-    places = [*st.columns(_BOXES_IN_A_ROW), *st.columns(_BOXES_IN_A_ROW)]
+    places = [place for _ in range(0, len(_FIELDS), in_a_row) for place in st.columns(in_a_row)]
     fields = {}
     for role, place in zip(_FIELDS, places, strict=False):
         usual = found.get(role) or NO_COLUMN
         choices = list(dict.fromkeys([usual, *columns, NO_COLUMN]))
         with place:
-            chosen = inputs.choice(_label(role), f"{role}-column", choices, accept_new_options=True)
+            chosen = inputs.choice(column_label(role), f"{role}-column", choices, accept_new_options=True)
         if chosen != usual:
             fields[role] = "" if chosen == NO_COLUMN else chosen
     return fields
-
-
-def _label(role: str) -> str:
-    return "Ignored columns" if role == IGNORE else f"{role.capitalize()} column"
 
 
 def _offer_ways(stop: Undecided) -> None:
@@ -112,26 +170,22 @@ def _offer_ways(stop: Undecided) -> None:
 def _fill_boxes(fields: Roles) -> None:
     for role, columns in fields.items():
         visits.current().change(f"{role}-column", JOIN.join(columns))
-
-
-def for_this_page(advice: str) -> str:
-    """The boxes above take what `--field` and `--reset` take."""
-
-    def box(option: re.Match[str]) -> str:
-        _, role, columns = option.groups()
-        name = "its box" if role == "ROLE" else f"the box '{_label(role)}'"
-        return name if columns == "COLUMN" else f"{columns} in {name}"
-
-    return _RESET_OPTION.sub(r"\1 in the box 'Reset arguments'", _FIELD_OPTION.sub(box, advice))
+    if "scenario" in fields:
+        visits.current().change("user", A_MODEL)
 
 
 @st.cache_resource(max_entries=READINGS_KEPT, show_spinner="Reading the tasks", scope="session")
 def _read(
-    file_id: str, _upload: UploadedFile, fields: dict[str, str], for_server: bool
+    file_id: str, _upload: UploadedFile, fields: dict[str, str], for_server: bool, for_user: bool
 ) -> TaskFile | RollbookError:
     try:
         return TaskFile(
-            io.BytesIO(_upload.getvalue()), _upload.name, fields, db=context.db(), for_server=for_server
+            io.BytesIO(_upload.getvalue()),
+            _upload.name,
+            fields,
+            db=context.db(),
+            for_server=for_server,
+            for_user=for_user,
         )
     except RollbookError as error:
         return error

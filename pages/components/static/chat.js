@@ -19,6 +19,8 @@ function call({ function: { name, arguments: given } }) {
 export const cost = (meta) =>
   [meta?.completion_tokens != null && `${meta.completion_tokens} tokens`, typeof meta?.seconds === "number" && `${meta.seconds.toFixed(1)} s`].map((fact) => fact && ` · ${fact}`);
 
+export const simulated = (meta) => meta?.simulated === true && " · simulated";
+
 /** Only an image that is held in its URL is drawn, so that nothing is fetched. */
 export const pictures = (images) =>
   images?.map(({ url }) => (url.startsWith("data:image/") ? el("img.picture", { src: url, alt: "An image" }) : el(".dim", `An image at ${clip(url, 200)}`)));
@@ -30,7 +32,7 @@ export function bubble(message, extras, index = "") {
   return el(
     `.message.${message.role === "assistant" ? "assistant" : "asker"}${untrained ? ".masked" : ""}${message.failed ? ".failed" : ""}`,
     { "data-message": index },
-    el(".role", message.role, message.name && ` · ${message.name}`, message.failed && el("span.bad", " · ✕ failed"), untrained && " · not trained on", cost(message.meta), extras),
+    el(".role", message.role, simulated(message.meta), message.name && ` · ${message.name}`, message.failed && el("span.bad", " · ✕ failed"), untrained && " · not trained on", cost(message.meta), extras),
     message.reasoning_content && fold("Reasoning", () => longText(message.reasoning_content)),
     pictures(message.images),
     content && (folded ? fold(clip(content, 120), () => longText(content)) : longText(content, BOARD.test(content.slice(0, 2000)) ? ".text.mono" : ".text")),

@@ -2,6 +2,7 @@
 import { get, post } from "./api.js";
 import { blind } from "./blind.js";
 import { diagnosisOf } from "./diagnosis.js";
+import { aftermath } from "./dialogue.js";
 import { openDialog } from "./dialog.js";
 import { button, clip, el, fill, signed } from "./dom.js";
 import { scrollKeys } from "./keys.js";
@@ -29,7 +30,7 @@ function side(episode, at, difference) {
     seen && !isConversation(episode)
       ? [drawObservation(seen, { action: step?.action, after, episode, grid: episode.grids?.[Math.min(at, episode.steps.length)] }), stepInfo(episode.steps, at)]
       : transcript(episode.messages, { focus, extras: (index) => index === focus && here, after: infoAfterMessages(episode) });
-  const stage = el(".stage", drawn);
+  const stage = el(".stage", drawn, aftermath(episode));
   requestAnimationFrame(() => here.isConnected && (stage.scrollTop = here.offsetTop - 60));
   return el(".rival", el("b", `#${episode.id}`, !blind.on && [" · ", el("bdi", episode.policy), ` · return ${signed(episode.return)}`]), el(".remarks", episode.steps.slice(from, at + AROUND).map(chip)), stage);
 }

@@ -51,7 +51,7 @@ export function findingSigns(findings) {
 /**
  * @param {Expected} expected
  * @param {boolean} isOneOfSeveral Whether other calls of its tool are expected, from which its first argument tells it apart.
- * @param {(step: number) => void} goTo
+ * @param {((step: number) => void) | null} goTo
  */
 function drawExpected({ tool, arguments: wanted, step, matched, needed, given }, isOneOfSeveral, goTo) {
   const name = [el("bdi", tool), isOneOfSeveral && el("bdi.dim", ` ${clip(asText(Object.values(wanted)[0] ?? ""), 24)}`)];
@@ -61,13 +61,13 @@ function drawExpected({ tool, arguments: wanted, step, matched, needed, given },
   /** @param {[string, unknown]} entry */
   const argument = ([key, value]) => el("div", el("span.dim", `${key}: `), asText(value), !blind.on && key in given && el(`.${tone}`, `but given ${asText(given[key])}`));
   const title = blind.on ? el("span", name) : el("span", el(`span.${tone}`, sign), name, !matched && el(`span.${tone}`, ` ${clip(standing, 60)}`));
-  const place = !blind.on && step !== null && button(`step ${step + 1}`, () => goTo(step), null, { className: "rb-small" });
+  const place = goTo && !blind.on && step !== null && button(`step ${step + 1}`, () => goTo(step), null, { className: "rb-small" });
   return el(".expected", fold(title, () => el(".text.mono", Object.entries(wanted).map(argument))), place);
 }
 
 /**
  * @param {Expected[]} expected
- * @param {(step: number) => void} goTo
+ * @param {((step: number) => void) | null} goTo
  */
 export function expectedCalls(expected, goTo) {
   /** @param {Expected} one */

@@ -37,7 +37,7 @@ const drawScore = (name, { value, scorer, explanation, extracted, doubt, first_o
 /**
  * Nothing for an episode with neither scores nor a reference.
  * @param {{scores?: Record<string, Score>, task_set?: unknown, reference?: unknown, expected_calls?: import("./findings.js").Expected[]}} episode
- * @param {(step: number) => void} goTo
+ * @param {((step: number) => void) | null} goTo
  */
 export function grades({ scores = {}, task_set: tasks, reference, expected_calls: expected }, goTo) {
   const drawn = Object.entries(blind.on ? {} : scores).map(([name, score]) => drawScore(name, score, Boolean(tasks) || !OF_A_SERVER.has(name)));

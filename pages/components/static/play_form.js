@@ -160,10 +160,10 @@ function chosenForm(forms, was, act, complain, drafts) {
 }
 
 /** `was` is the action that is being corrected, from which the forms start. `drafts(name)` gives a form's draft. */
-export function actionControls({ buttons, forms, ending, labels }, was, act, complain, drafts) {
+export function actionControls({ buttons, forms, ending, labels, reply }, was, act, complain, drafts) {
   const choice = (action, at) => el("button.large", { type: "button", onclick: () => act(action) }, clip(brief(labels?.[at] ?? action), 40), at < 9 && el("kbd", at + 1));
   const raw = () => form(input({ kind: "json", name: "Action" }, was), "Send JSON", (action, draft) => act(action ?? {}, draft), complain, drafts("json"));
-  if (!buttons.length && !forms.length) return raw();
+  if (!buttons.length && !forms.length) return reply ? null : raw();
   const plain = ({ fields }) => form(objectInput({ fields, required: true }, was), "Send", act, complain, drafts("form"));
   const asJson = fold("Write the action as JSON", raw);
   asJson.open = drafts("json").get() !== null;

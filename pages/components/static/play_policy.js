@@ -14,7 +14,7 @@ export function handOver(game) {
   async function run() {
     let going = true;
     const stop = button("Stop", () => (going = false));
-    game.problem.after(stop);
+    game.side.prepend(stop);
     const asked = { policy: choice.value, endpoint: endpoint.value, model: name.value };
     while (going && !game.signal.aborted) going = (await game.send("hand-over", asked)) && going && !game.view.over;
     stop.remove();

@@ -2,6 +2,7 @@
 import { blind, inSight } from "./blind.js";
 import { bubble, chat } from "./chat.js";
 import { decisiveBadge, diagnosisOf, drawDiagnosis, plotChance } from "./diagnosis.js";
+import { aftermath, aftermathInBrief, scenarioFold } from "./dialogue.js";
 import { button, count, debounced, el, fill, json } from "./dom.js";
 import { describeFinding, findingBadges, findingsAt, findingsOf } from "./findings.js";
 import { grades } from "./grades.js";
@@ -75,7 +76,7 @@ export class Replay {
     this.chart.style.visibility = "hidden";
     this.isConversation = Boolean(episode) && isConversation(episode);
     this.rewardedSteps = episode?.steps.filter((step) => step.reward).length;
-    fill(this.grades, episode && [drawDiagnosis(episode, this.onrepair), grades(episode, (step) => this.goTo(step))]);
+    fill(this.grades, episode && [drawDiagnosis(episode, this.onrepair), aftermathInBrief(episode, () => this.#showEnd()), grades(episode, (step) => this.goTo(step))]);
     // A chart of one reward would say nothing more.
     this.chart.style.display = blind.on || (this.isConversation && this.rewardedSteps < 2 && !episode.repair) ? "none" : "";
     this.#search(searchPattern(this.#pointers.words));
@@ -221,11 +222,17 @@ export class Replay {
     // A transcript that is on screen stays, with its open folds and its selected text.
     if (!this.#transcript?.isConnected || !this.#messageNode(focus)) {
       this.#transcript = (this.#tab === "Replay" ? transcript : chat)(messages, { focus, extras: (at) => el("span.standing", this.#standing(at)), after: infoAfterMessages(this.episode) });
-      fill(this.stage, banner, this.#transcript);
+      fill(this.stage, banner, scenarioFold(this.episode), this.#transcript, aftermath(this.episode));
       this.#transcript.classList.add("rb-selectable");
     }
     this.#drawMarks();
-    if (scroll) this.#scrollTo(this.frame && this.#messageNode(focus));
+    const end = !step && message == null && this.stage.querySelector(".rb-aftermath");
+    if (scroll) this.#scrollTo(end || (this.frame && this.#messageNode(focus)));
+  }
+
+  #showEnd() {
+    if (this.#tab === "JSON") this.setTab(TABS[0]);
+    this.seek(this.lastFrame);
   }
 
   #asShown() {

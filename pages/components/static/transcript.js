@@ -1,6 +1,6 @@
 // @ts-check
 // An agent's conversation, made for reading: Markdown is drawn, each call sits with its result, and bulk is folded.
-import { BOARD, chat, cost, pictures } from "./chat.js";
+import { BOARD, chat, cost, pictures, simulated } from "./chat.js";
 import { clip, el, fold, longText } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { drawCall, output, shortened } from "./tool_call.js";
@@ -92,7 +92,7 @@ export function transcript(messages, { focus, extras, after }) {
     return el(
       `.message.${role === "assistant" ? "assistant" : "asker"}${masked ? ".masked" : ""}${failed ? ".failed" : ""}`,
       { "data-message": index },
-      el(".role", role, name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), masked && " · not trained on", cost(message.meta), extra),
+      el(".role", role, simulated(message.meta), name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), masked && " · not trained on", cost(message.meta), extra),
       reasoning && fold("Reasoning", () => longText(reasoning)),
       textFirst ? [text, pictures(images)] : [pictures(images), text],
       message.tool_calls?.map(withResult),

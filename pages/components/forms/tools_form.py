@@ -1,0 +1,97 @@
+"""Choosing the tools of a task file, and showing what they offer."""
+
+import os
+from contextlib import suppress
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from rollbook.backend.core.wording import plural
+from rollbook.backend.play.dashboard_tools import KeptTools, offered_tools
+from rollbook.backend.system.urls import is_url
+from rollbook.backend.tasks.built_in import OWN_TOOLS
+from rollbook.backend.tasks.plan import TaskPlan
+from rollbook.backend.tasks.toolsets import resolve_tools
+from rollbook.backend.tools.mcp_tools import is_mcp
+from rollbook.db.errors import RollbookError
+from rollbook.pages.components import inputs, visits
+from rollbook.pages.components.advice import for_this_page, showing_advice
+from rollbook.pages.components.forms.env_picker import REMOTE
+from rollbook.pages.components.text import plain
+
+NO_TOOLS = "None"
+TOOLS_NAMED = 30
+TOOLSETS_KEPT = 4
+_HELP = (
+    "An OpenEnv or MCP server by its URL, or your own tools. For a Python file or an MCP config to be listed "
+    "here, start the dashboard with `rollbook ui --tools FILE`."
+)
+
+
+def choose() -> str | None:
+    """Returns them as a plan names them, or None while they cannot be used."""
+    visit, offered = visits.current(), offered_tools()
+    usual = REMOTE if "tools" in visit.initial else NO_TOOLS
+    # One that is not offered stays on show, so that the tasks are not played without tools unnoticed.
+    choices = list(dict.fromkeys([NO_TOOLS, *offered, REMOTE, visit.initial.get("toolset") or NO_TOOLS]))
+    chosen = inputs.choice("Tools", "toolset", choices, usual, help=_HELP)
+    if chosen == NO_TOOLS:
+        return ""
+    if chosen in offered:
+        return offered[chosen] if inputs.is_agreed("toolset", chosen, "Use these tools") else None
+    with showing_advice():
+        if chosen != REMOTE:
+            raise RollbookError(f"This dashboard was not started with '{chosen[:80]}'. Choose other tools.")
+        url = inputs.address("Server's URL", "tools", "Use this server", placeholder="http://localhost:8000")
+        if url and not is_url(url):
+            raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
+        return _resolved(url) if url else None
+    return None
+
+
+def is_env_server(tools: str) -> bool:
+    return is_url(tools) and not is_mcp(tools)
+
+
+def choose_time_limit(tasks: TaskPlan) -> None:
+    about = "A call that takes longer makes its attempt void."
+    usual = int(tasks.tool_timeout)
+    tasks.tool_timeout = inputs.whole("Tool time limit (s)", "tool-timeout", usual, 1, 86_400, help=about)
+
+
+def load(tasks: TaskPlan, for_notices: DeltaGenerator) -> KeptTools | None:
+    """Shows the tools that were found and their notices, or else why there are none."""
+    changed_at = 0.0
+    with suppress(OSError):
+        changed_at = os.path.getmtime(tasks.tools)
+    asked = tasks.tools, tasks.tool_timeout, changed_at
+    loaded = _loaded(*asked)
+    toolset = None if isinstance(loaded, RollbookError) else loaded.toolset
+    with st.container(gap="xxsmall"):
+        if toolset:
+            names = [tool.name for tool in toolset.tools]
+            more = f" and {len(names) - TOOLS_NAMED:,} more" if len(names) > TOOLS_NAMED else ""
+            st.caption(f"**{plural(len(names), 'tool')}:** {plain(', '.join(names[:TOOLS_NAMED]))}{more}")
+        if tasks.tools not in ("", *OWN_TOOLS) and not is_env_server(tasks.tools):
+            label, icon = "Load the tools again", ":material/refresh:"
+            st.button(label, icon=icon, type="tertiary", on_click=_loaded.clear, args=asked)
+    if isinstance(loaded, RollbookError):
+        for_notices.error(plain(for_this_page(str(loaded))), icon=":material/error:")
+        return None
+    if toolset and toolset.notices:
+        for_notices.info(plain("\n".join(toolset.notices)), icon=":material/info:")
+    return loaded
+
+
+@st.cache_data(ttl=600, max_entries=20, show_spinner="Asking the server")
+def _resolved(url: str) -> str:
+    return resolve_tools(url, timeout=15)
+
+
+@st.cache_resource(max_entries=TOOLSETS_KEPT, show_spinner="Starting the tools")
+def _loaded(tools: str, timeout: float, changed_at: float) -> KeptTools | RollbookError:
+    """A failure is kept too, or every change on the page would start the servers again."""
+    try:
+        return KeptTools(TaskPlan(key="", name="", size=0, tools=tools, tool_timeout=timeout))
+    except RollbookError as error:
+        return error
