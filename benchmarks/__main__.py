@@ -36,7 +36,7 @@ AT_MOST = {
     "writer": (scale.writer, None),
 }
 # These print their own ratios, and can be run by themselves as `python -m benchmarks.NAME`.
-MODULES = ("importing", "review", "proxy", "recording", "sandbox", "convert")
+MODULES = ("importing", "review", "proxy", "recording", "sandbox", "convert", "tools", "mcp_tools")
 
 
 def main() -> None:
