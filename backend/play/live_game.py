@@ -92,7 +92,8 @@ class LiveGame:
             with self.rollout.faults_recorded(), user_faults_spared():
                 self.rollout.act(Turn(as_action(action)))
         except CannotPlay as outage:  # No other model is called within a step.
-            raise Unreachable(f"The simulated user did not answer. {outage} {_NOTHING_LOST}") from None
+            cause = str(outage).partition(" Go on once")[0]  # That advice is for a job.
+            raise Unreachable(f"The simulated user did not answer. {cause} {_NOTHING_LOST}") from None
         if len(self.episode.steps) > steps:
             self._record(asked)
         self.await_turn()

@@ -5,6 +5,8 @@ import math
 import operator
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +18,7 @@ from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.graders.base import Attempt, Demonstrable, Grader, GraderError
+from rollbook.backend.scoring.graders.expectation import expectation_of
 from rollbook.backend.scoring.graders.isolated import IsolatedGrader
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
 from rollbook.backend.scoring.graders.replies import grade_replies
@@ -32,6 +35,10 @@ from rollbook.db.records.calls import calls_of
 MAX_EXPLANATION = 2000
 TEXT_GRADERS = ("contains", "exact", "auto")
 """These fail a right answer that is put in other words."""
+_RUBRIC_OF_DEEDS = (
+    "The reference is the verdict of a rule that checked what the agent did, with the one point that it left in "
+    "doubt. Decide only that point. Score 1 if the task was done as it should be on that point, or else 0."
+)
 _THEN = ", then "
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
@@ -61,7 +68,7 @@ class NamedGrader:
         """`name` is its score's. `scorer` is as the user wrote it, and a model's also tells its rubrics apart."""
         self.name, self.scorer, self.grader = name, scorer, grader
         self.is_paid = isinstance(grader, Metered)
-        self.demonstrable = grader if isinstance(grader, Demonstrable) else None
+        self.demonstrable: Demonstrable | None = grader if isinstance(grader, Demonstrable) else None
         if isinstance(grader, IsolatedGrader):
             self.is_paid = grader.is_paid
             self.demonstrable = grader if grader.is_demonstrable else None
@@ -88,6 +95,9 @@ class NamedGrader:
             return earlier
         if self.second is None or not self._needs_second_opinion(attempt, first):
             return first
+        if self.judges_deeds:
+            checked = {"passed": first.value == 1, "because": first.explanation, "in_doubt": first.doubt}
+            attempt = replace(attempt, reference=checked)
         second = self.second.own_score(attempt)
         if second.value is None:
             notify(
@@ -202,7 +212,8 @@ def _add_second_opinion(graders: list[NamedGrader], grading: Grading) -> None:
         raise RollbookError(f"A second opinion comes from a model. Name it as llm:{model[:80]}.")
     if not graders or graders[0].is_paid:
         raise RollbookError("A second opinion checks a grader that is no model. Choose such a grader first.")
-    grader = make_grader(model, settings=grading.model, rubric=grading.rubric)
+    rubric = grading.rubric or (_RUBRIC_OF_DEEDS if graders[0].judges_deeds else "")
+    grader = make_grader(model, settings=grading.model, rubric=rubric)
     graders[0].second = NamedGrader("", _with_rubric(model, grading.rubric), grader)
 
 
@@ -213,6 +224,14 @@ def deciding_score(episode: Episode) -> str | None:
         return None
     name, scorer = split_name(task_set.graders[0])
     return name or score_name(scorer)
+
+
+def reference_of(task: Task) -> Any:
+    """Returns what reviewers and graders are given: the right answer, or else what is expected to be done."""
+    if task.reference is None:
+        with suppress(GraderError):  # A grader that needs it will say so.
+            return expectation_of(task.columns).as_reference()
+    return task.reference
 
 
 def fields_of(task: Task) -> Json:

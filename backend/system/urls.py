@@ -56,4 +56,7 @@ def _space_url(path: str) -> str:
 
 
 def is_url(target: str) -> bool:
+    """Whether it is meant as an env server's address. A plan marks an MCP server's with "mcp+"."""
+    if target.startswith("mcp+"):
+        return False
     return "://" in target or target.startswith(("huggingface.co/", "localhost:", "127.0.0.1:"))

@@ -13,13 +13,13 @@ from rollbook.backend.scoring.graders.base import Attempt, GraderError
 from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, Expectation, expectation_of
 from rollbook.backend.scoring.graders.reading import is_stand_in
 from rollbook.backend.scoring.graders.suggestion import suggest_grader
-from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own
+from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own, reference_of
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.worlds import TaskWorld, expected_with_state
 from rollbook.backend.tools.base import ToolFault, Toolset
 from rollbook.db.jsontext import as_written
 from rollbook.db.library.tasks import Task
-from rollbook.db.records import Message, Score
+from rollbook.db.records import Json, Message, Score
 from rollbook.db.records.calls import Call
 
 SAMPLE = 500
@@ -70,6 +70,7 @@ class _Trial:
 
     def __init__(self, grader: NamedGrader, toolset: Toolset | None, timeout: float) -> None:
         self.grader, self._timeout = grader, timeout
+        self._states: Json = {}
         sees_a_world = grader.scorer == "state" or is_users_own(grader.scorer)
         self.toolset = toolset if sees_a_world else None
         is_slow = grader.is_slow or self.toolset is not None
@@ -95,8 +96,9 @@ class _Trial:
         if self.toolset is None:
             return self.grader.own_score(attempt)
         if self.grader.scorer == "state":
-            expected = expected_with_state(self.toolset, task)
-            attempt = replace(attempt, task=attempt.task | {EXPECTED_STATE: expected.state})
+            if task.id not in self._states:
+                self._states[task.id] = expected_with_state(self.toolset, task).state
+            attempt = replace(attempt, task=attempt.task | {EXPECTED_STATE: self._states[task.id]})
         with closing(TaskWorld(self.toolset, task)) as world:
             world.make_calls(actions)
             return self.grader.inside(world.tools).own_score(world.with_state(attempt))
@@ -119,7 +121,7 @@ def fitting_grader(tasks: TaskSource, toolset: Toolset | None = None, has_tools:
         calls += expected.actions is not None
     if states or calls:
         return "state" if has_state or not calls else "calls"
-    return suggest_grader([_attempt(task, "") for task in sample])
+    return suggest_grader([replace(_attempt(task, ""), reference=task.reference) for task in sample])
 
 
 def has_references(tasks: TaskSource) -> bool:
@@ -136,7 +138,8 @@ def check_tasks(
     """Of the first `count` tasks."""
     check = Check()
     try:
-        if toolset and not toolset.opens_slowly:
+        opens_them = any(grader.scorer == "state" for grader in graders)
+        if toolset and not (toolset.opens_slowly or opens_them):
             _check_setup(tasks, count, toolset, timeout, check)
         for grader in [] if check.faults else graders:
             if grader.is_paid:
@@ -306,7 +309,7 @@ def _places(count: int, most: int) -> list[int]:
 
 def _attempt(task: Task, answer: str) -> Attempt:
     messages = [*task.messages, Message(role="assistant", content=answer)]
-    return Attempt(answer, task.reference, fields_of(task), messages)
+    return Attempt(answer, reference_of(task), fields_of(task), messages)
 
 
 def _right_answer(grader: NamedGrader, task: Task) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -25,7 +25,14 @@ from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.scoring.graders.base import Attempt, GraderError
 from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, Expectation, expectation_of
-from rollbook.backend.scoring.grading import NamedGrader, attempt_of, fields_of, is_users_own, make_graders
+from rollbook.backend.scoring.grading import (
+    NamedGrader,
+    attempt_of,
+    fields_of,
+    is_users_own,
+    make_graders,
+    reference_of,
+)
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import filled, setup_of
 from rollbook.backend.tasks.dialogue import ENDED_BY, Dialogue
@@ -257,11 +264,7 @@ class TaskEnv:
         if not self._task_key:
             return  # The reset failed before it knew the task.
         task = self._task
-        if task.reference is not None:
-            episode.reference = task.reference
-        elif episode.reference is None:
-            with suppress(GraderError):  # A grader that needs it will say so.
-                episode.reference = expectation_of(task.columns).as_reference()
+        episode.reference = reference_of(task)
         episode.task_key = episode.task_key or self._task_key
         episode.scenario = self._dialogue.scenario if self._dialogue else None
         # Every attempt has a copy, so only what a filter can use.
@@ -276,7 +279,7 @@ class TaskEnv:
             episode.meta[ENDED_BY] = self._ended_by or ("server" if answered else "truncated")
         if not (graders or self._world):
             return {}
-        attempt = attempt_of(episode, self._task.reference, fields_of(self._task))
+        attempt = attempt_of(episode, episode.reference, fields_of(self._task))
         if self._world:
             with self._faults_named():
                 attempt = self._world.with_state(attempt)

@@ -12,7 +12,7 @@ from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tools.base import Toolset
 from rollbook.backend.tools.functions import InProcessTools
-from rollbook.backend.tools.mcp_tools import McpTools, is_mcp, resolve_url
+from rollbook.backend.tools.mcp_tools import MCP_URL, McpTools, is_mcp, resolve_url
 from rollbook.backend.tools.python import PythonTools
 
 
@@ -28,10 +28,10 @@ _kept: ContextVar[dict[object, Loaded] | None] = ContextVar("kept", default=None
 
 def resolve_tools(given: str, timeout: float) -> str:
     """Returns the tools as a plan stores them: a file by its whole path, and a URL with what it speaks."""
-    if is_url(given):
+    if is_url(given) or given.startswith(MCP_URL):
         return resolve_url(given, timeout)
     is_file = given.endswith(".py") or is_mcp(given)
-    return os.path.abspath(os.path.expanduser(given)) if is_file and "://" not in given else given
+    return os.path.abspath(os.path.expanduser(given)) if is_file else given
 
 
 def load_tools(plan: TaskPlan) -> Loaded:

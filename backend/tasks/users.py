@@ -9,7 +9,7 @@ from rollbook.backend.core.policy import PolicyError
 from rollbook.backend.core.registry import load_object
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import Message
+from rollbook.db.records import Json, Message
 
 STOP, TRANSFER, OUT_OF_SCOPE = "stop", "transfer", "out-of-scope"
 SCRIPTED = "scripted"
@@ -96,7 +96,7 @@ class ModelUser:
         tries, why = self._endpoint.settings.retries + 1, ""
         for tried in range(tries):
             # Attempts that open alike can be paired. A seed on any other turn would only repeat a failure.
-            seeded = {} if said or tried else {"seed": seed}
+            seeded: Json = {} if said or tried else {"seed": seed}
             try:
                 return _read(self._endpoint.complete(self._model, messages, None, **seeded), not said)
             except Unreadable as reason:

@@ -1,7 +1,7 @@
 """What a task expects to be done: the calls to make, the state to leave, and what to tell the user."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
@@ -58,7 +58,7 @@ def compared(actions: list[Json]) -> list[Json]:
     """Returns the calls with only those arguments that must match."""
     calls = []
     for action in actions:
-        names = action.get("compare_args", action["arguments"])
+        names: Container[str] = action.get("compare_args", action["arguments"])
         arguments = {name: value for name, value in action["arguments"].items() if name in names}
         calls.append({"name": action["name"], "arguments": arguments})
     return calls
@@ -125,7 +125,7 @@ def _action(given: Any) -> Json:
     call = given.get("function", given) if isinstance(given, dict) else {"name": given}
     call = call if isinstance(call, dict) else given | {"name": call}
     name = next((call[key] for key in _NAMES if key in call), None)
-    arguments = next((call[key] for key in _ARGUMENTS if call.get(key) is not None), {})
+    arguments: Any = next((call[key] for key in _ARGUMENTS if call.get(key) is not None), {})
     try:
         arguments = decode(arguments) if isinstance(arguments, str) else arguments
     except ValueError:

@@ -71,6 +71,8 @@ def test_a_task_of_tau2_bench_meets_its_episodes_in_that_benchmarks_logs(tmp_pat
         "messages": said,
         "reward_info": {"reward": 1},
     }
-    (tmp_path / "log.json").write_text(json.dumps({"info": {}, "tasks": [row], "simulations": [simulation]}))
+    (tmp_path / "log.json").write_text(
+        json.dumps({"info": {"agent_info": {}}, "tasks": [row], "simulations": [simulation]})
+    )
     rollbook(tmp_path, "import", "log.json")
     assert stored(tmp_path)[0].task_key == task.task_key

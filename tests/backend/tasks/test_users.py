@@ -280,3 +280,18 @@ def test_an_answer_counts_in_any_reply_unless_it_is_taken_back(folder, replies, 
 def test_a_run_that_has_no_user_to_ask_is_refused(folder, flags, said, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     assert said in rollbook(folder, "run", "tasks.jsonl", "--tools", "tools.py", *flags, code=1).stderr
+
+
+def test_a_second_opinion_decides_only_what_the_state_cannot_show(folder):
+    criteria = {"nl_assertions": ["The agent apologises."], "reward_basis": ["DB", "NL_ASSERTION"]}
+    criteria["actions"] = [{"name": "refund", "arguments": {"order": "A17"}}]
+    write(folder, [{"scenario": SCENARIO, "evaluation_criteria": criteria}])
+
+    def answer(request):
+        return '{"reason": "It never does.", "score": 0}' if request["model"] == "judge" else agent(request)
+
+    with scripted_model(saying(*WHOLE, answer=answer)) as server:
+        run(folder, server, "--second-opinion", "llm:judge")
+    [episode], [asked] = stored(folder), sent_to(server, "judge")
+    assert (episode.success, episode.scores["state"].first_opinion) == (False, 1)
+    assert "The agent apologises." in json.dumps(asked) and "Decide only that point" in json.dumps(asked)
