@@ -24,12 +24,16 @@ class CallsGrader:
         if expected.actions is None:
             raise GraderError(f"The task expects no calls. List them in a column {CALL_COLUMNS[0]}.")
         wanted = [(action["name"], action["arguments"]) for action in compared(expected.actions)]
-        matches = match_calls(wanted, attempt.calls)
+        # A task may expect a lookup that finds nothing, as when its user first gives a wrong id.
+        calls = [call._replace(failed=False) if seems_to_read(call.tool) else call for call in attempt.calls]
+        matches = match_calls(wanted, calls)
         missed = [call for call, match in zip(wanted, matches, strict=True) if match is None]
         if missed:
-            return Grade(0, explanation=f"Not made as expected: {_listed(missed)}.")
+            failed = [call._replace(failed=False) for call in calls if call.failed]
+            doubt = "It made that call, and the tool refused it." if all(match_calls(missed, failed)) else ""
+            return Grade(0, explanation=f"Not made as expected: {_listed(missed)}.", doubt=doubt)
         matched = set(map(id, matches))
-        further = [call for call in attempt.calls if id(call) not in matched and _may_have_written(call)]
+        further = [call for call in calls if id(call) not in matched and _may_have_written(call)]
         # To refund every order would otherwise pass a task that asks for one.
         asked_for = {name for name, _ in wanted}
         too_many = [(call.tool, call.arguments) for call in further if call.tool in asked_for or not wanted]

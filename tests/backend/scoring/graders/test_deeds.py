@@ -112,7 +112,9 @@ REFUND = [{"name": "refund", "arguments": {"order": "17"}}]
     [
         (REFUND, [call("getOrder", order="9"), call("refund", order=17, note="x")], 1, False),
         (REFUND, [call("refund", True, order="71"), call("refund", order="17")], 1, False),
-        (REFUND, [call("refund", True, order="17")], 0, False),
+        (REFUND, [call("refund", True, order="17")], 0, True),
+        (REFUND, [call("refund", True, order="71")], 0, False),
+        (["find_user"], [call("find_user", True)], 1, False),
         (REFUND, [call("refund", order="17"), call("refund", order="17")], 0, False),
         (REFUND, [call("refund", order="17"), call("refund", order="18")], 0, False),
         (REFUND, [call("refund", order="17"), call("delete_account")], 1, True),
