@@ -1,6 +1,7 @@
 """What the columns of task files are called, and what a name says about its column."""
 
 import re
+from functools import lru_cache
 
 from rollbook.backend.scoring.graders import expectation
 from rollbook.backend.tasks.cells import plain
@@ -102,6 +103,7 @@ def is_among(column: str, names: tuple[str, ...]) -> bool:
     return plain(column.rpartition(".")[2]) in map(plain, names)
 
 
+@lru_cache(4096)
 def is_expectation(column: str) -> bool:
     """Returns whether a column, or the one that it is a part of, says what is to be done."""
     return is_among(column.partition(".")[0], expectation.COLUMNS)

@@ -16,6 +16,7 @@ from rollbook.backend.tasks.called_names import how_tests_call
 from rollbook.backend.tasks.cells import Row, is_empty, is_text, text_of, texts_in, typed_cells
 from rollbook.backend.tasks.choice_columns import series_among
 from rollbook.backend.tasks.choices import BY_LETTER, BY_TEXT, FROM_ONE, FROM_ZERO, Choices, read_choices
+from rollbook.backend.tasks.expected import expected_cells
 from rollbook.backend.tasks.fields import IGNORE, Roles
 from rollbook.backend.tasks.images import add_images, has_image_tag
 from rollbook.db.jsontext import as_text
@@ -52,8 +53,6 @@ class RowReader:
         self.changes: Counter[str] = Counter()
         self.image_files: set[str] = set()
         self.has_references = False
-        self._expectations: tuple[set[str], list[str]] | None = None
-        """The columns of the last row, and those of them that say what is to be done."""
 
     def learn_references(self, rows: Iterable[Row]) -> None:
         """A `2` may be a choice's text or its index. The whole file often tells which, where one row cannot."""
@@ -91,7 +90,7 @@ class RowReader:
     def read(self, row: Row, number: int) -> Json:
         """The fields of a `Task`, as plain JSON."""
         columns = typed_cells(row, [key for key in row.values if key not in self._used])
-        columns |= self._nothing_expected(row)
+        columns |= expected_cells(row)
         if "scenario" in self._roles:
             self._add_scenario(row, columns)
         prompt, reference = self._question(row, columns)
@@ -109,13 +108,6 @@ class RowReader:
         if self._for_server:
             task["role_cells"] = {role: typed_cells(row, used) for role, used in self._roles.items()}
         return task
-
-    def _nothing_expected(self, row: Row) -> Json:
-        """An empty list of expected calls is no empty cell. It says that nothing is to be done."""
-        if self._expectations is None or self._expectations[0] != row.values.keys():
-            self._expectations = set(row.values), list(filter(names.is_expectation, row.values))
-        cells = {column: literal(row.values[column]) for column in self._expectations[1]}
-        return {column: cell for column, cell in cells.items() if cell in ([], {})}
 
     def _add_scenario(self, row: Row, columns: Json) -> None:
         """Puts the scenario where a task is known to have it, if its own columns are called otherwise."""

@@ -37,7 +37,8 @@ class Expectation(NamedTuple):
 
 def expectation_of(columns: Json, reference: Any = None) -> Expectation:
     """The columns come first, and the reference fills their gaps. Raises `GraderError` for what cannot be read."""
-    named = {re.sub(r"[\s-]", "_", name): value for name, value in columns.items()}
+    own_names = {name.replace("_", ""): name for name in COLUMNS}
+    named = {own_names.get(re.sub(r"[\s_-]", "", name)): value for name, value in columns.items()}
     found = _in_reference(reference)
     if isinstance(named.get(CRITERIA), dict):
         found |= _in_criteria(named[CRITERIA])
@@ -137,7 +138,11 @@ def _action(given: Any) -> Json:
         raise GraderError(
             f'{as_text(given)[:200]} is no expected call. Write each as {{"name": TOOL, "arguments": {{…}}}}.'
         )
-    action = {"name": name, "arguments": arguments}
+    # A table of calls gives each of them the arguments of all the others, as nulls.
+    action = {
+        "name": name,
+        "arguments": {key: value for key, value in arguments.items() if value is not None},
+    }
     if isinstance(call.get("compare_args"), list):
         action["compare_args"] = call["compare_args"]
     return action

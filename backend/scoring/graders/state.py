@@ -37,6 +37,10 @@ class StateGrader:
             )
         if expected.state is None:
             raise GraderError(f"The task expects no state. Give it one in a column {EXPECTED_STATE}.")
+        if isinstance(attempt.state, dict) and not isinstance(expected.state, dict):
+            raise GraderError(
+                f"The state is an object, and the expected one is not: {_shown(expected.state)}"
+            )
         differences = list(_differences(expected.state, attempt))
         if not differences:
             return with_words_checked(Grade(1, explanation="The state is as expected."), expected, attempt)

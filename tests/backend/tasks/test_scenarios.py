@@ -3,6 +3,7 @@
 import csv
 import json
 
+import pandas as pd
 import pytest
 
 from rollbook.backend.tasks.dialogue import scenario_of
@@ -27,7 +28,7 @@ def test_a_table_gives_the_same_tasks_as_json(tmp_path):
     tasks, _ = read(tmp_path, rows)
     with (tmp_path / "tasks.csv").open("w", newline="") as table:
         csv.writer(table).writerows(
-            [rows[0], *((row["Scenario"], json.dumps(row["Expected_calls"])) for row in rows)]
+            [rows[0], *((row["Scenario"], repr(row["Expected_calls"])) for row in rows)]
         )
     with TaskFile(tmp_path / "tasks.csv") as file:
         assert list(file) == tasks
@@ -76,3 +77,14 @@ def test_a_task_of_tau2_bench_meets_its_episodes_in_that_benchmarks_logs(tmp_pat
     )
     rollbook(tmp_path, "import", "log.json")
     assert stored(tmp_path)[0].task_key == task.task_key
+
+
+def test_a_null_that_parquet_may_have_filled_in_is_refused(tmp_path):
+    states = [{"A": "paid"}, {"B": "paid"}]
+    pd.DataFrame({"prompt": ["a", "b"], "expected_state": states}).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(RollbookError, match="Store the column as JSON text"):
+        TaskFile(tmp_path / "t.parquet")
+    texts = list(map(json.dumps, states))
+    pd.DataFrame({"prompt": ["a", "b"], "expected_state": texts}).to_parquet(tmp_path / "t.parquet")
+    with TaskFile(tmp_path / "t.parquet") as file:
+        assert [task.columns["expected_state"] for task in file] == states

@@ -244,9 +244,16 @@ def test_expected_calls_stand_for_the_state_that_they_leave(tmp_path, calls, by_
         ({"expected_calls": [SELL_TWO], "expected_state": {"tea": 2}}, "tea is 1, and should be 2"),
         ({"expected_state": {"tea": 3}}, "doing nothing passes"),
         ({"expected_calls": "sell two teas"}, "is no expected call"),
+        ({"ExpectedState": "{tea: 1}"}, "the expected one is not"),
     ],
 )
 def test_expectations_that_would_make_a_score_meaningless_stop_the_run(tmp_path, columns, fault):
     rows = [{"prompt": f"Sell, please ({number}).", **columns} for number in range(5)]
     said, server = play(tmp_path, STOCK, [], rows=rows, code=1)
     assert fault in said and not server.requests
+
+
+def test_an_expected_state_under_another_name_is_pointed_out(tmp_path):
+    rows = [{"prompt": "Sell two teas.", "expected_state": {"teas": 1}}]
+    said, _ = play(tmp_path, STOCK, [("sell", SELL_TWO["arguments"])], rows=rows)
+    assert "It has no 'teas' at the start" in said

@@ -132,7 +132,7 @@ def test_expected_calls_must_be_made_and_no_more_of_their_kind(expected, calls, 
 @pytest.mark.parametrize(
     "written",
     [
-        {"tool": "refund", "args": {"order": "17"}},
+        {"tool": "refund", "args": {"order": "17", "unit": None}},
         {"name": "refund", "kwargs": {"order": "17"}},
         {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"order": "17"}'}},
         {"type": "tool_use", "name": "refund", "input": {"order": "17"}},
