@@ -15,6 +15,8 @@ from pathlib import Path
 import httpx
 
 from support.dashboard import running_dashboard
+from support.mcp_servers import notes, write_config
+from support.models import completion, scripted_model
 from support.tools import ROOT, read_jsonl
 
 HEAVY_EXTRAS = ("ray", "sb3")
@@ -78,6 +80,27 @@ def use_math(rollbook: Path) -> None:
     assert [row["messages"][0]["content"] for row in read_jsonl("math.jsonl")] == ["Halve 1."]
 
 
+def use_mcp(rollbook: Path) -> None:
+    """The tests have version 1 of the client, where openenv holds it. This install has the newest."""
+    python = rollbook.with_name("python")
+    config = write_config(
+        Path.cwd(), notes=notes(NOTES_FILE="${ATTEMPT_DIR}/a.txt") | {"command": str(python)}
+    )
+    Path("notes.csv").write_text("question,answer\nNote a word.,There are 1 notes.\n")
+
+    def note_and_report(request: dict) -> object:
+        last = request["messages"][-1]
+        return last["content"] if last["role"] == "tool" else completion(calls=[("add_note", {"text": "a"})])
+
+    with scripted_model(note_and_report) as model:
+        policy = ("--policy", "llm:noter", "--base-url", model.url)
+        options = ("--tools", config, "--grader", "exact", "--attempts", 2, "--db", "mcp.db")
+        call(rollbook, "run", "notes.csv", *options, *policy)
+    won = ("--where", "success:true", "--format", "episodes", "--db", "mcp.db")
+    call(rollbook, "export", *won, "-o", "mcp.jsonl")
+    assert len(read_jsonl("mcp.jsonl")) == 2
+
+
 def name_a_model(rollbook: Path) -> None:
     call(rollbook, "run", "blackjack", "--episodes", 3)
     call(rollbook, "export", "--where", "", "--tokenizer", MODEL, "-o", "chats.jsonl")
@@ -101,7 +124,7 @@ def start_the_dashboard(rollbook: Path) -> None:
             httpx.get(dashboard.url + path, trust_env=False, timeout=120).raise_for_status()
 
 
-USES = {"gym": use_gym, "math": use_math, "tokenizer": name_a_model}
+USES = {"gym": use_gym, "math": use_math, "mcp": use_mcp, "tokenizer": name_a_model}
 
 
 def main() -> None:

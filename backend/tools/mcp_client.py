@@ -11,13 +11,19 @@ from typing import Any, TypeVar
 
 from rollbook.backend.system.extras import require
 from rollbook.backend.tools.mcp_config import Server
-from rollbook.backend.tools.mcp_transports import HttpTransport, ProcessLoop, StdioTransport
+from rollbook.backend.tools.mcp_transports import (
+    HttpTransport,
+    ProcessLoop,
+    StdioTransport,
+    allow_more_open_files,
+)
 from rollbook.db.errors import describe
 from rollbook.db.records import Json
 
 T = TypeVar("T")
 _THREAD = "rollbook-mcp"
 _CLOSING_SECONDS = 10
+_REASON_SECONDS = 1
 _LONGEST_REASON = 300
 _INVALID_PARAMS = -32602
 _UNSUPPORTED_VERSION = -32022
@@ -154,6 +160,8 @@ class Connection:
             return work.result()
         self._failed = True
         work.cancel()
+        if error and _is_lost(error) and self.server.url:
+            wait([self._lost], _REASON_SECONDS)  # The request may fail before the transport has said why.
         if self._lost.done():
             error = self._lost.result()
         if error is None:
@@ -184,6 +192,7 @@ def _start_loop() -> tuple[Any, asyncio.AbstractEventLoop]:
     known = list(logging.root.manager.loggerDict)
     for name in ["", "client", "asyncio", *(name for name in known if name.startswith(("mcp", "httpx")))]:
         logging.getLogger(name).addFilter(lambda record: record.threadName != _THREAD)
+    allow_more_open_files()
     loop = ProcessLoop()
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return mcp, loop

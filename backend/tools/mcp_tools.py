@@ -14,14 +14,16 @@ from rollbook.backend.core.environment import EnvError, Refused, Unreachable, cl
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.system.outbound import env_token
 from rollbook.backend.system.urls import base_url
+from rollbook.backend.tools import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.backend.tools.mcp_client import Broken, Connection, TooSlow
 from rollbook.backend.tools.mcp_config import FOLDER_VARIABLE, Server, is_legacy_sse, read_config
 from rollbook.backend.tools.mcp_folder import INITIAL_STATE, AttemptFolder
 from rollbook.backend.tools.mcp_results import observation_of
 from rollbook.backend.tools.mcp_secrets import Secrets, secrets_in
+from rollbook.backend.tools.python_values import MAX_MIB
 from rollbook.db.errors import RollbookError, suggest
-from rollbook.db.jsontext import digest, map_strings, scrub
+from rollbook.db.jsontext import digest, encode, map_strings, scrub
 from rollbook.db.records import Json, Tool
 from rollbook.db.records.profile import Profile
 
@@ -141,17 +143,22 @@ class McpWorld:
         self._secrets = Secrets(secret for server in servers for secret in server.secrets)
         self._folder = AttemptFolder() if any(server.uses_folder for server in servers) else None
         self._told_of_folder = {server.name for server in servers if server.command or server.uses_folder}
+        has_processes = any(server.command for server in servers)
+        # A server may repeat the keeper's mark, which is a path that differs in every run.
+        self._marks = list(keeper.marks().values()) if has_processes else []
         self._connections: dict[str, Connection] = {}
         try:
             if self._folder:
                 self._folder.fill(task.get(INITIAL_STATE))
                 servers = [server.in_folder(self._folder.path) for server in servers]
-            with _starts if any(server.command for server in servers) else nullcontext():
+            with _starts if has_processes else nullcontext():
                 for server in servers:
                     self._connections[server.name] = Connection(server, self._shown)
                 self._listed = {name: self._wait_for(name) for name in self._connections}
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, OSError):
+                raise ToolFault(f"The MCP servers could not be started ({error.strerror}).") from None
             raise
 
     def listed_tools(self) -> dict[str, list[Json]]:
@@ -177,7 +184,10 @@ class McpWorld:
             ) from None
         except Broken as fault:
             raise ToolFault(f"The tool {name} gave no result: the MCP server '{server}' {fault}") from None
-        return observation_of(name, result, self._shown)
+        observation = observation_of(name, result, self._shown)
+        if len(encode(observation)) > MAX_MIB * 2**20:
+            raise ToolFault(f"The tool {name} of the MCP server '{server}' returned more than {MAX_MIB} MiB.")
+        return observation
 
     def state(self) -> Any:
         return self._folder.files(self._shown) if self._folder else None
@@ -205,7 +215,11 @@ class McpWorld:
             raise ToolFault(f"The MCP server '{name}' {fault}") from None
 
     def _shown(self, text: str) -> str:
-        return self._secrets.hide(scrub(self._folder.as_shown(text) if self._folder else text))
+        if self._folder:
+            text = self._folder.as_shown(text)
+        for mark in self._marks:
+            text = text.replace(mark, "/")
+        return self._secrets.hide(scrub(text))
 
 
 def _refuse_password(url: str) -> None:

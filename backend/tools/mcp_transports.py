@@ -25,6 +25,7 @@ from rollbook.db.errors import RollbookError
 _LARGEST_MESSAGE = 100 * 2**20
 _CONNECT_SECONDS = 10
 _EXIT_SECONDS = 1
+_OPEN_FILES = 10_000
 _STDERR_READ, _STDERR_SHOWN = 2**16, 800
 _owner: ContextVar["StdioTransport"] = ContextVar("owner")
 
@@ -41,6 +42,17 @@ class ProcessLoop(_PlatformLoop):
         process, protocol = await super().subprocess_exec(*arguments, **options)
         _owner.get().process = process
         return process, protocol
+
+
+def allow_more_open_files() -> None:
+    """Each process takes three, and a shell's usual limit is 256 or 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 class StdioTransport:
@@ -73,7 +85,7 @@ class StdioTransport:
 
     def explain(self, error: BaseException, lost: bool) -> str | None:
         """Returns what became of the process, if that is the reason for the error."""
-        if self.process is None and isinstance(error, OSError):
+        if self.process is None:
             return f"could not be started: {self._why_not_started(error)}"
         deadline = time.monotonic() + _EXIT_SECONDS
         while lost and self._status() is None and time.monotonic() < deadline:
@@ -114,12 +126,12 @@ class StdioTransport:
     def _status(self) -> int | None:
         return self.process.get_returncode() if self.process else None
 
-    def _why_not_started(self, error: OSError) -> str:
+    def _why_not_started(self, error: BaseException) -> str:
         command = self._server.command
         if not os.path.isdir(self._server.cwd):
             return f"its 'cwd', {self._server.cwd}, is no folder."
         if not isinstance(error, FileNotFoundError):
-            return f"its command cannot be run ({error.strerror})."
+            return f"its command cannot be run ({getattr(error, 'strerror', None) or type(error).__name__})."
         if " " in command:
             return "its command was not found. Give only the program in 'command', and the rest in 'args'."
         return f"its command '{command}' was not found. Install it, or give its path."

@@ -1,6 +1,8 @@
 """Configs and servers for the tests of MCP."""
 
 import json
+import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +10,30 @@ from pathlib import Path
 import httpx
 
 from support.servers import serve_app
-from support.tools import wait_until
+from support.tools import lacking, wait_until
 
 HERE = Path(__file__).parent
 KEY = "Zq8vK2mW9xT4bN7cR1yH5jL3"
+REFERENCE_VERSION = "2026.8.31"
+
+
+def install_reference_servers(folder):
+    """Installs the protocol's own filesystem and memory servers, and returns the folder of their commands."""
+    if not shutil.which("npm"):
+        lacking("npm is not installed")
+    packages = [
+        f"@modelcontextprotocol/server-{name}@{REFERENCE_VERSION}" for name in ("filesystem", "memory")
+    ]
+    options = [
+        "--no-save",
+        "--no-package-lock",
+        "--no-audit",
+        "--ignore-scripts",
+        "--prefer-offline",
+        "--silent",
+    ]
+    subprocess.run(["npm", "install", "--prefix", folder, *options, *packages], check=True, timeout=600)
+    return Path(folder, "node_modules/.bin")
 
 
 def write_config(folder, **servers):

@@ -86,7 +86,14 @@ def test_a_server_with_no_folder_runs_beside_its_config_with_few_variables(tmp_p
         seen = told(world)
         assert (seen["cwd"], world.state(), toolset.has_state) == (str(tmp_path), None, False)
     usual = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
-    assert seen["env"].keys() - usual == {"MODE", *keeper.marks()}
+    own = {name: value for name, value in seen["env"].items() if name not in usual}
+    assert own == {"MODE": "production"} | dict.fromkeys(keeper.marks(), "/")
+
+
+def test_a_result_past_the_limit_is_a_fault(tmp_path, monkeypatch):
+    monkeypatch.setattr(mcp_tools, "MAX_MIB", 1)
+    with world_of(tmp_path, one=odd()) as world, pytest.raises(ToolFault, match="returned more than 1 MiB"):
+        world.call("do", {"answer": {"result": {"content": [{"type": "text", "text": "a" * 2**20}]}}})
 
 
 def test_servers_start_together(tmp_path):
@@ -102,6 +109,18 @@ def test_many_threads_have_worlds_at_once(tmp_path):
         found = list(pool.map(lambda world: told(world, exists="/attempt_dir/7"), worlds))
         list(pool.map(lambda world: world.close(), worlds))
     assert found == [n == 7 for n in range(40)]
+
+
+def test_a_low_limit_on_open_files_is_raised(tmp_path):
+    program = f"""
+import resource
+from rollbook.backend.tools.mcp_tools import McpTools
+resource.setrlimit(resource.RLIMIT_NOFILE, (24, 1024))
+toolset = McpTools({write_config(tmp_path, one=odd())!r}, 60)
+for world in [toolset.open({{}}) for _ in range(8)]:
+    world.close()
+"""
+    subprocess.run([sys.executable, "-P", "-c", program], check=True)
 
 
 def test_pages_are_followed_and_names_are_made_fit_for_a_model(tmp_path):
