@@ -107,7 +107,7 @@ def run(
         from rollbook.backend.tasks.toolsets import loading_once
 
         context.with_resource(loading_once())
-        plan, source = read_and_check(env, about_tasks, endpoint, given)
+        plan, source = read_and_check(env, about_tasks, endpoint, given, profile)
     if ray:
         load_ray(ray)
         if plan:

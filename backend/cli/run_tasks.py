@@ -10,6 +10,7 @@ from rollbook.backend.cli.common import db_flag, field_pairs, open_db, warn
 from rollbook.backend.cli.model_options import BudgetFlags
 from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
+from rollbook.backend.envs.profiles.library import find_profile
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.registry import is_model
@@ -44,7 +45,7 @@ NO_GRADER = "none"
 
 
 def read_and_check(
-    target: str, options: TaskFlags, endpoint: BudgetFlags, given: Json
+    target: str, options: TaskFlags, endpoint: BudgetFlags, given: Json, profile: str | None
 ) -> tuple[Plan, TaskSource]:
     """`target` is a task file, the built-in set, or the server that `options.tasks` is played on."""
     graders, rubric = options.graders or [], rubric_text(options.rubric, options.rubric_file)
@@ -52,7 +53,7 @@ def read_and_check(
     model = _settings(endpoint, options.grader_url, options.grader_key_variable) if is_judged else None
     if options.user_url and not options.user:
         raise typer.BadParameter("--user-url is where a simulated user is served. Add --user llm:MODEL.")
-    source, tasks = _read(target, options, given.get("timeout", 60))
+    source, tasks = _read(target, options, given.get("timeout", 60), profile)
     tasks.user, tasks.max_turns = options.user or tasks.user, options.max_turns
     tasks.tool_timeout = options.tool_timeout or tasks.tool_timeout
     if is_model(tasks.user):
@@ -124,7 +125,9 @@ def _say_what_is_doubtful(db: Database, run: Run) -> None:
         warn(f"To have a model decide {which}: {command}")
 
 
-def _read(target: str, options: TaskFlags, timeout: float) -> tuple[TaskSource, TaskPlan]:
+def _read(
+    target: str, options: TaskFlags, timeout: float, profile: str | None
+) -> tuple[TaskSource, TaskPlan]:
     if options.tasks and (options.tools or not is_url(target)):
         raise typer.BadParameter(
             "--tasks goes with a server's URL and no --tools: rollbook run URL --tasks FILE."
@@ -139,7 +142,7 @@ def _read(target: str, options: TaskFlags, timeout: float) -> tuple[TaskSource, 
         raise typer.BadParameter(
             "--grader, --field, --tools and --user need a task file, alone or in --tasks FILE."
         )
-    tools = target if options.tasks else resolve_tools(options.tools or "", timeout)
+    tools = target if options.tasks else _resolved(options.tools or "", timeout, profile)
     # A file that is refused must not leave a new database behind.
     with open_db() if locate(db_flag.get()).exists() else nullcontext() as db:
         path, fields = options.tasks or Path(target), field_pairs(options.field or [])
@@ -148,3 +151,11 @@ def _read(target: str, options: TaskFlags, timeout: float) -> tuple[TaskSource, 
         warn(f"Columns: {', '.join(f'{role}={column}' for role, column in file.roles.items())}.")
     warn(*file.notes)
     return file, TaskPlan(**file.task_set._asdict(), tools=tools)
+
+
+def _resolved(tools: str, timeout: float, profile: str | None) -> str:
+    """A hand-written server may answer only in the dialect that its profile states."""
+    if not (profile and is_url(tools)):
+        return resolve_tools(tools, timeout)
+    with open_db() as db:
+        return resolve_tools(tools, timeout, find_profile(db, profile))

@@ -14,6 +14,7 @@ from rollbook.backend.tools.base import Toolset
 from rollbook.backend.tools.functions import InProcessTools
 from rollbook.backend.tools.mcp_tools import MCP_URL, McpTools, is_mcp, resolve_url
 from rollbook.backend.tools.python import PythonTools
+from rollbook.db.records.profile import Profile
 
 
 class Loaded(NamedTuple):
@@ -26,10 +27,10 @@ class Loaded(NamedTuple):
 _kept: ContextVar[dict[object, Loaded] | None] = ContextVar("kept", default=None)
 
 
-def resolve_tools(given: str, timeout: float) -> str:
+def resolve_tools(given: str, timeout: float, profile: Profile | None = None) -> str:
     """Returns the tools as a plan stores them: a file by its whole path, and a URL with what it speaks."""
     if is_url(given) or given.startswith(MCP_URL):
-        return resolve_url(given, timeout)
+        return resolve_url(given, timeout, profile)
     is_file = given.endswith(".py") or is_mcp(given)
     return os.path.abspath(os.path.expanduser(given)) if is_file else given
 

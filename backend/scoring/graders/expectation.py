@@ -1,7 +1,7 @@
 """What a task expects to be done: the calls to make, the state to leave, and what to tell the user."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
@@ -59,7 +59,7 @@ def compared(actions: list[Json]) -> list[Json]:
     """Returns the calls with only those arguments that must match."""
     calls = []
     for action in actions:
-        names: Container[str] = action.get("compare_args", action["arguments"])
+        names = action["compare_args" if "compare_args" in action else "arguments"]
         arguments = {name: value for name, value in action["arguments"].items() if name in names}
         calls.append({"name": action["name"], "arguments": arguments})
     return calls
