@@ -3,11 +3,14 @@
 Each kind of run is timed with few tasks and with many, so that their difference leaves out what is paid once.
 """
 
+import gc
+import os
 import socket
 import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.collecting import PEERS, empty_database
 from benchmarks.measure import serving
@@ -43,8 +46,20 @@ MODULES = {
 }
 
 
-def _run(source: str, count: int, url: str, concurrency: int, empty: bytes) -> tuple[float, int]:
-    """Returns the seconds of a whole `rollbook run`, and how often it imported the tools."""
+class _Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    """With those of its child processes. Other work on the machine changes this far less."""
+    imports: int
+
+
+def _processor_seconds() -> float:
+    gc.collect()  # A child's time counts once it has ended, with the last reference to its tools.
+    return sum(os.times()[:4])
+
+
+def _run(source: str, count: int, url: str, concurrency: int, empty: bytes) -> _Cost:
+    """Measures a whole `rollbook run`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (stored := folder / "a.db").write_bytes(empty)
@@ -53,28 +68,33 @@ def _run(source: str, count: int, url: str, concurrency: int, empty: bytes) -> t
         options = ["--policy", "llm:instant", "--base-url", url, "--concurrency", concurrency, "--db", stored]
         options += ["--tools", "tools.py"] if source else []
         tasks = _task_file(folder, count)
+        used = _processor_seconds()
         start = time.perf_counter()
         rollbook(folder, "run", tasks, "--grader", "contains", *options)
         seconds = time.perf_counter() - start
+        used = _processor_seconds() - used
         with Database(stored) as db:
             if count_episodes(db, "success:true") != count // 2:
                 raise SystemExit("The run went wrong.")
-        return seconds, len((folder / "imports").read_text())
+        return _Cost(seconds, used, len((folder / "imports").read_text()))
 
 
 def _compare(url: str, concurrency: int, empty: bytes) -> None:
     each: dict[str, list[float]] = {name: [] for name in MODULES}
+    used: dict[str, list[float]] = {name: [] for name in MODULES}
     imports = {}
     for _ in range(ROUNDS):
         for name, source in MODULES.items():
-            few, _ = _run(source, FEW, url, concurrency, empty)
-            many, imports[name] = _run(source, MANY, url, concurrency, empty)
-            each[name].append(1000 * (many - few) / (MANY - FEW))
+            few, many = (_run(source, count, url, concurrency, empty) for count in (FEW, MANY))
+            each[name].append(1000 * (many.seconds - few.seconds) / (MANY - FEW))
+            used[name].append(1000 * (many.processor_seconds - few.processor_seconds) / (MANY - FEW))
+            imports[name] = many.imports
     baseline = statistics.median(each["no tools"])
     print(f"{concurrency} at once: ms an attempt, the median and range of {ROUNDS} rounds")
     for name, times in each.items():
         median = statistics.median(times)
         line = f"  {name:22} {median:5.1f} ({min(times):.1f} to {max(times):.1f})"
+        line += f", processor {statistics.median(used[name]):4.1f}"
         if MODULES[name]:
             verdict = "holds" if median - baseline <= TARGET_MS else "MISSED"
             line += f"  {median - baseline:+.1f} <= {TARGET_MS} {verdict}; imports a run: {imports[name]}"
