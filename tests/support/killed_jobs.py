@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import sys
 import time
 from collections import Counter
 
@@ -194,10 +195,12 @@ class Gradings(KilledJob):
             book.add([turns("graded", "x" * (1 + number)) for number in range(self.SIZE)])
 
     def work(self):
+        # A script's own grader runs in this process, so that most of the time goes to storing.
+        sys.modules["__main__"].length = length
         with Book(self.db.path) as book:
             while True:
                 name = random.choice("abcd")
-                book.grade(f"python:{__name__}:length", "graded", score=name)
+                book.grade("python:__main__:length", "graded", score=name)
                 self.acknowledge(name)
 
     def check(self):

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from rollbook.backend.core.registry import Registry, load_object
+from rollbook.backend.core.registry import Registry
 from rollbook.backend.scoring.graders.base import Grader
 from rollbook.db.errors import RollbookError, suggest
 
@@ -31,7 +31,7 @@ GRADERS = Registry(
 
 def make_grader(name: str, *, settings: "ModelSettings | None" = None, rubric: str = "") -> Grader:
     """Whatever would fail on every attempt, such as a missing extra, is refused here."""
-    from rollbook.backend.scoring.graders.function import as_grader
+    from rollbook.backend.scoring.graders.function import as_grader, load_function
 
     kind, _, argument = name.partition(":")
     if kind == "llm":
@@ -39,9 +39,7 @@ def make_grader(name: str, *, settings: "ModelSettings | None" = None, rubric: s
 
         return ModelGrader(argument.strip(), settings, rubric)
     if kind == "python":
-        if ":" not in argument:
-            raise RollbookError("Name a grader of your own as python:module:function.")
-        return as_grader(load_object(argument), name)
+        return as_grader(load_function(name), name)
     if name not in GRADERS:
         choices = [*GRADERS.names(), "llm:MODEL", "python:module:function"]
         raise RollbookError(f"There is no grader '{name}'. {suggest(name, choices)}")
