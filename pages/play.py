@@ -11,6 +11,7 @@ from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.runs.plan import parse_lines
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import BUILT_IN
+from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, visits
 from rollbook.pages.components.forms import env_picker, hand_form
@@ -40,11 +41,10 @@ def _number(name: str) -> int:
 def _play_tasks() -> None:
     setup, game = st.columns([3, 7])
     with setup, st.container(key="play-setup"):
-        ready = hand_form.render(env_picker.choose_name(*_TASKS))
+        ready = hand_form.render(env_picker.choose_name(*_TASKS), game)
+    if ready is None:
+        return
     with game, st.container(key="play-task"):
-        if ready is None:
-            st.info("Choose the tasks on the left, and take the agent's seat here.", icon=":material/chat:")
-            return
         name = ready.hand_tasks.plan.name
         _mount(
             f"task {ready.task} of {name}",
@@ -103,7 +103,8 @@ def _correct(episode_id: int, step: int) -> None:
             )
     targets = origins(context.db(), parent, url) if observed else ()
     urls = [target.url if isinstance(target, TaskOrigin) else target for target in targets]
-    asks_others = any(isinstance(target, TaskOrigin) and target.calls_out for target in targets)
+    of_tasks = [target for target in targets if isinstance(target, TaskOrigin)]
+    own_tools = [target.own_tools.removeprefix(MCP_URL) for target in of_tasks]
     _mount(
         f"a fork of episode {episode_id}",
         env=parent.env,
@@ -112,6 +113,6 @@ def _correct(episode_id: int, step: int) -> None:
         has_user=has_user(parent.env_spec),
         editable=bool(parent.messages) and parent.steps[step - 1].message is not None,
         # A link alone must not send actions to another server.
-        at_once=not asks_others and not any(map(is_url, urls)),
-        server=next(filter(is_url, urls), None),
+        at_once=not any(target.calls_out for target in of_tasks) and not any(map(is_url, urls)),
+        server=next(filter(is_url, urls), None) or next(filter(None, own_tools), None),
     )

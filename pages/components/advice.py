@@ -41,10 +41,18 @@ def for_this_page(advice: str) -> str:
 
 
 @contextmanager
+def rewording_errors() -> Iterator[None]:
+    try:
+        yield
+    except RollbookError as error:
+        reworded = for_this_page(str(error))
+        if reworded == str(error):
+            raise
+        raise RollbookError(reworded) from None
+
+
+@contextmanager
 def showing_advice() -> Iterator[None]:
     """As `showing_errors`, in the page's own words."""
-    with showing_errors():
-        try:
-            yield
-        except RollbookError as error:
-            raise RollbookError(for_this_page(str(error))) from None
+    with showing_errors(), rewording_errors():
+        yield

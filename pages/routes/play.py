@@ -27,7 +27,7 @@ from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import plan_for
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import MAX_INTEGER, Json, Message
-from rollbook.pages.components.advice import for_this_page
+from rollbook.pages.components.advice import for_this_page, rewording_errors
 from rollbook.pages.components.context import db, supervisor
 from rollbook.pages.components.forms import hand_form
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
@@ -106,7 +106,7 @@ def _view(game: LiveGame) -> Json:
 def _task_view(game: LiveGame) -> Json:
     """Until the end, a person is shown only what an agent would be."""
     episode = game.episode
-    view = {
+    view: Json = {
         "observation": None,
         "task": episode.task,
         "has_user": has_user(episode.env_spec),
@@ -137,7 +137,8 @@ def _unfinished(env: str, parent: EpisodeId | None = None, reviewer: str = "") -
 @router.post("/play/start")
 def _start(asked: Start) -> Json:
     if asked.tasks:
-        return _view(_start_task(asked, asked.tasks))
+        with rewording_errors():
+            return _view(_start_task(asked, asked.tasks))
     options = asked.model_dump(exclude={"game", "env", "tasks", "checkpoint", "profile"})
     profile = named_profile(db(), asked.profile) if asked.profile else None
     if asked.checkpoint is not None:

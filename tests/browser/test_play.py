@@ -201,6 +201,19 @@ def test_a_game_and_its_draft_survive_another_page_and_a_reload(page, db):
     assert [step.action for step in stored(page, db).steps] == [{"operation": "request_hint"}]
 
 
+def test_a_request_that_is_cut_short_does_not_give_up_the_open_game(page):
+    page.goto("/play?env=code-review")
+    page.get_by_label("operation").select_option(label="request_hint")
+    page.locator(".rb").get_by_role("button", name="Send").first.click()
+    expect(page.get_by_text("Step 2", exact=True)).to_be_visible()
+    page.route("**/api/play/*", lambda route: route.abort())
+    page.reload()
+    expect(page.locator(".rb-banner.rb-error")).to_contain_text("The dashboard does not answer")
+    page.unroute("**/api/play/*")
+    press(page, "Try again")
+    expect(page.get_by_text("Step 2", exact=True)).to_be_visible()
+
+
 def test_start_takes_a_seed_that_is_typed_but_not_entered(page):
     with serve_ours(Walk) as url:
         page.goto("/play?env=A+server's+URL")

@@ -75,10 +75,7 @@ def test_the_agent_batch_gives_transcripts_that_can_be_corrected(page, db):
     expect(page.locator(".rb-stage")).to_contain_text(lost.messages[0].content)
     page.goto(f"/play?episode={lost.id}&step={len(lost.steps)}")
     expect(page.locator(".rb-chat")).to_contain_text(lost.messages[0].content)
-    page.get_by_label("final_answer").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.type(f"It is {lost.reference}.")
-    page.keyboard.press("Control+Enter")
+    type_in(page, "Reply", f"It is {lost.reference}.\n")
     wait_until(lambda: count_episodes(db, f"parent:{lost.id} success:true"))
 
 
@@ -98,7 +95,7 @@ def test_rows_with_no_prompt_are_sent_to_a_servers_reset(page, db, tmp_path):
     page.goto("/run?env=A+task+file&policy=random")
     drop(page, path)
     expect(page.get_by_role("alert")).to_contain_text("no column is named like a prompt")
-    page.get_by_text("More options").click()
+    choose(page, "Tools", "A server's URL")
     with foreign.serve(foreign.Desk) as url:
         type_in(page, "Server's URL", f"{url}\n")
         expect(page.get_by_role("alert")).to_contain_text("in the box 'Reset arguments'")
@@ -118,6 +115,7 @@ def test_a_server_that_needs_a_profile_is_read_through_the_chosen_one(page, db, 
     with by_hand.no_schema() as (url, _):
         page.goto("/run?env=A+task+file&policy=random&profile=sorting@1&reset=case%3D{{ case }}")
         drop(page, path)
+        choose(page, "Tools", "A server's URL")
         type_in(page, "Server's URL", f"{url}\n")
         expect(page.locator(".rb-prompt")).to_contain_text(by_hand.MESSAGES["easy"])
         press(page, "Start run")

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.play.task_games import HandTasks
 from rollbook.backend.runs.tasks import need_task
@@ -18,6 +19,7 @@ from rollbook.pages.components.forms.run_form import A_MODEL
 
 TASKS_LISTED = 1000
 OFFERS_KEPT = 16
+_POINTER = ":material/arrow_back:"
 _offers: dict[str, HandTasks] = {}
 _lock = threading.Lock()
 
@@ -28,11 +30,12 @@ class Ready(NamedTuple):
     has_next: bool
 
 
-def render(name: str) -> Ready | None:
-    """Returns None while something is missing, and says what."""
+def render(name: str, stage: DeltaGenerator) -> Ready | None:
+    """Returns None while something is missing, and says what in `stage`, where the game will be."""
     task_place = st.container()
     picked = task_picker.choose(name, narrow=True, unstored=_linked_tasks())
     if picked is None:
+        stage.info("Choose the tasks on the left, and take the agent's seat here.", icon=_POINTER)
         return None
     source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
     model_place, grader_place = st.container(), st.container()
@@ -49,13 +52,16 @@ def render(name: str) -> Ready | None:
     if is_judged:
         with grader_place:
             task_setup.choose_judge(tasks, model)
-    with task_place, showing_advice():
-        task, has_next = _choose_task(source)
+    with stage, showing_advice():
+        with task_place:
+            task, has_next = _choose_task(source)
         inputs.check()
         if tools is None:
+            st.info("The game can start once the Tools on the left are ready.", icon=_POINTER)
             return None
         if (has_model_user or is_judged) and not model:
-            st.caption("Give the model's endpoint and its name.")
+            whose = "simulated user" if has_model_user else "grader"
+            st.info(f"Give the Endpoint and the Model of the {whose} on the left.", icon=_POINTER)
             return None
         if has_model_user and model:
             # No other model plays here, so the sampling on the page is the user's.

@@ -1,5 +1,8 @@
 """Starting a run of tasks, after a check of their tools and graders."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -70,7 +73,7 @@ def render(name: str, details: DeltaGenerator) -> None:
             task_setup.choose_judge(tasks, model)
     lacks_model = wants_model and not model
     clicked = run_form.start_button(lacks_model)
-    with showing_advice():
+    with showing_advice(), _refusal_announced(clicked):
         inputs.check()
         if tools is None:
             raise RollbookError("The run cannot start until its Tools are ready.")
@@ -81,6 +84,8 @@ def render(name: str, details: DeltaGenerator) -> None:
         plan, about_columns = task_setup.make_plan(source, tasks, run_form.with_model(fields, model))
         can_check = bool(model) or not is_judged
         check = _check(_as_checked(plan), tools.version, source, tools) if can_check else Check()
+        for fault in check.faults:
+            picked.for_notices.error(plain(for_this_page(fault)), icon=":material/error:")
         with details:
             _show_check(check, plan, about_columns)
         if check.faults and not skip_check:
@@ -90,6 +95,17 @@ def render(name: str, details: DeltaGenerator) -> None:
             with details:
                 for warning in prompt_preview.show(plan, source, tools):
                     st.warning(plain(warning), icon=":material/warning:")
+
+
+@contextmanager
+def _refusal_announced(clicked: bool) -> Iterator[None]:
+    """The reason stands below the button, which may be below the screen."""
+    try:
+        yield
+    except RollbookError as error:
+        if clicked:
+            st.toast(plain(for_this_page(str(error))), icon=":material/error:", duration="long")
+        raise
 
 
 def _wants_second_opinion() -> bool:
@@ -122,8 +138,6 @@ def _more(tasks: TaskPlan) -> Json:
 def _show_check(check: Check, plan: Plan, about_columns: list[str]) -> None:
     with st.container(gap="xsmall"):
         st.markdown("**Check**")
-        for fault in check.faults:
-            st.error(plain(for_this_page(fault)), icon=":material/error:")
         for warning in check.warnings:
             st.warning(plain(for_this_page(warning)), icon=":material/warning:")
         st.markdown(

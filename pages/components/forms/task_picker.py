@@ -8,6 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import BUILT_IN, DESK, SHOP
 from rollbook.backend.tasks.fields import IGNORE, JOIN, ROLES, ColumnError, Roles, Undecided
 from rollbook.backend.tasks.file import TaskFile
@@ -40,6 +41,7 @@ class Picked(NamedTuple):
     """The place below the choice of tools."""
     about_user: DeltaGenerator
     for_notices: DeltaGenerator
+    """The place above the columns, for what must not be missed."""
 
 
 def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = None) -> Picked | None:
@@ -54,7 +56,8 @@ def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = Non
     tools_place, user_place, for_notices = _places(narrow)
     with tools_place:
         tools = tools_form.choose()
-    for_server = tools_form.is_env_server(tools or "")
+    # A server that does not answer may need a profile, which can be chosen only once the file is read.
+    for_server = is_url((inputs.given("tools") or "") if tools is None else tools)
     if upload:
         as_it_is = _read(upload.file_id, upload, {}, for_server, False)
         source = as_it_is if isinstance(as_it_is, TaskFile) else None
@@ -76,8 +79,7 @@ def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = Non
 def _places(narrow: bool) -> tuple[DeltaGenerator, DeltaGenerator, DeltaGenerator]:
     """Returns those of the tools, of the user, and of the tools' notices."""
     if narrow:
-        tools, notices, user = st.container(), st.container(), st.container()
-        return tools, user, notices
+        return st.container(), st.container(), st.container()
     tools, user = st.columns(2)
     return tools, user, st.container()
 

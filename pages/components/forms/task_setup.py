@@ -9,6 +9,7 @@ from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.runs.plan import Plan, parse_lines
 from rollbook.backend.runs.task_runs import need_user_for, plan_for, settle_reset
 from rollbook.backend.scoring.graders.registry import GRADERS
+from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.check import NO_RULE_FITS, fitting_grader, has_references
 from rollbook.backend.tasks.environment import server_spec
@@ -30,7 +31,7 @@ def choose_limits(tasks: TaskPlan) -> None:
     with st.container(horizontal=True):
         if tasks.user:
             user_form.choose_turns(tasks)
-        if tasks.tools not in ("", *OWN_TOOLS) and not tools_form.is_env_server(tasks.tools):
+        if tasks.tools not in ("", *OWN_TOOLS) and not is_url(tasks.tools):
             tools_form.choose_time_limit(tasks)
 
 
@@ -78,11 +79,11 @@ def choose_server_options() -> Json:
 def make_plan(source: TaskSource, tasks: TaskPlan, chosen: Json) -> tuple[Plan, list[str]]:
     """Returns the plan, and what to say of the columns that its server's reset is sent."""
     need_user_for(tasks, source)
-    fields = chosen | {"reset": parse_lines(chosen.get("reset", ""))}
+    fields: Json = chosen | {"reset": parse_lines(chosen.get("reset", ""))}
     if fields.get("profile"):
         fields["profile"] = named_profile(context.db(), fields["profile"])
     plan = plan_for(tasks, **fields)
-    if not tools_form.is_env_server(tasks.tools):
+    if not is_url(tasks.tools):
         return plan, []
     plan.reset, notes = _settled(plan.model_dump_json(include={"env", "tasks", "reset", "profile"}), source)
     return plan, list(map(for_this_page, notes))

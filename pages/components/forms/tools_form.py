@@ -7,14 +7,15 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.envs.profiles.library import named_profile
 from rollbook.backend.play.dashboard_tools import KeptTools, offered_tools
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.toolsets import resolve_tools
-from rollbook.backend.tools.mcp_tools import is_mcp
+from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.errors import RollbookError
-from rollbook.pages.components import inputs, visits
+from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.advice import for_this_page, showing_advice
 from rollbook.pages.components.forms.env_picker import REMOTE
 from rollbook.pages.components.text import plain
@@ -43,14 +44,10 @@ def choose() -> str | None:
         if chosen != REMOTE:
             raise RollbookError(f"This dashboard was not started with '{chosen[:80]}'. Choose other tools.")
         url = inputs.address("Server's URL", "tools", "Use this server", placeholder="http://localhost:8000")
-        if url and not is_url(url):
+        if url and not is_url(url.removeprefix(MCP_URL)):
             raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
-        return _resolved(url) if url else None
+        return _resolved(url, inputs.given("profile")) if url else None
     return None
-
-
-def is_env_server(tools: str) -> bool:
-    return is_url(tools) and not is_mcp(tools)
 
 
 def choose_time_limit(tasks: TaskPlan) -> None:
@@ -72,11 +69,11 @@ def load(tasks: TaskPlan, for_notices: DeltaGenerator) -> KeptTools | None:
             names = [tool.name for tool in toolset.tools]
             more = f" and {len(names) - TOOLS_NAMED:,} more" if len(names) > TOOLS_NAMED else ""
             st.caption(f"**{plural(len(names), 'tool')}:** {plain(', '.join(names[:TOOLS_NAMED]))}{more}")
-        if tasks.tools not in ("", *OWN_TOOLS) and not is_env_server(tasks.tools):
+        if tasks.tools not in ("", *OWN_TOOLS) and not is_url(tasks.tools):
             label, icon = "Load the tools again", ":material/refresh:"
             st.button(label, icon=icon, type="tertiary", on_click=_loaded.clear, args=asked)
     if isinstance(loaded, RollbookError):
-        for_notices.error(plain(for_this_page(str(loaded))), icon=":material/error:")
+        st.error(plain(for_this_page(str(loaded))), icon=":material/error:")
         return None
     if toolset and toolset.notices:
         for_notices.info(plain("\n".join(toolset.notices)), icon=":material/info:")
@@ -84,8 +81,9 @@ def load(tasks: TaskPlan, for_notices: DeltaGenerator) -> KeptTools | None:
 
 
 @st.cache_data(ttl=600, max_entries=20, show_spinner="Asking the server")
-def _resolved(url: str) -> str:
-    return resolve_tools(url, timeout=15)
+def _resolved(url: str, profile: str | None) -> str:
+    """Some servers are known for what they are only by the dialect that a profile states."""
+    return resolve_tools(url, 15, named_profile(context.db(), profile) if profile else None)
 
 
 @st.cache_resource(max_entries=TOOLSETS_KEPT, show_spinner="Starting the tools")

@@ -54,7 +54,7 @@ function fetchedFold(id, title, part) {
   return fold(title, () => {
     const node = el("div", el(".dim", "Loading…"));
     get("state", { id }).then(
-      (found) => fill(node, json(found[part])),
+      (found) => fill(node, json(found[part])).parentElement?.scrollIntoView({ block: "nearest" }),
       (error) => fill(node, el(".error", error.message)),
     );
     return node;

@@ -1,5 +1,5 @@
 // A game played by hand: a new one, or a fork of a stored episode.
-import { newKey, post } from "./api.js";
+import { newKey, post, Refusal } from "./api.js";
 import { confirmLoss } from "./confirm.js";
 import { aftermath, scenarioFold } from "./dialogue.js";
 import { button, clip, el, fill, fold, longText, signed } from "./dom.js";
@@ -66,9 +66,12 @@ class Game {
   async open() {
     const kept = keptGame();
     const stopWaiting = kept?.key && showWaiting(this.stage, "the game");
-    const view = kept?.key && (await post("play/resume", { game: kept.key }).catch(() => null));
+    const view = kept?.key && (await post("play/resume", { game: kept.key }).catch((error) => (error instanceof Refusal ? null : error)));
     if (stopWaiting) stopWaiting();
     if (this.signal.aborted) return;
+    // A reload cuts the request short, which does not mean that the game is gone.
+    this.complain(view instanceof Error ? view.message : "");
+    if (view instanceof Error) return fill(this.body, button("Try again", () => this.open()));
     if (kept?.settings !== this.identity) return holdsWork(kept) ? this.askAbout(kept) : this.begin();
     if (view) {
       Object.assign(this, { key: kept.key, view });
@@ -189,6 +192,7 @@ class Game {
     this.heardAt = Date.now();
     const said = body.action?.[this.view?.controls?.reply];
     const stopWaiting = this.showWaiting(path, said);
+    if (said != null) this.complain("");
     try {
       this.view = await post(`play/${path}`, { game: this.key, ...body });
       this.complain(this.view.unreachable ?? this.view.error);
@@ -242,6 +246,8 @@ class Game {
     const talk = view.messages && [view.replay && scenarioFold(view.replay), transcript(view.messages, { focus: view.messages.length - 1, extras: () => null }), view.replay && aftermath(view.replay)];
     fill(this.stage, talk || drawObservation(view.observation, { episode, grid: view.grid }));
     fill(this.composer);
+    // An agent reads its system prompt first, and so should a person.
+    if (view.messages?.[0].role === "system" && !view.count) this.stage.querySelector('[data-message="0"] > details')?.setAttribute("open", "");
     if (view.messages) requestAnimationFrame(() => (this.stage.scrollTop = this.stage.scrollHeight));
     const facts = [view.player, view.seat, view.messages ? `task ${view.task}` : view.seed != null && `seed ${view.seed}`].filter(Boolean).join(" · ");
     fill(

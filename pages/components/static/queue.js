@@ -65,7 +65,13 @@ export class Queue {
     const small = missing.filter(isSmall);
     // The one on screen does not wait for the others.
     if (small[0] === this.current && this.current?.prompt) this.#request(small.splice(0, 1));
-    if (small.length && small[0].place < this.at + REPLAYS_AHEAD / 2) this.#request(small);
+    if (small.length && small[0].place < this.at + REPLAYS_AHEAD / 2) this.#requestNearestFirst(small);
+  }
+
+  /** A short conversation may be stored with megabytes of state, and the next key must not wait for sixty of those. */
+  async #requestNearestFirst(items) {
+    for (const item of items) this.#requested.add(item);
+    for (let size = items[0].prompt ? 2 : items.length; items.length; size *= 2) await this.#request(items.splice(0, size));
   }
 
   #forget(item) {
