@@ -182,6 +182,10 @@ def test_the_desk_needs_no_key_and_its_state_is_fetched_only_on_request(page, db
     expect(page.locator(".rb-state .rb-wrong")).to_have_count(0)
     expect(page.locator(".rb-state")).not_to_contain_text(re.compile("[✓✕]"))
 
+    refused = next(episode for episode in find_episodes(db) if episode.reference["actions"] == [])
+    open_review(page, q=f"id:{refused.id}")
+    expect(page.get_by_role("region", name="Grades")).to_contain_text("No call is expectedMust say: ")
+
     page.goto(f"/play?env=shop-desk&task={lost.task}")
     expect(page.locator(".rb-stage")).to_contain_text(lost.messages[1].content)
     reply(page, "What is your order number?", "Step 2")

@@ -8,10 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.applications import Starlette
 
+from rollbook.backend.play.dashboard_tools import KeptTools
+from rollbook.backend.play.task_games import HandTasks
+from rollbook.backend.tasks.built_in import shop_tasks
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import StorageError
 from rollbook.db.records import Step
 from rollbook.pages.components import context
+from rollbook.pages.components.forms import hand_form
 from rollbook.pages.routes import PUBLIC_ROUTES, ROUTES, api, downloads, highlight
 from rollbook.pages.routes.endpoints import MAX_BODY_BYTES
 from rollbook.pages.routes.highlight import Code, token_lines
@@ -118,3 +122,11 @@ def test_a_language_is_named_or_told_by_a_files_name(language, source, kinds):
 def test_a_slow_lexer_is_cut_short(monkeypatch):
     monkeypatch.setattr(highlight, "_SECONDS", -1)
     assert token_lines(Code(source="a = 1\nb = 2")) == []
+
+
+def test_a_game_starts_only_with_tasks_that_a_page_made_ready_and_tools_that_are_offered(web):
+    source, plan = shop_tasks()
+    unlisted = HandTasks(plan.model_copy(update={"tools": "/srv/tools.py"}), source, KeptTools(plan))
+    start = {"game": "g", "env": "shop", "task": source.at(0).id}
+    for key, told in (("/srv/tools.py", "Reload the page"), (hand_form.offer(unlisted), "imports no code")):
+        assert told in refusal(web.post("/api/play/start", json=start | {"tasks": key}))[1]

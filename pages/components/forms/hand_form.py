@@ -39,9 +39,12 @@ def render(name: str, stage: DeltaGenerator) -> Ready | None:
         return None
     source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
     model_place, grader_place = st.container(), st.container()
-    with inputs.fold("More options", *task_setup.FOLDED):
-        task_setup.choose_limits(tasks)
-        fields = {} if name in BUILT_IN else task_setup.choose_server_options()
+    fields = {}
+    if tasks.user or name not in BUILT_IN:
+        with inputs.fold("More options", *task_setup.FOLDED):
+            task_setup.choose_limits(tasks)
+            if name not in BUILT_IN:
+                fields = task_setup.choose_server_options()
     tools = task_setup.load_tools(picked)
     with grader_place:
         task_setup.choose_grader(source, tasks, tools, grader_place)

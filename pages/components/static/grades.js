@@ -34,6 +34,21 @@ const drawScore = (name, { value, scorer, explanation, extracted, doubt, first_o
     doubt && [el("div", el("span.badge.unsure", "? doubtful")), longText(doubt, ".text.dim")],
   );
 
+const EXPECTATION = new Set(["state", "actions", "outputs", "assertions"]);
+
+/** @type {(title: string, texts: unknown) => HTMLElement[]} */
+const listed = (title, texts) => (Array.isArray(texts) ? texts.map((text) => el("div", el("span.dim", title), asText(text))) : []);
+
+/**
+ * What a task expects beside its calls, in words. Null if its reference is an answer.
+ * @param {any} reference
+ */
+function expectedWords(reference) {
+  const isExpectation = Object.getPrototypeOf(reference) === Object.prototype && Object.keys(reference).every((part) => EXPECTATION.has(part));
+  if (!isExpectation) return null;
+  return [reference.actions?.length === 0 && el("b", "No call is expected"), ...listed("Must say: ", reference.outputs), ...listed("Must hold: ", reference.assertions)];
+}
+
 /**
  * Nothing for an episode with neither scores nor a reference.
  * @param {{scores?: Record<string, Score>, task_set?: unknown, reference?: unknown, expected_calls?: import("./findings.js").Expected[]}} episode
@@ -43,8 +58,9 @@ export function grades({ scores = {}, task_set: tasks, reference, expected_calls
   const drawn = Object.entries(blind.on ? {} : scores).map(([name, score]) => drawScore(name, score, Boolean(tasks) || !OF_A_SERVER.has(name)));
   if (reference == null) return drawn;
   const text = asText(reference);
-  if (!expected && (typeof reference === "string" || text.length < 200)) return [...drawn, el(".grade", el("b", "Reference"), longText(text))];
+  const words = tasks ? expectedWords(reference) : null;
+  if (!expected && !words && (typeof reference === "string" || text.length < 200)) return [...drawn, el(".grade", el("b", "Reference"), longText(text))];
   const panel = expected ? expectedCalls(expected, goTo) : el(".grade");
-  panel.append(fold("Reference", () => json(reference)));
+  panel.append(el("div", words), fold("Reference", () => json(reference)));
   return [panel, ...drawn];
 }
