@@ -1,6 +1,7 @@
 """Is B better than A? The two are compared task by task, which takes the tasks' own difficulty out."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.db.statistics.grouping import ReturnRange, TaskTally, by_task, return_range
+from rollbook.db.statistics.grouping import ReturnRange, TaskTally, by_task, conditions, return_range
 
 
 class TaskPair(NamedTuple):
@@ -35,6 +36,8 @@ class Comparison:
     """Of A and of B, like `void`, but only on the tasks that are compared."""
     caveat: str = ""
     """Why success is compared, although there are returns."""
+    unlike: Sequence[str] = ()
+    """What differs between the two besides the player."""
 
     @property
     def better(self) -> int:
@@ -60,6 +63,7 @@ class Comparison:
     def notes(self) -> list[str]:
         """Returns the sentences that belong beside the difference."""
         notes = [self.caveat] if self.caveat else []
+        notes += self.unlike
         if self.only_a or self.only_b:
             notes.append(
                 f"Left out: {plural(self.only_a, 'task')} with a result for A alone, and {self.only_b:,} for B alone."
@@ -122,9 +126,17 @@ def compare(db: Database, a: str, b: str) -> Comparison:
         sum(pair.b.own_failures for pair in pairs),
     )
     only_a, only_b = len(first) - len(pairs), len(second) - len(pairs)
-    return Comparison(
-        pairs, measure, difference, p, only_a, only_b, (void_a, void_b), (failed_a, failed_b), caveat
-    )
+    void, failed = (void_a, void_b), (failed_a, failed_b)
+    unlike = list(_unlike_conditions(db, a, b))
+    return Comparison(pairs, measure, difference, p, only_a, only_b, void, failed, caveat, unlike)
+
+
+def _unlike_conditions(db: Database, a: str, b: str) -> Iterator[str]:
+    sides = conditions(db, a), conditions(db, b)
+    for place, what in enumerate(("simulated user", "grader")):
+        of_a, of_b = (", ".join(sorted({each[place] or "none" for each in side})) for side in sides)
+        if of_a and of_b and of_a != of_b:
+            yield f"The {what} differs too, which may be the cause: {of_a} in A, and {of_b} in B."
 
 
 def _paired_test(differences: list[float]) -> tuple[Estimate, float | None]:

@@ -102,6 +102,11 @@ def send_columns(game: Game) -> None:
 
 
 def say_what_was_solved(db: Database, run: Run) -> None:
+    at_the_limit = f"run:{run.id} meta.ended_by:max-turns"
+    if run.plan["tasks"].get("user") and (cut := count_episodes(db, at_the_limit)):
+        warn(
+            f"Ended by --max-turns, and graded as they stood: {cut:,}. To read them: rollbook ls {at_the_limit}"
+        )
     if not count_episodes(db, f"run:{run.id} outcome:solved,unsolved"):
         return
     solved, played = count_solved(db, run.id)

@@ -37,9 +37,11 @@ class TaskFlags:
             "Join several with +. With no header, give places from 1.",
         ),
     ] = None
-    tools: Annotated[
-        str | None,
-        typer.Option(metavar="FILE_OR_URL", help="A Python module, an MCP config, or a tool server's URL."),
+    all_tools: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tools", metavar="FILE_OR_URL", help="A Python module, an MCP config, or a tool server's URL."
+        ),
     ] = None
     tool_timeout: Annotated[
         float | None,
@@ -68,6 +70,16 @@ class TaskFlags:
     ] = None
     encoding: EncodingOption = None
     skip_check: Annotated[bool, "Do not try the graders on the references first."] = False
+
+    @property
+    def tools(self) -> str | None:
+        """The flag takes a list only so that a second one is not passed over."""
+        if len(self.all_tools or []) > 1:
+            raise typer.BadParameter(
+                "A run takes one --tools. Put several MCP servers in one config, or import several modules' "
+                "functions into one and list them in its __all__."
+            )
+        return self.all_tools[0] if self.all_tools else None
 
 
 def rubric_text(rubric: str | None, rubric_file: Path | None) -> str:

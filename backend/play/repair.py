@@ -19,7 +19,7 @@ from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.play.branching import play_branch
-from rollbook.backend.play.origins import Origin, TaskOrigin, is_observed, open_first, origins
+from rollbook.backend.play.origins import Origin, TaskOrigin, is_observed, open_first, origin_key, origins
 from rollbook.backend.play.verify import need_reproduced
 from rollbook.backend.policies.registry import make_policy
 from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
@@ -100,6 +100,7 @@ class Repairing(Job[int]):
         self._policies: dict[str, Policy] = {}
         self._lock, self._begun, self._is_spent = threading.Lock(), 0, False
         self._shares_a_game = False
+        self._paid_users: set[str] = set()
         for episode in find_episodes(db, where):
             self._take_on(episode)
             self._shares_a_game |= has_one_game(episode.env_spec)
@@ -111,7 +112,9 @@ class Repairing(Job[int]):
 
     def budget(self) -> str:
         most = min(self.most_branches, self.plan.max_branches or self.most_branches)
-        return f"{self.plan.policy} will play on from {plural(self.total, 'lost episode')}. {cost_in_words(most)}"
+        said = f"{self.plan.policy} will play on from {plural(self.total, 'lost episode')}. {cost_in_words(most)}"
+        users = ", ".join(sorted(self._paid_users))
+        return f"{said} The simulated user {users} is called for each new turn." if users else said
 
     def tools_question(self) -> str:
         """Empty where no tool of the user's is called."""
@@ -172,7 +175,7 @@ class Repairing(Job[int]):
         if reason := _why_not(episode):
             self.found.skipped[reason] += 1
             return
-        key = episode.env, episode.run, episode.parent, bool(episode.env_spec.task_set)
+        key = origin_key(episode)
         if key not in self._origins:
             self._origins[key] = origins(self.db, episode, self.plan.url)
         if not (targets := self._origins[key]):
@@ -181,6 +184,9 @@ class Repairing(Job[int]):
         if episode.env not in self._policies:
             self._policies[episode.env] = make_policy(self.plan.policy, episode.env, self.plan.model, self.db)
         self._targets[episode.id or 0] = targets
+        task_set = episode.env_spec.task_set
+        if task_set and task_set.user and task_set.user.startswith("llm:"):
+            self._paid_users.add(task_set.user)
         self.most_branches += most_branches(len(turn_starts(episode)), self.plan.tries)
         if isinstance(first := targets[0], TaskOrigin):
             self.own_tools |= {first.own_tools} - {""}

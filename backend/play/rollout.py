@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from rollbook.backend.core.actions import is_final_answer
+from rollbook.backend.core.actions import SAY, is_final_answer
 from rollbook.backend.core.environment import (
     EnvError,
     Environment,
@@ -97,7 +97,9 @@ class Rollout:
             if is_final_answer(episode.env_spec, turn.action):
                 result = StepResult(self.result.observation, done=True)
             else:
-                result = self._shown(self._through_outages(self._waiter, step) if self._waiter else step())
+                result = self._shown(
+                    self._through_outages(self._waiter, step, turn) if self._waiter else step()
+                )
         except (Refused, Unreachable):
             raise
         except (Exception, Stopped):
@@ -189,8 +191,11 @@ class Rollout:
             if self._graded:
                 self._graded.describe_task(self.episodes[0])
 
-    def _through_outages(self, waiter: Waiter, call: Callable[[], StepResult[Json]]) -> StepResult[Json]:
-        whom, losses, lost = "the environment", 0, False
+    def _through_outages(
+        self, waiter: Waiter, call: Callable[[], StepResult[Json]], turn: Turn | None = None
+    ) -> StepResult[Json]:
+        is_said = turn and self._graded and SAY in turn.action
+        whom, losses, lost = "the simulated user" if is_said else "the environment", 0, False
         with waiter.backoff(whom) as backoff:
             while True:
                 try:

@@ -12,7 +12,7 @@ from rollbook.backend.core.rewards import same_reward
 from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
 from rollbook.backend.jobs.job import Job, OnProgress
 from rollbook.backend.play.bookkeeping import unplayed
-from rollbook.backend.play.origins import Origin, is_observed, open_first, origins, whole_match
+from rollbook.backend.play.origins import Origin, is_observed, open_first, origin_key, origins, whole_match
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.review.episodes import count_episodes, find_episodes
 from rollbook.backend.scoring.grading import calls_a_model
@@ -177,7 +177,7 @@ class Verifying(Job[Episode]):
 
     def _env(self, episode: Episode) -> Environment:
         """One is open at a time, since two may need a server's only slot. One that is down is waited for once."""
-        key = episode.env, episode.run, episode.parent, bool(episode.env_spec.task_set)
+        key = origin_key(episode)
         if key not in self._origins:
             self._origins[key] = origins(self.db, episode, self._url)
         targets, profile = self._origins[key], episode.env_spec.profile

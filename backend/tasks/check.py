@@ -13,6 +13,7 @@ from rollbook.backend.scoring.graders.reading import is_stand_in
 from rollbook.backend.scoring.graders.suggestion import suggest_grader
 from rollbook.backend.scoring.grading import NamedGrader, is_users_own
 from rollbook.backend.tasks.check_worlds import check_deeds, check_setup
+from rollbook.backend.tasks.names import is_expectation
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.trials import (
     MOST_WITHOUT_ANSWER,
@@ -89,7 +90,13 @@ def check_tasks(
         check.warnings.append(str(hung))
     if not graders:
         check.facts.append("There is no grader, so no answer is scored.")
+        if toolset is None and count and _expects_deeds(tasks.at(0)):
+            check.warnings.append("The tasks expect calls or a state. Name their tools with --tools.")
     return check
+
+
+def _expects_deeds(task: Task) -> bool:
+    return any(map(is_expectation, task.columns))
 
 
 def _check_grader(tasks: TaskSource, count: int, trial: Trial, check: Check) -> None:

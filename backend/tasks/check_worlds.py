@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from rollbook.backend.scoring.graders.base import GraderError
@@ -20,7 +21,7 @@ from rollbook.backend.tasks.trials import (
     spread,
     tasks_to_try,
 )
-from rollbook.backend.tasks.worlds import TaskWorld
+from rollbook.backend.tasks.worlds import TaskWorld, misfit
 from rollbook.backend.tools.base import ToolFault, Toolset
 from rollbook.db.records import Score
 
@@ -44,7 +45,11 @@ def check_setup(tasks: TaskSource, count: int, toolset: Toolset, timeout: float,
 def check_deeds(tasks: TaskSource, count: int, trial: Trial, toolset: Toolset | None, check: Check) -> None:
     """Doing nothing must fail, at least somewhere, and the expected calls must pass."""
     name, ungraded, failing, idle = trial.grader.name, Misses(), Misses(), Misses()
-    strange, tried, shown_right = Misses(), 0, 0
+    strange, in_vain, tried, shown_right = Misses(), Misses(), 0, 0
+    misfits = _misfits(tasks, count, toolset, is_whole=trial.toolset is not None) if toolset else Misses()
+    if misfits.count:
+        check.faults.append(f"{name}: no agent could make the expected calls in {misfits}")
+        return
     for task in tasks_to_try(tasks, count, trial):
         tried += 1
         nothing = trial.score(task, "")
@@ -58,19 +63,22 @@ def check_deeds(tasks: TaskSource, count: int, trial: Trial, toolset: Toolset | 
             strange.add(task, Score(value=0, explanation=f"It has no '{part}' at the start."))
         if passes(nothing):
             idle.add(task, Score(value=1))
-        if unknown := _unknown_tools(expected, toolset):
-            failing.add(task, Score(value=0, explanation=f"There is no tool '{unknown[0]}'."))
-        elif expected.actions is not None:
+        if refused := trial.expected.get(task.id, expected).assertions[len(expected.assertions) :]:
+            in_vain.add(task, Score(value=0, explanation=refused[0]))
+        if expected.actions is not None:
             shown_right += 1
             if not passes(right := trial.score(task, "", expected)):
                 failing.add(task, right)
     if ungraded.count:
         is_few = ungraded.count <= MOST_WITHOUT_ANSWER * tried
-        said = f"{name}: nothing can be graded in {ungraded}"
+        of_sample = f"of a sample of {tried:,}, " if tried < count else ""
+        said = f"{name}: {of_sample}nothing can be graded in {ungraded}"
         if is_few:
             check.warnings.append(f"{said} Such attempts will be void.")
         else:
             check.faults.append(said)
+    if in_vain.count:
+        check.warnings.append(f"{name}: check the expected calls in {in_vain}")
     if strange.count:
         check.warnings.append(f"{name}: the tools' state may be named otherwise than in {strange}")
     if failing.count:
@@ -80,9 +88,10 @@ def check_deeds(tasks: TaskSource, count: int, trial: Trial, toolset: Toolset | 
         said = f"{name}: doing nothing passes in {idle} That is {idle.count / tried:.0%} of those tried."
         (check.faults if idle.count == tried > SLOW_WORLDS else check.warnings).append(said)
     if not (ungraded.count or failing.count):
+        which = how_many(tried, count) if tried == count else f"a sample of {how_many(tried, count)}"
         passed = ["the expected calls pass"] if shown_right == tried else []
         found = " and ".join(passed + ([] if idle.count else ["doing nothing fails"]))
-        check.facts += [f"{name}: in {how_many(tried, count)}, {found}."] if found else []
+        check.facts += [f"{name}: in {which}, {found}."] if found else []
 
 
 def _unknown_part(expected: Any, trial: Trial) -> str:
@@ -95,8 +104,12 @@ def _unknown_part(expected: Any, trial: Trial) -> str:
     return next((key for key in expected if key not in trial.first_state), "")
 
 
-def _unknown_tools(expected: Expectation, toolset: Toolset | None) -> list[str]:
-    if toolset is None:
-        return []
-    known = {tool.name for tool in toolset.tools}
-    return [action["name"] for action in expected.actions or [] if action["name"] not in known]
+def _misfits(tasks: TaskSource, count: int, toolset: Toolset, is_whole: bool) -> Misses:
+    """This needs no world, so every task is tried."""
+    misfits = Misses()
+    for task in islice(tasks, count):
+        with suppress(GraderError):  # The grader will say so.
+            actions = expectation_of(task.columns, task.reference).actions or []
+            if whys := list(filter(None, (misfit(action, toolset.tools, is_whole) for action in actions))):
+                misfits.add(task, Score(value=0, explanation=whys[0]))
+    return misfits

@@ -47,7 +47,8 @@ def settle(
         chooser.find_scenario()
     is_asked = "prompt" in roles or "scenario" in roles
     if not is_asked and not for_server and not any("--field prompt=" in fault for fault in faults):
-        faults.insert(0, "no column is named like a prompt. Name one with --field prompt=COLUMN.")
+        role = "scenario" if for_user else "prompt"
+        faults.insert(0, f"no column is named like a {role}. Name one with --field {role}=COLUMN.")
     if faults:
         text = " ".join([faults[0], *(fault[0].upper() + fault[1:] for fault in faults[1:])])
         found = listed(survey.columns) or "none"

@@ -1,5 +1,7 @@
 """One attempt's conversation with its simulated user: who speaks first, and what ends it."""
 
+import re
+
 from rollbook.backend.core.actions import USER_SAYS
 from rollbook.backend.core.environment import Refused
 from rollbook.backend.core.prompts import SIMULATED
@@ -14,6 +16,7 @@ ENDED_BY = "ended_by"
 MAX_TURNS, REPEATED = "max-turns", "repeated-request"
 _LEAVES = "leaves"
 """In an observation: the user has spoken for the last time, and why."""
+_OFFERS_MORE = re.compile(r"\belse\b|\b(?:further|other|more)\b", re.IGNORECASE)
 
 
 class Dialogue:
@@ -27,22 +30,29 @@ class Dialogue:
         if not self.scenario:
             raise Refused(f"The task '{task.id}' has no scenario and no prompt to tell its simulated user.")
 
-    def open(self, stored: Json | None) -> tuple[list[Message], Json]:
-        """Returns the agent's prompt, and the rest of the first observation."""
+    def open(self, stored: Json | None) -> list[Message]:
+        """Returns the agent's prompt."""
         *before, asked = self._task.messages
         if _opens_as_written(self._task):
             self._said.append(asked.content)
-            return [*before, asked], {}
+            return [*before, asked]
         if stored is None:
-            turn = self._ask()
+            text = self._ask().text
         else:
             shown = stored["task"]
-            turn = UserTurn(
-                shown if isinstance(shown, str) else shown[-1]["content"], stored.get(_LEAVES, "")
-            )
-        self._take(turn)
-        opening = Message(role="user", content=turn.text, meta={SIMULATED: True})
-        return [*before, opening], {_LEAVES: turn.ends} if turn.ends else {}
+            text = shown if isinstance(shown, str) else shown[-1]["content"]
+        self._said.append(text)
+        return [*before, Message(role="user", content=text, meta={SIMULATED: True})]
+
+    @property
+    def doubt(self) -> str:
+        """Once the user has left: why a loss may not be the agent's."""
+        if not self._said or len(self._said) % 2:
+            return ""
+        last = self._said[-1].rstrip("*_ \n")
+        if last.endswith("?") and not _OFFERS_MORE.search(last[-120:]):
+            return "The simulated user left, and did not answer the agent's last question."
+        return ""
 
     def answer(self, text: str, has_acted: bool, stored: Json | None) -> Json:
         """Returns the observation after the agent's reply. `has_acted` says that its calls may have written."""
@@ -53,7 +63,8 @@ class Dialogue:
             self._said.pop()  # The reply may be given again, once the user's endpoint is back.
             raise
         if USER_SAYS in seen:
-            self._take(UserTurn(seen[USER_SAYS], seen.get(_LEAVES, "")))
+            self._said.append(seen[USER_SAYS])
+            self._leaves = seen.get(_LEAVES, "")
         return seen
 
     def _next(self, has_acted: bool) -> Json:
@@ -77,10 +88,6 @@ class Dialogue:
                 "The simulated user gave up, since its scenario does not cover this.", OUT_OF_SCOPE
             )
         return turn
-
-    def _take(self, turn: UserTurn) -> None:
-        self._said.append(turn.text)
-        self._leaves = turn.ends
 
 
 def scenario_of(task: Task) -> str:

@@ -24,7 +24,7 @@ from rollbook.backend.core.returns import as_reply
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.jobs.waiting import notify
 from rollbook.backend.scoring.graders.base import Attempt, GraderError
-from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, Expectation, expectation_of
+from rollbook.backend.scoring.graders.expectation import Expectation, expectation_of, with_expectation
 from rollbook.backend.scoring.grading import (
     NamedGrader,
     attempt_of,
@@ -39,7 +39,7 @@ from rollbook.backend.tasks.dialogue import ENDED_BY, Dialogue
 from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolsets import load_tools
-from rollbook.backend.tasks.users import UserFault, make_user
+from rollbook.backend.tasks.users import STOP, UserFault, make_user
 from rollbook.backend.tasks.worlds import TaskWorld, expected_with_state
 from rollbook.backend.tools.base import ToolFault
 from rollbook.db.errors import RollbookError
@@ -195,8 +195,7 @@ class TaskEnv:
             if self._shared.toolset:
                 self._world = TaskWorld(self._shared.toolset, task)
             if self._dialogue:
-                prompt, beside = self._dialogue.open(stored_opening)
-                seen |= {"task": _as_shown(prompt)} | beside
+                seen["task"] = _as_shown(self._dialogue.open(stored_opening))
         return StepResult(seen, instance=instance, family=family, info=started.info)
 
     def _take_source(self) -> Json | None:
@@ -291,6 +290,10 @@ class TaskEnv:
             scores = {
                 grader.name: Score(value=0, scorer=grader.scorer, explanation=why) for grader in graders
             }
+        if graders and self._dialogue and self._ended_by == STOP:
+            deciding = scores[graders[0].name]
+            if deciding.value is not None and deciding.value < 1:
+                deciding.doubt = deciding.doubt or self._dialogue.doubt or None
         if graders and self._server_return is not None:
             scores.setdefault(SERVER_SCORE, Score(value=self._server_return, scorer="the server"))
         return scores
@@ -304,7 +307,7 @@ class TaskEnv:
             if self._task.reference is None:
                 # Reviewers then see the state that the calls stand for, and it can be graded again with no tools.
                 episode.reference = expected.as_reference()
-            attempt = replace(attempt, task=attempt.task | {EXPECTED_STATE: expected.state})
+            attempt = replace(attempt, task=with_expectation(attempt.task, expected))
         score = (grader.inside(self._world.tools) if self._world else grader).score(attempt)
         if score.value is None and is_users_own(grader.scorer):
             self._shared.tell(

@@ -127,7 +127,7 @@ class TaskFile:
         self.leftovers = leftovers = Leftovers(survey, roles, self._fields, RowReader(roles).text_sent)
         # A run on a server deals with these columns itself, once it knows which are sent there.
         if leftovers.doubts and not self._for_server:
-            raise leftovers.stop(self._name, leftovers.doubts)
+            raise leftovers.stop(self._name, leftovers.doubts, self._for_user)
         self.columns, self.roles = survey.columns, joined(roles)
         self._write_rows(rows, roles)
         self.notes += rows.notes

@@ -68,7 +68,9 @@ class Leftovers:
         notes = [f"{title}: {listed(columns)}." for title, columns in groups.items()]
         unused = [column for column in self.columns if names.is_among(column, names.SCENARIOS)]
         if unused and "scenario" not in self._roles and not is_none(self._fields.get("scenario", "?")):
-            notes.append(f"A simulated user, if the run has one, is told '{unused[0]}'.")
+            notes.append(
+                f"'{unused[0]}' is for a simulated user, and this run has none. Add --user llm:MODEL."
+            )
         if self._asks_nothing():
             notes.append(
                 "Warning: the prompts seem to be texts to label, and do not say so. Put the question in a "
@@ -96,7 +98,7 @@ class Leftovers:
                 return f"The tasks have no answers, as in a test split: '{column}' holds none."
         return "The tasks have no answers. If a column holds them, name it with --field reference=COLUMN."
 
-    def stop(self, name: str, doubts: Sequence[Doubt]) -> Undecided:
+    def stop(self, name: str, doubts: Sequence[Doubt], for_user: bool = False) -> Undecided:
         """Returns the refusal that shows a prompt without these columns, and both ways on."""
         columns = [column for doubt in doubts for column in doubt.columns]
         row = self._late_gaps.get(columns[0]) or self._survey.cells(columns[0])[0][0]
@@ -116,8 +118,11 @@ class Leftovers:
         ways = {f"Leave {them} out": {IGNORE: ignored + columns}}
         if any(doubt.role for doubt in doubts):
             ways = {f"Show {them} to the model": self.including(doubts)} | ways
-        if all(names.is_among(column, names.SCENARIOS) for column in columns):
-            ways["Tell it only to a simulated user"] = {"scenario": columns}
+        told = {f"Tell {them} only to a simulated user": {"scenario": columns}}
+        if for_user and "scenario" not in self._roles and all(doubt.role == "prompt" for doubt in doubts):
+            ways = told | ways
+        elif all(names.is_among(column, names.SCENARIOS) for column in columns):
+            ways |= told
         return Undecided(problem, ways, self._survey.columns, self._roles, prompt)
 
     def including(self, doubts: Sequence[Doubt]) -> Roles:
@@ -195,7 +200,9 @@ class Leftovers:
     def _is_a_story(self, column: str) -> bool:
         """Returns whether a column that is named like a hidden input tells what a graded question is about."""
         is_named_so = names.is_among(column, ("scenario", "setup"))
-        return is_named_so and bool(self._reference) and self._survey.mostly(column, _has_prose)
+        is_scenario = names.is_among(column, names.SCENARIOS)
+        is_graded = self._reference or (is_scenario and any(map(names.is_expectation, self._survey.columns)))
+        return is_named_so and bool(is_graded) and self._survey.mostly(column, _has_prose)
 
     def _is_in_the_prompt(self, column: str) -> bool:
         return self._is_in_sampled_prompts(column) and column not in self._late_gaps

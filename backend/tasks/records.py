@@ -132,6 +132,7 @@ class Rows:
         if value and all(isinstance(item, dict) and self._holds_tasks(item) for item in value.values()):
             return (Document(f"item {shown(key)}", self._with_id(item, key)) for key, item in value.items())
         lists = [key for key, items in value.items() if isinstance(items, list) and items]
+        lists = [key for key in lists if not names.is_expectation(key.lower())]
         of_objects = [key for key in lists if isinstance(value[key][0], dict)]
         if not of_objects and (self._prompts & set(map(plain, value)) or _has_options(value)):
             return None

@@ -9,13 +9,13 @@ from typing import Any
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.scoring.graders.base import Attempt, GraderError
-from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, Expectation
+from rollbook.backend.scoring.graders.expectation import Expectation, with_expectation
 from rollbook.backend.scoring.grading import NamedGrader, fields_of, is_users_own, reference_of
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.worlds import TaskWorld, expected_with_state
 from rollbook.backend.tools.base import ToolFault, Toolset
 from rollbook.db.library.tasks import Task
-from rollbook.db.records import Json, Message, Score
+from rollbook.db.records import Message, Score
 from rollbook.db.records.calls import Call
 
 SLOW_SAMPLE = 40
@@ -61,7 +61,7 @@ class Trial:
 
     def __init__(self, grader: NamedGrader, toolset: Toolset | None, timeout: float) -> None:
         self.grader, self._timeout = grader, timeout
-        self._states: Json = {}
+        self.expected: dict[str, Expectation] = {}
         self.first_state: Any = None
         """That of the world which was opened last."""
         sees_a_world = grader.scorer == "state" or is_users_own(grader.scorer)
@@ -89,9 +89,9 @@ class Trial:
         if self.toolset is None:
             return self.grader.own_score(attempt)
         if self.grader.scorer == "state":
-            if task.id not in self._states:
-                self._states[task.id] = expected_with_state(self.toolset, task).state
-            attempt = replace(attempt, task=attempt.task | {EXPECTED_STATE: self._states[task.id]})
+            if task.id not in self.expected:
+                self.expected[task.id] = expected_with_state(self.toolset, task)
+            attempt = replace(attempt, task=with_expectation(attempt.task, self.expected[task.id]))
         with closing(TaskWorld(self.toolset, task)) as world:
             self.first_state = world.first_state
             world.make_calls(actions)

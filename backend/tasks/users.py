@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from rollbook.backend.core.environment import EnvError
-from rollbook.backend.core.policy import PolicyError
+from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.core.registry import load_object
 from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.tasks.cells import folded
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json, Message
 
@@ -36,6 +37,9 @@ End the conversation with one of these, alone in its message:
 {{}}
 </scenario>"""
 _MARKER = re.compile(r"[*`]*#{2,} ?(STOP|DONE|TRANSFER|OUT[-_ ]OF[-_ ]SCOPE) ?#{2,}[*`]*\.?", re.IGNORECASE)
+_ADDRESSES_THE_USER = re.compile(r"\b(?:You|Your)\b")
+_AGENTS_TURN = re.compile(r"(?:^|[.?!] )[*\s]{0,4}(?:Assistant|Agent)\*{0,2}:", re.MULTILINE)
+_OWN_LABEL = re.compile(r"\A[*\s]*(?:User|Customer)\*{0,2}:\*{0,2}")
 
 
 class UserTurn(NamedTuple):
@@ -98,15 +102,18 @@ class ModelUser:
             # Attempts that open alike can be paired. A seed on any other turn would only repeat a failure.
             seeded: Json = {} if said or tried else {"seed": seed}
             try:
-                return _read(self._endpoint.complete(self._model, messages, None, **seeded), not said)
+                reply = self._endpoint.complete(self._model, messages, None, **seeded)
+                return _read(reply, scenario, is_opening=not said)
             except Unreadable as reason:
                 why = str(reason)
+            except CannotPlay as error:
+                raise type(error)(f"The simulated user: {error}") from None
             except PolicyError as error:
                 raise UserFault(f"The simulated user failed. {error}") from None
         raise UserFault(f"The simulated user gave no usable reply in {tries} tries. The last {why}.")
 
 
-def _read(reply: Message, is_opening: bool) -> UserTurn:
+def _read(reply: Message, scenario: str, is_opening: bool) -> UserTurn:
     """Its reasoning is not read, since a model often weighs there whether to stop."""
     from rollbook.backend.llm.answers import Unreadable
     from rollbook.db.records.findings import was_cut_off
@@ -114,8 +121,13 @@ def _read(reply: Message, is_opening: bool) -> UserTurn:
     text = reply.content.rpartition("</think>")[2]
     if was_cut_off(reply) or reply.meta.get("unusable") or "<think>" in text:
         raise Unreadable("was cut off or refused")
-    if _ROLE in text or "<scenario>" in text:
+    # A scenario that is written as the user's own words may well be said as it is.
+    is_recital = _ADDRESSES_THE_USER.search(scenario) and folded(scenario) in folded(text)
+    if _ROLE in text or "<scenario>" in text or is_recital:
         raise Unreadable("gave its instructions away")
+    if _AGENTS_TURN.search(text):
+        raise Unreadable("spoke for the agent too")
+    text = _OWN_LABEL.sub("", text)
     markers = [found.upper()[0] for found in _MARKER.findall(text)]
     ends = {"O": OUT_OF_SCOPE, "T": TRANSFER}.get(markers[-1], STOP) if markers else ""
     text = _MARKER.sub("", text).strip()
@@ -125,4 +137,5 @@ def _read(reply: Message, is_opening: bool) -> UserTurn:
         raise Unreadable("was empty")
     if not text and is_opening:
         raise Unreadable("ended the conversation before it had begun")
-    return UserTurn(text, ends)
+    # Before the agent has answered once, the user cannot know that it is done.
+    return UserTurn(text, "" if is_opening and ends != OUT_OF_SCOPE else ends)

@@ -117,3 +117,12 @@ def agent_envs(db: Database) -> list[str]:
 def is_agent_run(db: Database, run_id: int) -> bool:
     sql = "SELECT opening FROM episode CROSS JOIN episode_body USING (id) WHERE run = ? LIMIT 1"
     return db.value(sql, run_id) is not None
+
+
+def conditions(db: Database, where: str) -> set[tuple[str | None, str | None]]:
+    """Returns each simulated user and deciding grader that the matching episodes of task files had."""
+    selection = select(db, where)
+    sql = f"""
+        SELECT DISTINCT json_extract(body, '$.task_set.user'), json_extract(body, '$.task_set.graders[0]')
+        FROM spec WHERE json_extract(body, '$.task_set') IS NOT NULL AND id IN ({selection.sql("e.env_spec")})"""
+    return {(user, grader) for user, grader in db.rows(sql, *selection.parameters)}

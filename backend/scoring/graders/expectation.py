@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
+from rollbook.backend.tools.mcp_folder import STAND_IN
 from rollbook.db.jsontext import as_text, as_written, decode
 from rollbook.db.records import Json
 
@@ -14,6 +15,7 @@ CALL_COLUMNS = ("expected_calls", "expected_tool_calls", "expected_actions")
 CRITERIA = "evaluation_criteria"
 """Where tau2-bench keeps all of it."""
 COLUMNS = (*STATE_COLUMNS, *CALL_COLUMNS, CRITERIA)
+_WORKED_OUT = "expectation"
 _NAMES = ("name", "tool_name", "tool")
 _ARGUMENTS = ("arguments", "args", "kwargs", "parameters", "input")
 _PARTS = {"state", "actions", "outputs", "assertions"}
@@ -31,28 +33,42 @@ class Expectation(NamedTuple):
 
     def as_reference(self) -> Json | None:
         """Returns it as reviewers are shown it, and as `expectation_of` reads it back."""
-        parts = self._asdict() | {"actions": None if self.actions is None else compared(self.actions)}
-        return {name: part for name, part in parts.items() if part or part in ([], {})} or None
+        parts = {
+            "state": self.state,
+            "actions": None if self.actions is None else compared(self.actions),
+            "outputs": list(self.outputs) or None,
+            "assertions": list(self.assertions) or None,
+        }
+        return {name: part for name, part in parts.items() if part is not None} or None
 
 
 def expectation_of(columns: Json, reference: Any = None) -> Expectation:
     """The columns come first, and the reference fills their gaps. Raises `GraderError` for what cannot be read."""
+    if isinstance(columns.get(_WORKED_OUT), Expectation):
+        return cast(Expectation, columns[_WORKED_OUT])
     own_names = {name.replace("_", ""): name for name in COLUMNS}
     named = {own_names.get(re.sub(r"[\s_-]", "", name)): value for name, value in columns.items()}
     found = _in_reference(reference)
     if isinstance(named.get(CRITERIA), dict):
-        found |= _in_criteria(named[CRITERIA])
+        # A played episode's reference has the same assertions, and any that its run added.
+        added = {"assertions": found["assertions"]} if "assertions" in found else {}
+        found |= _in_criteria(named[CRITERIA]) | added
     for part, names in (("state", STATE_COLUMNS), ("actions", CALL_COLUMNS)):
         given = [named[name] for name in names if named.get(name) is not None]
         if given:
             found[part] = given[0]
     actions = found.get("actions")
     return Expectation(
-        found.get("state"),
+        _within_the_folder(found.get("state")),
         None if actions is None else [_action(each) for each in _listed(actions)],
         [as_written(text) for text in _listed(found.get("outputs") or [])] or (),
         [as_written(text) for text in _listed(found.get("assertions") or [])] or (),
     )
+
+
+def with_expectation(columns: Json, expected: Expectation) -> Json:
+    """Returns a task's columns with what was worked out from its expected calls, for `expectation_of` to read."""
+    return columns | {_WORKED_OUT: expected}
 
 
 def compared(actions: list[Json]) -> list[Json]:
@@ -80,6 +96,13 @@ def with_words_checked(grade: Grade, expected: Expectation, attempt: Attempt) ->
         doubt = f"Only a model or a person can check this: {' '.join(expected.assertions)}"
         return Grade(grade.value, explanation=grade.explanation, doubt=f"{grade.doubt} {doubt}".strip())
     return grade
+
+
+def _within_the_folder(state: Any) -> Any:
+    """A task may name a file as its prompt does, whereas the state has it by its path in the attempt's folder."""
+    if not isinstance(state, dict):
+        return state
+    return {name.removeprefix(f"{STAND_IN}/"): part for name, part in state.items()}
 
 
 def _plain(text: str) -> str:

@@ -37,7 +37,8 @@ class IsolatedGrader:
                 reply = self._world.ask_grader(self._scorer, method, attempt)
             else:
                 with closing(self._code.open(attempt.task)) as world:
-                    reply = world.ask_grader(self._scorer, method, attempt)
+                    apart = "grade_apart" if method == "grade" else method
+                    reply = world.ask_grader(self._scorer, apart, attempt)
         except ToolFault as fault:
             raise GraderError(str(fault)) from None
         if "error" in reply:

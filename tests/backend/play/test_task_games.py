@@ -196,3 +196,10 @@ def test_the_dashboard_does_not_start_with_tools_that_cannot_be_loaded(tmp_path)
     for name, told in (("broken.py", "no_such_package"), ("missing.json", "missing.json")):
         assert told in rollbook(tmp_path, "ui", "--no-browser", "--tools", name, code=1).stderr
     assert not (tmp_path / "rollbook.db").exists()
+
+
+def test_each_game_is_verified_with_its_own_plan(db, tmp_path, begin):
+    win(begin())
+    (other := tmp_path / "other.py").write_text(dialogues.REFUNDS.replace("_refunds.append(order)", "pass"))
+    assert not win(begin(tools=str(other))).success
+    assert verify(db).reproduced == 2

@@ -88,3 +88,23 @@ def test_a_null_that_parquet_may_have_filled_in_is_refused(tmp_path):
     pd.DataFrame({"prompt": ["a", "b"], "expected_state": texts}).to_parquet(tmp_path / "t.parquet")
     with TaskFile(tmp_path / "t.parquet") as file:
         assert [task.columns["expected_state"] for task in file] == states
+
+
+def test_a_file_of_one_task_is_not_taken_for_its_list_of_calls(tmp_path):
+    [task], _ = read(
+        tmp_path, {"scenario": SCENARIO, "expected_calls": [{"name": "refund", "arguments": {}}]}
+    )
+    assert task.scenario == SCENARIO
+
+
+def test_a_scenario_that_nobody_would_be_told_stops_a_run_that_is_graded_by_deeds(tmp_path):
+    with pytest.raises(Undecided, match="simulated user"):
+        read(tmp_path, [{"prompt": "Hello?", "scenario": SCENARIO, "expected_state": {"a": 1}}])
+
+
+def test_with_a_user_the_first_way_out_keeps_a_column_from_the_agent(tmp_path):
+    with pytest.raises(Undecided) as stop:
+        read(tmp_path, [{"prompt": "Hello?", "user instructions": SCENARIO}], for_user=True)
+    assert next(iter(stop.value.ways.values())) == {"scenario": ["user instructions"]}
+    with pytest.raises(RollbookError, match="--field scenario=COLUMN"):
+        read(tmp_path, [{"id": 1, "senario": SCENARIO}], for_user=True)

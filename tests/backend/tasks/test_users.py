@@ -79,6 +79,8 @@ def test_pitfall_1_the_agent_acts_on_a_confirmation_that_comes_with_the_stop(fol
         completion(None, calls=[("refund", {})]),
         "<think>I should say the number, or ###STOP###",
         lambda request: request["messages"][0]["content"],
+        f"Well. {SCENARIO}",
+        "User: It is A17.\nAssistant: It is refunded!",
         (400, {"error": {"message": "This model's maximum context length is 8 tokens."}}),
     ],
 )
@@ -194,7 +196,7 @@ def test_pitfall_7_a_repair_replays_the_stored_turns(folder):
     with scripted_model(saying(*unrepeatable(), answer=idle)) as server:
         run(folder, server)
         teacher = ("--policy", "llm:teacher", "--base-url", server.url)
-        rollbook(folder, "repair", "run:1", *teacher, "--yes")
+        assert "user llm:user is called" in rollbook(folder, "repair", "run:1", *teacher, "--yes").stderr
     [lost], [repaired] = stored(folder, "run:1"), stored(folder, "branch:repair")
     assert not lost.success and repaired.success
     assert spoken(repaired)[:5] == spoken(lost)[:5]
@@ -295,3 +297,24 @@ def test_a_second_opinion_decides_only_what_the_state_cannot_show(folder):
     [episode], [asked] = stored(folder), sent_to(server, "judge")
     assert (episode.success, episode.scores["state"].first_opinion) == (False, 1)
     assert "The agent apologises." in json.dumps(asked) and "Decide only that point" in json.dumps(asked)
+
+
+def test_a_stop_in_the_opening_ends_nothing(folder):
+    episode, _ = play(folder, f"Customer: {OPENING} ###STOP###", *WHOLE[1:])
+    assert episode.success and spoken(episode)[0] == ("user", OPENING)
+
+
+def test_a_loss_is_doubtful_if_the_user_left_a_question_unanswered(folder):
+    left, _ = play(folder, OPENING, "###STOP###")
+    content, _ = play(folder, "Thanks for nothing.", "###STOP###")
+    assert "did not answer" in left.scores["state"].doubt
+    assert (content.success, content.scores["state"].doubt) == (False, None)
+
+
+def test_a_comparison_says_that_the_users_differ(folder):
+    with scripted_model(saying(*WHOLE)) as server:
+        run(folder, server)
+        run(folder, server)
+        run(folder, server, "--user", "llm:other", "--max-turns", 1)
+    assert "differs" not in rollbook(folder, "compare", "run:1", "run:2").stderr
+    assert "llm:user in A, and llm:other in B" in rollbook(folder, "compare", "run:1", "run:3").stderr

@@ -257,3 +257,64 @@ def test_an_expected_state_under_another_name_is_pointed_out(tmp_path):
     rows = [{"prompt": "Sell two teas.", "expected_state": {"teas": 1}}]
     said, _ = play(tmp_path, STOCK, [("sell", SELL_TWO["arguments"])], rows=rows)
     assert "It has no 'teas' at the start" in said
+
+
+@pytest.mark.parametrize("grader", ["state", "calls"])
+def test_a_mistyped_argument_of_an_expected_call_stops_the_run(tmp_path, grader):
+    mistyped = {"name": "sell", "arguments": {"item": "tea", "unit": 2}}
+    rows = [
+        {"prompt": f"Sell ({at}).", "expected_calls": [SELL_TWO if at != 99 else mistyped]}
+        for at in range(100)
+    ]
+    said, _ = play(tmp_path, STOCK, [], "--grader", grader, rows=rows, code=1)
+    assert "('99')" in said and "no parameter 'unit'" in said
+
+
+def test_an_expected_call_that_fails_is_named_and_makes_a_pass_doubtful(tmp_path):
+    rows = [
+        {"prompt": "Sell.", "expected_calls": [{"name": "sell", "arguments": {"item": "tae", "units": 1}}]}
+    ]
+    said, _ = play(tmp_path, STOCK, [("get_stock", {"item": "tea"})], rows=rows)
+    rollbook(tmp_path, "grade", "run:1", "--grader", "again=state")
+    scores = stored(tmp_path)[0].scores
+    assert (
+        "sell fails" in said and "sell fails" in scores["state"].doubt and scores["state"] == scores["again"]
+    )
+
+
+def test_a_state_that_outlives_its_attempt_is_void_and_no_loss(tmp_path):
+    tools = """
+        from pathlib import Path
+        LOG = Path("sales.txt")
+
+        def sell() -> str:
+            LOG.write_text(state()["sales"] + "x")
+            return "Sold."
+
+        def state():
+            return {"sales": LOG.read_text() if LOG.exists() else ""}
+    """
+    rows = [{"prompt": "Sell.", "expected_state": {"sales": "x"}}]
+    said, _ = play(tmp_path, tools, [("sell", {})], "--attempts", 3, "--concurrency", 1, rows=rows)
+    assert outcomes(tmp_path) == [("0", True), ("0", None), ("0", None)]
+    assert "shared between attempts: sales" in said
+
+
+def test_a_grader_that_reads_the_tools_variables_cannot_grade_after_the_run(tmp_path):
+    (tmp_path / "judge.py").write_text(
+        "def sold(answer):\n    import tools\n    return tools._stock['tea'] == 1\n"
+        "def polite(answer):\n    import tools\n    return answer == 'Sold.'\n"
+    )
+    play(tmp_path, STOCK, [("sell", SELL_TWO["arguments"])], "--grader", "python:judge:sold")
+    said = rollbook(tmp_path, "grade", "run:1", "--grader", "python:judge:sold", code=1)
+    rollbook(tmp_path, "grade", "run:1", "--grader", "python:judge:polite")
+    assert "reads '_stock' of the tools" in said.stdout + said.stderr
+    assert {name: score.value for name, score in stored(tmp_path)[0].scores.items()} == {
+        "sold": 1,
+        "polite": 1,
+    }
+
+
+def test_a_second_set_of_tools_is_refused_and_not_passed_over(tmp_path):
+    said, _ = play(tmp_path, STOCK, [], "--tools", "more.py", code=2)
+    assert "one --tools" in said

@@ -51,6 +51,10 @@ def test_what_is_named_must_be_so_and_all_else_must_stay(expected, end, why_not)
     assert grade.value == (not why_not) and why_not in grade.explanation and not grade.doubt
 
 
+def test_a_file_may_be_named_as_the_model_knows_it():
+    assert by_state({"/attempt_dir/n.txt": "1"}, {"n.txt": "1"}, {}).value == 1
+
+
 def test_a_list_in_another_order_fails_as_doubtful():
     grade = by_state({"log": ["a", "b"]}, START | {"log": ["b", "a"]})
     assert grade.value == 0 and grade.doubt
