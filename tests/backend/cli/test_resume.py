@@ -17,8 +17,16 @@ PASSED_ON = {
     "--sampling": (["temperature=1"], {"sampling": {"temperature": 1}}),
 }
 STORED = {"--timeout": ("7", "timeout", 7), "--api-key-env": ("MINE", "key_variable", "MINE")}
-# These have tests of their own, with a second model, a cluster and a sandbox.
-TESTED_ELSEWHERE = {"--resume", "--db", "--grader-api-key-env", "--ray", "--no-sandbox"}
+# These have tests of their own, with a second model, tools, a cluster and a sandbox.
+TESTED_ELSEWHERE = {
+    "--resume",
+    "--db",
+    "--grader-api-key-env",
+    "--user-api-key-env",
+    "--tool-timeout",
+    "--ray",
+    "--no-sandbox",
+}
 
 
 def resume(db, *arguments):

@@ -318,3 +318,12 @@ def test_a_comparison_says_that_the_users_differ(folder):
         run(folder, server, "--user", "llm:other", "--max-turns", 1)
     assert "differs" not in rollbook(folder, "compare", "run:1", "run:2").stderr
     assert "llm:user in A, and llm:other in B" in rollbook(folder, "compare", "run:1", "run:3").stderr
+
+
+def test_a_resume_can_name_the_users_key_and_is_told_to(folder, monkeypatch):
+    monkeypatch.setenv("USERS", "the-users-key")
+    with scripted_model(agent) as player, scripted_model((401, {"error": {}}), saying(*WHOLE)) as user:
+        assert "--user-api-key-env" in run(folder, player, "--user-url", user.url, code=1).stderr
+        rollbook(folder, "run", "--resume", 1, "--user-api-key-env", "USERS")
+    assert user.keys[-1] == "Bearer the-users-key" and "the-users-key" not in str(player.keys)
+    assert stored(folder)[0].success

@@ -318,3 +318,12 @@ def test_a_grader_that_reads_the_tools_variables_cannot_grade_after_the_run(tmp_
 def test_a_second_set_of_tools_is_refused_and_not_passed_over(tmp_path):
     said, _ = play(tmp_path, STOCK, [], "--tools", "more.py", code=2)
     assert "one --tools" in said
+
+
+def test_a_resume_can_allow_a_tool_more_time(tmp_path):
+    write(tmp_path, TWO[:1], "import time\ndef slow():\n    time.sleep(1.5)\n    return 'ok'")
+    with scripted_model(calling(("slow", {}))) as server:
+        model = ("--policy", "llm:agent", "--base-url", server.url)
+        rollbook(tmp_path, "run", "tasks.jsonl", "--tools", "tools.py", *model, "--tool-timeout", 0.5, code=1)
+        rollbook(tmp_path, "run", "--resume", 1, "--retry-errors", "--tool-timeout", 60)
+    assert outcomes(tmp_path) == [("bad", True)] and len(server.requests) == 2
