@@ -16,7 +16,7 @@ from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.play.transcript import record_last_step
 from rollbook.backend.policies.registry import make_policy, policy_names
 from rollbook.backend.review.labels import default_reviewer
-from rollbook.backend.tasks.users import OUT_OF_SCOPE, UserFault
+from rollbook.backend.tasks.users import UserFault
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import ProfileError, RollbookError, suggest
@@ -43,12 +43,10 @@ def registered_policy(name: str, env: str) -> Policy:
 
 @contextmanager
 def user_faults_spared() -> Iterator[None]:
-    """A simulated user that breaks down ends a run's attempt. A person's game stays, and can ask it again."""
+    """A simulated user that breaks down or gives up ends a run's attempt. A person's game stays, and can ask it again."""
     try:
         yield
     except UserFault as fault:
-        if fault.ended_by == OUT_OF_SCOPE:
-            raise
         raise Unreachable(f"{fault} {_NOTHING_LOST}") from None
 
 

@@ -31,7 +31,8 @@ def conversation_so_far(episode: Episode) -> list[Message]:
     """With the question that is now to be answered."""
     template = Template(episode.env_spec)
     messages = template.conversation(episode)[0]
-    if episode.status == "running" and messages[-1].role == "assistant":
+    is_due = episode.status == "running" or (episode.status == "truncated" and unanswered_call(messages))
+    if is_due and messages[-1].role == "assistant":
         return [*messages, template.ask(episode.final_observation or {}, messages)]
     return messages
 

@@ -286,7 +286,11 @@ class TaskEnv:
         if answered:
             scores = {grader.name: self._score(grader, episode, attempt) for grader in graders}
         else:
-            why = "It ended with no answer."
+            why = (
+                "It was cut off before the user had ended it."
+                if self._dialogue
+                else "It ended with no answer."
+            )
             scores = {
                 grader.name: Score(value=0, scorer=grader.scorer, explanation=why) for grader in graders
             }

@@ -23,15 +23,16 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _ASKS_CUSTOMER = _words(r"(?:customer|account)(?: and order)? (?:number|id)|who am I")
 _ASKS_ORDER = _words(r"order(?: and customer)? (?:number|id)|which order")
-_ASKS_WISH = _words(r"what\b|which (?:product|item|change)|how (?:many|can|may)")
+_ASKS_WISH = _words(r"what\b|which (?:product|item|change)|tell me|how (?:many|can|may)")
 _ASKS_TO_CONFIRM = _words(
-    r"confirm\b|go ahead|proceed|shall I|should I|like me to|(?:that|this) (?:right|correct|ok)"
+    r"confirm\b|go ahead|proceed|ok(?:ay)?\?|shall I|should I|like me to|(?:that|this) (?:right|correct|ok)"
 )
 _REFUSES = _words(
     r"can(?:not|.t| not| no longer)|unable|not (?:possible|able)|too late|already (?:been )?shipped"
 )
 _HAS_ACTED = _words(
-    r"done\b|(?:been|have|.ve|is|was)(?: \w+)? (?:changed|updated|cancell?ed|removed|set|taken)"
+    r"done\b|all set|you (?:now )?have \d|bye\b|goodbye|nice day|"
+    r"(?:been|have|.ve|is|was)(?: \w+)? (?:changed|updated|cancell?ed|removed|set|taken)"
 )
 
 
@@ -60,6 +61,8 @@ class Customer:
             return UserTurn(f"I would like {wish}.")
         # "Please confirm, and it will be done" asks, and "I can confirm that it is done" does not.
         if _HAS_ACTED.search(heard) and (_YES in own or not _ASKS_TO_CONFIRM.search(heard)):
+            return UserTurn("", STOP)
+        if _YES in own and "?" not in heard and not _ASKS_TO_CONFIRM.search(heard):
             return UserTurn("", STOP)
         if _ASKS_TO_CONFIRM.search(heard) and own.count(_YES) < _PATIENCE:
             return UserTurn(_YES)

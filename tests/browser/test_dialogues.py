@@ -192,8 +192,13 @@ def test_the_desk_needs_no_key_and_its_state_is_fetched_only_on_request(page, db
     go_to(page, "Review")
     page.go_back()
     expect(page.locator(".rb-stage")).to_contain_text("It is order ORD-")
+    page.get_by_label("order_id").click()
+    page.keyboard.type("ORD-1\n")
+    expect(page.locator(".rb-stage")).to_contain_text("no order 'ORD-1'")
     press(page, "End and save")
+    press(page, "End it unsolved")
     expect(page.locator(".rb-ending")).to_contain_text("cut off")
+    expect(page.locator(".rb-stage")).to_contain_text("no order 'ORD-1'")
     assert count_episodes(db, f"policy:human:tester task-key:{lost.task_key}") == 1
 
 
@@ -228,3 +233,12 @@ def test_a_link_names_no_tools_and_advice_names_no_flag(page, db, tmp_path):
     choose(page, "Simulated user", "None")
     expect(page.get_by_role("alert")).to_contain_text("Choose 'A language model' as the Simulated user.")
     assert not (tmp_path / "tools.py.imports").exists()
+
+
+def test_a_column_that_is_named_as_the_scenario_is_no_prompt_and_brings_a_user(page, tmp_path):
+    (path := tmp_path / "told.csv").write_text(f'instruction\n"{SCENARIO}"\n')
+    page.goto("/run?env=A+task+file")
+    drop(page, path)
+    choose(page, "Scenario column", "instruction")
+    expect(box(page, "Prompt column")).to_have_value("None")
+    expect(box(page, "Simulated user")).to_have_value("A language model")

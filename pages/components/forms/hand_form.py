@@ -48,6 +48,9 @@ def render(name: str, stage: DeltaGenerator) -> Ready | None:
     tools = task_setup.load_tools(picked)
     with grader_place:
         task_setup.choose_grader(source, tasks, tools, grader_place)
+        if not tasks.graders:
+            advice = "" if tasks.tools else " If the tasks expect calls or a state, choose their Tools."
+            st.caption(f"With no grader, the game gets no verdict.{advice}")
     is_judged, model = A_MODEL in tasks.graders, None
     with picked.about_user if has_model_user else model_place:
         if has_model_user or is_judged:

@@ -62,7 +62,8 @@ def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = Non
         as_it_is = _read(upload.file_id, upload, {}, for_server, False)
         source = as_it_is if isinstance(as_it_is, TaskFile) else None
     with user_place:
-        user = user_form.choose(A_MODEL if source and _has_scenarios(source.task_set.key, source) else "")
+        has_scenarios = _scenario_column() or (source and _has_scenarios(source.task_set.key, source))
+        user = user_form.choose(A_MODEL if has_scenarios else "")
     if upload:
         source = _dropped(upload, for_server, bool(user), narrow)
     elif source is None:
@@ -152,12 +153,20 @@ def _choose_columns(columns: list[str], found: dict[str, str], in_a_row: int) ->
     fields = {}
     for role, place in zip(_FIELDS, places, strict=False):
         usual = found.get(role) or NO_COLUMN
+        if role == "prompt" and usual == _scenario_column():
+            usual = NO_COLUMN  # The agent is not shown a column that was named as the scenario.
         choices = list(dict.fromkeys([usual, *columns, NO_COLUMN]))
         with place:
             chosen = inputs.choice(column_label(role), f"{role}-column", choices, accept_new_options=True)
         if chosen != usual:
             fields[role] = "" if chosen == NO_COLUMN else chosen
     return fields
+
+
+def _scenario_column() -> str:
+    """Returns the one that the user has chosen, if any."""
+    chosen = inputs.given("scenario-column")
+    return chosen if chosen and chosen != NO_COLUMN else ""
 
 
 def _offer_ways(stop: Undecided) -> None:

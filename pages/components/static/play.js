@@ -274,7 +274,7 @@ class Game {
       words?.node,
       actionControls(controls, replied == null ? was : null, act, (text) => this.complain(text), (name) => this.draft(name)),
       fork && moved && this.helper.draw(fork.policies),
-      el(".row", button("End and save", () => this.send("finish"), null, { disabled: !moved }), button("Discard", () => this.discard())),
+      el(".row", button("End and save", () => this.end(), null, { disabled: !moved }), button("Discard", () => this.discard())),
     ];
   }
 
@@ -283,6 +283,12 @@ class Game {
     const kept = keptGame();
     const loss = kept?.checkpoint ? `Its moves are stored as episode ${kept.checkpoint}, which will be deleted.` : "What you typed in it will be lost.";
     return !holdsWork(kept) || confirmLoss(this.root, "Discard this game?", `${loss} This cannot be undone.`, "Discard the game");
+  }
+
+  async end() {
+    const loss = "Only the user can end a conversation so that it is graded. To get there, reply that you are done.";
+    if (this.view.has_user && !(await confirmLoss(this.root, "Store it as not solved?", loss, "End it unsolved"))) return;
+    this.send("finish");
   }
 
   async discard() {

@@ -140,12 +140,21 @@ export function form({ node, read, save, load }, label, submit, complain, draft)
   return el("form.play-fields", { onsubmit, onkeydown, oninput: () => draft.set(save()) }, node, el(".sending", el("button.primary", label, el("kbd", "Ctrl ↵"))));
 }
 
+/** Beside a reply box, Enter in a one-line argument must do as it does there, and not add a line that nobody sees. */
+function submitOnEnter(event) {
+  const box = event.target;
+  const isPlain = event.key === "Enter" && !event.shiftKey && !event.ctrlKey && !event.metaKey && !event.isComposing;
+  if (!isPlain || !box.matches("textarea:not(.mono)") || box.value.includes("\n")) return;
+  event.preventDefault();
+  box.form.requestSubmit();
+}
+
 /** A form for each tool, or for each operation, of which one is shown. */
-function chosenForm(forms, was, act, complain, drafts) {
+function chosenForm(forms, was, act, complain, drafts, isBesideReply) {
   const nameOf = ({ tool, operation }) => tool ?? operation;
   const taken = was?.tool_name ?? was?.operation;
   const first = forms.map(nameOf).find((name) => drafts(`form ${name}`).get() !== null) ?? taken;
-  const holder = el(".play-fields");
+  const holder = el(".play-fields", { onkeydown: (event) => isBesideReply && submitOnEnter(event) });
   const options = forms.map(nameOf).map((name) => el("option", { value: name, selected: name === first }, name));
   const onkeydown = (event) => submitOnControlEnter(event, holder.querySelector("form"));
   const choice = el("select", { "aria-label": forms[0].tool ? "Tool" : "operation", onchange: show, onkeydown }, options);
@@ -172,7 +181,7 @@ export function actionControls({ buttons, forms, ending, labels, reply }, was, a
   return el(
     ".play-fields",
     buttons.length > 0 && el(".choices", buttons.map(choice)),
-    forms[0]?.tool || forms[0]?.operation ? chosenForm(forms, was, act, complain, drafts) : forms.map(plain),
+    forms[0]?.tool || forms[0]?.operation ? chosenForm(forms, was, act, complain, drafts, Boolean(reply)) : forms.map(plain),
     toEnd,
     asJson,
   );

@@ -32,6 +32,7 @@ def test_every_task_is_another():
 @pytest.mark.parametrize(
     "turns",
     [
+        [("Hi.", "I would like"), ("I'll set it to 6. OK?", "Yes"), ("All set. Have a nice day!", "")],
         [
             ("Sure! May I have your order ID?", "It is order"),
             ("Thanks. And your customer number, please.", "My customer number"),

@@ -154,12 +154,14 @@ def test_a_user_that_fails_ends_no_game_and_leaves_no_message(db, tmp_path, mode
     assert (child.success, child.meta["ended_by"]) == (True, "stop")
 
 
-def test_a_user_that_gives_up_makes_the_game_void(db, model, begin):
+def test_a_user_that_gives_up_lets_the_person_reply_otherwise(db, model, begin):
     game = begin()
     game.act({"say": "Which order?"})
     model.next.append("###OUT-OF-SCOPE###")
-    game.act({"say": "What is your shoe size?"})
-    assert count_episodes(db, "fault:user meta.ended_by:out-of-scope") == 1
+    with pytest.raises(Unreachable, match="gave up"):
+        game.act({"say": "What is your shoe size?"})
+    game.act({"say": "Shall I refund it?"})
+    assert [step.action["say"] for step in game.episode.steps] == ["Which order?", "Shall I refund it?"]
 
 
 def test_a_grader_that_is_down_is_asked_again_and_the_user_is_not(db, model, begin):
