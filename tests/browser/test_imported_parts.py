@@ -78,7 +78,8 @@ def test_unread_parts_and_failures_are_shown_and_an_incomplete_episode_can_be_ex
     press(page, "Download JSONL")
     expect(page.locator(".rb").filter(has_text="option Keep incomplete episodes")).to_be_visible()
     page.get_by_text("More options", exact=True).click()
-    page.get_by_text("Keep incomplete episodes", exact=True).click()
+    # A click can miss the switch while its fold is still opening.
+    page.get_by_role("switch", name="Keep incomplete episodes").press("Space")
     expect(page.get_by_text("Warning for 1 episode: incomplete without a part")).to_be_visible()
     with page.expect_download() as download:
         press(page, "Download JSONL")
