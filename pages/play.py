@@ -9,9 +9,8 @@ from rollbook.backend.play.origins import TaskOrigin, calls_out, is_observed, or
 from rollbook.backend.review.episodes import get_episode
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.runs.plan import parse_lines
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import BUILT_IN
-from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, visits
 from rollbook.pages.components.forms import env_picker, hand_form

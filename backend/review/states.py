@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from rollbook.backend.scoring.graders.base import Attempt, GraderError
-from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, expectation_of
-from rollbook.backend.scoring.graders.state import StateGrader
+from rollbook.backend.scoring.graders.base import GraderError
+from rollbook.backend.scoring.graders.expectation import expectation_of
+from rollbook.backend.scoring.graders.state import is_same
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Episode, Json
 from rollbook.db.records.states import Path, leaves_of, value_at
@@ -86,11 +86,8 @@ def _starts(path: Path) -> list[Path]:
 
 
 def _is_wrong(row: _Row) -> bool:
-    """The grader itself is asked, so that the table agrees with its score."""
-    if row.after == row.expected and type(row.after) is type(row.expected):
-        return False
-    attempt = Attempt("", None, {EXPECTED_STATE: {"it": [row.expected]}}, [], state={"it": [row.after]})
-    return StateGrader().grade(attempt).value < 1
+    """It compares as the grader does, so that the table agrees with its score."""
+    return not is_same(row.expected, row.after)
 
 
 def _shown(row: _Row, is_judged: bool) -> Json:

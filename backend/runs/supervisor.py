@@ -12,10 +12,10 @@ from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.scoring.grading import is_users_own
 from rollbook.backend.system import processes
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.sources import TaskSource
-from rollbook.backend.tools.mcp_tools import MCP_URL, is_mcp
+from rollbook.backend.tools.mcp_tools import is_mcp
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.errors import RollbookError

@@ -11,13 +11,14 @@ from rollbook.backend.scoring.grading import calls_a_model, make_graders
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import cells_of, value_of
 from rollbook.backend.tasks.cells import plain
-from rollbook.backend.tasks.check import Check, check_tasks
+from rollbook.backend.tasks.check import check_tasks
 from rollbook.backend.tasks.environment import NEEDS_A_USER
 from rollbook.backend.tasks.fields import flags
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
 from rollbook.backend.tasks.toolsets import load_tools
+from rollbook.backend.tasks.trials import Check
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.records import EnvSpec, Json
 from rollbook.db.records.profile import column_in

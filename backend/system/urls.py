@@ -5,6 +5,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from rollbook.backend.core.environment import Unreachable
 
+MCP_URL = "mcp+"
+"""A plan puts this before the URL of an MCP server."""
 _SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 _PORTS = {"http": 80, "https": 443}
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
@@ -56,7 +58,7 @@ def _space_url(path: str) -> str:
 
 
 def is_url(target: str) -> bool:
-    """Whether it is meant as an env server's address. A plan marks an MCP server's with "mcp+"."""
-    if target.startswith("mcp+"):
+    """Whether it is meant as an env server's address, and not an MCP server's."""
+    if target.startswith(MCP_URL):
         return False
     return "://" in target or target.startswith(("huggingface.co/", "localhost:", "127.0.0.1:"))

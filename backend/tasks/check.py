@@ -33,8 +33,6 @@ from rollbook.backend.tools.base import Toolset
 from rollbook.db.jsontext import as_written
 from rollbook.db.library.tasks import Task
 
-__all__ = ["NO_RULE_FITS", "Check", "check_tasks", "fitting_grader", "has_references"]
-
 SAMPLE = 500
 """The tasks that constant answers are tried on."""
 CONSTANTS = 3
@@ -113,16 +111,16 @@ def _check_grader(tasks: TaskSource, count: int, trial: Trial, check: Check) -> 
         if task.number in sampled:
             sample.append(task)
         if passes(empty := trial.score(task, "")):
-            lenient.add(task, empty)
+            lenient.add(task, empty.explanation)
         if (answer := _right_answer(grader, task)) is not None:
             shown_right += 1
             if not passes(own := trial.score(task, answer)):
-                failing.add(task, own)
+                failing.add(task, own.explanation)
             if task.number in sampled:
                 # The extract of a reference is the bare answer, such as the 18 of a worked solution.
                 answers[own.extracted or answer] += 1
         elif empty.value is None:
-            failing.add(task, empty)
+            failing.add(task, empty.explanation)
     # Nothing says that the user's own grader takes a reference for an answer.
     found = check.warnings if is_users_own(grader.scorer) else check.faults
     if failing.count:
@@ -142,7 +140,7 @@ def _without_answer(tasks: TaskSource, count: int, grader: NamedGrader, check: C
         return numbers
     for task in islice(tasks, count):
         if is_stand_in(task.reference) and (score := grader.own_score(attempt_at(task, ""))).value is None:
-            misses.add(task, score)
+            misses.add(task, score.explanation)
             numbers.add(task.number)
             if len(numbers) > MOST_WITHOUT_ANSWER * count:
                 return set()

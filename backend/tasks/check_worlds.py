@@ -23,7 +23,6 @@ from rollbook.backend.tasks.trials import (
 )
 from rollbook.backend.tasks.worlds import TaskWorld, misfit
 from rollbook.backend.tools.base import ToolFault, Toolset
-from rollbook.db.records import Score
 
 
 def check_setup(tasks: TaskSource, count: int, toolset: Toolset, timeout: float, check: Check) -> None:
@@ -35,7 +34,7 @@ def check_setup(tasks: TaskSource, count: int, toolset: Toolset, timeout: float,
         except ToolFault as fault:
             if time.monotonic() - started >= timeout:
                 raise Hung(f"The check ended at task {task.id!r}. {fault}") from None
-            failing.add(task, Score(value=None, explanation=str(fault)))
+            failing.add(task, str(fault))
     if failing.count == len(sample):
         check.faults.append(f"The tools cannot be set up in {failing}")
     elif failing.count:
@@ -57,18 +56,18 @@ def check_deeds(tasks: TaskSource, count: int, trial: Trial, toolset: Toolset | 
         with suppress(GraderError):  # The score has said so.
             expected = expectation_of(task.columns, task.reference)
         if nothing.value is None:
-            ungraded.add(task, nothing)
+            ungraded.add(task, nothing.explanation)
             continue
         if expected.actions is None and (part := _unknown_part(expected.state, trial)):
-            strange.add(task, Score(value=0, explanation=f"It has no '{part}' at the start."))
+            strange.add(task, f"It has no '{part}' at the start.")
         if passes(nothing):
-            idle.add(task, Score(value=1))
+            idle.add(task)
         if refused := trial.expected.get(task.id, expected).assertions[len(expected.assertions) :]:
-            in_vain.add(task, Score(value=0, explanation=refused[0]))
+            in_vain.add(task, refused[0])
         if expected.actions is not None:
             shown_right += 1
             if not passes(right := trial.score(task, "", expected)):
-                failing.add(task, right)
+                failing.add(task, right.explanation)
     if ungraded.count:
         is_few = ungraded.count <= MOST_WITHOUT_ANSWER * tried
         of_sample = f"of a sample of {tried:,}, " if tried < count else ""
@@ -111,5 +110,5 @@ def _misfits(tasks: TaskSource, count: int, toolset: Toolset, is_whole: bool) ->
         with suppress(GraderError):  # The grader will say so.
             actions = expectation_of(task.columns, task.reference).actions or []
             if whys := list(filter(None, (misfit(action, toolset.tools, is_whole) for action in actions))):
-                misfits.add(task, Score(value=0, explanation=whys[0]))
+                misfits.add(task, whys[0])
     return misfits

@@ -108,7 +108,7 @@ class TaskEnvFactory:
 
     def expected(self, task: Task) -> Expectation:
         """Raises `GraderError`. The expected calls are made once for all of a task's attempts."""
-        if not (self.toolset and any(grader.scorer == "state" for grader in self.graders)):
+        if self.toolset is None:
             return expectation_of(task.columns, task.reference)
         expected = self._expected.get(task.id) or expected_with_state(self.toolset, task)
         if len(self._expected) >= EXPECTATIONS_HELD:

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from rollbook.backend.scoring.grading import is_users_own, split_name
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tools.base import Toolset
 from rollbook.backend.tools.functions import InProcessTools
-from rollbook.backend.tools.mcp_tools import MCP_URL, McpTools, is_mcp, resolve_url
+from rollbook.backend.tools.mcp_tools import McpTools, is_mcp, resolve_url
 from rollbook.backend.tools.python import PythonTools
 from rollbook.db.records.profile import Profile
 

@@ -41,9 +41,9 @@ class Misses:
     ids: list[str] = field(default_factory=list)
     cause: str = ""
 
-    def add(self, task: Task, score: Score) -> None:
+    def add(self, task: Task, cause: str = "") -> None:
         self.count += 1
-        self.cause = self.cause or score.explanation[:300]
+        self.cause = self.cause or cause[:300]
         if len(self.ids) < IDS_SHOWN:
             self.ids.append(repr(task.id[:60]))
 

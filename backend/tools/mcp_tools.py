@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from rollbook.backend.core.environment import EnvError, Refused, Unreachable, closing_env
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.system.outbound import env_token
-from rollbook.backend.system.urls import base_url
+from rollbook.backend.system.urls import MCP_URL, base_url
 from rollbook.backend.tools import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.backend.tools.mcp_client import Broken, Connection, TooSlow
@@ -27,7 +27,6 @@ from rollbook.db.jsontext import digest, encode, map_strings, scrub
 from rollbook.db.records import Json, Tool
 from rollbook.db.records.profile import Profile
 
-MCP_URL = "mcp+"
 START_SECONDS = 120
 """A command such as npx may first download the server."""
 URL_START_SECONDS = 30

@@ -17,10 +17,9 @@ from rollbook.backend.review.episodes import (
 )
 from rollbook.backend.runs.plan import as_list
 from rollbook.backend.runs.tasks import ALL
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS
-from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote

@@ -56,21 +56,21 @@ def _differences(patch: Any, attempt: Attempt) -> Iterator[_Difference]:
     named = dict(leaves_of(patch))
     for path, wanted in named.items():
         found = value_at(attempt.state, path)
-        if not _is_same(wanted, found):
+        if not is_same(wanted, found):
             yield _Difference(path, wanted, found, is_unasked=False)
     above = {path[:length] for path in named for length in range(len(path))}
     for change in attempt.changes:
         path = tuple(change.path)
         is_named = path in above or any(path[:length] in named for length in range(len(path) + 1))
-        if not is_named and not _is_same(change.before, change.after):
+        if not is_named and not is_same(change.before, change.after):
             yield _Difference(path, change.before, change.after, is_unasked=True)
 
 
-def _is_same(wanted: Any, found: Any) -> bool:
+def is_same(wanted: Any, found: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(found, dict):
-        return all(_is_same(wanted.get(key), found.get(key)) for key in wanted | found)
+        return all(is_same(wanted.get(key), found.get(key)) for key in wanted | found)
     if isinstance(wanted, list) and isinstance(found, list):
-        return len(wanted) == len(found) and all(map(_is_same, wanted, found))
+        return len(wanted) == len(found) and all(map(is_same, wanted, found))
     if isinstance(wanted, bool) or isinstance(found, bool):
         return wanted is found
     if isinstance(found, float) and isinstance(wanted, int | float):

@@ -12,9 +12,9 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run
 from rollbook.backend.scoring.graders.registry import GRADERS
 from rollbook.backend.tasks.built_in import BUILT_IN
-from rollbook.backend.tasks.check import Check
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.backend.tasks.trials import Check
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components import inputs, prompt_preview

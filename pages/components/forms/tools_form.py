@@ -9,11 +9,10 @@ from streamlit.delta_generator import DeltaGenerator
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.profiles.library import named_profile
 from rollbook.backend.play.dashboard_tools import KeptTools, offered_tools
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.toolsets import resolve_tools
-from rollbook.backend.tools.mcp_tools import MCP_URL
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.advice import for_this_page, showing_advice
