@@ -1,5 +1,7 @@
 """What a person does with a keyboard and a mouse. `fill()` sends no key, and so hides a box that takes none."""
 
+from urllib.parse import urlsplit
+
 from playwright.sync_api import expect
 
 
@@ -51,7 +53,11 @@ def press(page, name):
 
 
 def go_to(page, entry):
-    page.get_by_role("link", name=entry).first.click()
+    """Waits for the address, which changes only when the server answers. Back would skip a page until then."""
+    link = page.get_by_role("link", name=entry).first
+    path = link.evaluate("link => link.pathname")
+    link.click()
+    page.wait_for_url(lambda url: urlsplit(url).path == path, wait_until="commit")
 
 
 def reload(page):
