@@ -8,7 +8,7 @@ from rollbook.backend.play.bookkeeping import new_episode
 from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.play.live_game import LiveGame, person, playable_spec
 from rollbook.backend.play.rollout import Rollout
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import without_query
 from rollbook.backend.tasks.environment import TaskEnvFactory
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import StoredTasks, TaskSource
@@ -32,10 +32,7 @@ class HandTasks:
 
     @property
     def stored_plan(self) -> Json:
-        stored = self.plan.model_dump()
-        if is_url(self.plan.tools):
-            stored["tools"] = self.plan.tools.partition("?")[0]  # A query may hold a token.
-        return stored
+        return self.plan.model_dump() | {"tools": without_query(self.plan.tools)}
 
     @property
     def key(self) -> str:

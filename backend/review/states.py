@@ -9,7 +9,7 @@ from rollbook.backend.scoring.graders.expectation import expectation_of
 from rollbook.backend.scoring.graders.state import is_same
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Episode, Json
-from rollbook.db.records.states import Path, leaves_of, value_at
+from rollbook.db.records.states import Path, Places, leaves_of, value_at
 
 ROWS_SHOWN = 40
 CHARACTERS_SHOWN = 240
@@ -67,22 +67,17 @@ def in_brief(episode: Episode) -> Json:
 def _rows(episode: Episode, expected: Any) -> Iterator[_Row]:
     """Yields each change, and then each part that should have changed and did not."""
     named = {} if expected is None else dict(leaves_of(expected))
-    above_named = {path[:length] for path in named for length in range(len(path))}
-    changed = {tuple(change.path) for change in episode.changes}
-    above_changed = {path[:length] for path in changed for length in range(len(path))}
+    named_places = Places(named)
+    changed_places = Places(tuple(change.path) for change in episode.changes)
     for change in episode.changes:
         path = tuple(change.path)
-        is_named = path in above_named or any(start in named for start in _starts(path))
-        yield _Row(path, change.before, change.after, value_at(expected, path) if is_named else change.before)
+        wanted = value_at(expected, path) if path in named_places else change.before
+        yield _Row(path, change.before, change.after, wanted)
     for path, wanted in named.items():
         found = value_at(episode.state, path)
-        is_listed = path in above_changed or any(start in changed for start in _starts(path))
-        if not is_listed and _is_wrong(row := _Row(path, found, found, wanted)):
+        row = _Row(path, found, found, wanted)
+        if path not in changed_places and _is_wrong(row):
             yield row
-
-
-def _starts(path: Path) -> list[Path]:
-    return [path[:length] for length in range(len(path) + 1)]
 
 
 def _is_wrong(row: _Row) -> bool:

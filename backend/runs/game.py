@@ -28,7 +28,7 @@ from rollbook.backend.runs.duel import Ladder
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.tasks import Tasks
 from rollbook.backend.runs.tries import Tries
-from rollbook.backend.system.urls import is_url
+from rollbook.backend.system.urls import is_url, without_query
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, StoredTasks, TaskSource
 from rollbook.db.database import Database
@@ -270,10 +270,9 @@ def _as_stored(plan: Plan) -> Json:
     stored = plan.model_dump()
     if plan.model:
         stored["model"]["sampling"] = without_credentials(plan.model.sampling)
-    # No client sends a URL's query, which may hold a token.
-    for holder, key in ((stored, "env"), (stored["tasks"] or {}, "tools")):
-        if is_url(holder.get(key, "")):
-            holder[key] = holder[key].partition("?")[0]
+    stored["env"] = without_query(plan.env)
+    if plan.tasks:
+        stored["tasks"]["tools"] = without_query(plan.tasks.tools)
     return stored
 
 

@@ -22,6 +22,7 @@ from rollbook.backend.scoring.graders.expectation import expectation_of
 from rollbook.backend.scoring.graders.isolated import IsolatedGrader
 from rollbook.backend.scoring.graders.registry import make_grader, score_name
 from rollbook.backend.scoring.graders.replies import grade_replies
+from rollbook.backend.scoring.graders.state import StateGrader
 from rollbook.backend.scoring.graders.suggestion import is_text
 from rollbook.backend.tools.awaiting import awaited
 from rollbook.backend.tools.base import World
@@ -74,6 +75,7 @@ class NamedGrader:
             self.demonstrable = grader if grader.is_demonstrable else None
         self.is_slow = self.is_paid or is_users_own(scorer) or getattr(grader, "slow", False)
         self.judges_deeds: bool = getattr(grader, "judges_deeds", False)
+        self.compares_states = isinstance(grader, StateGrader)
         self.second: NamedGrader | None = None
         """The model that gives a second opinion."""
 

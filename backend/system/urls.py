@@ -57,6 +57,11 @@ def _space_url(path: str) -> str:
     return f"https://{re.sub('[^a-z0-9]', '-', space[1].lower())}.hf.space"
 
 
+def without_query(target: str) -> str:
+    """Returns an env server's address without its query, which no client sends and which may hold a token."""
+    return target.partition("?")[0] if is_url(target) else target
+
+
 def is_url(target: str) -> bool:
     """Whether it is meant as an env server's address, and not an MCP server's."""
     if target.startswith(MCP_URL):

@@ -74,7 +74,7 @@ def check_tasks(
     """Of the first `count` tasks."""
     check = Check()
     try:
-        opens_them = any(grader.scorer == "state" for grader in graders)
+        opens_them = any(grader.compares_states for grader in graders)
         if toolset and not (toolset.opens_slowly or opens_them):
             check_setup(tasks, count, toolset, timeout, check)
         for grader in [] if check.faults else graders:

@@ -303,7 +303,7 @@ class TaskEnv:
         return scores
 
     def _score(self, grader: NamedGrader, episode: Episode, attempt: Attempt) -> Score:
-        if grader.scorer == "state":
+        if grader.compares_states:
             try:
                 expected = self._shared.expected(self._task)
             except (GraderError, ToolFault) as fault:

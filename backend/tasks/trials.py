@@ -64,7 +64,7 @@ class Trial:
         self.expected: dict[str, Expectation] = {}
         self.first_state: Any = None
         """That of the world which was opened last."""
-        sees_a_world = grader.scorer == "state" or is_users_own(grader.scorer)
+        sees_a_world = grader.compares_states or is_users_own(grader.scorer)
         self.toolset = toolset if sees_a_world else None
         is_slow = grader.is_slow or self.toolset is not None
         self.most_tasks = SLOW_SAMPLE if is_slow else None
@@ -88,7 +88,7 @@ class Trial:
         attempt = replace(attempt_at(task, " ".join([answer, *done.outputs]).strip()), calls=calls)
         if self.toolset is None:
             return self.grader.own_score(attempt)
-        if self.grader.scorer == "state":
+        if self.grader.compares_states:
             if task.id not in self.expected:
                 self.expected[task.id] = expected_with_state(self.toolset, task)
             attempt = replace(attempt, task=with_expectation(attempt.task, self.expected[task.id]))

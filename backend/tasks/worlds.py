@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from rollbook.backend.scoring.graders.base import Attempt, GraderError
 from rollbook.backend.scoring.graders.expectation import Expectation, expectation_of
 from rollbook.backend.scoring.grading import fields_of
-from rollbook.backend.tools.base import ToolFault, Toolset
+from rollbook.backend.tools.base import ToolFault, Toolset, no_such_tool
 from rollbook.db.errors import suggest
 from rollbook.db.jsontext import as_written
 from rollbook.db.library.tasks import Task
@@ -86,7 +86,7 @@ def misfit(action: Json, tools: Sequence[Tool], is_whole: bool) -> str:
     name, given = action["name"], action["arguments"]
     schema = next((tool.parameters for tool in tools if tool.name == name), None)
     if schema is None:
-        return f"There is no tool '{name}'. {suggest(name, [tool.name for tool in tools])}"
+        return no_such_tool(name, [tool.name for tool in tools])
     known = schema.get("properties", {})
     for argument in () if schema.get("additionalProperties") else given:
         if argument not in known:

@@ -1,9 +1,10 @@
 """The protocol of tools. Each attempt calls them in a world of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from rollbook.backend.core.environment import EnvError
+from rollbook.db.errors import suggest
 from rollbook.db.records import Json, Tool
 
 NO_RESULT = "(no result)"
@@ -55,3 +56,7 @@ class Toolset(Protocol):
 
 class ToolFault(EnvError):
     """A tool hung or crashed, or its world could not be made. The message names the tool, and not the task."""
+
+
+def no_such_tool(name: str, names: Iterable[str]) -> str:
+    return f"There is no tool '{name}'. {suggest(name, names)}"

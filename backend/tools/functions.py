@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from rollbook.backend.core.environment import Refused
 from rollbook.backend.tools.awaiting import awaited
-from rollbook.backend.tools.base import ToolFault
+from rollbook.backend.tools.base import ToolFault, no_such_tool
 from rollbook.backend.tools.python_loading import load_module
 from rollbook.backend.tools.python_values import Unfit, error_text, observed
-from rollbook.db.errors import RollbookError, describe, suggest
+from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import encode
 from rollbook.db.records import Json, Tool
 
@@ -88,7 +88,7 @@ class InProcessTools:
 def check_name(name: str, tools: Sequence[Tool]) -> None:
     names = [tool.name for tool in tools]
     if name not in names:
-        raise Refused(f"There is no tool '{name}'. {suggest(name, names)}")
+        raise Refused(no_such_tool(name, names))
 
 
 class _Function:

@@ -15,14 +15,14 @@ from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.system.outbound import env_token
 from rollbook.backend.system.urls import MCP_URL, base_url
 from rollbook.backend.tools import keeper
-from rollbook.backend.tools.base import ToolFault
+from rollbook.backend.tools.base import ToolFault, no_such_tool
 from rollbook.backend.tools.mcp_client import Broken, Connection, TooSlow
 from rollbook.backend.tools.mcp_config import FOLDER_VARIABLE, Server, is_legacy_sse, read_config
 from rollbook.backend.tools.mcp_folder import INITIAL_STATE, AttemptFolder
 from rollbook.backend.tools.mcp_results import observation_of
 from rollbook.backend.tools.mcp_secrets import Secrets, secrets_in
 from rollbook.backend.tools.python_values import MAX_MIB
-from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest, encode, map_strings, scrub
 from rollbook.db.records import Json, Tool
 from rollbook.db.records.profile import Profile
@@ -169,7 +169,7 @@ class McpWorld:
 
     def call(self, name: str, arguments: Json) -> Json:
         if name not in self._routes:
-            raise Refused(f"There is no tool '{name}'. {suggest(name, self._routes)}")
+            raise Refused(no_such_tool(name, self._routes))
         server, tool = self._routes[name]
         arguments = map_strings(arguments, scrub)
         if self._folder and server in self._told_of_folder:

@@ -1,6 +1,6 @@
 """What an attempt changed in its tools' state. A key that holds null counts as absent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rollbook.db.records import Change
@@ -39,6 +39,17 @@ def leaves_of(patch: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves_of(value, (*path, key))
     else:
         yield path, patch
+
+
+class Places:
+    """Some paths in a state. A path is `in` them if it is one of them, or lies above or below one."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = set(paths)
+        self._above = {path[:length] for path in self._paths for length in range(len(path))}
+
+    def __contains__(self, path: Path) -> bool:
+        return path in self._above or any(path[:length] in self._paths for length in range(len(path) + 1))
 
 
 def value_at(state: Any, path: Path) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rollbook.backend.scoring.graders.base import Attempt, Grade, GraderError
 from rollbook.backend.scoring.graders.expectation import EXPECTED_STATE, expectation_of, with_words_checked
 from rollbook.db.jsontext import as_text, canonical
-from rollbook.db.records.states import Path, leaves_of, value_at
+from rollbook.db.records.states import Path, Places, leaves_of, value_at
 
 DIFFERENCES_SHOWN = 5
 
@@ -58,11 +58,10 @@ def _differences(patch: Any, attempt: Attempt) -> Iterator[_Difference]:
         found = value_at(attempt.state, path)
         if not is_same(wanted, found):
             yield _Difference(path, wanted, found, is_unasked=False)
-    above = {path[:length] for path in named for length in range(len(path))}
+    places = Places(named)
     for change in attempt.changes:
         path = tuple(change.path)
-        is_named = path in above or any(path[:length] in named for length in range(len(path) + 1))
-        if not is_named and not is_same(change.before, change.after):
+        if path not in places and not is_same(change.before, change.after):
             yield _Difference(path, change.before, change.after, is_unasked=True)
 
 
