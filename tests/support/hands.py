@@ -1,6 +1,6 @@
 """What a person does with a keyboard and a mouse. `fill()` sends no key, and so hides a box that takes none."""
 
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from playwright.sync_api import expect
 
@@ -55,7 +55,7 @@ def press(page, name):
 def go_to(page, entry):
     """Waits for the address, which changes only when the server answers. Back would skip a page until then."""
     link = page.get_by_role("link", name=entry).first
-    path = link.evaluate("link => link.pathname")
+    path = urlsplit(urljoin("/", link.get_attribute("href"))).path  # That of Overview is empty.
     link.click()
     page.wait_for_url(lambda url: urlsplit(url).path == path, wait_until="commit")
 
