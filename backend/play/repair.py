@@ -21,7 +21,7 @@ from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.play.branching import play_branch
 from rollbook.backend.play.origins import Origin, TaskOrigin, is_observed, open_first, origin_key, origins
 from rollbook.backend.play.verify import need_reproduced
-from rollbook.backend.policies.registry import make_policy
+from rollbook.backend.policies.registry import is_model, make_policy
 from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
@@ -185,7 +185,7 @@ class Repairing(Job[int]):
             self._policies[episode.env] = make_policy(self.plan.policy, episode.env, self.plan.model, self.db)
         self._targets[episode.id or 0] = targets
         task_set = episode.env_spec.task_set
-        if task_set and task_set.user and task_set.user.startswith("llm:"):
+        if task_set and task_set.user and is_model(task_set.user):
             self._paid_users.add(task_set.user)
         self.most_branches += most_branches(len(turn_starts(episode)), self.plan.tries)
         if isinstance(first := targets[0], TaskOrigin):

@@ -87,7 +87,9 @@ def check_deeds(tasks: TaskSource, count: int, trial: Trial, toolset: Toolset | 
         said = f"{name}: doing nothing passes in {idle} That is {idle.count / tried:.0%} of those tried."
         (check.faults if idle.count == tried > SLOW_WORLDS else check.warnings).append(said)
     if not (ungraded.count or failing.count):
-        which = how_many(tried, count) if tried == count else f"a sample of {how_many(tried, count)}"
+        which = how_many(tried, count)
+        if tried != count:
+            which = f"a sample of {which}"
         passed = ["the expected calls pass"] if shown_right == tried else []
         found = " and ".join(passed + ([] if idle.count else ["doing nothing fails"]))
         check.facts += [f"{name}: in {which}, {found}."] if found else []
