@@ -53,7 +53,7 @@ def press(page, name):
 
 
 def go_to(page, entry):
-    """Waits for the address, which changes only when the server answers. Back would skip a page until then."""
+    """Waits for the address, which changes when the server answers. Before Back, wait for the page itself too."""
     link = page.get_by_role("link", name=entry).first
     path = urlsplit(urljoin("/", link.get_attribute("href"))).path  # That of Overview is empty.
     link.click()
