@@ -54,6 +54,8 @@ def test_typed_options_survive_a_reload_and_are_not_carried_to_another_page(page
     page.goto("/labels")
     type_in(page, "Filter", "env:blackjack")
     type_in(page, "Rubric", "Good if\nit wins")
+    expect(page).to_have_url(re.compile("blackjack"))
+    expect(page).to_have_url(re.compile("wins"))
     page.reload()
     expect(box(page, "Filter")).to_have_value("env:blackjack")
     expect(box(page, "Rubric")).to_have_value("Good if\nit wins")
@@ -64,6 +66,17 @@ def test_typed_options_survive_a_reload_and_are_not_carried_to_another_page(page
     go_to(page, "Analyse")
     go_to(page, "Labels")
     expect(box(page, "Rubric")).to_have_value("Good if\nit wins")
+
+
+def test_what_is_typed_before_the_pages_scripts_arrive_reaches_the_url(page, db):
+    play(db)
+    held = []
+    page.route("**/page_url.js", lambda route: held.append(route))
+    page.goto("/labels")
+    type_in(page, "Rubric", "Good if")
+    [request] = held
+    request.continue_()
+    expect(page).to_have_url(re.compile(r"=Good\+if"))
 
 
 def test_a_text_too_long_for_a_url_opens_in_another_browser(new_page):

@@ -1,5 +1,7 @@
 """No click, key or change of a field loses work without asking."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -195,9 +197,11 @@ def test_long_text_that_is_being_typed_outlasts_a_reload_and_back(page, db, path
     expect(box(page, "Filter")).to_be_visible()
     page.goto(f"/{path}")
     type_in(page, label, "Good if")
+    expect(page).to_have_url(re.compile(r"Good\+if"))
     page.reload()
     expect(box(page, label)).to_have_value("Good if")
     type_in(page, label, "Bad if")
+    expect(page).to_have_url(re.compile(r"Bad\+if"))
     page.go_back()
     page.go_forward()
     expect(box(page, label)).to_have_value("Bad if")

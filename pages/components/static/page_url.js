@@ -69,14 +69,19 @@ export function showOptions(latest) {
   write();
 }
 
+/** @param {EventTarget | null} target */
+function noteTyping(target) {
+  const box = /** @type {Box | null} */ (target);
+  const name = box && optionOf(box);
+  if (!name || !box.matches("textarea, input[type=text]:not([role=combobox])")) return;
+  typedIn.set(name, box);
+  write();
+}
+
 export function watchTyping() {
-  addEventListener("input", ({ target }) => {
-    const box = /** @type {Box} */ (target);
-    const name = optionOf(box);
-    if (!name || !box.matches("textarea, input[type=text]:not([role=combobox])")) return;
-    typedIn.set(name, box);
-    write();
-  });
+  // The boxes are drawn before this script arrives, so one may have been typed in already.
+  noteTyping(document.activeElement);
+  addEventListener("input", ({ target }) => noteTyping(target));
   // A box that the page has replaced, as when its text is saved or discarded, no longer speaks for its option.
   new MutationObserver(() => {
     const gone = [...typedIn].filter(([, box]) => !box.isConnected);
