@@ -16,7 +16,11 @@ Source = Literal["person", "model"]
 Fault = Literal["environment", "policy", "answer", "context", "reward", "replay", "grader", "user"]
 OWN_FAULTS = ("answer", "context")
 """The model gave no readable answer, or overflowed its context. Any other fault is the machinery's."""
-Branch = Literal["subagent", "compaction", "continuation", "side", "probe", "repair"]
+Branch = Literal["subagent", "handoff", "compaction", "continuation", "side", "probe", "repair"]
+LINE_BRANCHES = ("handoff", "compaction", "continuation")
+"""The branches that carry on their parent's conversation. The last of them has the try's final answer."""
+WORKING_BRANCHES = (*LINE_BRANCHES, "subagent")
+"""The branches that are parts of their parent's try, and share its outcome. A side request does not."""
 REPAIR_BRANCHES = ("probe", "repair")
 """The branches that a repair plays. They share their parent's luck, so they are no sample of anything."""
 MAX_INTEGER = 2**63 - 1
@@ -175,6 +179,14 @@ class Message(Record):
     provider_state: Json = _optional_many(dict)
     """What the model's API wants sent back with this turn, such as signed reasoning."""
     unread: list[Unread] = _optional_many(list)
+    resent: bool | None = _optional()
+    """True for a client's changed copy of earlier history. It is context for later replies, and no new turn."""
+    context: list[tuple[int, int]] | None = _optional()
+    """For a reply that was not sent all the messages before it: the start and stop of each run that it was sent."""
+    offered: list[str] | None = _optional()
+    """For a reply that was not offered all of its episode's tools: the names of those that it was offered."""
+    reply_schema: Json | None = _optional()
+    """For a reply whose request asked for JSON that fits a schema: that JSON Schema."""
 
 
 class Step(Record):

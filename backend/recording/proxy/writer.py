@@ -47,8 +47,9 @@ class Counts:
 
 
 class Writer:
-    def __init__(self, db: Database, run_id: int, env: str) -> None:
+    def __init__(self, db: Database, run_id: int, env: str, *, one_try_a_session: bool = False) -> None:
         self.db, self.run_id, self._env = db, run_id, env
+        self._one_try_a_session = one_try_a_session
         self.counts = Counts()
         self._thread = ThreadPoolExecutor(1)
         self._under_way: dict[int, Exchange] = {}
