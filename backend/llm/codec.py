@@ -64,6 +64,8 @@ class Reply:
     fault: str = ""
     """Why the provider broke off, where asking again may help."""
     unread: Unread = field(default_factory=Unread)
+    item_ids: list[str] = field(default_factory=list)
+    """The ids by which a later request may refer to its parts."""
 
 
 class Codec(Protocol):

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from rollbook.backend.core.json_values import as_object
+from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.llm.blocks import Block, Text, TurnReader, blocks_of
 from rollbook.backend.llm.codec import (
     BROKEN_OFF,
@@ -22,10 +22,14 @@ from rollbook.backend.llm.codec import (
     without,
 )
 from rollbook.backend.llm.parts import Parts, check_images, read_content, write_content
+from rollbook.db import records
 from rollbook.db.records import Json, Message, Tool, ToolCall
 from rollbook.db.records.findings import TOKEN_LIMITS
 
 PATH = "/responses"
+ITEM_REFERENCE = "an item that only the provider has ('item_reference')"
+PENDING = ("queued", "in_progress")
+"""The statuses of a response that is still being written, in the background."""
 
 _NAMES = {"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"}
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}
@@ -103,7 +107,7 @@ def read_request(body: Json) -> Request:
 
 def is_the_models(item: Json) -> bool:
     kind = as_string(item.get("type"))
-    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    return item.get("role") == "assistant" or kind in ("reasoning", "item_reference") or kind.endswith("_call")
 
 
 def _read_item(item: Json, where: str, unread: Unread) -> Message | None:
@@ -120,12 +124,14 @@ def _read_item(item: Json, where: str, unread: Unread) -> Message | None:
 
 
 def _read_turn(items: Parts, unread: Unread) -> Message:
-    turn = TurnReader("responses")
+    turn, references = TurnReader("responses"), []
     for where, item in items:
         if item.get("type") == "reasoning":
             whole = read_content(item.get("content"), f"{where}.content", unread, "\n\n").content
             summary = read_content(item.get("summary"), f"{where}.summary", unread, "\n\n").content
             turn.add_opaque(item, whole or summary)
+        elif item.get("type") == "item_reference":
+            references.append(records.Unread(what=ITEM_REFERENCE, value=item.get("id"), needed=True))
         elif item.get("type") in _CALLS:
             turn.add_call(_read_call(item, where, unread))
         elif item.get("type") in ("message", None):
@@ -139,7 +145,7 @@ def _read_turn(items: Parts, unread: Unread) -> Message:
             # Such as a search that the provider ran itself. It goes back as it came.
             turn.add_opaque(item)
             unread[where] = item
-    return turn.message()
+    return turn.message().model_copy(update={"unread": references})
 
 
 def _read_call(item: Json, where: str, unread: Unread) -> ToolCall:
@@ -179,4 +185,5 @@ def read_reply(body: Json) -> Reply:
         meta["finish_reason"] = reason
     else:
         meta |= {"finish_reason": reason, "unusable": FILTERED if reason == "content_filter" else BROKEN_OFF}
-    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread)
+    ids = [as_string(item["id"]) for item in map(as_object, as_list(body.get("output"))) if item.get("id")]
+    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread, ids)

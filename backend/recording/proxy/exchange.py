@@ -17,6 +17,7 @@ from rollbook.backend.formats.shapes.unread import from_codec, name_missing_end
 from rollbook.backend.formats.stitching import BILLING_HEADER
 from rollbook.backend.llm.codec import REFUSED, Api, Reply
 from rollbook.backend.llm.registry import CODECS
+from rollbook.backend.llm.responses_api import PENDING
 from rollbook.backend.llm.streams import Events, whole_reply
 from rollbook.backend.recording.proxy.history import History
 from rollbook.backend.recording.proxy.routes import Route, session_of
@@ -143,16 +144,28 @@ class Exchange:
             History(messages, session), tools, request.model, fields, session, unread, prefill, notes
         )
 
+    @cached_property
+    def _reply_body(self) -> Json | None:
+        if self.events:
+            self.events.close()
+            return whole_reply(self.api, self.events)
+        return as_object(_json(b"".join(self.chunks), "reply")) if self.is_whole else None
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the provider only took the request, to answer it in the background. That is no failure."""
+        if self.api != "responses" or self.status != 200 or self.unreadable:
+            return False
+        body = self._reply_body or {}
+        # A stream that broke off has such a status too. Its response goes on only in the background.
+        return body.get("status") in PENDING and bool(body.get("background") or not self.events)
+
     def replies(self) -> list[Reply]:
         """One for each choice. None where the call broke off before the model had said anything."""
         if self.unreadable:
             raise RollbookError(self.unreadable)
-        if self.events:
-            self.events.close()
-            body = whole_reply(self.api, self.events)
-        elif self.is_whole:
-            body = as_object(_json(b"".join(self.chunks), "reply"))
-        else:
+        body = self._reply_body
+        if body is None or self.is_pending:
             return []
         notes = list(self.prompt.notes)
         body = self._redacted(body, notes)

@@ -174,7 +174,7 @@ def test_a_damaged_body_is_read_or_refused_and_never_crashes(api, data):
             {
                 "input": [{"type": "web_search_call"}, {"type": "item_reference"}, 7],
             },
-            {"input.0", "input.1", "input.2"},
+            {"input.0", "input.2"},
         ),
         (
             "messages",
