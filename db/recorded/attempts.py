@@ -1,0 +1,117 @@
+"""The tries of a command that is run over tasks. A try counts once its root has an index in the run."""
+
+from collections.abc import Sequence
+
+from rollbook.db import jobs
+from rollbook.db.database import Database
+from rollbook.db.derived import index
+from rollbook.db.episodes import instances, storing
+from rollbook.db.episodes.packing import pack
+from rollbook.db.recorded import Ledger
+from rollbook.db.records import WORKING_BRANCHES, Episode
+from rollbook.db.records.facts import fail
+from rollbook.db.sql import LISTED, VOID, listed
+
+AGENT = "agent"
+"""The kind of such a run."""
+COMMAND = "command"
+"""In a root's metadata: what its command printed, the answer in that, and how it exited."""
+UNFINISHED = "Its run ended before its command did."
+_TREE = """
+    WITH RECURSIVE tree (id) AS (
+        SELECT ?1 UNION SELECT e.id FROM episode e JOIN tree ON e.parent = tree.id WHERE e.run = ?2)
+    SELECT id FROM tree ORDER BY id"""
+_WITHOUT_INDEX = "SELECT id FROM episode WHERE run = ? AND run_index IS NULL AND parent IS NULL"
+
+
+def printed_answer(episode: Episode) -> str | None:
+    """Returns the answer that an agent's command printed, which its model may never have said."""
+    command = episode.meta.get(COMMAND) if episode.env_spec.task_set else None
+    answer = command.get("answer") if isinstance(command, dict) else None
+    return answer if isinstance(answer, str) else None
+
+
+def episodes_of(ledger: Ledger, session: str) -> list[Episode]:
+    """Returns what a session has recorded, oldest first."""
+    return [ledger.load(thread.episode) for thread in ledger.threads("session = ? ORDER BY episode", session)]
+
+
+def joined(root: Episode, others: Sequence[Episode]) -> Episode:
+    """Returns a try as one conversation for its graders: the root, and then the turns of each working part."""
+    steps, messages = list(root.steps), list(root.messages)
+    for part in others:
+        if part.branch not in WORKING_BRANCHES or not part.steps:
+            continue
+        # What comes before a part's first reply mostly repeats its parent.
+        first = part.steps[0].message or 0
+        shift = len(messages) - first
+        steps += [step.model_copy(update={"message": (step.message or 0) + shift}) for step in part.steps]
+        messages += part.messages[first:]
+    return root.model_copy(update={"steps": steps, "messages": messages})
+
+
+def settle(ledger: Ledger, session: str, root: Episode, others: Sequence[Episode]) -> None:
+    """Stores an ended try under its task. No later call or score can reach it."""
+    ledger.run_sql("DELETE FROM waiting_score WHERE kind = 'session' AND name = ?", session)
+    if root.id is None:
+        storing.insert(ledger.connection, [pack(root)])
+        return
+    _replace(ledger, [root, *others])
+    instances.inherit(ledger.connection, root.id)
+
+
+def void_unfinished(db: Database, run_id: int) -> int:
+    """Keeps a run's half-finished tries outside it, as void, and returns how many. None may be under way."""
+    with db.write() as connection:
+        ledger, roots = Ledger(db, connection), connection.values(_WITHOUT_INDEX, run_id)
+        for root in roots:
+            episodes = _outside(ledger, root, run_id)
+            for episode in episodes:
+                episode.total_reward = episode.success = episode.env_success = None
+                fail(episode, "environment", UNFINISHED)
+            _replace(ledger, episodes)
+    return len(roots)
+
+
+def void_abandoned(db: Database) -> None:
+    """Does that for the runs that were killed."""
+    with db.read() as connection:
+        held = connection.values("SELECT run FROM job WHERE kind = ? AND owner IS NOT NULL", AGENT)
+        killed = [run_id for run_id in held if not jobs.job_of_run(connection, run_id).active]
+        abandoned = [run_id for run_id in killed if connection.row(_WITHOUT_INDEX, run_id)]
+    for run_id in abandoned:
+        void_unfinished(db, run_id)
+
+
+def free_void(db: Database, run_id: int) -> int:
+    """Frees the indexes of a run's void tries. Those that were paid for or judged stay outside it, and are counted."""
+    kept = 0
+    with db.write() as connection:
+        ledger = Ledger(db, connection)
+        sql = f"SELECT id FROM episode e WHERE run = ? AND run_index IS NOT NULL AND {VOID}"
+        for root in connection.values(sql, run_id):
+            episodes = _outside(ledger, root, run_id)
+            if episodes[0].messages or connection.row("SELECT 1 FROM judgement WHERE episode = ?", root):
+                _replace(ledger, episodes)
+                kept += 1
+            else:
+                storing.remove(connection, [root])
+    return kept
+
+
+def _outside(ledger: Ledger, root: int, run_id: int) -> list[Episode]:
+    """Returns the episodes of a try as they are to be stored outside their run."""
+    episodes = [ledger.load(episode_id) for episode_id in ledger.connection.values(_TREE, root, run_id)]
+    for episode in episodes:
+        episode.run = episode.run_index = None
+        episode.meta["left_run"] = run_id
+    return episodes
+
+
+def _replace(ledger: Ledger, episodes: Sequence[Episode]) -> None:
+    ids = [episode.id or 0 for episode in episodes]
+    index.remove(ledger.connection, ids)
+    for episode in episodes:
+        ledger.rewrite(episode)
+    for table in ("recorded", "recorded_call"):
+        ledger.run_sql(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
