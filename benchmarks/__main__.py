@@ -47,7 +47,7 @@ def main() -> None:
         "--keep", type=Path, metavar="FOLDER", help="keep the large databases here, for next time"
     )
     parser.add_argument(
-        "--litellm", metavar="PATH", help="LiteLLM's command, without which `proxy` is left out"
+        "--litellm", metavar="PATH", help="LiteLLM's command, without which `proxy` has no latency"
     )
     asked = parser.parse_args()
     if unknown := set(asked.names) - set(lines):
@@ -73,10 +73,7 @@ def main() -> None:
 
 
 def _run_module(name: str, litellm: str | None) -> None:
-    if name == "proxy" and not litellm:
-        print("Left out. Give --litellm PATH.")
-        return
-    arguments = [litellm] if name == "proxy" else []
+    arguments = [litellm] if name == "proxy" and litellm else []
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
 
 

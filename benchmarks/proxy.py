@@ -1,25 +1,29 @@
-"""The latency that the recorder adds to a call, beside that of LiteLLM's proxy.
+"""The recorder's peak memory, and the latency that it adds to a call beside that of LiteLLM's proxy.
 
 LiteLLM pins other versions of Rollbook's libraries, so install `litellm[proxy]` in an environment of its own:
-python -m benchmarks.proxy PATH/bin/litellm
+python -m benchmarks.proxy [PATH/bin/litellm]
 """
 
 import argparse
+import base64
+import io
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from PIL import Image
 
-from benchmarks.measure import ROLLBOOK
+from benchmarks.measure import ROLLBOOK, peak_megabytes
 from rollbook import Book
 from support.chats import turns
 from support.model_bodies import chat_body
@@ -31,6 +35,8 @@ TURNS = 10
 THINKING_SECONDS = 0.05
 """Between a stream's first token and its others."""
 OPENINGS = {"short": 200, "100 KB": 100_000}
+SCREENSHOT_SIDE = 252
+"""A square of noise with this side is a PNG of 190 KB."""
 KEY = "sk-benchmark-0123456789"
 _OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -131,22 +137,59 @@ def _measure(urls: dict[str, str], opening: int, streams: bool) -> dict[str, lis
     return seconds
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("litellm", help="LiteLLM's command")
-    program = parser.parse_args().litellm
+@contextmanager
+def _recorder(upstream: str, db: Path) -> Iterator[tuple[str, int]]:
+    """Gives the URL and the process id of `rollbook record`."""
+    with _running(*ROLLBOOK, "record", "--upstream", upstream, "--port", 0, "--db", db) as process:
+        yield process.stdout.readline().split()[-1], process.pid
+
+
+def _screenshot(seed: str) -> list[dict[str, object]]:
+    size = (SCREENSHOT_SIDE, SCREENSHOT_SIDE)
+    png = io.BytesIO()
+    Image.frombytes("RGB", size, random.Random(seed).randbytes(3 * SCREENSHOT_SIDE**2)).save(png, "PNG")
+    url = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return [{"type": "text", "text": f"Screen {seed}."}, {"type": "image_url", "image_url": {"url": url}}]
+
+
+def _tool_output(seed: str) -> str:
+    return f"Output {seed}: " + random.Random(seed).randbytes(1050).hex()
+
+
+def _peak(upstream: str, conversations: int, calls: int, observe: Callable[[str], object]) -> float:
+    """Returns the peak megabytes of a new recorder, through which the conversations pass in turn."""
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder) / "a.db"
-        with ExitStack() as stack:
-            serve = "from benchmarks.proxy import _upstream; _upstream()"
-            urls = {
-                "direct": stack.enter_context(_running(sys.executable, "-c", serve)).stdout.readline().strip()
-            }
-            recorder = stack.enter_context(
-                _running(*ROLLBOOK, "record", "--upstream", urls["direct"], "--port", 0, "--db", db)
-            )
-            urls["Rollbook"] = recorder.stdout.readline().split()[-1]
-            urls["LiteLLM"] = stack.enter_context(_litellm(program, urls["direct"], Path(folder)))
+        with _recorder(upstream, db) as (url, pid), httpx.Client(trust_env=False, timeout=60) as client:
+            for number in range(conversations):
+                messages = []
+                for call in range(calls):
+                    messages.append({"role": "user", "content": observe(f"{number}.{call}")})
+                    reply = client.post(
+                        f"{url}/v1/chat/completions", json={"model": "tiny", "messages": messages}
+                    )
+                    messages.append(reply.raise_for_status().json()["choices"][0]["message"])
+            peak = peak_megabytes(pid)
+        with Book(db) as book:
+            assert book.count(f"steps:{calls}") == book.count() == conversations, "a conversation was split"
+    return peak
+
+
+def memory(upstream: str) -> None:
+    one, eight = (_peak(upstream, conversations, 40, _screenshot) for conversations in (1, 8))
+    print(
+        f"40 calls with a screenshot each: a peak of {one:.0f} MB for one conversation, and {eight:.0f} MB for "
+        f"eight: {eight / one:.2f}x (target: at most 1.5x)."
+    )
+    short, long = (_peak(upstream, 1, calls, _tool_output) for calls in (1, 500))
+    print(f"Text: a peak of {short:.0f} MB for one call, and {long:.0f} MB for a conversation of 500.")
+
+
+def latency(upstream: str, program: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        db = Path(folder) / "a.db"
+        with _recorder(upstream, db) as (url, _), _litellm(program, upstream, Path(folder)) as peer:
+            urls = {"direct": upstream, "Rollbook": url, "LiteLLM": peer}
             for name, opening in OPENINGS.items():
                 for streams in (False, True):
                     direct, ours, theirs = (
@@ -159,6 +202,20 @@ def main() -> None:
                     )
         with Book(db) as book:
             print(f"Stored: {book.count(f'steps:{TURNS}')} whole conversations, of {book.count()} episodes.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("litellm", nargs="?", help="LiteLLM's command, without which latency is left out")
+    program = parser.parse_args().litellm
+    with _running(sys.executable, "-c", "from benchmarks.proxy import _upstream; _upstream()") as process:
+        upstream = process.stdout.readline().strip()
+        assert upstream, "the stand-in endpoint did not start"
+        memory(upstream)
+        if program:
+            latency(upstream, program)
+        else:
+            print("The latency is left out, since LiteLLM's command was not given.")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from rollbook.backend.recording.proxy.exchange import MAX_BODY_BYTES, Exchange
 from rollbook.backend.recording.proxy.relay import Relay, answer, end_to_end, refuse
 from rollbook.backend.recording.proxy.routes import SCORE_PATH, Route, Upstream, read_route
+from rollbook.backend.recording.proxy.websocket import refuse_websocket
 from rollbook.backend.recording.proxy.writer import Writer
 from rollbook.backend.recording.scores import score
 from rollbook.backend.system.http import BodyTooLarge, read_request
@@ -30,6 +31,10 @@ class Proxy:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        if scope["type"] == "websocket" or headers.get("upgrade", "").lower() == "websocket":
+            self._writer.counts.websockets += 1
+            await refuse_websocket(scope, receive, send)
+            return
         try:
             route = read_route(scope["raw_path"].decode("latin-1"))
             if self._token and not any(map(self._is_token, (route.token, *map(headers.get, _TOKEN_HEADERS)))):
@@ -79,6 +84,9 @@ class Proxy:
         exchange = None
         if route.api and scope["method"] == "POST":
             exchange = Exchange(route.api, route, query, headers, body)
+        elif route.response_id and scope["method"] == "GET":
+            exchange = self._writer.background.poll(route.response_id)
+        if exchange:
             sent = [*end_to_end(sent, b"accept-encoding"), (b"accept-encoding", b"identity")]
         else:
             self._writer.counts.passed += 1

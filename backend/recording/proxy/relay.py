@@ -13,6 +13,7 @@ from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.writer import Writer
 from rollbook.backend.system.http import is_local, tls_context
 from rollbook.db.jsontext import encode
+from rollbook.db.records import Json
 
 CONNECT_SECONDS = 10
 STORE_SECONDS = 5
@@ -36,7 +37,11 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Heade
 
 async def refuse(send: Send, status: int, message: str) -> None:
     """In a shape that OpenAI's and Anthropic's clients both read."""
-    await answer(send, status, {"type": "error", "error": {"type": "rollbook_error", "message": message}})
+    await answer(send, status, error_body(message))
+
+
+def error_body(message: str) -> Json:
+    return {"type": "error", "error": {"type": "rollbook_error", "message": message}}
 
 
 async def answer(send: Send, status: int, value: object) -> None:
@@ -113,6 +118,9 @@ class _Call:
             await self._store()
         finally:
             await response.aclose()
+            # httpx ties a response and its stream in a cycle, which would keep the request's body until the
+            # collector runs. That counts objects and not bytes, so gigabytes of screenshots could wait for it.
+            response.stream = httpx.ByteStream(b"")
 
     async def _pass_back(self, response: httpx.Response) -> None:
         headers, chunks = self._open(response)

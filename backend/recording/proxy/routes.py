@@ -14,7 +14,9 @@ from rollbook.db.records import Json
 
 SCORE_PATH = "/rollbook/score"
 MAX_SESSION_LENGTH = 500
-_PREFIXES = re.compile(r"(?:/t/([^/]+))?(?:/s/(.+?(?=/v1(?:/|$)|/rollbook/)|[^/]+))?(/.*)?", re.S)
+_PREFIXES = re.compile(r"(?:/t/([^/]+))?(?:/s/(.+?(?=(?:/openai)?/v1(?:/|$)|/rollbook/)|[^/]+))?(/.*)?", re.S)
+_ONE_RESPONSE = re.compile(r"/responses/([^/]+)/?$")
+_UNDER_THE_VERSION = re.compile(r"/(chat/completions|responses|conversations|messages)(/|$)")
 _VERSION = re.compile(r"/v\d\w*$")
 _VENDORS_SESSION = re.compile(r"x-(?!parent-)[a-z0-9-]+-session-id")
 _CODEX_SESSIONS = ("session-id", "session_id", "thread-id", "conversation_id")
@@ -36,6 +38,12 @@ class Route(NamedTuple):
             return "responses"
         return "messages" if path.endswith("/v1/messages") or path == "/messages" else None
 
+    @property
+    def response_id(self) -> str:
+        """The id of the stored response that a GET of this path fetches, or ""."""
+        found = _ONE_RESPONSE.search(self.path)
+        return unquote(found[1]) if found else ""
+
 
 def read_route(raw_path: str) -> Route:
     found = _PREFIXES.fullmatch(raw_path)
@@ -55,14 +63,23 @@ class Upstream:
 
     def url_for(self, route: Route, query: str, is_anthropics: bool) -> str:
         path = re.sub(r"^(/v1)+(?=/|$)", "", route.path)
-        if path == route.path and (not route.api or path.count("/") > 2):
-            base = _VERSION.sub("", self.url)  # Such as /health, or Azure's /openai/deployments/….
+        if path == route.path and not _UNDER_THE_VERSION.match(path):
+            base = self._root_for(path)
         elif (is_anthropics or route.api == "messages") and not _VERSION.search(self.url):
             base = f"{self.url}/v1"
         else:
             base = self.url
         query = "&".join(filter(None, [query, "" if "api-version=" in query else self._query]))
         return f"{base}{path}?{query}" if query else base + path
+
+    def _root_for(self, path: str) -> str:
+        """Returns the base of a path that starts at the provider's root, such as /health or Azure's /openai/….
+
+        The upstream's URL may hold the start of that path already, as in https://NAME.openai.azure.com/openai/v1.
+        """
+        parts = urlsplit(self.url)
+        before, shared, _ = f"{parts.path}/".rpartition(f"/{path.split('/')[1]}/")
+        return f"{parts.scheme}://{parts.netloc}{before if shared else _VERSION.sub('', parts.path)}"
 
 
 def session_of(route: Route, headers: Mapping[str, str], body: Json) -> str | None:

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+from rollbook.backend.recording.proxy.background import Background, Poll
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.stitcher import Stitching, last_call_in, with_stored_history
 from rollbook.db.database import Database
@@ -32,6 +33,10 @@ class Counts:
     """Those that got a reply, and could not be stored."""
     passed: int = 0
     """Requests to other routes."""
+    pending: int = 0
+    """Calls that the provider took for the background, and whose reply has not passed since."""
+    websockets: int = 0
+    """WebSockets, which are refused."""
     last_failure: str = ""
     last_loss: str = ""
 
@@ -42,6 +47,9 @@ class Counts:
             f"Replies that broke off, and are not trained on: {self.cut_off:,}": self.cut_off,
             f"Replies to a prompt that the server cut short, which are not trained on: {self.cut_prompts:,}. "
             f"{WAY_OUT}": self.cut_prompts,
+            "Background calls that are not recorded, since their replies were not fetched through the recorder "
+            f"in time: {self.pending:,}": self.pending,
+            f"WebSockets that were refused, since only HTTP is recorded: {self.websockets:,}": self.websockets,
         }
         return [f"{line.rstrip('.')}." for line, count in lines.items() if count]
 
@@ -51,6 +59,7 @@ class Writer:
         self.db, self.run_id, self._env = db, run_id, env
         self._one_try_a_session = one_try_a_session
         self.counts = Counts()
+        self.background = Background()
         self._thread = ThreadPoolExecutor(1)
         self._under_way: dict[int, Exchange] = {}
         self._waiting: dict[int, int] = {}
@@ -65,7 +74,7 @@ class Writer:
 
     def begin(self, exchange: Exchange) -> None:
         self._under_way[id(exchange)] = exchange
-        if len(exchange.body) > READ_EARLY_BYTES:
+        if len(exchange.body) > READ_EARLY_BYTES and not isinstance(exchange, Poll):
             self._thread.submit(lambda: exchange.prompt)  # While the model works.
 
     def finish(self, exchange: Exchange, failure: str = "") -> Future[None]:
@@ -81,7 +90,15 @@ class Writer:
 
     def _store_or_count(self, exchange: Exchange, failure: str) -> None:
         try:
-            if exchange.status != 200 or not self._store(exchange):
+            if isinstance(exchange, Poll):
+                # Of two fetches that both find the response complete, only the first is stored.
+                if not (exchange.has_last_word and self.background.forget(exchange.response_id)):
+                    return
+                self.counts.pending -= 1
+            if exchange.is_pending:
+                self.background.keep(exchange)
+                self.counts.pending += 1
+            elif exchange.status != 200 or not self._store(exchange):
                 self._count_failure(exchange, failure)
         except Exception as error:
             self._count_loss(exchange.without_secrets(describe(error))[:300])
