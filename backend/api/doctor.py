@@ -15,6 +15,7 @@ from rollbook.backend.jobs.waiting import Waiter, working_for
 from rollbook.backend.llm.endpoint import PROBE_TOKENS, ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.review.episodes import count_episodes, deletion_notice
+from rollbook.backend.runs.amendments import resume_command
 from rollbook.backend.runs.server_info import describe_dialect, look_up
 from rollbook.backend.sandbox.runner import sandbox_problem
 from rollbook.backend.system.extras import install_command, libraries_of, untested_libraries
@@ -24,6 +25,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes import imports
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.recorded.attempts import AGENT
 from rollbook.db.records import Json, Message
 from rollbook.db.upkeep.backup import copies_beside
 from rollbook.db.upkeep.integrity import damage, out_of_step
@@ -104,8 +106,8 @@ def _database(path: Path) -> Said:
                 "An import is not finished. If it was killed, `rollbook compact` clears what it left.",
             )
         for run in recent_runs(db):
-            if run.status == "interrupted" and run.kind == "play":
-                yield "note", f"Run {run.id} was interrupted. To go on: rollbook run --resume {run.id}"
+            if run.status == "interrupted" and run.kind in ("play", AGENT):
+                yield "note", f"Run {run.id} was interrupted. To go on: {resume_command(run)}"
 
 
 def _readable_by_others(database: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Follows a job in the foreground, for the commands that start one."""
 
+import os
 import signal
 import threading
 import time
@@ -60,6 +61,30 @@ def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def leaving_ctrl_c() -> Iterator[None]:
+    """A terminal sends Ctrl-C to our child too, and an interactive one may well go on after it."""
+    if not _has_terminal():
+        yield
+        return
+    # A signal that is ignored would stay so in the child, and one that is handled does not.
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _has_terminal() -> bool:
+    if os.name != "posix":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
 def run_in_foreground(job: "Job[Any]", description: str, total: int) -> "JobState":
     with stopping_on_signals(job.waiter.stop), following(description, total) as show:
         state = job.run(show)
@@ -86,9 +111,9 @@ def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
 
 
 def report(run: "Run") -> None:
-    from rollbook.backend.runs.amendments import refused_role
+    from rollbook.backend.runs.amendments import refused_role, resume_command
 
-    tally, resume = run.tally, f"rollbook run --resume {run.id}"
+    tally = run.tally
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
     mean = f", mean return {tally.describe()}" if tally.scored else ""
     say(f"Run {run.id}: {played}{mean}")
@@ -104,16 +129,16 @@ def report(run: "Run") -> None:
     if tally.errors > tally.unanswered:
         warn(
             f"To see what is void: `rollbook ls run:{run.id} outcome:void`. "
-            f"To play them again: `{resume} --retry-errors`."
+            f"To play them again: `{resume_command(run, '--retry-errors')}`."
         )
     if run.status != "finished":
         stopped = "The run was stopped. " if run.status == "stopped" else ""
-        message = f"{stopped}{run.message}".strip()
+        message, flags = f"{stopped}{run.message}".strip(), []
         if AFTER_PAIRING in message:
             role = refused_role(message, run.plan)
             flag = f"--{role}-api-key-env" if role else "--api-key-env"
             message = message.replace(AFTER_PAIRING, f"Or name the key's variable with {flag}")
-            resume += f" {flag} VARIABLE"
-        raise RollbookError(f"{message}\nTo go on with it: {resume}")
+            flags = [flag, "VARIABLE"]
+        raise RollbookError(f"{message}\nTo go on with it: {resume_command(run, *flags)}")
     if tally.errors == tally.episodes:
         raise RollbookError("Every episode ended in error.")

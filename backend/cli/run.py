@@ -74,11 +74,12 @@ def run(
     """Play episodes and store them."""
     from rollbook.backend.analysis import reversals
     from rollbook.backend.envs.profiles.library import find_profile
-    from rollbook.backend.runs.amendments import amend, need_same_sampling
+    from rollbook.backend.runs.amendments import amend, need_same_sampling, refuse_agent
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
     from rollbook.backend.runs.tasks import whole_rounds
+    from rollbook.db.jobs.runs import get_run
 
     # A flag that is named like a field of the plan gives that field, except for these.
     planned = Plan.model_fields.keys() - {"env", "model", "tasks", "profile"}
@@ -115,6 +116,7 @@ def run(
     with open_db() as database:
         run_id = resume or 0
         if resume is not None:
+            refuse_agent(get_run(database, resume))
             need_same_sampling(database, resume, sent)
             keys = endpoint.key_variable, about_tasks.grader_key_variable
             amend(database, resume, *keys, timeout, about_tasks.user_key_variable, about_tasks.tool_timeout)

@@ -72,7 +72,7 @@ def read_and_check(
     tasks.rubric, tasks.model, tasks.second_opinion = rubric, model, options.second_opinion or ""
     if is_model(given.get("policy")) or is_model(tasks.user):
         given = {"concurrency": MODEL_CONCURRENCY} | given
-    if "policy" not in given:
+    if "policy" not in given and "agent" not in given:
         warn("Warning: with no --policy, `random` plays. For a model, add --policy llm:MODEL --base-url URL.")
     if "task" in given:
         given = given | {"task": task_ids(given["task"], lambda name: source.find(name) is not None)}

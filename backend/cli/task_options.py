@@ -9,6 +9,14 @@ import typer
 
 from rollbook.backend.cli.common import EncodingOption
 
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=COLUMN",
+        help="The column of prompt, reference, id, system, choices, image or scenario, or those to ignore. "
+        "Join several with +. With no header, give places from 1.",
+    ),
+]
 Graders = Annotated[
     list[str] | None,
     typer.Option(
@@ -29,14 +37,7 @@ RubricFile = Annotated[Path | None, "The same, from a file."]
 @dataclass
 class TaskFlags:
     tasks: Annotated[Path | None, typer.Option(metavar="FILE", help="Tasks to play on the server.")] = None
-    field: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=COLUMN",
-            help="The column of prompt, reference, id, system, choices, image or scenario, or those to ignore. "
-            "Join several with +. With no header, give places from 1.",
-        ),
-    ] = None
+    field: Fields = None
     all_tools: Annotated[
         list[str] | None,
         typer.Option(

@@ -4,9 +4,26 @@ from rollbook.backend.llm.settings import same_url
 from rollbook.backend.runs.plan import Plan
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
-from rollbook.db.jobs.runs import get_run, replace_plan
+from rollbook.db.jobs.runs import Run, get_run, replace_plan
+from rollbook.db.recorded.attempts import AGENT
 from rollbook.db.records import Json
 from rollbook.db.records.credentials import without_credentials
+
+
+def resume_command(run: Run, *flags: str) -> str:
+    """Returns what to type to go on with a run. An agent's command is not stored, so it must be given again."""
+    if run.kind == AGENT:
+        return " ".join([f"rollbook record --resume {run.id}", *flags, "-- COMMAND"])
+    return " ".join([f"rollbook run --resume {run.id}", *flags])
+
+
+def refuse_agent(run: Run, *flags: str) -> None:
+    """Refuses to go on with an agent's run anywhere but on the command line that names its command."""
+    if run.kind == AGENT:
+        raise RollbookError(
+            f"Run {run.id} runs your own command, which is not stored. To go on with it, type it again in a "
+            f"terminal: {resume_command(run, *flags)}"
+        )
 
 
 def amend(
@@ -21,7 +38,7 @@ def amend(
     """Stores the changes that are given, so that they hold for later resumes and replays too."""
     run = get_run(db, run_id)
     has_key = key_variable or grader_key_variable or user_key_variable
-    if run.kind != "play" or not (has_key or timeout is not None or tool_timeout is not None):
+    if run.kind not in ("play", AGENT) or not (has_key or timeout is not None or tool_timeout is not None):
         return
     plan = run.plan
     player, grader, user = _models(plan)
@@ -68,6 +85,8 @@ def need_same_sampling(db: Database, run_id: int, sampling: Json) -> None:
 def refused_role(message: str, plan: Json) -> str:
     """Returns "grader" or "user" if a run's fault is that of such an endpoint, which is not also its player's."""
     player, grader, user = _models(plan)
+    if plan.get("agent"):
+        return "grader"
     for role, model in (("grader", grader), ("user", user)):
         if not (player and model) or same_url(player["base_url"], model["base_url"]):
             continue

@@ -279,6 +279,7 @@ def _as_stored(plan: Plan) -> Json:
 def submit(db: Database, game: Game) -> int:
     """Store a run for a worker to play."""
     from rollbook.db.jobs.runs import create_run  # With it comes SQLModel, which a pool's children can spare.
+    from rollbook.db.recorded.attempts import AGENT
 
     plan, policy = game.plan, game.players[game.seat].name
     plan.check_reset()
@@ -291,7 +292,7 @@ def submit(db: Database, game: Game) -> int:
         stored_tasks.store(db, source.task_set, source)
     return create_run(
         db,
-        kind="play",
+        kind=AGENT if plan.agent else "play",
         env=game.spec.name,
         policy=policy,
         seat=game.seat,

@@ -1,5 +1,6 @@
 """What a run is asked to play. A stored plan is all that a resume needs."""
 
+import operator
 from collections.abc import Iterable
 from typing import Self
 
@@ -20,6 +21,18 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Json
 from rollbook.db.records.profile import Profile, column_in
+
+
+class AgentPlan(BaseModel):
+    """What is stored about the command that plays a run. Nothing here can be run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    upstream: str
+    program: str
+    fingerprint: str
+    time_limit: float = Field(default=600, gt=0, le=86_400)
+    """Seconds for one attempt."""
 
 
 class Plan(BaseModel):
@@ -50,6 +63,8 @@ class Plan(BaseModel):
     history: HistoryPlan | None = None
     profile: Profile | None = None
     tasks: TaskPlan | None = None
+    agent: AgentPlan | None = Field(default=None, exclude_if=operator.not_)
+    """With one, the user's own command plays the tasks, in place of `policy`."""
     until_wins: int | None = Field(default=None, ge=1)
     """A start gets no more attempts once it has this many successes."""
     seeds_ignored: str = ""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.play.dashboard_tools import offered_tools
+from rollbook.backend.runs.amendments import refuse_agent
 from rollbook.backend.runs.built_in_server import BuiltInServer
 from rollbook.backend.runs.game import Game, submit
 from rollbook.backend.runs.plan import Plan
@@ -54,6 +55,7 @@ class Supervisor:
         return run_ids
 
     def resume(self, run_id: int, *, retry_errors: bool = False) -> None:
+        refuse_agent(get_run(self._db, run_id), *(["--retry-errors"] if retry_errors else []))
         self._need_room()
         requeue(self._db, run_id)
         self._launch([run_id], retry_errors)
@@ -102,7 +104,7 @@ def refuse_code(plan: Plan) -> None:
         is_known = has_known_tools and not any(map(is_users_own, plan.tasks.graders))
     else:
         is_known = plan.env in ENVIRONMENTS or is_url(plan.env)
-    if kinds - {"llm", "specialist"} or plan.history or not is_known:
+    if kinds - {"llm", "specialist"} or plan.history or plan.agent or not is_known:
         raise RollbookError(
             "The dashboard plays only registered environments and policies, and imports no code. Use `rollbook run`."
         )

@@ -206,7 +206,9 @@ def calls_to_come(plan: Plan) -> str:
     tries = f"{least:,} to {plan.total:,}" if least < plan.total else f"{least:,}"
     calls = "call" if plan.total == 1 else "calls"
     said = [f"{plural(plan.episodes, 'task')}, {tries} {'attempt' if plan.total == 1 else 'attempts'}."]
-    if not is_model(plan.policy):
+    if plan.agent:
+        said.append(f"Each runs {plan.agent.program}, for up to {plan.agent.time_limit:g} s.")
+    elif not is_model(plan.policy):
         said.append("No model plays them.")
     elif plan.tasks and plan.tasks.user:
         said.append(

@@ -147,7 +147,7 @@ class Playing(Job[int]):
 
     def _store_all(self, executor: ThreadExecutor | ProcessExecutor | RayExecutor, game: Game) -> None:
         batch: Batch = {}
-        size, stored_at, errors = 0, time.monotonic(), _ErrorStreak(game.plan)
+        size, stored_at, errors = 0, time.monotonic(), ErrorStreak(game.plan)
         played = iter(executor)
         try:
             for episodes in played:
@@ -192,9 +192,13 @@ class Playing(Job[int]):
             self._on_stored(run)
 
 
-class _ErrorStreak:
-    def __init__(self, plan: Plan) -> None:
+class ErrorStreak:
+    """Gives a `verdict` once so many episodes in a row have failed that the run should stop."""
+
+    def __init__(self, plan: Plan, faults_at_first: int = FAULTS_IN_A_ROW) -> None:
+        """`faults_at_first` holds until an episode has ended well."""
         self.verdict = ""
+        self._most_faults = faults_at_first
         self._errors = 0
         self._faults: set[int] = set()
         # One task on which a tool hangs is no sign that the others cannot be played.
@@ -206,9 +210,9 @@ class _ErrorStreak:
             self._errors += 1
             if episode.fault not in OWN_FAULTS:
                 self._faults.add((episode.place[0] or 0) // self._alike)
-            if len(self._faults) >= FAULTS_IN_A_ROW or self._errors >= BAD_ANSWERS_IN_A_ROW:
+            if len(self._faults) >= self._most_faults or self._errors >= BAD_ANSWERS_IN_A_ROW:
                 self.verdict = (
                     self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"
                 )
         elif episode.status != "running":
-            self._errors, self._faults = 0, set()
+            self._errors, self._faults, self._most_faults = 0, set(), FAULTS_IN_A_ROW

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rollbook.db import jobs
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import index
 from rollbook.db.episodes import instances, storing
@@ -60,27 +61,33 @@ def settle(ledger: Ledger, session: str, root: Episode, others: Sequence[Episode
     instances.inherit(ledger.connection, root.id)
 
 
-def void_unfinished(db: Database, run_id: int) -> int:
+def void_unfinished(ledger: Ledger, run_id: int) -> int:
     """Keeps a run's half-finished tries outside it, as void, and returns how many. None may be under way."""
-    with db.write() as connection:
-        ledger, roots = Ledger(db, connection), connection.values(_WITHOUT_INDEX, run_id)
-        for root in roots:
-            episodes = _outside(ledger, root, run_id)
-            for episode in episodes:
-                episode.total_reward = episode.success = episode.env_success = None
-                fail(episode, "environment", UNFINISHED)
-            _replace(ledger, episodes)
+    roots = ledger.connection.values(_WITHOUT_INDEX, run_id)
+    for root in roots:
+        episodes = _outside(ledger, root, run_id)
+        for episode in episodes:
+            episode.total_reward = episode.success = episode.env_success = None
+            fail(episode, "environment", UNFINISHED)
+        _replace(ledger, episodes)
     return len(roots)
 
 
 def void_abandoned(db: Database) -> None:
     """Does that for the runs that were killed."""
     with db.read() as connection:
-        held = connection.values("SELECT run FROM job WHERE kind = ? AND owner IS NOT NULL", AGENT)
-        killed = [run_id for run_id in held if not jobs.job_of_run(connection, run_id).active]
-        abandoned = [run_id for run_id in killed if connection.row(_WITHOUT_INDEX, run_id)]
-    for run_id in abandoned:
-        void_unfinished(db, run_id)
+        if not _abandoned(connection):
+            return
+    with db.write() as connection:
+        # It looks again, since a run may have been resumed meanwhile.
+        for run_id in _abandoned(connection):
+            void_unfinished(Ledger(db, connection), run_id)
+
+
+def _abandoned(connection: Connection) -> list[int]:
+    held = connection.values("SELECT run FROM job WHERE kind = ? AND owner IS NOT NULL", AGENT)
+    killed = [run_id for run_id in held if not jobs.job_of_run(connection, run_id).active]
+    return [run_id for run_id in killed if connection.row(_WITHOUT_INDEX, run_id)]
 
 
 def free_void(db: Database, run_id: int) -> int:
