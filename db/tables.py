@@ -86,6 +86,7 @@ class EpisodeRow(Table, table=True):
         Index("episode_stated_id", "task_source", "instance", sqlite_where=text("task_source IS NOT NULL")),
         Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
         Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),
+        Index("episode_root", "root", sqlite_where=text("root IS NOT NULL")),
         Index("episode_error", "run", "seat", "fault", "cause", sqlite_where=text("status = 'error'")),
         Index("episode_outside", "outside_id", sqlite_where=text("outside_id IS NOT NULL")),
         Index("episode_total_reward", "total_reward"),
@@ -146,6 +147,9 @@ class EpisodeRow(Table, table=True):
     # A return rule that was applied afterwards, and the return from before it.
     return_rule: str | None
     first_return: float | None
+    # For a working part, as `derived/trees.py` keeps them: its try's root, and whether its return is that one's.
+    root: int | None = None
+    shares_return: bool | None = None
 
 
 class EpisodeBodyRow(Table, table=True):
@@ -233,7 +237,7 @@ class TaskRow(Table, table=True):
 
 
 class RecordedRow(Table, table=True):
-    """An episode that the proxy has stitched from calls. `recorded.py` explains its columns."""
+    """An episode that the proxy has stitched from calls. `db/recorded` explains its columns."""
 
     __table_args__ = (
         Index("recorded_session", "session", sqlite_where=text("session IS NOT NULL")),
@@ -255,6 +259,7 @@ class RecordedRow(Table, table=True):
     is_open: bool
     last_at: float
     scored_at: float | None
+    is_rewritten: bool | None
 
 
 class RecordedCallRow(Table, table=True):
@@ -268,6 +273,8 @@ class RecordedCallRow(Table, table=True):
         Index("recorded_call_response", "response_id", sqlite_where=text("response_id IS NOT NULL")),
         Index("recorded_call_last_history", "history", sqlite_where=text("is_last")),
         Index("recorded_call_last_asked", "asked", sqlite_where=text("is_last")),
+        Index("recorded_call_last_prompted", "prompted_by", sqlite_where=text("is_last")),
+        Index("recorded_call_interrupted", "asked", sqlite_where=text("was_interrupted")),
     )
 
     id: int = Field(primary_key=True)
@@ -284,6 +291,21 @@ class RecordedCallRow(Table, table=True):
     is_broken: bool
     is_last: bool
     refusal: str | None
+    prompted_by: str | None
+    gist: str | None
+    hands_over: bool | None
+    had_instructions: bool | None
+    was_interrupted: bool | None
+
+
+class RecordedNameRow(Table, table=True):
+    """The id of an item or a conversation that a provider stores, with the latest response that it holds."""
+
+    __table_args__ = (Index("recorded_name_episode", "episode"), {"sqlite_with_rowid": False})
+
+    name: str = Field(primary_key=True)
+    response_id: str
+    episode: int | None
 
 
 class WaitingScoreRow(Table, table=True):
@@ -313,6 +335,8 @@ class EpisodeChangeRow(Table, table=True):
     success: bool | None
     label: str | None
     total_reward: float | None
+    branch: str | None
+    root: int | None
 
 
 class JudgingRow(Table, table=True):
@@ -368,6 +392,7 @@ class FacetRow(Table, table=True):
     success: bool = Field(primary_key=True)
     label: str = Field(primary_key=True)
     total_reward: float = Field(primary_key=True)
+    branch: str = Field(primary_key=True)
     episodes: int
 
 

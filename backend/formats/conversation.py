@@ -11,7 +11,9 @@ from rollbook.db.records.identity import opening_digest
 def chat_episode(messages: list[Message], *, env: str = "chat", policy: Any = None, **fields: Any) -> Episode:
     """Makes an episode whose steps are the assistant's turns. Its instance is by default a hash of the opening."""
     _link_results(messages)
-    answers = [at for at, message in enumerate(messages) if message.role == "assistant"]
+    answers = [
+        at for at, message in enumerate(messages) if message.role == "assistant" and not message.resent
+    ]
     steps = [Step(action=turn_action(messages[at]), done=at == answers[-1], message=at) for at in answers]
     if steps:
         steps[-1].reward = fields.get("total_reward")

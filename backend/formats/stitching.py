@@ -1,22 +1,17 @@
-"""Joins separate model calls into the conversations that they were turns of.
+"""Joins the model calls of a trace into the conversations that they were turns of."""
 
-A call continues a conversation only if its history holds a reply that we saw produced, so two tries at one
-prompt stay apart. Each reply is a training target in exactly one conversation, under the history that it had.
-"""
-
-import re
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import as_context, ending, summed
+from rollbook.backend.formats.log_fields import ending, summed
 from rollbook.backend.formats.shapes.unread import note_change
-from rollbook.db.jsontext import digest
-from rollbook.db.records import Episode, Message, Tool, Unread, Usage
-
-# Claude Code puts it before its system prompt, with a checksum that changes on every call.
-BILLING_HEADER = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
+from rollbook.backend.stitching import turns
+from rollbook.backend.stitching.history import History, Point, message_key
+from rollbook.backend.stitching.links import Link, branch_after, find_link
+from rollbook.db.recorded import NEAR_CALLS, StoredCall
+from rollbook.db.records import Branch, Episode, Message, Tool, Unread, Usage
 
 
 @dataclass(eq=False)
@@ -37,7 +32,30 @@ class Conversation:
     messages: list[Message] = field(default_factory=list)
     calls: list[ModelCall] = field(default_factory=list)
     continues: "Conversation | None" = None
-    """The one whose reply its history holds, if the history, the model or the next turn is another."""
+    """The one whose reply its history holds, if the agent, the model or the next turn is another."""
+    branch: Branch | None = None
+    tools: list[Tool] = field(default_factory=list)
+
+    def takes(self, call: ModelCall) -> bool:
+        return _is_same_model(self.calls[-1], call) and not turns.redefines(self.tools, call.tools)
+
+    def add(self, call: ModelCall, link: Link | None) -> None:
+        reply = call.reply or Message(role="assistant")
+        if not (self.calls and link):
+            self.messages += map(turns.as_context, call.request)
+        elif link.earlier is None and self.messages[-1].context is None:
+            for kept, repeated in zip(self.messages, call.request, strict=False):
+                _merge(kept, repeated)
+            self.messages += map(turns.as_context, call.request[link.length :])
+        else:
+            self.messages += turns.context_for(self.messages, call.request, link.length, reply)
+        if call.tools:  # A tracer may leave them out of some spans.
+            replies = [each.reply for each in self.calls if each.reply and each.tools]
+            self.tools = turns.offer(self.tools, replies, reply, call.tools)
+        self.calls.append(call)
+        if call.reply:
+            call.reply.masked = call.reply.masked or bool(call.error)
+            self.messages.append(call.reply)
 
     def episode(self, env: str) -> Episode:
         last, counts = self.calls[-1], [vars(call.usage) for call in self.calls]
@@ -45,7 +63,8 @@ class Conversation:
             self.messages,
             env=env,
             policy=next((call.model for call in self.calls if call.model), None),
-            tools=list({tool.name: tool for call in self.calls for tool in call.tools}.values()),
+            tools=self.tools,
+            branch=self.branch,
             usage=Usage(
                 prompt_tokens=summed(counts, "prompt_tokens"),
                 completion_tokens=summed(counts, "completion_tokens"),
@@ -55,9 +74,7 @@ class Conversation:
             unread=[part for call in self.calls for part in call.unread],
             **ending(last.error, cut_short=last.cut_short),
         )
-        if any(call.tools and call.tools != episode.tools for call in self.calls):
-            note_change(episode, "its calls offered different tools, and it lists them all")
-        if any(message.masked for message in self.messages):
+        if any(message.masked and not message.resent for message in self.messages):
             note_change(episode, "answers that none of its own calls gave in full were masked, as context")
         return episode
 
@@ -65,88 +82,67 @@ class Conversation:
 def stitch(calls: list[ModelCall]) -> list[Conversation]:
     """`calls` are in time order. Their messages become those of the conversations, and may be changed."""
     stitcher = _Stitcher()
-    for call in calls:
-        if call.reply is not None:
-            stitcher.add(call)
-    # These come last, so that a failed try does not end the conversation which its retry goes on with.
-    for call in calls:
-        if call.reply is None and not stitcher.has_seen(call):
-            stitcher.add(call)
+    # Failed calls come last, so that one does not end the conversation which its retry goes on with.
+    for call in sorted(calls, key=lambda call: call.reply is None):
+        stitcher.add(call)
     return stitcher.conversations
 
 
-def message_key(message: Message) -> str:
-    """Equal for a message and for what a client sends back of it: no reasoning, ids, key order or spacing."""
-    text = BILLING_HEADER.sub("", message.content) if message.role == "system" else message.content
-    calls = [(call.name, call.arguments) for call in message.tool_calls]
-    images = [image.url for image in message.images]
-    return digest([message.role, "".join(text.split()), calls, images], size=16)
-
-
 class _Stitcher:
+    """It is also the `Calls` that `find_link` searches. A call's `episode` is the index of its conversation."""
+
     def __init__(self) -> None:
         self.conversations: list[Conversation] = []
         self._requests: set[str] = set()
-        self._by_history: dict[str, Conversation] = {}
-        self._by_reply: dict[str, Conversation] = {}
-        self._waiting: defaultdict[tuple[str, ...], deque[tuple[Conversation, int]]] = defaultdict(deque)
-        """The conversations that end in a history, each with the length that it had then."""
-
-    def has_seen(self, call: ModelCall) -> bool:
-        return _histories([message_key(message) for message in call.request])[-1] in self._requests
+        self._calls: list[StoredCall] = []
+        self._ids_by: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
 
     def add(self, call: ModelCall) -> None:
-        keys = [message_key(message) for message in call.request]
-        histories = _histories(keys)
-        conversation = self._continued(call, histories) or self._begin(call, keys, histories)
-        shared = len(conversation.messages)
-        for kept, repeated in zip(conversation.messages, call.request, strict=False):
-            _merge(kept, repeated)
-        conversation.messages += as_context(call.request[shared:])
-        conversation.calls.append(call)
-        self._requests.add(histories[-1])
-        if call.reply is None:
-            return
-        call.reply.masked = bool(call.error)
-        conversation.messages.append(call.reply)
-        key = message_key(call.reply)
-        history = _extended(histories[-1], key)
-        self._by_history[history] = self._by_reply[key] = conversation
-        for name in _names(history, call.reply):
-            self._waiting[name].append((conversation, len(conversation.messages)))
+        history = History(call.request, None)
+        if call.reply is None and history.end.history in self._requests:
+            return  # It failed, and was tried again.
+        self._requests.add(history.end.history)
+        link = find_link(self, history)
+        earlier = link.call if link else self.call_by("reply", [point.last for point in history.answers])
+        number, conversation = len(self.conversations), Conversation()
+        if earlier:
+            parent = self.conversations[earlier.episode]
+            branch = link and branch_after(link, call.request, call.tools != parent.calls[-1].tools)
+            if link and link.call.is_last and not branch and parent.takes(call):
+                number, conversation = earlier.episode, parent
+                self._calls[earlier.id or 0] = earlier._replace(is_last=False)
+            else:
+                conversation.continues, conversation.branch = parent, branch or "continuation"
+        if not conversation.calls:
+            self.conversations.append(conversation)
+        conversation.add(call, link)
+        if call.reply is not None:
+            stored = history.call(call.reply, number, len(conversation.messages))._replace(
+                id=len(self._calls)
+            )
+            stored = stored._replace(
+                reply=message_key(call.reply)
+            )  # In one trace, a short reply is known too.
+            for column in ("asked", "history", "named", "reply"):
+                self._ids_by[column, getattr(stored, column)].append(len(self._calls))
+            self._calls.append(stored)
 
-    def _continued(self, call: ModelCall, histories: list[str]) -> Conversation | None:
-        length = next((at for at in range(len(call.request), 0, -1) if histories[at] in self._by_history), 0)
-        for name in _names(histories[length], call.request[length - 1]) if length else ():
-            waiting = self._waiting[name]
-            while waiting and len(waiting[0][0].messages) != waiting[0][1]:
-                waiting.popleft()
-            if waiting and _is_same_model(waiting[0][0].calls[-1], call):
-                return waiting.popleft()[0]
-        return None
+    def last_calls_with(self, history: str, named: str, thought: str) -> list[StoredCall]:
+        calls = [self._calls[at] for at in self._ids_by["history", history] if self._calls[at].is_last]
+        return sorted(calls, key=lambda call: (call.named != named, call.thought != thought))[:2]
 
-    def _begin(self, call: ModelCall, keys: list[str], histories: list[str]) -> Conversation:
-        earlier = (
-            self._by_history.get(histories[at + 1]) or self._by_reply.get(keys[at])
-            for at in reversed(range(len(keys)))
-        )
-        self.conversations.append(Conversation(continues=next(filter(None, earlier), None)))
-        return self.conversations[-1]
+    def call_by(self, column: str, values: Sequence[str]) -> StoredCall | None:
+        return next((self._calls[ids[-1]] for value in values if (ids := self._ids_by[column, value])), None)
 
+    def last_calls_near(self, history: History, answers: list[Point]) -> list[StoredCall]:
+        ids = [
+            at for point in answers for at in self._ids_by["asked", history.points[point.length - 1].history]
+        ]
+        calls = [*(self._calls[at] for at in ids[-4 * NEAR_CALLS :]), *self._calls[-NEAR_CALLS:]]
+        return [call for call in dict.fromkeys(calls) if call.is_last]
 
-def _histories(keys: list[str]) -> list[str]:
-    """A hash of the first 0, 1, 2, … messages."""
-    return list(accumulate(keys, _extended, initial=""))
-
-
-def _extended(history: str, key: str) -> str:
-    return digest([history, key], size=16)
-
-
-def _names(history: str, reply: Message) -> list[tuple[str, ...]]:
-    """The ids of its calls tell equal replies apart, but a trace may not have them on both sides."""
-    ids = [call.id for call in reply.tool_calls if call.id]
-    return [(history, *ids), (history,)] if ids else [(history,)]
+    def conversation_of(self, call: StoredCall) -> list[Message]:
+        return turns.conversation_until(self.conversations[call.episode].messages, call.length - 1)
 
 
 def _is_same_model(one: ModelCall, other: ModelCall) -> bool:

@@ -108,7 +108,7 @@ def _insert_parts(connection: Connection, numbered: list[tuple[int, Packed]]) ->
 def remove(connection: Connection, ids: Sequence[int], known: dict[int, index.Entry] | None = None) -> None:
     """Delete episodes with everything that refers to them."""
     index.remove(connection, ids, known)
-    for table in ("judgement", "recorded", "recorded_call", "deleting"):
+    for table in ("judgement", "recorded", "recorded_call", "recorded_name", "deleting"):
         connection.run(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
     _delete_rows(connection, ids)
     remains.note(connection)

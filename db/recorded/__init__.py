@@ -10,11 +10,19 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import Length, pack, packed_rows, unpack
-from rollbook.db.records import Branch, Episode
+from rollbook.db.records import WORKING_BRANCHES, Branch, Episode
 from rollbook.db.records.identity import QUESTION_LENGTH, question_of, task_key_of
+from rollbook.db.sql import LISTED, listed
 
 PROXY = "proxy"
 """The kind of a run that the proxy records."""
+NEW_CONVERSATION = "new"
+"""Stands for the latest response of a stored conversation that was seen to be made with no items."""
+NEAR_CALLS = 8
+"""The most calls that are compared with a rewritten history for each reason to think of them."""
+_SEARCHED_CALLS = 1000
+_LAST_MOMENT = 2
+"""The seconds before a recorder's last call in which a stored reply may still have been on its way."""
 
 
 class Thread(NamedTuple):
@@ -24,7 +32,7 @@ class Thread(NamedTuple):
     run: int
     session: str | None
     line: int
-    """The episode that it continues, through any number of others, or else itself. A line shares its score."""
+    """The episode that it continues, through any number of others, or else itself."""
     model: str
     system: str
     tools: str
@@ -38,31 +46,43 @@ class Thread(NamedTuple):
     is_open: bool
     last_at: float
     scored_at: float | None = None
+    is_rewritten: bool | None = None
+    """Its last reply was not sent all of its messages and tools."""
 
 
 class StoredCall(NamedTuple):
-    id: int | None
+    """What is remembered of a call, so that a later one can be linked to it."""
+
     episode: int
     length: int
     """How many messages its episode has with its reply."""
     asked: str
     """A hash of the history before the reply."""
     history: str
-    """The same with the reply."""
+    """The same with the reply, as the client sends it back."""
     named: str
     """The same with the ids of all tool calls, which tell equal conversations apart."""
     thought: str
     reply: str | None
     """A hash of the reply alone, if no other is likely to equal it."""
-    request: str
-    """Equal for a request and its retry."""
-    response_id: str | None
     call_ids: str
-    is_broken: bool
+    prompted_by: str | None
+    """A hash of the request's last message."""
+    gist: str | None
+    """The first words of the reply, for as long as it is the last."""
+    hands_over: bool | None
+    id: int | None = None
+    request: str = ""
+    """Equal for a request and its retry."""
+    response_id: str | None = None
+    is_broken: bool = False
     is_last: bool = True
     """In an episode that is still open."""
     refusal: str | None = None
     """How the model's API turned down the call after it."""
+    had_instructions: bool | None = None
+    was_interrupted: bool | None = None
+    """It was the last of its episode when its recorder was killed."""
 
 
 class Ledger:
@@ -91,11 +111,39 @@ class Ledger:
     def end_of_line(self, thread: Thread) -> Thread:
         return self.threads("line = ? ORDER BY episode DESC LIMIT 1", thread.line)[0]
 
+    def root_of(self, thread: Thread) -> Thread:
+        """Returns the root of its try. A side request is its own."""
+        is_part = f"id = ? AND branch IN {WORKING_BRANCHES!r}"
+        while above := self.threads(
+            f"episode = (SELECT parent FROM episode WHERE {is_part})", thread.episode
+        ):
+            thread = above[0]
+        return thread
+
+    def tree_of(self, root: Thread, *, only_working: bool = False) -> list[Thread]:
+        """Returns it and all that comes from it, oldest first."""
+        kinds = WORKING_BRANCHES if only_working else (*WORKING_BRANCHES, "side")
+        below = f"""
+            WITH RECURSIVE tree (id) AS (
+                SELECT ? UNION SELECT e.id FROM tree JOIN episode e ON e.parent = tree.id WHERE e.branch IN {kinds!r})
+            SELECT id FROM tree"""
+        return self.threads(f"episode IN ({below}) ORDER BY episode", root.episode)
+
+    def handing_over(self, prompted_by: str, run_id: int, system: str) -> Thread | None:
+        """Returns another agent's conversation that answered this message with a handoff, which nobody took yet."""
+        where = """episode IN (SELECT episode FROM recorded_call WHERE is_last AND prompted_by = ? AND hands_over)
+            AND run = ? AND session IS NULL AND system != ?
+            AND NOT EXISTS (SELECT 1 FROM episode WHERE parent = recorded.episode) ORDER BY episode LIMIT 1"""
+        return next(iter(self.threads(where, prompted_by, run_id, system)), None)
+
     def change(self, episode_id: int, **fields: object) -> None:
         self.connection.update("recorded", {"episode": episode_id}, **fields)
 
     def keep_open(self, thread: Thread, now: float) -> None:
-        """Resets the idle timer of the whole session, since an agent may be waiting for its sub-agent."""
+        """Resets the idle timer of the whole session, since an agent may be waiting for its sub-agent.
+
+        With no session, a try ends only when all of its parts are quiet.
+        """
         if thread.session:
             self.run_sql(
                 "UPDATE recorded SET last_at = ? WHERE session = ? AND +is_open", now, thread.session
@@ -111,6 +159,76 @@ class Ledger:
     def last_calls_asking(self, asked: str) -> list[StoredCall]:
         return self._calls("asked = ? AND is_last ORDER BY id DESC", asked)
 
+    def last_calls_near(
+        self,
+        session: str | None,
+        *,
+        asked: list[str],
+        prompted_by: list[str],
+        replies: list[str],
+        text: str,
+        words: str,
+    ) -> list[StoredCall]:
+        """Returns the last calls of open conversations that a rewritten history may go on from.
+
+        `text` holds that history's latest answers, and `words` the same in the form of a gist.
+        """
+        in_session = (
+            "is_last AND (SELECT session FROM recorded r WHERE r.episode = recorded_call.episode) IS ?"
+        )
+        # The tries at one prompt are many, so those whose replies are quoted come first.
+        named = "EXISTS (SELECT 1 FROM json_each(call_ids) WHERE length(value) > 8 AND instr(?, value))"
+        order = (
+            f"ORDER BY {named} DESC, instr(?, gist) > 0 DESC, instr(gist, ?) > 0 DESC, id LIMIT {NEAR_CALLS}"
+        )
+        found = []
+        for column, values in (("asked", asked), ("reply", replies), ("prompted_by", prompted_by)):
+            where = f"{column} IN {LISTED} AND {in_session} {order}"
+            found += self._calls(where, listed(values), session, text, words, words[:80])
+        if session:
+            open_ones = "SELECT episode FROM recorded WHERE session = ? AND +is_open"
+            where = f"episode IN ({open_ones}) AND +is_last {order}"
+            found += self._calls(where, session, text, words, words[:80])
+        elif not found:
+            recent = f"id > (SELECT max(id) FROM recorded_call) - {_SEARCHED_CALLS}"
+            where = f"{recent} AND +{in_session} AND ({named} OR (gist != '' AND instr(?, gist))) {order}"
+            found += self._calls(where, session, text, words, text, words, words[:80])
+        return list({call.id: call for call in found}.values())
+
+    def answers_since(self, call: StoredCall, asker: Thread, words: str) -> list[StoredCall]:
+        """Returns the last calls of other agents in its session, made after this one, whose gist is in these words."""
+        others = """SELECT 1 FROM recorded r WHERE r.episode = recorded_call.episode
+            AND run = ? AND session IS ? AND (system != ? OR tools != ?)"""
+        where = f"id > ? AND +is_last AND gist != '' AND EXISTS ({others}) AND instr(?, gist) ORDER BY id"
+        return self._calls(where, call.id, asker.run, asker.session, asker.system, asker.tools, words)
+
+    def interrupted_call(self, asked: str, request: str, *, only_its_last: bool) -> StoredCall | None:
+        """Returns a call with this very request that ended its episode when its recorder was killed.
+
+        `only_its_last` keeps to the calls that the recorder stored in its last moment.
+        """
+        for call in self._calls(
+            "asked = ? AND was_interrupted AND request = ? ORDER BY id DESC", asked, request
+        ):
+            thread = self.thread(call.episode)
+            later = "run = ? AND last_at > ? LIMIT 1"
+            is_too_old = only_its_last and self.threads(later, thread.run, thread.last_at + _LAST_MOMENT)
+            return None if thread.scored_at or is_too_old else call
+        return None
+
+    def response_named(self, name: str) -> str | None:
+        rows = self.run_sql("SELECT response_id FROM recorded_name WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def name_response(self, names: list[str], response_id: str, episode_id: int | None) -> None:
+        rows = [(name, response_id, episode_id) for name in names]
+        self.connection.run_many(
+            "REPLACE INTO recorded_name (name, response_id, episode) VALUES (?, ?, ?)", rows
+        )
+
+    def forget_name(self, name: str) -> None:
+        self.run_sql("DELETE FROM recorded_name WHERE name = ?", name)
+
     def call_by(self, column: str, values: Sequence[str]) -> StoredCall | None:
         """The latest call that has the first of these values which any call has."""
         for value in values:
@@ -121,17 +239,21 @@ class Ledger:
     def call_with_id(self, call_id: int | None) -> StoredCall:
         return self._calls("id = ?", call_id)[0]
 
-    def latest_call_in(self, session: str) -> StoredCall | None:
-        among = "(SELECT max(episode) FROM recorded WHERE session = ?)"
-        return next(iter(self._calls(f"episode = {among} ORDER BY length DESC LIMIT 1", session)), None)
-
     def calls_after(self, episode_id: int, length: int) -> list[StoredCall]:
         return self._calls("episode = ? AND length > ? ORDER BY length", episode_id, length)
 
     def add_call(self, call: StoredCall, follows: StoredCall | None = None) -> None:
         if follows:
-            self.run_sql("UPDATE recorded_call SET is_last = 0, refusal = NULL WHERE id = ?", follows.id)
+            self.close_call(follows)
         self.connection.insert("recorded_call", **call._asdict())
+
+    def close_call(self, call: StoredCall, was_interrupted: bool | None = None) -> None:
+        """No later call can be added to its episode after it."""
+        sql = "UPDATE recorded_call SET is_last = 0, refusal = NULL, gist = NULL, was_interrupted = ? WHERE id = ?"
+        self.run_sql(sql, was_interrupted, call.id)
+
+    def note_sent_back(self, call: StoredCall, history: str, named: str) -> None:
+        self.run_sql("UPDATE recorded_call SET history = ?, named = ? WHERE id = ?", history, named, call.id)
 
     def forget_call(self, call: StoredCall) -> None:
         self.run_sql("DELETE FROM recorded_call WHERE id = ?", call.id)
@@ -139,9 +261,11 @@ class Ledger:
     def note_refusal(self, call: StoredCall, refusal: str) -> None:
         self.run_sql("UPDATE recorded_call SET refusal = ? WHERE id = ?", refusal, call.id)
 
-    def exchange_calls(self, one: int, other: int, length: int) -> None:
-        sql = "UPDATE recorded_call SET episode = ?1 + ?2 - episode WHERE episode IN (?1, ?2) AND length > ?3"
-        self.run_sql(sql, one, other, length)
+    def exchange_last_calls(self, one: int, length: int, other: int, others_length: int) -> None:
+        """The lengths are those that the two episodes have afterwards."""
+        sql = """UPDATE recorded_call SET episode = ?1 + ?3 - episode, length = iif(episode = ?1, ?4, ?2)
+            WHERE episode IN (?1, ?3) AND is_last"""
+        self.run_sql(sql, one, length, other, others_length)
 
     def load(self, episode_id: int) -> Episode:
         [row] = packed_rows(self.connection, [episode_id])
@@ -170,10 +294,15 @@ class Ledger:
         self.run_sql("UPDATE episode SET branch = ? WHERE id = ?", branch, episode_id)
 
     def set_aside(self, thread: Thread, beside: Thread, branch: Branch) -> None:
-        """It leaves its line, and so gets none of that line's scores."""
+        """It leaves its line, and so has not the try's final answer."""
         sql = "UPDATE episode SET parent = ?, branch = ? WHERE id = ?"
         self.run_sql(sql, beside.episode, branch, thread.episode)
         self.change(thread.episode, line=thread.episode)
+
+    def adopt(self, root: Thread, caller: Thread) -> None:
+        """A try of its own becomes a sub-agent of the caller's."""
+        self.set_aside(root, caller, "subagent")
+        instances.inherit(self.connection, self.root_of(caller).episode)
 
     def make_root(self, thread: Thread, instead_of: Thread, branch: Branch) -> None:
         """The earlier root becomes its `branch`, and what came from that root now comes from it."""

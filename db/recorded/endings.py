@@ -1,4 +1,4 @@
-"""A recorded episode ends when it is scored, after a quiet time, or with its recording."""
+"""A recorded try ends when it is scored, after a quiet time, or with its recording."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from rollbook.db import jobs
 from rollbook.db.database import Database
 from rollbook.db.derived import index
 from rollbook.db.errors import RollbookError
-from rollbook.db.recorded import Ledger, Thread
+from rollbook.db.recorded import Ledger, StoredCall, Thread
 from rollbook.db.records import MAX_INTEGER, Episode, Usage
 from rollbook.db.records.findings import was_cut_off
 from rollbook.db.sql import LISTED, listed
@@ -18,6 +18,7 @@ NOTES = "recording_notes"
 """The metadata key under which a reply, and at its end the episode, says what the recorder had to decide."""
 ENDED_AT_ONCE = 20
 """In one transaction, since an agent's reply may be waiting for the lock."""
+INTERRUPTION = "interruption"
 _BESIDE_THE_LINE = ("side", "subagent")
 
 
@@ -36,7 +37,13 @@ def end_quiet(db: Database, run_id: int, before: float, reason: str) -> int:
         ledger = Ledger(db, connection)
         threads = ledger.threads(where, before, run_id)
         for thread in threads:
-            _end(ledger, thread, reason)
+            root = ledger.root_of(thread)
+            still_open = [part for part in ledger.tree_of(root) if part.is_open]
+            latest = max((part.last_at for part in still_open), default=None)
+            if latest is not None and latest < before:
+                _end_try(ledger, root, reason)
+            elif latest is not None:
+                ledger.change(thread.episode, last_at=latest)
     return len(threads)
 
 
@@ -46,14 +53,14 @@ def end_abandoned(db: Database) -> None:
         runs = set(connection.values("SELECT run FROM recorded WHERE is_open"))
         abandoned = [run_id for run_id in runs if not jobs.job_of_run(connection, run_id).active]
     for run_id in abandoned:
-        while end_quiet(db, run_id, float("inf"), "interruption"):
+        while end_quiet(db, run_id, float("inf"), INTERRUPTION):
             pass
 
 
 def score(db: Database, kind: str, name: str, outcome: Outcome, run_id: int | None = None) -> list[int]:
     """`kind` is "session" or "response_id". Returns the episodes, or none if the score is to wait for them.
 
-    It goes to what the conversation has gained since its last score. With no call since, it replaces that score.
+    It goes to the whole try, and replaces any score that the try has.
     `run_id` is the recording that was told, for which another's scored session is a name that is used again.
     """
     with db.write() as connection:
@@ -70,18 +77,29 @@ def score(db: Database, kind: str, name: str, outcome: Outcome, run_id: int | No
             raise RollbookError(
                 f"The session's new try has no episode to score. {refusal} Episode {own.episode} keeps its score."
             )
-        chosen = ledger.threads("line = ? AND scored_at IS ? ORDER BY episode", own.line, own.scored_at)
-        now = time.time()
-        for thread in chosen:
-            if thread.is_open:
-                _end(ledger, thread, "score", outcome)
-            else:
-                _rescore(ledger, thread.episode, outcome)
-            ledger.change(thread.episode, scored_at=now)
-        beside = f"episode IN (SELECT id FROM episode WHERE parent IN {LISTED}) AND +is_open"
-        for thread in ledger.threads(beside, listed(each.episode for each in chosen)):
-            _end(ledger, thread, "score")
-    return [thread.episode for thread in chosen]
+        root = ledger.root_of(own)
+        _end_try(ledger, root, "score", outcome)
+        return [thread.episode for thread in ledger.tree_of(root, only_working=True)]
+
+
+def end_session(ledger: Ledger, session: str, reason: str) -> int | None:
+    """Ends all that a session has open, and returns the root of its latest try."""
+    while still_open := ledger.threads("session = ? AND +is_open ORDER BY episode LIMIT 1", session):
+        _end_try(ledger, ledger.root_of(still_open[0]), reason)
+    latest = _session_end(ledger, session)
+    return ledger.root_of(latest).episode if latest else None
+
+
+def reopen(ledger: Ledger, call: StoredCall, run_id: int) -> None:
+    """Lets a recording go on with the episode of this call, which ended when another was killed."""
+    episode = ledger.load(call.episode)
+    index.remove(ledger.connection, [call.episode])
+    episode.status, episode.error, episode.fault = "running", None, None
+    episode.success = episode.env_success = None
+    for step in episode.steps:
+        step.done = False
+    ledger.rewrite(episode)
+    ledger.change(call.episode, is_open=True, run=run_id)
 
 
 def note_failed_try(ledger: Ledger, session: str, refusal: str) -> None:
@@ -121,20 +139,49 @@ def _thread_of_response(ledger: Ledger, response_id: str) -> Thread | None:
     return ledger.thread(call.episode) if call else None
 
 
-def _end(ledger: Ledger, thread: Thread, reason: str, outcome: Outcome | None = None) -> None:
-    episode, calls = ledger.load(thread.episode), ledger.calls_after(thread.episode, 0)
-    early = _take_early_score(ledger, thread, episode, [call.response_id or "" for call in calls])
-    if not outcome and early:
-        outcome = early
-        ledger.change(thread.episode, scored_at=time.time())
-    outcome = outcome or _inherited(ledger, thread, episode)
+def _end_try(ledger: Ledger, root: Thread, reason: str, outcome: Outcome | None = None) -> None:
+    """Ends all of a try that is open. Its root gets the outcome, and ends as the last of its line did."""
+    parts = ledger.tree_of(root, only_working=True)
+    early = _take_early_score(ledger, root, parts)
+    outcome = outcome or early
+    is_scored = bool(outcome or root.scored_at)
+    last = ledger.end_of_line(root)
+    ending = None
+    # The root comes last, so that it is stored only once.
+    for thread in sorted(ledger.tree_of(root), key=lambda each: each.episode == root.episode):
+        is_root = thread.episode == root.episode
+        is_rescored = outcome is not None and thread in parts
+        if not (thread.is_open or is_rescored or (is_root and ending)):
+            continue
+        episode = ledger.load(thread.episode)
+        if thread.is_open:
+            _end(ledger, thread, episode, reason)
+        else:
+            index.remove(ledger.connection, [thread.episode])
+        if thread.episode == last.episode:
+            ending = episode.status, episode.error, episode.fault
+        elif is_root and ending:
+            episode.status, episode.error, episode.fault = ending
+        if is_scored:
+            _clear_fault(episode)
+        if is_rescored:
+            _give(episode, outcome if outcome and is_root else Outcome(None, None))
+            ledger.change(thread.episode, scored_at=time.time())
+        elif thread in parts and is_scored:
+            ledger.change(thread.episode, scored_at=root.scored_at)
+        elif thread not in parts and (own := _take_early_score(ledger, thread, [thread])):
+            _give(episode, own)
+        ledger.rewrite(episode)
+
+
+def _end(ledger: Ledger, thread: Thread, episode: Episode, reason: str) -> None:
+    calls = ledger.calls_after(thread.episode, 0)
     last = calls[-1]
-    episode.status = (
-        "truncated" if last.is_broken or last.refusal or was_cut_off(episode.messages[-1]) else "finished"
-    )
-    if last.refusal and not outcome:
+    is_cut_short = last.is_broken or was_cut_off(episode.messages[-1])
+    episode.status = "truncated" if is_cut_short else "finished"
+    if last.refusal:
         episode.status, episode.error, episode.fault = "error", last.refusal, "policy"
-    elif last.is_broken and not outcome:
+    elif last.is_broken:
         episode.fault = "policy"  # Its whole turns can still be trained on, but it is no loss.
     replies = [episode.messages[call.length - 1].meta for call in calls]
     counts = {
@@ -147,53 +194,32 @@ def _end(ledger: Ledger, thread: Thread, reason: str, outcome: Outcome | None = 
     episode.meta["ended_by"] = reason
     for step in episode.steps[-1:]:
         step.done = episode.status == "finished"
-    _give(episode, outcome or Outcome(None, None))
-    ledger.rewrite(episode)
     ledger.change(thread.episode, is_open=False, unread="")
-    ledger.run_sql("UPDATE recorded_call SET is_last = 0, refusal = NULL WHERE id = ?", last.id)
+    ledger.close_call(last, was_interrupted=reason == INTERRUPTION or None)
 
 
-def _take_early_score(
-    ledger: Ledger, thread: Thread, episode: Episode, response_ids: list[str]
-) -> Outcome | None:
-    session = None if episode.branch in _BESIDE_THE_LINE else thread.session
+def _take_early_score(ledger: Ledger, root: Thread, parts: list[Thread]) -> Outcome | None:
+    session = None if ledger.parent_of(root) else root.session
+    responses = f"SELECT response_id FROM recorded_call WHERE episode IN {LISTED}"
     rows = ledger.run_sql(
-        f"DELETE FROM waiting_score WHERE (kind = 'session' AND name = ?) OR (kind = 'response_id' AND name IN {LISTED}) "
-        "RETURNING reward, success",
+        "DELETE FROM waiting_score WHERE (kind = 'session' AND name = ?) "
+        f"OR (kind = 'response_id' AND name IN ({responses})) RETURNING reward, success",
         session,
-        listed(response_ids),
+        listed(part.episode for part in parts),
     )
     return Outcome(rows[-1][0], _as_flag(rows[-1][1])) if rows else None
 
 
-def _inherited(ledger: Ledger, thread: Thread, episode: Episode) -> Outcome | None:
-    """A score that came before the conversation's last call holds until another comes."""
-    if thread.line == thread.episode:
-        return None
-    sql = (
-        "SELECT id, total_reward, env_success FROM recorded JOIN episode ON id = episode "
-        "WHERE line = ? AND scored_at IS NOT NULL ORDER BY scored_at DESC LIMIT 1"
-    )
-    for source, reward, succeeded in ledger.run_sql(sql, thread.line):
-        episode.meta["score_from"] = source
-        return Outcome(reward, _as_flag(succeeded))
-    return None
-
-
-def _rescore(ledger: Ledger, episode_id: int, outcome: Outcome) -> None:
-    episode = ledger.load(episode_id)
-    _give(episode, outcome)
-    episode.meta.pop("score_from", None)
-    episode.env_success = episode.success_rule = None
-    if episode.status == "error":  # Whoever scores it knows that it came to an end.
+def _clear_fault(episode: Episode) -> None:
+    """Whoever scores a try knows that it came to an end."""
+    if episode.status == "error":
         episode.status, episode.error = "truncated", None
     episode.fault = None
-    index.remove(ledger.connection, [episode_id])
-    ledger.rewrite(episode)
 
 
 def _give(episode: Episode, outcome: Outcome) -> None:
     episode.total_reward, episode.success = outcome
+    episode.env_success = episode.success_rule = None
     for step in episode.steps[-1:]:
         step.reward = outcome.reward
 

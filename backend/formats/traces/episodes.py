@@ -7,8 +7,9 @@ from typing import Any
 from rollbook.backend.formats.reader import ReadResult, Rewards
 from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import literal
-from rollbook.backend.formats.stitching import Conversation, ModelCall, message_key, stitch
+from rollbook.backend.formats.stitching import Conversation, ModelCall, stitch
 from rollbook.backend.formats.traces.spans import Span, nearest_above
+from rollbook.backend.stitching.history import message_key
 from rollbook.db.records import Json, Score, Unread
 
 _SHORT = 80
@@ -53,7 +54,7 @@ class _Group:
         for conversation, at in index.items():
             episode = conversation.episode(env)
             if parent := conversation.continues or self._callers.get(conversation):
-                episode.branch = "continuation" if conversation.continues else "subagent"
+                episode.branch = conversation.branch or "subagent"
                 found.parents[at] = index[parent]
             if episode.usage:
                 episode.usage.outside_id = outside_id
@@ -69,7 +70,10 @@ class _Group:
         replies = {span.response_id: span for span in self._span_of.values() if span.response_id}
         for span in self._spans:
             for evaluation in span.evaluations:
-                episode = found.episodes[index[owners[replies.get(evaluation.response_id, span)]]]
+                judged = owners[replies.get(evaluation.response_id, span)]
+                while judged.continues:  # A try's outcome is on the conversation that it began with.
+                    judged = judged.continues
+                episode = found.episodes[index[judged]]
                 if (value := rewards.read_leniently(evaluation.value, evaluation.name)) is not None:
                     # The last of a name is the one that saw the most of the conversation.
                     episode.scores[evaluation.name] = Score(

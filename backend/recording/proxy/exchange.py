@@ -14,13 +14,12 @@ from rollbook.backend.formats.calls.requests import only_adds_tools
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.unread import from_codec, name_missing_end
-from rollbook.backend.formats.stitching import BILLING_HEADER
 from rollbook.backend.llm.codec import REFUSED, Api, Reply
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.responses_api import PENDING
 from rollbook.backend.llm.streams import Events, whole_reply
-from rollbook.backend.recording.proxy.history import History
 from rollbook.backend.recording.proxy.routes import Route, session_of
+from rollbook.backend.stitching.history import BILLING_HEADER, History
 from rollbook.db.episodes.bodies import zstd
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, map_strings

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from rollbook.backend.recording.proxy.background import Background, Poll
 from rollbook.backend.recording.proxy.exchange import Exchange
-from rollbook.backend.recording.proxy.stitcher import Stitching, last_call_in, with_stored_history
+from rollbook.backend.recording.proxy.memory import RecordedCalls, with_stored_history
+from rollbook.backend.recording.proxy.stitcher import Stitching
+from rollbook.backend.stitching.links import find_link
 from rollbook.db.database import Database
 from rollbook.db.errors import describe
 from rollbook.db.recorded import Ledger
@@ -115,7 +117,9 @@ class Writer:
             ledger = Ledger(self.db, connection)
             follows = with_stored_history(ledger, exchange.prompt)
             for number, reply in enumerate(replies):
-                stitching = Stitching(ledger, self.run_id, self._env, exchange, reply)
+                stitching = Stitching(
+                    ledger, self.run_id, self._env, exchange, reply, is_one_try=self._one_try_a_session
+                )
                 stitching.store(follows, may_be_retry=may_be_retry, is_other_choice=number > 0)
         self._follow_failure(exchange)
         self.counts.calls += 1
@@ -137,10 +141,10 @@ class Writer:
         # It has been counted, and may be no request that can be read.
         with suppress(Exception), self.db.write() as connection:
             ledger = Ledger(self.db, connection)
-            with_stored_history(ledger, exchange.prompt)
-            link, _ = last_call_in(ledger, exchange.prompt.history)
-            if link and link.is_last:
-                ledger.note_refusal(link, f"Its last call failed. {self.counts.last_failure}.")
+            link = with_stored_history(ledger, exchange.prompt)
+            link = link or find_link(RecordedCalls(ledger), exchange.prompt.history)
+            if link and link.call.is_last:
+                ledger.note_refusal(link.call, f"Its last call failed. {self.counts.last_failure}.")
             elif not link and (session := exchange.prompt.session):
                 note_failed_try(ledger, session, f"Its first call failed. {self.counts.last_failure}.")
 

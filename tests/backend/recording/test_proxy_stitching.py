@@ -189,7 +189,7 @@ def test_sub_agents_and_compacted_histories_are_branches(rig):
         rig.ask(system("Main.") + turns(*texts), reply, headers={"x-claude-code-agent-id": "7"}, **main)
     rig.ask(system("Main.") + turns("Hi", "a", "And?"), "b", **main)
     rig.ask(system("Main.") + turns("A summary so far."), "c", **main)
-    assert rig.score(session="s", reward=1, success=True).json()["episodes"] == [1, 3]
+    assert rig.score(session="s", reward=1, success=True).json()["episodes"] == [1, 2, 3]
     assert count_episodes(rig.db, "status:running") == 0
     assert links(rig) == [(None, None), (1, "subagent"), (1, "compaction")]
 
@@ -311,12 +311,13 @@ def test_a_score_ends_the_episode_and_a_later_call_goes_on_in_a_linked_one(rig):
         assert rig.score(session="s", reward=0.5).json()["episodes"] == [1]
     rig.ask(turns("Hi", "a", "And?"), "b", session="s")
     assert rig.client.post("/s/s/rollbook/score", json={"success": True, "reward": 1}).json()["episodes"] == [
-        2
+        1,
+        2,
     ]
     rig.ask(turns("Hi", "a", "And?", "b", "So?"), "c", session="s")
     rig.ask(turns("Hi"), "d", session="s")
     assert links(rig) == [(None, None), (1, "continuation"), (2, "continuation"), (None, None)]
-    assert outcomes(rig.db) == [(0.5, None), (1, True), (1, True), (None, None)]
+    assert outcomes(rig.db) == [(1, True), (None, True), (None, True), (None, None)]
     assert rig.texts()[2] == ["Hi", "[a]", "And?", "[b]", "So?", "c"]
 
 
@@ -373,7 +374,7 @@ def test_a_quiet_episode_ends_and_another_recording_goes_on_with_it(db):
             1,
             2,
         )
-        assert outcomes(db) == [(1, None)] * 2
+        assert outcomes(db) == [(1, None), (None, None)]
         delete_episodes(db, "")
         with recording(db, upstream.url) as job:
             job.client.post(PATHS["responses"], json={"input": turns("Hi", "a", "And?")})
@@ -401,7 +402,7 @@ def test_a_title_request_with_no_system_prompt_is_not_what_the_conversation_cont
 def test_a_conversation_that_goes_on_was_not_replaced_by_those_that_look_like_it(rig):
     for texts, reply in ((["Hi"], "a"), (["Search."], "x"), (["Read."], "y"), (["Hi", "a", "And?"], "b")):
         rig.ask(turns(*texts), reply, session="s", tools=TOOLS)
-    assert rig.score(session="s", reward=1).json()["episodes"] == [1]
+    assert rig.score(session="s", reward=1).json()["episodes"] == [1, 2, 3]
     assert links(rig) == [(None, None), (1, "subagent"), (1, "subagent")]
 
 

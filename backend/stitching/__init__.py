@@ -1,0 +1,1 @@
+"""Recognises which earlier model call a request goes on from. The recorder and the readers of traces share it."""
