@@ -1,12 +1,13 @@
 """Fragments that many queries share."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from rollbook.db.connection import Connection
 from rollbook.db.jsontext import encode
-from rollbook.db.records import OWN_FAULTS, REPAIR_BRANCHES
+from rollbook.db.records import LINE_BRANCHES, OWN_FAULTS, REPAIR_BRANCHES, WORKING_BRANCHES
 
 _ROWS_A_STATEMENT = 256
 LISTED = "(SELECT value FROM json_each(?))"
@@ -15,10 +16,17 @@ HIDDEN = "SELECT id FROM run WHERE hidden"
 """Imports that are still being written. No filter, tally or match sees their episodes."""
 VISIBLE = f"(NOT EXISTS ({HIDDEN}) OR coalesce(e.run, 0) NOT IN ({HIDDEN}))"
 REPAIRING = repr(REPAIR_BRANCHES)
+WORKING = repr(WORKING_BRANCHES)
+IN_LINE = repr(LINE_BRANCHES)
+IN_A_TREE = repr((*WORKING_BRANCHES, "side"))
+"""The branches that hang in their parent's try. A fork or a repair is a try of its own."""
+ROOT = "coalesce(e.root, e.id)"
+"""The episode that stands for the try of `episode e`."""
 
 # Each of these is a condition on `episode e` that is never NULL.
 A_TRY = "(e.parent IS NULL AND e.status != 'running')"
 """A fork or a sub-agent is no try of its own."""
+NO_SIDE = "e.branch IS NOT 'side'"
 UNANSWERED = f"(e.status = 'error' AND coalesce(e.fault, '') IN {OWN_FAULTS!r})"
 """The model gave no answer that could be used."""
 VOID = f"((e.status = 'error' OR e.fault IS NOT NULL) AND NOT {UNANSWERED})"
@@ -28,12 +36,26 @@ OWN_FAILURE = f"({UNFINISHED} AND e.success IS 0)"
 COUNTED = f"({A_TRY} AND NOT {VOID} AND e.extra_try IS NULL)"
 """The episodes behind every rate, mean and match. Hard tasks get the most extra tries, so those are no sample."""
 
-OUTCOME = f"""CASE WHEN e.status = 'running' THEN NULL WHEN {VOID} THEN 'void'
-    WHEN e.success THEN 'solved' WHEN NOT e.success THEN 'unsolved' ELSE 'unjudged' END"""
+
+def of_the_root(expression: str) -> str:
+    """Returns SQL for what an expression on `episode e` gives for the root of its try."""
+    of_root = re.sub(r"\be\.", "root.", expression)
+    return f"iif(e.root IS NULL, {expression}, (SELECT {of_root} FROM episode root WHERE root.id = e.root))"
+
+
+OUTCOME = f"""CASE WHEN e.status = 'running' THEN NULL WHEN e.success THEN 'solved' WHEN NOT e.success THEN 'unsolved'
+    WHEN {of_the_root(VOID)} THEN 'void' ELSE 'unjudged' END"""
 SCALE = 2**40
 """Dividing by a power of two is exact, and keeps the sum behind an average from overflowing."""
 MEAN_RETURN = f"avg(e.total_reward / {SCALE}) FILTER (WHERE {COUNTED}) * {SCALE}"
 """The mean return of one task's tries."""
+
+
+def with_parts(ids: str) -> str:
+    """Returns a query for the ids that another gives, and for those of their working parts."""
+    return f"""
+        WITH chosen (id) AS MATERIALIZED ({ids})
+        SELECT id FROM chosen UNION ALL SELECT id FROM episode WHERE root IN chosen"""
 
 
 def listed(values: Iterable[object]) -> str:

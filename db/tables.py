@@ -362,6 +362,8 @@ class TallyRow(Scoped, table=True):
     truncated: int
     unanswered: int
     void: int
+    branches: int
+    branch_errors: int
 
 
 class MeanRow(Scoped, table=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from rollbook.backend.analysis.association import p_values
 from rollbook.db.database import Database
+from rollbook.db.episodes.selecting import has_trees
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import Json
 from rollbook.db.records.findings import KINDS, OF_ACTIONS
@@ -56,6 +57,8 @@ class FindingStats:
     """All counted episodes, by their success."""
     p: float | None = None
     """The p-value that it is commoner in losses, allowing for all that was tried. None where it was not tested."""
+    in_trees: bool = False
+    """Whether some tries have parts, in which it may have been found."""
 
     @property
     def title(self) -> str:
@@ -64,6 +67,11 @@ class FindingStats:
     @property
     def filter(self) -> str:
         return f"finding:{self.kind}" if self.tool is None else f"failed-tool:{quote(self.tool)}"
+
+    @property
+    def filter_of_tries(self) -> str:
+        """The term that picks the tries that were counted."""
+        return f"try.{self.filter}" if self.in_trees else self.filter
 
     @property
     def is_comparable(self) -> bool:
@@ -114,9 +122,10 @@ def finding_stats(db: Database, where: str = "") -> list[FindingStats]:
 
     The failures of each tool are tested too, and are listed only where they pass.
     """
-    episodes = outcome_counts(db, where)
+    episodes, in_trees = outcome_counts(db, where), has_trees(db)
     findings = [
-        FindingStats(kind, None, found, episodes) for kind, found in finding_counts(db, where).items()
+        FindingStats(kind, None, found, episodes, in_trees=in_trees)
+        for kind, found in finding_counts(db, where).items()
     ]
     if findings and findings[0].is_comparable:
         tested = p_values(troubles_by_task(db, where, episodes[False] + episodes[True]))
@@ -128,8 +137,9 @@ def finding_stats(db: Database, where: str = "") -> list[FindingStats]:
         for trouble, p in tested.items():
             key, _, tool = trouble.partition(":")
             if key == "failed-tool" and p < FALSE_ALARMS:
-                found = outcome_counts(db, f"{where} failed-tool:{quote(tool)}")
-                findings.append(FindingStats("failed-call", tool, found, episodes, p))
+                stats = FindingStats("failed-call", tool, Counter(), episodes, p, in_trees)
+                stats.found = outcome_counts(db, f"{where} {stats.filter_of_tries}")
+                findings.append(stats)
     return sorted((stats for stats in findings if stats.tool is None or stats.explains), key=_strongest_first)
 
 

@@ -14,12 +14,17 @@ def delete(
     yes: Annotated[bool, "Do not ask."] = False,
 ) -> None:
     """Delete episodes, with their labels and matches. Frozen datasets stay whole."""
-    from rollbook.backend.review.episodes import count_episodes, delete_episodes, delete_run, search_notice
+    from rollbook.backend.review.episodes import delete_episodes, delete_run, doomed_by, search_notice
 
     if (where is None) == (run is None):
         raise typer.BadParameter("Give either --where FILTER or --run RUN.")
     with open_db() as database:
-        count = count_episodes(database, f"run:{run}" if where is None else where)
+        doomed = doomed_by(database, f"run:{run}" if where is None else where)
+        count = len(doomed.ids)
+        if doomed.below:
+            warn(
+                f"A try goes whole, so this includes {plural(len(doomed.below), 'more episode')} of these tries."
+            )
         if notice := search_notice(database, where or ""):
             warn(notice)
         if not yes:

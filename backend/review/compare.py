@@ -17,7 +17,9 @@ def rivals(db: Database, episode_id: int, beside: int | None = None) -> list[Jso
     The episode `beside` comes first, whatever it is, and then those that differ.
     """
     own = get_episode(db, episode_id)
-    where = f"task-key:{own.task_key} -id:{own.id} status:finished,truncated -branch:probe"
+    where = f"task-key:{own.task_key} -try:{own.id} status:finished,truncated"
+    # A part is set beside its like in other tries.
+    where += f" branch:{own.branch}" if own.root or own.branch == "side" else " root:none -branch:probe,side"
     if own.seat:
         where += f" seat:{quote(own.seat)}"
     others = [row["id"] for row in summaries(db, where, limit=MAX_RIVALS) if row["id"] != beside]

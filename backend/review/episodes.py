@@ -8,6 +8,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes import deletion, queries
 from rollbook.db.episodes.deletion import delete_episodes as delete_episodes
 from rollbook.db.episodes.deletion import delete_run as delete_run
+from rollbook.db.episodes.deletion import doomed_by as doomed_by
 from rollbook.db.episodes.queries import SUMMARY_FIELDS as SUMMARY_FIELDS
 from rollbook.db.episodes.queries import count_episodes as count_episodes
 from rollbook.db.episodes.queries import count_labels as count_labels

@@ -21,8 +21,8 @@ from rollbook.backend.scoring.scorer import ABOUT_SECTIONS, TEXT, Reading, Score
 from rollbook.backend.scoring.transcript import Passage, Transcript, of_episode
 from rollbook.backend.scoring.verdicts import own_verdicts
 from rollbook.db.database import Database
+from rollbook.db.episodes.branches import get_try
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
-from rollbook.db.episodes.queries import get_episode
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import parse, quote
 from rollbook.db.judgements.answers import ended_ids
@@ -109,7 +109,7 @@ def sample_losses(db: Database, where: str, size: int = LOSSES_READ) -> Losses:
         of_each_task.append(chance.sample(ids, min(size, len(ids))))
     in_turn = [number for number in chain(*zip_longest(*of_each_task)) if number is not None]
     sample = {
-        number: of_episode(get_episode(db, number), CHARACTERS_A_LOSS, with_outcome=True)
+        number: of_episode(get_try(db, number).whole(), CHARACTERS_A_LOSS, with_outcome=True)
         for number in sorted(in_turn[:size])
     }
     return Losses(where, sum(tally.episodes for tally in tallies), len(keys), sample)

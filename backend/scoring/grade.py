@@ -20,6 +20,7 @@ from rollbook.db.episodes import scores
 from rollbook.db.errors import RollbookError
 from rollbook.db.library import tasks
 from rollbook.db.records import OWN_FAULTS, Episode, Json, Message, Score
+from rollbook.db.records.tries import Try
 
 REFERENCE_KEYS = ("reference", "answer", "target", "ground_truth", "expected", "expected_answer")
 """Other tools' files keep a reference under these keys, which an import leaves in the metadata."""
@@ -57,8 +58,8 @@ class GradingJob(Scoring):
         finally:
             self._store()
 
-    def score(self, episode: Episode) -> None:
-        episode_id = episode.id or 0
+    def score(self, tried: Try) -> None:
+        episode, episode_id = tried.whole(), tried.root.id or 0
         if episode.status == "running":
             self.note("Not graded (still running)", episode_id)
             return
@@ -66,7 +67,7 @@ class GradingJob(Scoring):
             self.note("Not graded (ended in error)", episode_id)
             return
         is_unfinished_task = episode.status == "truncated" and episode.env_spec.task_set is not None
-        attempt = self._attempt(episode)
+        attempt = self._attempt(episode, tried.delegated())
         for name, grader in self._graders.items():
             earlier = episode.scores.get(name)
             if grader.is_paid and earlier and earlier.value is not None and earlier.scorer == grader.scorer:
@@ -117,11 +118,11 @@ class GradingJob(Scoring):
             verdicts, self._verdicts = self._verdicts, []
             scores.store_scores(self.db, due, verdicts)
 
-    def _attempt(self, episode: Episode) -> Attempt:
+    def _attempt(self, episode: Episode, delegated: list[Episode]) -> Attempt:
         task_set = episode.env_spec.task_set
         task = tasks.find_task(self.db, task_set.key, episode.task or "") if task_set else None
         fields = fields_of(task) if task else _imported_fields(episode, conversation_of(episode))
-        return attempt_of(episode, self._reference(episode, fields), fields)
+        return attempt_of(episode, self._reference(episode, fields), fields, delegated)
 
     def _reference(self, episode: Episode, fields: Json) -> Any:
         key = self._reference_key

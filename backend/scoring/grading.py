@@ -30,6 +30,7 @@ from rollbook.backend.tools.python import PythonTools, runs_in_a_child
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import digest, scrub
 from rollbook.db.library.tasks import Task
+from rollbook.db.recorded.attempts import printed_answer
 from rollbook.db.records import Episode, Json, Message, Score
 from rollbook.db.records.calls import calls_of
 
@@ -241,8 +242,8 @@ def fields_of(task: Task) -> Json:
     return task.columns | {"id": task.id, "prompt": prompt}
 
 
-def attempt_of(episode: Episode, reference: Any, fields: Json) -> Attempt:
-    """Returns an episode as its graders are given it, in its run or later."""
+def attempt_of(episode: Episode, reference: Any, fields: Json, delegated: Sequence[Episode] = ()) -> Attempt:
+    """Returns an episode as its graders are given it, in its run or later. The calls of `delegated` count as its."""
     messages, spec = conversation_of(episode), episode.env_spec
     replies = [
         step.action[SAY] for step in episode.steps if SAY in step.action and is_reply(spec, step.action)
@@ -254,7 +255,7 @@ def attempt_of(episode: Episode, reference: Any, fields: Json) -> Attempt:
         messages,
         state=episode.state,
         changes=episode.changes,
-        calls=calls_of(episode),
+        calls=[call for part in (episode, *delegated) for call in calls_of(part)],
         earlier_replies=replies[:-1],
     )
 
@@ -264,7 +265,10 @@ def conversation_of(episode: Episode) -> list[Message]:
 
 
 def answer_of(episode: Episode, messages: Sequence[Message]) -> str:
-    """Its final answer, or else the last thing that its player said."""
+    """What its command printed, or its final answer, or else the last thing that its player said."""
+    printed = printed_answer(episode)
+    if printed is not None:
+        return printed
     if has_final_answer(episode):
         return str(episode.steps[-1].action[FINAL_ANSWER])
     said = (message for message in reversed(messages) if message.role == "assistant" and not message.masked)

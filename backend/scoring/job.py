@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from rollbook.backend.jobs.job import Job
 from rollbook.db.database import Database
+from rollbook.db.episodes.branches import working_parts
 from rollbook.db.episodes.queries import load_episodes
+from rollbook.db.episodes.selecting import has_trees
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import Episode
+from rollbook.db.records.tries import Try
 
 BATCH = 200
 CONCURRENCY = 4
@@ -33,8 +35,8 @@ class Counts:
     """These had another score under this name."""
 
 
-class Scoring(Job[Episode]):
-    """One pass over episodes that are fixed at its start, since verdicts change what a filter matches.
+class Scoring(Job[Try]):
+    """One pass over tries that are fixed at its start, since verdicts change what a filter matches.
 
     A subclass gives `score`, which stores what it finds and counts it.
     """
@@ -51,24 +53,28 @@ class Scoring(Job[Episode]):
         """The episodes to which each remark applies."""
         self.lock = threading.RLock()
 
-    def score(self, episode: Episode) -> None:
+    def score(self, tried: Try) -> None:
         raise NotImplementedError
 
-    def items(self) -> Iterator[Episode]:
+    def items(self) -> Iterator[Try]:
         # Each is read just before it is paid for, so that one which was deleted meanwhile costs nothing.
         size = 1 if self.is_paid else BATCH
+        in_trees = has_trees(self.db)
         for start in range(0, len(self.ids), size):
             ids = self.ids[start : start + size]
             with self.db.read() as connection:
                 episodes = list(load_episodes(self.db, connection, ids))
+                parts = [
+                    working_parts(self.db, connection, root.id or 0) if in_trees else [] for root in episodes
+                ]
             for episode_id in set(ids) - {episode.id for episode in episodes}:
                 self.note("Deleted meanwhile", episode_id)
                 with self.lock:
                     self.done += 1
-            yield from episodes
+            yield from map(Try, episodes, parts)
 
-    def do(self, episode: Episode) -> None:
-        self.score(episode)
+    def do(self, tried: Try) -> None:
+        self.score(tried)
         with self.lock:
             self.done += 1
 

@@ -1,4 +1,4 @@
-"""A model labels the episodes of a filter, or answers a saved rubric's questions about them."""
+"""A model labels the tries of a filter, or answers a saved rubric's questions about them."""
 
 import uuid
 from collections import defaultdict
@@ -24,7 +24,8 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.jsontext import digest, scrub
 from rollbook.db.judgements import answers, queries
-from rollbook.db.records import Episode, Json, Judgement
+from rollbook.db.records import Json, Judgement
+from rollbook.db.records.tries import Try
 
 
 class Judge(BaseModel):
@@ -65,8 +66,11 @@ class Judging(Scoring):
     def store(self, episode_id: int, given: list[Answer]) -> None:
         raise NotImplementedError
 
-    def score(self, episode: Episode) -> None:
-        episode_id = episode.id or 0
+    def score(self, tried: Try) -> None:
+        episode, episode_id = tried.whole(), tried.root.id or 0
+        if episode.status == "running":
+            self.note(f"Left un{self.verb}, since a part of it is still running", episode_id)
+            return
         has_answer = episode.steps or any(message.role == "assistant" for message in episode.messages)
         if episode.status == "error" and not has_answer:
             self.note(f"Left un{self.verb}, since it ended in error before any answer", episode_id)
@@ -124,13 +128,13 @@ class Labelling(Judging):
         queries.remember_rubric(self.db, self._prompt.rubric)
         super().work()
 
-    def score(self, episode: Episode) -> None:
-        episode_id = episode.id or 0
+    def score(self, tried: Try) -> None:
+        episode_id = tried.root.id or 0
         if episode_id in self.backlog.replaced:
             self._label(episode_id, *self.backlog.replaced[episode_id])
             self.note("Earlier verdicts under this rubric made current again", episode_id)
         else:
-            super().score(episode)
+            super().score(tried)
 
     def prompt_for(self, episode_id: int) -> Prompt:
         return self._prompt

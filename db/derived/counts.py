@@ -5,7 +5,7 @@ import re
 from rollbook.db.connection import Connection
 from rollbook.db.filters import Selection
 
-_KEY = ("run", "env", "policy", "task", "status", "success", "label", "total_reward")
+_KEY = ("run", "env", "policy", "task", "status", "success", "label", "total_reward", "branch")
 # A key cannot hold NULL, so an empty blob stands for it.
 _STORED = ", ".join(f"coalesce({name}, x'')" for name in _KEY)
 _READ = ", ".join(f"nullif({name}, x'') AS {name}" for name in _KEY)

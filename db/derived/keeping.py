@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rollbook.db.connection import Connection
-from rollbook.db.derived import counts, grades, index, labels, outcomes, parts, quality, sums
+from rollbook.db.derived import counts, grades, index, labels, outcomes, parts, quality, sums, trees
 from rollbook.db.derived.matches import pairing
 from rollbook.db.sql import count_differences
 
@@ -43,13 +43,16 @@ def _in_tables(name: str, follow: Action | None, rebuild: Action, tables: tuple[
 
 
 SEARCH_INDEX = Derived("search index", None, index.rebuild, index.count_wrong)
+ROOTS = Derived("roots of parts", trees.follow_roots, trees.rebuild_roots, trees.count_wrong_roots)
 LABELS = Derived("labels", labels.follow, labels.rebuild, labels.count_wrong)
 FACETS = _in_tables("counts", counts.follow, counts.rebuild, ("facet",))
 DERIVED = (
     SEARCH_INDEX,
     _in_tables("calls and findings", None, parts.rebuild, parts.TABLES),
+    ROOTS,
     LABELS,
     Derived("returns with no grade", grades.follow, grades.rebuild, grades.count_wrong),
+    Derived("returns of parts", trees.follow_returns, trees.rebuild_returns, trees.count_wrong_returns),
     Derived("outcomes", outcomes.follow, outcomes.rebuild, outcomes.count_wrong),
     FACETS,
     _in_tables("means", sums.follow, sums.rebuild, sums.TABLES),
@@ -60,9 +63,14 @@ DERIVED = (
 
 
 def follow(connection: Connection) -> None:
-    is_major = connection.value("SELECT max(is_major) FROM episode_change")
+    how_major = "SELECT max(is_major) FROM episode_change"
+    is_major = connection.value(how_major)
     if is_major is None:
         return
+    if not is_major:
+        # An episode that is still running can take ended parts with it to another root.
+        trees.follow_roots(connection)
+        is_major = connection.value(how_major)
     for derived in DERIVED if is_major else (LABELS, FACETS):
         if derived.follow:
             derived.follow(connection)

@@ -3,23 +3,36 @@
 A model's own failure is a loss wherever there is such a thing as solved. That is so where there is a grader, where
 the environment says that it judges, and where it has once given a verdict. `judging` remembers the last by the
 environment's name, and for an import or a recording by its run too, since two files may share no more than a name.
+
+A working part has its root's success. A verdict of its own wins, unless a rule judges the whole try.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from rollbook.db.connection import Connection
+from rollbook.db.derived.trees import REPORTED_PARTS
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import compile_filter
 from rollbook.db.filters.keys import Condition
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.sql import LISTED, UNANSWERED, UNFINISHED, VISIBLE, VOID
+from rollbook.db.sql import LISTED, NO_SIDE, UNANSWERED, UNFINISHED, VISIBLE, VOID
 
 _RULE_KEYS = (
     *("return", "steps", "status", "success", "task", "seat", "tool", "failed-tool", "finding"),
     *("final.", "meta.", "score."),
 )
 _REPORTED = "e.id IN (SELECT id FROM episode_change WHERE is_major)"
+# A rule looks at the calls of a try's parts too, so a change to a part may change its root's success.
+_REPORTED_TRIES = """e.id IN (
+    SELECT id FROM episode_change WHERE is_major
+    UNION ALL SELECT id FROM episode WHERE root IN (SELECT id FROM episode_change WHERE is_major)
+    UNION ALL SELECT root FROM episode_change WHERE is_major AND root IS NOT NULL
+    UNION ALL SELECT root FROM episode WHERE id IN (SELECT id FROM episode_change) AND root IS NOT NULL)"""
+_IS_RULED = f"(e.success_rule IS NOT NULL AND {NO_SIDE})"
+_SHARES = f"""(e.root IS NOT NULL AND e.status != 'running' AND (
+    {VOID} OR coalesce(e.success_rule, e.env_success) IS NULL
+    OR (SELECT success_rule FROM episode WHERE id = e.root) IS NOT NULL))"""
 _SOURCE = "{0}.env, coalesce((SELECT id FROM run WHERE id = {0}.run AND kind != 'play'), 0)"
 _GRADED = "SELECT id FROM spec WHERE json_array_length(body, '$.task_set.graders')"
 _NOTE_VERDICTS = f"""
@@ -50,7 +63,7 @@ def rule_terms(rule: str) -> list[Term]:
 
 def compile_rule(rule: str, ids: str = "[]") -> Condition:
     """Returns SQL for the success of `episode e` under the rule, for the episodes with these listed ids."""
-    selection = compile_filter(rule)
+    selection = compile_filter(rule, whole_tries=True)
     keys = [term.key or "" for term in rule_terms(rule) if "none" not in term.values]
     scores = [key.partition(".")[2] for key in keys if key.lower().startswith("score.")]
     # A rule's `success` is the environment's verdict, and a rule also judges an import that is still hidden.
@@ -66,7 +79,7 @@ def compile_rule(rule: str, ids: str = "[]") -> Condition:
 def follow(connection: Connection) -> None:
     if connection.run(_NOTE_VERDICTS.format(_REPORTED)).rowcount:
         _settle(connection, _UNJUDGED_FAILURES)
-    _settle(connection, _REPORTED)
+    _settle(connection, _REPORTED_TRIES)
 
 
 def rebuild(connection: Connection) -> None:
@@ -91,10 +104,13 @@ def _settle(connection: Connection, among: str) -> None:
 def _corrections(connection: Connection, among: str) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """Yields queries for the ids of the episodes whose success is wrong, with the right one."""
     wrong = "SELECT e.id, {} AS outcome FROM episode e WHERE {} AND outcome IS NOT e.success"
-    yield wrong.format(_UNRULED, f"{among} AND e.success_rule IS NULL"), ()
+    yield wrong.format(_UNRULED, f"{among} AND NOT {_IS_RULED} AND NOT {_SHARES}"), ()
     sql = f"""
         SELECT success_rule, json_group_array(id) FROM episode e
-        WHERE {among} AND success_rule IS NOT NULL GROUP BY 1"""
+        WHERE {among} AND {_IS_RULED} AND NOT {_SHARES} GROUP BY 1"""
     for rule, ids in connection.rows(sql):
         success, parameters = compile_rule(rule, ids)
         yield wrong.format(success, f"e.id IN {LISTED}"), (*parameters, ids)
+    # Last, since it copies what the others have settled.
+    parts = "e.root IS NOT NULL" if among == "1" else f"e.id IN ({REPORTED_PARTS})"
+    yield wrong.format("(SELECT success FROM episode WHERE id = e.root)", f"{parts} AND {_SHARES}"), ()

@@ -10,11 +10,11 @@ from rollbook.db.connection import Connection
 
 _REPORTED = (
     *("run", "env", "policy", "seat", "task", "task_key", "status", "fault", "parent", "extra_try"),
-    *("success", "label", "total_reward"),
+    *("success", "label", "total_reward", "branch", "root"),
 )
 _MAJOR = (
     *(name for name in _REPORTED if name != "label"),
-    *("env_success", "success_rule", "attempt", "rules", "branch", "match_key", "arena", "winner"),
+    *("env_success", "success_rule", "attempt", "rules", "match_key", "arena", "winner"),
 )
 
 

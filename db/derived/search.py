@@ -49,6 +49,8 @@ def searchable_text(episode: Episode, body_version: int = VERSION) -> str:
             _collect(step.action, found, True)
     _collect(episode.final_observation, found, numbers)
     for message in episode.messages:
+        if message.resent:
+            continue
         found += (message.reasoning, message.content)
         for call in message.tool_calls:
             _collect([call.name, call.arguments], found, True)

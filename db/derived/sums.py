@@ -28,6 +28,10 @@ COUNTS = {
     "unanswered": f"{COUNTED} AND {UNANSWERED}",
     "void": f"{A_TRY} AND {VOID}",
 }
+_STORED = COUNTS | {
+    "branches": "e.parent IS NOT NULL",
+    "branch_errors": "e.parent IS NOT NULL AND e.status = 'error'",
+}
 _READ = ("run", "env", "policy", "seat", "task_key", "status", "fault", "parent", "extra_try", "total_reward")
 _CHANGED = f"""
     SELECT id FROM episode_change was LEFT JOIN episode now USING (id)
@@ -99,10 +103,10 @@ def stored_mean(connection: Connection, scope: Scope) -> Mean:
 
 def _add_counts(connection: Connection, source: str, sign: int, *parameters: str) -> None:
     """A row's id gives the age of its policy, so new rows come in the order of their episodes."""
-    counts = ", ".join(f"{sign} * sum({condition})" for condition in COUNTS.values())
-    added = ", ".join(f"{name} = {name} + excluded.{name}" for name in COUNTS)
+    counts = ", ".join(f"{sign} * sum({condition})" for condition in _STORED.values())
+    added = ", ".join(f"{name} = {name} + excluded.{name}" for name in _STORED)
     connection.run(
-        f"""INSERT INTO tally (run, env, policy, seat, {", ".join(COUNTS)})
+        f"""INSERT INTO tally (run, env, policy, seat, {", ".join(_STORED)})
             SELECT {_GROUP}, {counts} FROM {source} AND e.status != 'running' GROUP BY 1, 2, 3, 4 ORDER BY min(e.id)
             ON CONFLICT DO UPDATE SET {added}""",
         *parameters,

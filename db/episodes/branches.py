@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import get_episode, load_episodes
 from rollbook.db.episodes.selecting import select
-from rollbook.db.records import Json
+from rollbook.db.records import Episode, Json
+from rollbook.db.records.tries import Try
 from rollbook.db.sql import LISTED, REPAIRING, listed
 
 
@@ -15,6 +18,18 @@ def branches_of(db: Database, ids: Sequence[int]) -> dict[int, list[Json]]:
     for parent, branch_id, kind in db.rows(sql, listed(ids)):
         found[parent].append({"id": branch_id, "branch": kind})
     return found
+
+
+def working_parts(db: Database, connection: Connection, root_id: int) -> list[Episode]:
+    """Returns the working parts of a try, oldest first."""
+    ids = connection.values("SELECT id FROM episode WHERE root = ?", root_id)
+    return list(load_episodes(db, connection, ids)) if ids else []
+
+
+def get_try(db: Database, root_id: int) -> Try:
+    root = get_episode(db, root_id)
+    with db.read() as connection:
+        return Try(root, working_parts(db, connection, root_id))
 
 
 def continued_elsewhere(db: Database, where: str) -> set[int]:

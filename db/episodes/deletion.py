@@ -1,6 +1,7 @@
 """Deletes episodes and runs, a few at a time so that others can go on writing."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
@@ -10,13 +11,45 @@ from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import RollbookError
 from rollbook.db.library import plans, tasks
 from rollbook.db.recorded import PROXY, Ledger, endings
-from rollbook.db.sql import HIDDEN, LISTED, listed
+from rollbook.db.sql import HIDDEN, IN_A_TREE, IN_LINE, LISTED, listed
 from rollbook.db.upkeep import erasure, remains
 
 # What one write may delete, so that a label waits for a few milliseconds at most.
 BATCH = 200
 BATCH_TOKENS = 20_000
 _DELETING_RUN = "deleting run:"
+_TREES_BELOW = f"""
+    WITH RECURSIVE below (id) AS (
+        SELECT id FROM episode WHERE parent IN {LISTED} AND branch IN {IN_A_TREE}
+            AND (SELECT root FROM episode above WHERE above.id = episode.parent) IS NULL
+        UNION SELECT episode.id FROM below JOIN episode ON parent = below.id WHERE branch IN {IN_A_TREE})
+    SELECT id FROM below"""
+# What went on from a sub-agent is still a sub-agent's work, and has no final answer of the try.
+_CLOSE_GAP = f"""
+    UPDATE episode SET parent = gone.parent,
+        branch = iif(gone.branch = 'subagent' AND episode.branch IN {IN_LINE}, 'subagent', episode.branch)
+    FROM (SELECT parent, branch FROM episode WHERE id = ?1) gone
+    WHERE episode.parent = ?1 AND episode.branch IN {IN_A_TREE}"""
+
+
+class Doomed(NamedTuple):
+    """What a deletion by a filter takes."""
+
+    matching: list[int]
+    below: list[int]
+    """The parts and side requests that do not match, but go with their root."""
+
+    @property
+    def ids(self) -> list[int]:
+        return [*self.matching, *self.below]
+
+
+def doomed_by(db: Database, where: str) -> Doomed:
+    selection = select(db, where)
+    with db.read() as connection:
+        matching = connection.values(selection.sql("e.id"), *selection.parameters)
+        below = set(connection.values(_TREES_BELOW, listed(matching)))
+    return Doomed(matching, sorted(below.difference(matching)))
 
 
 def delete_run(db: Database, run_id: int, expected: int | None = None) -> int:
@@ -44,11 +77,12 @@ def finish(db: Database) -> int:
 
 
 def delete_episodes(db: Database, where: str, expected: int | None = None, run_id: int | None = None) -> int:
-    """`expected` is the count that the user agreed to, and `run_id` a run that is being deleted with them."""
-    selection = select(db, where)
-    with db.read() as connection:
-        ids = connection.values(selection.sql("e.id"), *selection.parameters)
-        runs = connection.values(selection.sql("DISTINCT e.run"), *selection.parameters)
+    """A root goes with its whole tree. A part goes alone, and what hung from it stays in the try.
+
+    `expected` is the count that the user agreed to, and `run_id` a run that is being deleted with them.
+    """
+    ids = doomed_by(db, where).ids
+    runs = db.values(f"SELECT DISTINCT run FROM episode WHERE id IN {LISTED}", listed(ids))
     if expected is not None and len(ids) != expected:
         raise RollbookError(f"{len(ids):,} episodes match now, and not {expected:,}. Nothing was deleted.")
     for each in filter(None, runs):
@@ -87,6 +121,8 @@ def _remove(db: Database, ids: Sequence[int]) -> None:
         with db.read() as connection:
             known = index.entries(connection, batch)
         with db.write(bulk=True) as connection, endings.keeping_earlier_scores(Ledger(db, connection), batch):
+            parts = f"SELECT id FROM episode WHERE id IN {LISTED} AND root IS NOT NULL"
+            connection.run_many(_CLOSE_GAP, [(part,) for part in connection.values(parts, listed(batch))])
             storing.remove(connection, batch, known)
     plans.forget_unused(db)
 

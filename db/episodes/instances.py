@@ -37,7 +37,7 @@ _INHERIT = f"""
         SELECT id, family, task_key FROM episode WHERE parent IS NULL AND id IN ({{roots}})
         UNION ALL
         SELECT e.id, line.family, iif(
-            e.branch IS NULL OR e.branch IN ('probe', 'repair'),
+            e.branch IS NOT 'side',
             line.key,
             substr(line.key, 1, {QUESTION_LENGTH}) || substr(e.task_key, {QUESTION_LENGTH + 1}))
         FROM episode e JOIN line ON e.parent = line.id)
@@ -88,7 +88,7 @@ def set_keys(connection: Connection, changes: list[Json]) -> None:
 
 
 def inherit(connection: Connection, root: int | None = None) -> None:
-    """Gives a fork or a repair its parent's task, and any other branch its parent's side of a split."""
+    """Gives a side request its parent's side of a split, and any other episode its parent's task."""
     roots = "SELECT parent FROM episode WHERE parent NOT NULL" if root is None else str(root)
     connection.run(_INHERIT.format(roots=roots))
 

@@ -42,13 +42,14 @@ _rare_fields = attrgetter(*_RARE_FIELDS)
 RARE_COLUMNS = (*_RARE_FIELDS, "cause", "rules", "success_rule", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
+ROOTS_SCORES = f"iif(e.root IS NULL, NULL, {SCORES.replace('e.id', 'e.root')})"
 _READ = [
     *(f"e.{name}" for name in COLUMNS if name not in ("env", "policy", "steps", "tokens", "task_source")),
-    *(f"e.{name}" for name in (*_RARE_FIELDS, "success_rule")),
+    *(f"e.{name}" for name in (*_RARE_FIELDS, "success_rule", "root", "shares_return")),
     *("e.id", "e.env_spec", "e.policy_spec", "e.label", "e.marks", "b.meta", "b.body"),
 ]
-_FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores"]
-UNPACKED = ", ".join([*_READ, SCORES])
+_FIELDS = [*(column[2:].replace("match_key", "match") for column in _READ), "scores", "roots_scores"]
+UNPACKED = ", ".join([*_READ, SCORES, ROOTS_SCORES])
 WITH_BODY = "CROSS JOIN episode_body b ON b.id = e.id"
 NO_RETURN = "The return was not a finite number, so the episode has none."
 SpecT = TypeVar("SpecT", EnvSpec, PolicySpec)
@@ -210,13 +211,25 @@ def readable_episodes(
             yield unpack(row, connection, specs)
 
 
-def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tuple[Episode, int]:
-    """`row` has the `UNPACKED` columns. Returns the version of its body too."""
+def unpack(
+    row: Row[Any], connection: Connection, specs: dict[int, Any], *, shared: bool = False
+) -> tuple[Episode, int]:
+    """`row` has the `UNPACKED` columns. Returns the version of its body too.
+
+    With `shared`, a working part has its root's success, return and scores. Stored again, they would be its own.
+    """
     fields = dict(zip(_FIELDS, row, strict=True))
     body = _read_body(fields["id"], fields.pop("body"), connection)
     if fields["status"] == "running":
         _add_tails(fields["id"], body, connection)
-    if fields["success_rule"] is None and fields["success"] is not None:
+    shares_return, roots_scores = fields.pop("shares_return"), fields.pop("roots_scores")
+    if fields["root"] and not shared:
+        roots_scores = None
+        if shares_return:
+            fields["total_reward"] = None
+        if fields["success_rule"] is None:
+            fields["success"] = fields["env_success"]
+    if fields["success_rule"] is None and fields["success"] == fields["env_success"]:
         fields["env_success"] = None  # It would only repeat `success`.
     version = body.pop("v")
     fields.update(
@@ -225,13 +238,19 @@ def unpack(row: Row[Any], connection: Connection, specs: dict[int, Any]) -> tupl
         policy_spec=load_spec(connection, PolicySpec, fields["policy_spec"], specs),
         marks=decode(fields["marks"]) if fields["marks"] else {},
         meta=decode_own(fields["meta"]) if fields["meta"] else {},
-        scores=decode(fields["scores"]) if fields["scores"] else {},
+        scores=scores_in(fields["scores"], roots_scores),
         steps=[dict(zip(bodies.STEP_FIELDS, step, strict=False)) for step in body["steps"]],
     )
     try:
         return Episode.model_validate(fields), version
     except ValidationError:
         return Episode.model_validate(_without_bad_rewards(fields)), version
+
+
+def scores_in(own: str | None, roots: str | None) -> Json:
+    """Takes what `SCORES` and `ROOTS_SCORES` give. A part's own score wins."""
+    scores: Json = decode(own) if own else {}
+    return decode(roots) | scores if roots else scores
 
 
 def _read_body(episode_id: int, data: bytes, connection: Connection) -> Json:

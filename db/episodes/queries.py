@@ -1,5 +1,6 @@
 """Finds stored episodes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,30 +10,39 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived import counts
 from rollbook.db.episodes import sorting
-from rollbook.db.episodes.packing import SCORES, UNPACKED, WITH_BODY, packed_rows, unpack
+from rollbook.db.episodes.packing import (
+    ROOTS_SCORES,
+    SCORES,
+    UNPACKED,
+    WITH_BODY,
+    packed_rows,
+    scores_in,
+    unpack,
+)
 from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.records.merit import BEST_FIRST
-from rollbook.db.sql import LISTED, OUTCOME, VISIBLE, listed
+from rollbook.db.sql import LISTED, OUTCOME, ROOT, VISIBLE, listed
 
 _SUMMARY_COLUMNS = (
     'e.id, e.run, e.env, e.policy, e.task, e.seed, e.total_reward AS "return", e.steps, e.status, e.success, '
     "e.label, e.instance, e.attempt, e.seat, e.tokens, e.branch, e.task_key, "
-    "e.parent, e.extra_try, e.fault"
+    "e.parent, e.extra_try, e.fault, e.root"
 )
 _SUMMARY = (
     f"{_SUMMARY_COLUMNS}, {SCORES} AS scores, (SELECT opening FROM episode_body WHERE id = e.id) AS prompt, "
     "(SELECT group_concat(DISTINCT kind) FROM finding WHERE episode = e.id) AS findings, "
-    f"{OUTCOME} AS outcome"
+    f"{OUTCOME} AS outcome, {ROOTS_SCORES} AS roots_scores"
 )
 SUMMARY_FIELDS = [
     *(column.split()[-1].strip('"').removeprefix("e.") for column in _SUMMARY_COLUMNS.split(",")),
     *("scores", "prompt", "findings", "outcome"),
 ]
 _WHOLE = f"SELECT {UNPACKED} FROM"
+_BY_BEST_TRY = re.sub(r"\be\.", "try.", f"e.task_key, e.seat, {BEST_FIRST}") + ", e.root IS NOT NULL, e.id"
 
 
 def count_episodes(db: Database, where: str = "", *, as_listed: bool = False) -> int:
@@ -52,9 +62,9 @@ def existing_ids(db: Database, ids: Sequence[int]) -> set[int]:
 
 
 def count_labels(db: Database) -> dict[str, int]:
-    return dict(
-        db.rows(f"SELECT label, count(*) FROM episode e WHERE label NOT NULL AND {VISIBLE} GROUP BY 1")
-    )
+    """A try counts once, by the label of its root."""
+    sql = f"SELECT label, count(*) FROM episode e WHERE label NOT NULL AND root IS NULL AND {VISIBLE} GROUP BY 1"
+    return dict(db.rows(sql))
 
 
 def last_change(db: Database) -> tuple[object, ...]:
@@ -94,27 +104,32 @@ def _summary(row: Row[Any]) -> Json:
     if summary["success"] is not None:
         summary["success"] = bool(summary["success"])
     summary["extra_try"] = bool(summary["extra_try"])
-    scores = decode(summary["scores"]) if summary["scores"] else {}
+    scores = scores_in(summary["scores"], summary.pop("roots_scores"))
     summary["scores"] = {name: score["value"] for name, score in scores.items()}
     summary["findings"] = summary["findings"].split(",") if summary["findings"] else []
     return summary
 
 
-def find_episodes(db: Database, where: str = "", *, best_first: bool = False) -> Iterator[Episode]:
+def find_episodes(
+    db: Database, where: str = "", *, best_first: bool = False, shared: bool = True
+) -> Iterator[Episode]:
     """Whole episodes, oldest first and one at a time, as they stood when the first was read.
 
-    With `best_first` they come by task instead, and within one in the order of merit.
+    With `best_first` they come by task instead, and within one in the order of merit, each try's parts
+    directly after its root. Without `shared`, a part has only the success, return and scores that are its own.
     """
     selection = select(db, where)
-    order = f"e.task_key, e.seat, {BEST_FIRST}" if best_first else selection.id
-    sql = f"{_WHOLE} {selection.source} {WITH_BODY} WHERE {selection.where} ORDER BY {order}"
+    source, order = f"{selection.source} {WITH_BODY}", selection.id
+    if best_first:
+        source, order = f"{source} CROSS JOIN episode try ON try.id = {ROOT}", _BY_BEST_TRY
+    sql = f"{_WHOLE} {source} WHERE {selection.where} ORDER BY {order}"
     with db.read() as connection:
         for row in connection.run(sql, *selection.parameters):
-            yield unpack(row, connection, db.specs)[0]
+            yield unpack(row, connection, db.specs, shared=shared)[0]
 
 
 def load_episodes(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
-    return (unpack(row, connection, db.specs)[0] for row in packed_rows(connection, ids))
+    return (unpack(row, connection, db.specs, shared=True)[0] for row in packed_rows(connection, ids))
 
 
 def get_episode(db: Database, episode_id: int) -> Episode:

@@ -15,8 +15,8 @@ def rewrite_returns(db: Database, where: str, remake: Callable[[Episode], bool])
     """
     rows = [
         (episode.total_reward, episode.return_rule, episode.first_return, rules_of(episode), episode.id)
-        for episode in find_episodes(db, where)
-        if remake(episode)
+        for episode in find_episodes(db, where, shared=False)
+        if not _follows_its_try(episode) and remake(episode)
     ]
     if rows:
         sql = (
@@ -25,3 +25,9 @@ def rewrite_returns(db: Database, where: str, remake: Callable[[Episode], bool])
         with db.write() as connection:
             connection.run_many(sql, rows)
     return len(rows)
+
+
+def _follows_its_try(episode: Episode) -> bool:
+    """A part with no return of its own has its root's, and a side request has none to make."""
+    is_beside = episode.root is not None or episode.branch == "side"
+    return is_beside and episode.total_reward is None and episode.return_rule is None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.bodies import with_last_reward
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import select_tries
 from rollbook.db.jsontext import encode, scrub
 from rollbook.db.records import Score
 
@@ -19,7 +19,8 @@ _OVERRULE = """
 
 
 def matching_ids(db: Database, where: str) -> list[int]:
-    selection = select(db, where)
+    """Returns the roots of the matching tries."""
+    selection = select_tries(db, where)
     sql = selection.sql("e.id", "ORDER BY e.id")
     return db.values(sql, *selection.parameters)
 

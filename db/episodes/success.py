@@ -5,13 +5,13 @@ from typing import NamedTuple
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.derived.outcomes import compile_rule, rule_terms
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import select_tries
 from rollbook.db.errors import FilterError, RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import scrub
-from rollbook.db.sql import LISTED, VOID, listed
+from rollbook.db.sql import LISTED, NO_SIDE, VOID, listed
 
-TAKES_A_RULE = f"(e.status != 'running' AND NOT {VOID})"
+TAKES_A_RULE = f"(e.status != 'running' AND NOT {VOID} AND {NO_SIDE})"
 _OWN_RULE = "(SELECT json_extract(body, '$.profile.success') FROM spec WHERE id = env_spec)"
 
 
@@ -23,8 +23,8 @@ class Applied(NamedTuple):
 
 
 def apply_success_rule(db: Database, rule: str | None, where: str) -> Applied:
-    """Judges all of the matching episodes or none. With None, they go back to their profile's rule, or to none."""
-    selection = select(db, where)
+    """Judges all of the matching tries or none. With None, they go back to their profile's rule, or to none."""
+    selection = select_tries(db, where)
     if rule is not None:
         compile_rule(rule)
     with db.write() as connection:
@@ -42,6 +42,10 @@ def apply_success_rule(db: Database, rule: str | None, where: str) -> Applied:
             rule and scrub(rule),
             listed(ids),
         )
+        # Earlier releases gave a rule to each part.
+        tries = selection.sql("e.id")
+        sql = f"UPDATE episode SET success_rule = NULL WHERE success_rule NOT NULL AND root IN ({tries})"
+        connection.run(sql, *selection.parameters)
     # They are counted by their ids, since the rule may have changed what the filter matches.
     sql = (
         f"SELECT count(*) FILTER (WHERE success), count(*) - count(success) FROM episode WHERE id IN {LISTED}"

@@ -10,7 +10,7 @@ from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import keys
 from rollbook.db.filters.keys import Condition
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.sql import A_TRY, COUNTED, VISIBLE
+from rollbook.db.sql import A_TRY, COUNTED, NO_SIDE, ROOT, VISIBLE, with_parts
 
 KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
@@ -19,6 +19,7 @@ _SETTINGS = ("sort", "sample-seed", "answers-of")
 _WHOLE_FILTER_KEYS = (*_SETTINGS, "sample", "solved")
 _FAMILIES = ("meta.KEY", "final.FIELD", "score.NAME", "answer.QUESTION")
 SOLVED = ("always", "sometimes", "never")
+_NOT_JUDGED = ("none", "unknown", "unjudged", "void")
 _PRIME = 2_147_483_579
 
 
@@ -51,9 +52,22 @@ class Selection:
     def sql(self, columns: str, tail: str = "") -> str:
         return f"SELECT {columns} FROM {self.source} WHERE {self.where} {tail}"
 
+    def working(self) -> "Selection":
+        """Leaves out the side requests, unless nothing else matches."""
+        others = self.sql("1", f"AND {NO_SIDE}")
+        return self.narrowed(f"({NO_SIDE} OR NOT EXISTS ({others}))", *self.parameters)
 
-def compile_filter(text: str) -> Selection:
+    def tries(self) -> "Selection":
+        """Has each try once, as its root, if any of its working parts matches."""
+        working = self.working()
+        return Selection(f"e.id IN ({working.sql(ROOT)})", working.parameters)
+
+
+def compile_filter(text: str, *, whole_tries: bool = False) -> Selection:
+    """With `whole_tries`, a key such as `tool` means `try.tool`."""
     clauses = parse(text)
+    if whole_tries:
+        clauses = [list(map(_of_the_whole_try, clause)) for clause in clauses]
     terms = [term for clause in clauses for term in clause]
     settings = {name: term for term in terms if (name := (term.key or "").lower()) in _SETTINGS}
     answerer = _one_name(settings["answers-of"]) if "answers-of" in settings else ""
@@ -69,9 +83,7 @@ def compile_filter(text: str) -> Selection:
             conditions.append(_join(" OR ", [_alternative(each, answerer) for each in clause]))
         elif name == "sample":
             # Drawn from the terms before it, so that later ones, such as label:none, do not refill it.
-            drawn = _selection(conditions, wanted)
-            sql = drawn.sql("e.id", f"ORDER BY {shuffled}, e.id LIMIT ?")
-            conditions, wanted = [(f"e.id IN ({sql})", [*drawn.parameters, _whole(term)])], []
+            conditions, wanted = [_sample(_selection(conditions, wanted), shuffled, _whole(term))], []
         elif name == "solved":
             conditions, wanted = [_solved(term, _selection(conditions, wanted))], []
         elif name not in settings:
@@ -96,7 +108,7 @@ def pointers(text: str) -> dict[str, list[str]]:
     """What a filter looks for inside episodes: its search words, and the findings and failed tools that it names."""
     found: dict[str, list[str]] = {"words": [], "findings": [], "tools": []}
     for term in (term for clause in parse(text) for term in clause if not term.negated):
-        key = (term.key or "").lower()
+        key = (term.key or "").lower().removeprefix("try.")
         if term.key is None:
             found["words"] += term.values
         elif key == "finding":
@@ -114,6 +126,23 @@ def _selection(conditions: list[Condition], wanted: list[str]) -> Selection:
     return Selection(where, tuple(parameters), bool(wanted))
 
 
+def _of_the_whole_try(term: Term) -> Term:
+    key = f"try.{term.key}".lower()
+    return replace(term, key=key) if key in keys.TRY_KEYS else term
+
+
+def _sample(among: Selection, shuffled: str, size: int) -> Condition:
+    """Draws tries, and keeps those of their working parts that match."""
+    first = f"ORDER BY {shuffled}, e.id LIMIT ?"
+    working = among.working()
+    # Parts are few, so they are drawn apart. Making every id distinct would slow a database that has none.
+    roots = working.sql("e.id AS id", f"AND e.root IS NULL {first}")
+    parts = among.sql("e.root", "AND e.root > 0")
+    drawn = f"SELECT e.id FROM (SELECT id FROM ({roots}) UNION {parts}) e {first}"
+    sql = among.sql("e.id", f"AND e.id IN ({with_parts(drawn)})")
+    return f"e.id IN ({sql})", [*among.parameters, *working.parameters, size, *among.parameters, size]
+
+
 def _solved(term: Term, among: Selection) -> Condition:
     """Those among the earlier terms' episodes whose task they solve always, sometimes or never."""
     for value in term.values:
@@ -121,9 +150,9 @@ def _solved(term: Term, among: Selection) -> Condition:
             raise FilterError(f"'{value}' is not a value of 'solved'. {suggest(value, SOLVED)}")
     sampled = f"FILTER (WHERE {COUNTED}) OVER task"
     how = f"""CASE WHEN min(e.success) {sampled} THEN 'always'
-        WHEN max(e.success) OVER task THEN 'sometimes'
+        WHEN max(e.success) FILTER (WHERE {A_TRY}) OVER task THEN 'sometimes'
         WHEN count(e.success) {sampled} THEN 'never' ELSE '' END"""
-    window = f"AND {A_TRY} WINDOW task AS (PARTITION BY e.task_key, e.seat)"
+    window = f"AND ({A_TRY} OR e.root IS NOT NULL) WINDOW task AS (PARTITION BY e.task_key, e.seat)"
     kinds = [value.lower() for value in term.values]
     chosen = f"solved {'NOT IN' if term.negated else 'IN'} ({', '.join('?' * len(kinds))})"
     sql = f"e.id IN (SELECT id FROM ({among.sql(f'e.id AS id, {how} AS solved', window)}) WHERE {chosen})"
@@ -190,7 +219,7 @@ def _condition(term: Term, answerer: str) -> Condition:
         return f"e.id {among} (SELECT rowid FROM episode_text(?))", [_search(term)]
     name = term.key.lower()
     family, dot, _ = name.partition(".")
-    key = keys.FAMILIES.get(family) if dot else keys.KEYS.get(name)
+    key = keys.FAMILIES.get(family) if dot and family != "try" else keys.KEYS.get(name)
     if key is keys.answer:
         key = partial(keys.answer, reviewer=answerer)
     if key is None:
@@ -198,6 +227,15 @@ def _condition(term: Term, answerer: str) -> Condition:
             f"There is no filter key '{term.key}'. {suggest(name, [*KEYS, *_FAMILIES])} "
             "To search for such text, put it in quotes."
         )
-    sql, parameters = _join(" OR ", [key(term, value) for value in term.values])
+    is_of_outcome = family in keys.OF_OUTCOMES or name in keys.TRY_KEYS
+    alternatives = []
+    for value in term.values:
+        sql, parameters = key(term, value)
+        if is_of_outcome and value.lower() in _NOT_JUDGED:
+            sql = f"({sql} AND {NO_SIDE})"
+        alternatives.append((sql, parameters))
+    sql, parameters = _join(" OR ", alternatives)
+    if not term.negated:
+        return sql, parameters
     # A missing value matches nothing, so it does match the negation.
-    return (f"{sql} IS NOT 1" if term.negated else sql), parameters
+    return (f"({sql} IS NOT 1 AND {NO_SIDE})" if is_of_outcome else f"{sql} IS NOT 1"), parameters

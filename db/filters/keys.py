@@ -12,7 +12,7 @@ from rollbook.db.filters.syntax import Term
 from rollbook.db.filters.verdicts import VOTES, verdict_pairs
 from rollbook.db.records import MAX_INTEGER, Branch, Fault
 from rollbook.db.records.findings import KINDS
-from rollbook.db.sql import OUTCOME, OWN_FAILURE
+from rollbook.db.sql import IN_A_TREE, IN_LINE, OUTCOME, OWN_FAILURE, ROOT, of_the_root, with_parts
 
 Condition = tuple[str, list[Any]]
 Key = Callable[[Term, str], Condition]
@@ -35,14 +35,29 @@ _DRAWN = """
         SELECT body FROM definition WHERE kind = 'sample' AND ? IN (name, name || '@' || version)
         ORDER BY version DESC LIMIT 1), '$.drawn')"""
 _DISAGREE = {
-    "people": f"e.id IN (SELECT episode FROM ({VOTES}) WHERE source = 'person' GROUP BY 1 HAVING min(value) != max(value))",
+    "people": f"SELECT episode FROM ({VOTES}) WHERE source = 'person' GROUP BY 1 HAVING min(value) != max(value)",
     "model": (
-        f"e.id IN (SELECT episode FROM ({VOTES}) GROUP BY 1 "
-        "HAVING min(value) != max(value) AND min(source) != max(source))"
+        f"SELECT episode FROM ({VOTES}) GROUP BY 1 "
+        "HAVING min(value) != max(value) AND min(source) != max(source)"
     ),
-    "grader": f"e.id IN (SELECT episode FROM ({verdict_pairs()}) WHERE passed != other_passed)",
+    "grader": f"SELECT episode FROM ({verdict_pairs()}) WHERE passed != other_passed",
 }
-_DOUBTFUL = "EXISTS (SELECT 1 FROM score WHERE episode = e.id AND json_extract(body, '$.doubt') IS NOT NULL)"
+_DOUBTFUL = """(
+    EXISTS (SELECT 1 FROM score WHERE episode = e.id AND json_extract(body, '$.doubt') IS NOT NULL)
+    OR EXISTS (SELECT 1 FROM score WHERE episode = e.root AND json_extract(body, '$.doubt') IS NOT NULL))"""
+_TREE = f"""
+    WITH RECURSIVE above (id) AS (
+        SELECT ? UNION SELECT parent FROM above JOIN episode USING (id) WHERE branch IN {IN_A_TREE}),
+    below (id) AS (
+        SELECT id FROM above
+        UNION SELECT episode.id FROM below JOIN episode ON parent = below.id WHERE branch IN {IN_A_TREE})
+    SELECT id FROM below WHERE id NOT NULL"""
+_OWN = "episode = e.id"
+_WHOLE_TRY = f"FROM episode part WHERE part.id = {ROOT} OR part.root = {ROOT}"
+_OF_THE_TRY = f"episode IN (SELECT id {_WHOLE_TRY})"
+OF_A_TRY = f"""(kind != 'no-answer' OR NOT EXISTS (
+    SELECT 1 FROM episode later WHERE later.parent = finding.episode AND later.branch IN {IN_LINE}))"""
+"""Says that a row of `finding` holds for its try. A conversation that goes on elsewhere lacks no answer."""
 _HAS = {
     "note": f"e.id IN ({STANDING} AND note != '')",
     "mark": "e.marks IS NOT NULL",
@@ -53,13 +68,7 @@ _HAS = {
 }
 _OUTCOMES = {
     **{name: f"({OUTCOME}) = '{name}'" for name in ("solved", "unsolved", "unjudged", "void")},
-    "own-failure": OWN_FAILURE,
-}
-_ANY_FINDING = "SELECT 1 FROM finding WHERE episode = e.id"
-_FINDINGS = {
-    **{kind: f"EXISTS ({_ANY_FINDING} AND kind = '{kind}')" for kind in KINDS},
-    "any": f"EXISTS ({_ANY_FINDING})",
-    "none": f"NOT EXISTS ({_ANY_FINDING})",
+    "own-failure": of_the_root(OWN_FAILURE),
 }
 
 
@@ -136,8 +145,10 @@ def _inside(document: str) -> Key:
 
 
 def score(term: Term, value: str) -> Condition:
-    compared, bounds = _number("(SELECT value FROM score WHERE episode = e.id AND name = ?)")(term, value)
-    return compared, [(term.key or "").partition(".")[2], *bounds]
+    name = (term.key or "").partition(".")[2]
+    of = "(SELECT value FROM score WHERE episode = e.{} AND name = ?)"
+    compared, bounds = _number(f"coalesce({of.format('id')}, {of.format('root')})")(term, value)
+    return compared, [name, name, *bounds]
 
 
 def answer(term: Term, value: str, reviewer: str = "") -> Condition:
@@ -148,7 +159,7 @@ def answer(term: Term, value: str, reviewer: str = "") -> Condition:
     answers, parameters = effective_answers(rubric, question.lower(), reviewer)
     answered = f"SELECT episode FROM ({answers})"
     if term.operator == "=" and value.lower() == "none":
-        return f"e.id NOT IN ({answered})", parameters
+        return f"e.id NOT IN ({with_parts(answered)})", parameters
     matches, values = "0", list[Any]()
     if term.operator != "=" or None not in map(as_number, value.split("..", 1)):
         compared, values = _number("CAST(value AS REAL)")(term, value)
@@ -156,34 +167,57 @@ def answer(term: Term, value: str, reviewer: str = "") -> Condition:
         matches = f"{compared} AND value NOT GLOB '*[^0-9.e+-]*'"
     if term.operator == "=":
         matches, values = f"({matches}) OR value = ? COLLATE NOCASE", [*values, value]
-    return f"e.id IN ({answered} WHERE {matches})", [*parameters, *values]
+    return _in_tries(f"{answered} WHERE {matches}"), [*parameters, *values]
 
 
 def _answered_by(term: Term, value: str) -> Condition:
     _need_equality(term)
     answers, parameters = standing_answers((term.key or "").partition(".")[2], reviewer=value)
-    return f"e.id IN (SELECT episode FROM ({answers}))", parameters
+    return _in_tries(f"SELECT episode FROM ({answers})"), parameters
+
+
+def _in_tries(ids: str) -> str:
+    return f"e.id IN ({with_parts(ids)})"
+
+
+def _in_tree(term: Term, value: str) -> Condition:
+    _need_equality(term)
+    if not isinstance(as_number(value), int):
+        raise FilterError(
+            f"'try' takes the id of any episode of a try, as in try:12, and '{value}' is not one."
+        )
+    return f"e.id IN ({_TREE})", [as_number(value)]
+
+
+def _finding(whose: str) -> Key:
+    found = f"SELECT 1 FROM finding WHERE {whose}"
+    kinds = {kind: f"EXISTS ({found} AND kind = '{kind}')" for kind in KINDS}
+    return _one_of(kinds | {"any": f"EXISTS ({found})", "none": f"NOT EXISTS ({found})"})
 
 
 def _called(condition_on_call: str) -> Key:
     def condition(term: Term, value: str) -> Condition:
         named, parameters = _text("tool")(term, value)
-        return (
-            f"EXISTS (SELECT 1 FROM call WHERE episode = e.id AND {condition_on_call} AND {named})",
-            parameters,
-        )
+        return f"EXISTS (SELECT 1 FROM call WHERE {condition_on_call} AND {named})", parameters
 
     return condition
 
 
-def _tool_error(term: Term, value: str) -> Condition:
+def _tool_error(whose: str) -> Key:
     """The message alone, or after its tool's name and a colon."""
-    alone, first = _text("error")(term, value)
-    with_tool, second = _text("tool || ': ' || error")(term, value)
-    sql = (
-        f"EXISTS (SELECT 1 FROM call WHERE episode = e.id AND error IS NOT NULL AND ({alone} OR {with_tool}))"
-    )
-    return sql, [*first, *second]
+
+    def condition(term: Term, value: str) -> Condition:
+        alone, first = _text("error")(term, value)
+        with_tool, second = _text("tool || ': ' || error")(term, value)
+        sql = f"EXISTS (SELECT 1 FROM call WHERE {whose} AND error IS NOT NULL AND ({alone} OR {with_tool}))"
+        return sql, [*first, *second]
+
+    return condition
+
+
+def _summed(column: str) -> Key:
+    # Unlike `sum`, `total` cannot overflow.
+    return _number(f"(SELECT iif(count({column}), total({column}), NULL) {_WHOLE_TRY})")
 
 
 def _in_match(left: str, right: str) -> Key:
@@ -211,10 +245,11 @@ def estimated(column: str) -> str:
 
 def _ranked(column: str) -> Key:
     def condition(term: Term, value: str) -> Condition:
+        ranked = f"SELECT id FROM ({ranks()})"
         if value.lower() == "none" and term.operator == "=":
-            return f"e.id NOT IN (SELECT id FROM ({ranks()}) WHERE {column} IS NOT NULL)", []
+            return f"NOT {_in_tries(f'{ranked} WHERE {column} IS NOT NULL')}", []
         compared, bounds = _number(column)(term, value)
-        return f"e.id IN (SELECT id FROM ({ranks()}) WHERE {compared})", bounds
+        return _in_tries(f"{ranked} WHERE {compared}"), bounds
 
     return condition
 
@@ -228,6 +263,17 @@ QUALITY_KEYS: dict[str, Key] = {
     "mistakes": _number(estimated("mistakes")),
     "luck": _one_of(_equal_to(estimated("luck"), "lucky", "unlucky")),
 }
+TRY_KEYS: dict[str, Key] = {
+    "try.tool": _called(_OF_THE_TRY),
+    "try.failed-tool": _called(f"{_OF_THE_TRY} AND failed"),
+    "try.tool-error": _tool_error(_OF_THE_TRY),
+    "try.finding": _finding(f"{_OF_THE_TRY} AND {OF_A_TRY}"),
+    "try.steps": _summed("part.steps"),
+    "try.tokens": _summed("part.tokens"),
+    "try.prompt-tokens": _summed("part.prompt_tokens"),
+    "try.completion-tokens": _summed("part.completion_tokens"),
+}
+"""Each is the key after its dot, asked of a try's root and working parts together."""
 KEYS: dict[str, Key] = {
     **QUALITY_KEYS,
     **MATCH_KEYS,
@@ -261,23 +307,26 @@ KEYS: dict[str, Key] = {
     "status": _one_of(_equal_to("e.status", "finished", "truncated", "error", "running")),
     "fault": _one_of(_equal_to("e.fault", *get_args(Fault)) | {"none": "e.fault IS NULL"}),
     "branch": _one_of(_equal_to("e.branch", *get_args(Branch)) | {"none": "e.branch IS NULL"}),
-    "tool": _called("1"),
-    "failed-tool": _called("failed"),
-    "tool-error": _tool_error,
-    "finding": _one_of(_FINDINGS),
+    "tool": _called(_OWN),
+    "failed-tool": _called(f"{_OWN} AND failed"),
+    "tool-error": _tool_error(_OWN),
+    "finding": _finding(_OWN),
     "success": _one_of({"true": "e.success = 1", "false": "e.success = 0", "unknown": "e.success IS NULL"}),
     "outcome": _one_of(_OUTCOMES),
     "label": _one_of(_equal_to("e.label", "good", "bad", "unsure") | {"none": "e.label IS NULL"}),
     "tag": _among(f"SELECT episode FROM ({TAGS}) WHERE tag = ?", lambda tag: tag.lstrip("#") or tag),
     "note": _among(f"{STANDING} AND note != '' AND instr(fold_case(note), ?)", fold_case),
     "reviewer": _among(f"{STANDING} AND reviewer = ?"),
-    "labelled-by": _among(_LABELLED_BY),
+    "labelled-by": _among(with_parts(_LABELLED_BY)),
     "answered-by": _answered_by,
-    "drawn": _among(_DRAWN),
+    "drawn": _among(with_parts(_DRAWN)),
     "doubtful": _one_of({"true": _DOUBTFUL, "false": f"NOT {_DOUBTFUL}"}),
-    "disagree": _one_of(_DISAGREE),
+    "disagree": _one_of({who: _in_tries(ids) for who, ids in _DISAGREE.items()}),
     "has": _one_of(_HAS),
     "parent": _number("e.parent"),
+    "root": _number("e.root"),
+    "try": _in_tree,
+    **TRY_KEYS,
 }
 FAMILIES: dict[str, Key] = {
     "meta": _inside("meta"),
@@ -287,3 +336,10 @@ FAMILIES: dict[str, Key] = {
     "answered-by": _answered_by,
 }
 """Keys such as `meta.KEY`, by what comes before the dot."""
+OF_OUTCOMES = frozenset(
+    (
+        *("success", "outcome", "return", "score", "rank", "advantage", "doubtful"),
+        *("label", "labelled-by", "answer", "answered-by", "disagree", "drawn"),
+    )
+)
+"""The keys and families that ask how a try ended or was judged. A side request does not match for lack of that."""

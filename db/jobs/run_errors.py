@@ -6,14 +6,15 @@ from rollbook.db.connection import Connection
 
 _CAUSES = """
     SELECT fault, cause, count(*) FROM episode INDEXED BY episode_error
-    WHERE status = 'error' AND run = ? AND seat = ? AND cause != '' GROUP BY fault, cause"""
+    WHERE status = 'error' AND run = ? AND seat = ? AND cause != '' {} GROUP BY fault, cause"""
 
 
-def commonest_causes(connection: Connection, run_id: int, seat: str) -> dict[str, int]:
+def commonest_causes(connection: Connection, run_id: int, seat: str, *, only_tries: bool) -> dict[str, int]:
     """The commonest error with its count, and the commonest bad reward."""
     every: Counter[str] = Counter()
     bad_rewards: Counter[str] = Counter()
-    for fault, cause, count in connection.run(_CAUSES, run_id, seat):
+    sql = _CAUSES.format("AND parent IS NULL" if only_tries else "")
+    for fault, cause, count in connection.run(sql, run_id, seat):
         every[cause] += count
         if fault == "reward":
             bad_rewards[cause] += count

@@ -12,6 +12,7 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.run_errors import commonest_causes, with_causes
 from rollbook.db.jsontext import decode
+from rollbook.db.recorded.attempts import AGENT
 from rollbook.db.records import MAX_INTEGER, Json
 from rollbook.db.statistics import tallies
 from rollbook.db.statistics.tallies import Tally
@@ -135,12 +136,14 @@ def return_curve(db: Database, run: Run, points: int = 100) -> list[Tally]:
 
 
 def _view(connection: Connection, row: RunRow) -> Run:
-    tally = tallies.of_run(connection, row.id, row.seat)
+    only_tries = row.kind == AGENT  # Its total is a number of tries.
+    tally = tallies.of_run(connection, row.id, row.seat, only_tries=only_tries)
     plan, job = decode(row.plan), jobs.job_of_run(connection, row.id)
     ended_early = job.status == "finished" and plan.get("until_wins")
     job = replace(job, done=tally.episodes, total=tally.episodes if ended_early else row.total)
     message = job.message
     if tally.errors and not job.active:
-        message = with_causes(message, commonest_causes(connection, row.id, row.seat), tally.errors)
+        causes = commonest_causes(connection, row.id, row.seat, only_tries=only_tries)
+        message = with_causes(message, causes, tally.errors)
     stored = row.model_dump(exclude={"hidden", "plan"})
     return Run(**stored, plan=plan, message=message, tally=tally, job=job)

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import no_such_episode
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import has_trees, select
 from rollbook.db.episodes.storing import JUDGEMENT_FIELDS, insert_judgements
 from rollbook.db.errors import RollbookError
+from rollbook.db.filters import Selection
+from rollbook.db.filters.verdicts import VOTES
 from rollbook.db.jsontext import scrub
 from rollbook.db.records import Judgement
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import LISTED, ROOT, listed
 
 
 class Receipt(NamedTuple):
@@ -33,10 +35,13 @@ def append(
 ) -> Receipt:
     """Judge the episodes that are in `ids`, if given, and match `where`.
 
+    Without `ids`, a label goes to each matching try once.
     A `batch` that is already stored adds nothing, so a request can safely be sent again.
     """
     batch = batch or uuid.uuid4().hex
     selection = select(db, where)
+    if ids is None and judgement.kind == "label" and has_trees(db):
+        selection = _to_label(selection)
     values = [
         scrub(v) if isinstance(v, str) else v
         for v in (getattr(judgement, field) for field in JUDGEMENT_FIELDS)
@@ -61,6 +66,14 @@ def append(
     return Receipt(batch, count)
 
 
+def _to_label(selection: Selection) -> Selection:
+    """A part stands for its root, unless a person has labelled that very part, since that label would win."""
+    has_own = f"e.id IN (SELECT episode FROM ({VOTES}) WHERE source = 'person')"
+    working = selection.working()
+    labelled = working.sql(f"iif(e.root IS NULL OR {has_own}, e.id, e.root)")
+    return Selection(f"e.id IN ({labelled})", working.parameters)
+
+
 def append_together(db: Database, episode_id: int, said: Sequence[Judgement]) -> None:
     """All that a model said about one episode in one reply."""
     with db.write() as connection:
@@ -78,14 +91,14 @@ def withdraw_model_labels(
         SELECT episode, ?, 'label', 'none', ?, reviewer, 'model', ? FROM (
             SELECT episode, reviewer, value, max(id) FROM judgement
             WHERE kind = 'label' AND source = 'model' AND undone_at IS NULL AND reviewer = coalesce(?, reviewer)
-                AND episode IN ({selection.sql("e.id")})
+                AND episode IN ({selection.sql("e.id")} UNION ALL {selection.sql(ROOT, "AND e.root > 0")})
             GROUP BY episode, reviewer)
         WHERE value != 'none'"""
     note = scrub(f"Label removed by {reviewer}.")
     counting = "SELECT count(DISTINCT episode) FROM judgement WHERE batch = ?"
     with db.write() as connection:
         if not connection.value(counting, batch):
-            parameters = (batch, note, time.time(), model and scrub(model), *selection.parameters)
+            parameters = (batch, note, time.time(), model and scrub(model), *selection.parameters * 2)
             if connection.run(sql, *parameters).rowcount:
                 add_act(connection, batch, reviewer)
         return Receipt(batch, connection.value(counting, batch))

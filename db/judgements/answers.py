@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import select_tries
 from rollbook.db.filters.answers import standing_answers
 
 
@@ -17,7 +17,7 @@ class Answer(NamedTuple):
 
 def answers_to(db: Database, rubric: str, where: str = "", reviewer: str = "") -> list[Answer]:
     """Those that stand, oldest first."""
-    selection = select(db, where)
+    selection = select_tries(db, where)
     standing, parameters = standing_answers(rubric, reviewer=reviewer)
     sql = (
         f"SELECT {', '.join(Answer._fields)} FROM ({standing}) "
@@ -28,7 +28,8 @@ def answers_to(db: Database, rubric: str, where: str = "", reviewer: str = "") -
 
 
 def ended_ids(db: Database, where: str = "") -> list[int]:
-    selection = select(db, where)
+    """Returns the roots of the matching tries that have ended."""
+    selection = select_tries(db, where)
     sql = selection.sql("e.id", f"AND e.status != 'running' ORDER BY {selection.id}")
     return db.values(sql, *selection.parameters)
 

@@ -82,10 +82,11 @@ def preferences(db: Database, ids: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _store_match(connection: Connection, left: int, right: int, score: float, batch: str) -> None:
-    sql = f"SELECT {PLAYER} AS player, env, task_key, branch IN {REPAIRING} AS is_branch FROM episode e WHERE id = ?"
+    is_branch = f"branch IN {REPAIRING} OR root NOT NULL"
+    sql = f"SELECT {PLAYER} AS player, env, task_key, {is_branch} AS is_branch FROM episode e WHERE id = ?"
     one, other = (connection.run(sql, n).one() for n in (left, right))
     # Two attempts of one player make a preference pair, but say nothing about the player.
-    # Nor does a branch, most of which another player played.
+    # Nor does a branch, most of which another player played, or a mere part of a try.
     is_unrated = one.player == other.player or one.is_branch or other.is_branch
     arena = matches.UNRATED if is_unrated else f"{one.env}/picks"
     match = Match(arena, one.player, other.player, score, one.task_key, "person", left, right, batch)

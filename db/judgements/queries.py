@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import select, select_tries
 from rollbook.db.filters import Selection
 from rollbook.db.records import Json
 
@@ -31,7 +31,7 @@ class CurrentLabel(NamedTuple):
 
 
 class Backlog(NamedTuple):
-    """The ended episodes of a filter, as one model with one rubric stands to them."""
+    """The ended tries of a filter, as one model with one rubric stands to them."""
 
     unjudged: list[int]
     replaced: dict[int, tuple[str, str]]
@@ -40,8 +40,8 @@ class Backlog(NamedTuple):
 
 
 def current_labels(db: Database, where: str = "") -> Iterator[CurrentLabel]:
-    """In order of episode. A label that was replaced, withdrawn or undone is not current."""
-    selection = select(db, where)
+    """Yields those of each try's root, in order. One that was replaced, withdrawn or undone is not current."""
+    selection = select_tries(db, where)
     sql = (
         f"SELECT j.episode, j.source, j.reviewer, j.value, e.label, max(j.id) {_judged(selection)} "
         "AND j.kind = 'label' AND j.undone_at IS NULL GROUP BY 1, 2, 3 ORDER BY 1"
@@ -67,7 +67,7 @@ def _judged(selection: Selection) -> str:
 
 def backlog(db: Database, where: str, reviewer: str, batch_prefix: str) -> Backlog:
     """A verdict's batch starts with a prefix that stands for its rubric."""
-    selection = select(db, where)
+    selection = select_tries(db, where)
     latest = f"(SELECT max(j.id) {_LABELS_OF_MODEL})"
     under_rubric = f"(SELECT max(j.id) {_LABELS_OF_MODEL} AND instr(j.batch, ?) = 1)"
     sql = selection.sql(

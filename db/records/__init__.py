@@ -264,6 +264,8 @@ class Episode(Record):
     attempt: int = 0
     parent: int | None = None
     fork_step: int | None = None
+    root: int | None = Field(default=None, exclude=True)
+    """For a stored working part: its try's root, whose outcome and label it has unless it has its own."""
 
     steps: list[Step] = Field(default_factory=list)
     final_observation: Json | None = None

@@ -131,6 +131,8 @@ def _logged_calls(number: int, step: Step, messages: list[Message]) -> list[Call
         return []
     results: dict[str, tuple[str, bool | None]] = {}
     for at in range(step.message + 1, len(messages)):
+        if messages[at].resent:
+            continue
         if messages[at].role == "assistant":
             break
         results[messages[at].tool_call_id] = messages[at].content, messages[at].failed

@@ -121,8 +121,8 @@ def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
         if number in made:
             moves.append(made[number])
         elif step.observation is None and step.message is not None:
-            replies = episode.messages[step.message + 1 : step.message + 2]
-            moves.append((step.action, [reply.content for reply in replies]))
+            later = (episode.messages[at] for at in range(step.message + 1, len(episode.messages)))
+            moves.append((step.action, next((said.content for said in later if not said.resent), None)))
         elif number + 1 < len(episode.steps):
             moves.append((step.action, episode.steps[number + 1].observation))
         else:
@@ -132,7 +132,9 @@ def _moves(episode: Episode, calls: list[Call]) -> list[Any]:
 
 def cut_off_steps(episode: Episode) -> list[int]:
     """A cut reply that gave no step belongs to the step that was tried again."""
-    cut = [at for at, said in enumerate(episode.messages) if said.meta and was_cut_off(said)]
+    cut = [
+        at for at, said in enumerate(episode.messages) if said.meta and not said.resent and was_cut_off(said)
+    ]
     if not cut:
         return []
     steps, number = [], 0

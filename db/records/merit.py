@@ -7,11 +7,14 @@ from rollbook.db.records.rules import return_rule_of
 
 BY_OUTCOME = "coalesce(e.success, iif(e.status = 'error', -1, 0.5)) DESC, e.total_reward DESC"
 """The ORDER BY terms for solved, unjudged, unsolved and void episodes, each by its return."""
+_FAILED_CALLS = "(SELECT count(*) FROM call WHERE episode = {}.id AND failed)"
+_IN_ITS_PARTS = "(SELECT total({}) FROM episode part WHERE part.root = e.id)"
 BEST_FIRST = (
     f"CASE e.label WHEN 'good' THEN 0 WHEN 'bad' THEN 2 ELSE 1 END, {BY_OUTCOME}, "
-    "(SELECT count(*) FROM call WHERE episode = e.id AND failed), e.steps, e.id"
+    f"{_FAILED_CALLS.format('e')} + {_IN_ITS_PARTS.format(_FAILED_CALLS.format('part'))}, "
+    f"e.steps + {_IN_ITS_PARTS.format('part.steps')}, e.id"
 )
-"""The ORDER BY terms of best-of, in which fewer failed calls and then fewer steps break a tie."""
+"""The ORDER BY terms of best-of, in which a whole try's fewer failed calls and then fewer steps break a tie."""
 
 
 class Outcome(Protocol):

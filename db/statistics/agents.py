@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 from rollbook.db.database import Database
 from rollbook.db.episodes.selecting import select
+from rollbook.db.filters.keys import OF_A_TRY
 from rollbook.db.sql import COUNTED
 
 SAMPLED = 4000
 """About so many episodes at most are counted by task. What they do not show explains few losses."""
+_FINDINGS_OF_TRIES = f"""
+    SELECT tries.*, kind, detail FROM tries CROSS JOIN finding ON episode = tries.id WHERE {OF_A_TRY}
+    UNION ALL SELECT tries.*, kind, detail
+    FROM episode part CROSS JOIN tries ON tries.id = part.root CROSS JOIN finding ON episode = part.id
+    WHERE part.root > 0 AND {OF_A_TRY}"""
+"""Pairs each row of `tries` with its findings and those of its working parts."""
 _BY_OUTCOME = "count(*) FILTER (WHERE NOT e.success), count(*) FILTER (WHERE e.success), count(*)"
 
 
@@ -44,12 +51,11 @@ def outcome_counts(db: Database, where: str) -> Counter[bool | None]:
 
 
 def finding_counts(db: Database, where: str) -> dict[str, Counter[bool | None]]:
-    """For each kind of finding, counts the episodes that have it by their success."""
+    """For each kind of finding, counts the tries that have it in any working part, by their success."""
     selection = select(db, where)
     sql = f"""
-        SELECT kind, {_BY_OUTCOME} FROM (
-            SELECT DISTINCT e.id, kind, e.success FROM {selection.source} CROSS JOIN finding ON episode = e.id
-            WHERE {selection.where} AND {COUNTED}) e
+        WITH tries AS NOT MATERIALIZED ({selection.sql("e.id, e.success", f"AND {COUNTED}")})
+        SELECT kind, {_BY_OUTCOME} FROM (SELECT DISTINCT id, kind, success FROM ({_FINDINGS_OF_TRIES})) e
         GROUP BY 1"""
     return {kind: _by_success(*row) for kind, *row in db.rows(sql, *selection.parameters)}
 
@@ -66,12 +72,12 @@ def troubles_by_task(db: Database, where: str, judged: int) -> list[Count]:
     columns = "e.id, e.env || ' ' || e.policy_spec || ' ' || e.seat AS player, e.task_key, e.success"
     tries = selection.sql(columns, f"AND {is_drawn} AND e.success IS NOT NULL AND {COUNTED}")
     sql = f"""
-        WITH tries AS MATERIALIZED ({tries})
+        WITH tries AS MATERIALIZED ({tries}), found AS MATERIALIZED ({_FINDINGS_OF_TRIES})
         SELECT trouble, player, task_key, {_BY_OUTCOME} FROM (
             SELECT '' AS trouble, * FROM tries
-            UNION ALL SELECT DISTINCT 'finding:' || kind, tries.* FROM tries CROSS JOIN finding ON episode = id
-            UNION ALL SELECT DISTINCT 'failed-tool:' || detail, tries.*
-            FROM tries CROSS JOIN finding ON episode = id AND kind = 'failed-call') e
+            UNION ALL SELECT DISTINCT 'finding:' || kind, id, player, task_key, success FROM found
+            UNION ALL SELECT DISTINCT 'failed-tool:' || detail, id, player, task_key, success
+            FROM found WHERE kind = 'failed-call') e
         GROUP BY 1, 2, 3"""
     return list(map(Count._make, db.rows(sql, *selection.parameters)))
 

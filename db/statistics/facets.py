@@ -6,15 +6,16 @@ from rollbook.db.database import Database
 from rollbook.db.derived import counts
 from rollbook.db.episodes.selecting import select
 from rollbook.db.filters.keys import TAGS
+from rollbook.db.sql import NO_SIDE
 
 BINS = 20
 _FACETS = {
-    "label": "coalesce(e.label, 'none')",
+    "label": f"coalesce(e.label, iif({NO_SIDE}, 'none', NULL))",
     "env": "e.env",
     "policy": "e.policy",
     "task": "e.task",
     "status": "e.status",
-    "success": "CASE e.success WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE 'unknown' END",
+    "success": f"CASE WHEN e.success THEN 'true' WHEN NOT e.success THEN 'false' WHEN {NO_SIDE} THEN 'unknown' END",
 }
 _BESIDE = {
     "tag": f"SELECT episode, tag AS value FROM ({TAGS})",

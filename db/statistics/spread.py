@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollbook.db.database import Database
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import select_tries
 from rollbook.db.episodes.success import TAKES_A_RULE
 from rollbook.db.sql import UNANSWERED
 
@@ -33,7 +33,7 @@ class Returned(NamedTuple):
 
 def by_rule(db: Database, where: str) -> list[Judged]:
     """Counts the matching episodes that a success rule would judge."""
-    selection = select(db, where)
+    selection = select_tries(db, where)
     columns = f"""
         e.success_rule, count(*), sum(e.success IS 1), count(e.total_reward), count(e.env_success),
         sum(e.seat != ''), sum({UNANSWERED}), sum(e.status = 'truncated')"""
@@ -43,7 +43,7 @@ def by_rule(db: Database, where: str) -> list[Judged]:
 
 def by_return(db: Database, where: str, most_tasks: int) -> list[Returned]:
     """Counts the same episodes by their return, and by task unless there are more than `most_tasks`."""
-    selection = select(db, where)
+    selection = select_tries(db, where)
     having = f"AND {TAKES_A_RULE} AND e.total_reward IS NOT NULL"
     with db.read() as connection:
         sql = selection.sql("DISTINCT e.task", f"{having} LIMIT {most_tasks + 1:d}")

@@ -1,7 +1,7 @@
 """Counts and mean returns: from the sums that every write keeps, or of the episodes of a query."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
@@ -95,10 +95,15 @@ def by_policy(db: Database) -> dict[tuple[str, str], Tally]:
     return found
 
 
-def of_run(connection: Connection, run_id: int, seat: str) -> Tally:
-    sql = f"SELECT {_SUMS} FROM tally WHERE run = ? AND seat = ?"
-    counts = connection.run(sql, run_id, seat).one()
-    return _tally(list(counts), stored_mean(connection, Scope(run_id, "", "", seat)))
+def of_run(connection: Connection, run_id: int, seat: str, *, only_tries: bool = False) -> Tally:
+    """With `only_tries`, parts and side requests are not among its episodes and errors."""
+    branches = "coalesce(sum(branches), 0), coalesce(sum(branch_errors), 0)"
+    sql = f"SELECT {branches}, {_SUMS} FROM tally WHERE run = ? AND seat = ?"
+    branch_count, branch_errors, *counts = connection.run(sql, run_id, seat).one()
+    tally = _tally(counts, stored_mean(connection, Scope(run_id, "", "", seat)))
+    if only_tries:
+        return replace(tally, episodes=tally.episodes - branch_count, errors=tally.errors - branch_errors)
+    return tally
 
 
 def mean_of_env(db: Database, env: str) -> float | None:

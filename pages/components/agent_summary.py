@@ -87,9 +87,9 @@ def findings_table(name: str, findings: list[FindingStats], where: str, *, brief
     for stats in findings:
         row: list[Entry] = [stats.title]
         for success, _, outcome in sides:
-            terms = where, stats.filter, outcome, "extra-try:false"
+            terms = where, stats.filter_of_tries, outcome, "extra-try:false"
             row.append(share_cell(stats.found[success], stats.episodes[success], *terms))
-        rows.append(row if brief else [*row, stats.verdict, stats.filter])
+        rows.append(row if brief else [*row, stats.verdict, stats.filter_of_tries])
     shares = [title for _, title, _ in sides]
     if brief:
         linked_table.show(name, ["Commoner in losses", *shares], rows, wide=0)

@@ -10,7 +10,7 @@ from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.filters.ranks import ranks
 from rollbook.db.jsontext import decode, encode
 from rollbook.db.records import Json
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import LISTED, ROOT, listed
 from rollbook.db.statistics import tallies
 
 BATCH = 10_000
@@ -100,14 +100,16 @@ def of_episodes(db: Database, ids: Sequence[int]) -> dict[int, Json]:
     """Returns the standing of each episode that has an estimate or a rank."""
     names = ("mistakes", "luck", "advantage", "rank")
     sql = f"""
-        SELECT episode.id, {", ".join(names)} FROM episode LEFT JOIN quality USING (id)
-            LEFT JOIN ({ranks(_THEIR_TASKS)}) USING (id)
-        WHERE episode.id IN {LISTED} AND coalesce(mistakes, rank) IS NOT NULL"""
+        SELECT e.id, {", ".join(names)} FROM episode e LEFT JOIN quality USING (id)
+            LEFT JOIN ({ranks(_THEIR_TASKS)}) ranked ON ranked.id = {ROOT}
+        WHERE e.id IN {LISTED} AND coalesce(mistakes, rank) IS NOT NULL"""
     rows = db.rows(sql, listed(ids), listed(ids))
     return {episode: dict(zip(names, values, strict=True)) for episode, *values in rows}
 
 
 def best_tries(db: Database, episode_id: int) -> dict[int, bool]:
-    """Says of each ranked try at this episode's task whether it is the best, and better than some other."""
-    sql = f"SELECT id, rank = 1 AND beats_some AS is_best FROM ({ranks(_THEIR_TASKS)})"
+    """Says of each ranked try at this episode's task, and of its parts, whether it is the best and beats some other."""
+    sql = f"""
+        WITH ranked AS MATERIALIZED (SELECT id, rank = 1 AND beats_some AS is_best FROM ({ranks(_THEIR_TASKS)}))
+        SELECT * FROM ranked UNION ALL SELECT episode.id, is_best FROM ranked JOIN episode ON root = ranked.id"""
     return {row.id: row.is_best for row in db.rows(sql, listed([episode_id]))}
