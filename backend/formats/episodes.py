@@ -9,8 +9,8 @@ from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer
 from rollbook.backend.formats.conversation import named_env, named_policy, turn_action
 from rollbook.backend.formats.fields import need, read_each
 from rollbook.backend.formats.reader import Reader, ReadResult, Rewards, rest_of, shown, truth_of
-from rollbook.backend.formats.shapes.unread import other_keys
 from rollbook.backend.formats.trajectory import as_trajectory
+from rollbook.backend.llm.unread import other_keys
 from rollbook.db.records import Episode, Json, Message, Step
 
 _NO_SYSTEM_PROMPT = "This format holds observations as they were seen, and has no system prompt to change."

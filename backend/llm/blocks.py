@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.llm.codec import Api, state_of
-from rollbook.backend.llm.parts import split_reasoning
+from rollbook.backend.llm.parts import take_think_tags
 from rollbook.db.records import Json, Message, ToolCall
 
 
@@ -23,37 +23,32 @@ Block = Text | ToolCall | Json
 class TurnReader:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self.meta: Json = {}
-        self._content = ""
-        self._reasoning: list[str] = []
-        self._calls: list[ToolCall] = []
+        self.message = Message(role="assistant")
         self._layout: list[Json] = []
 
-    def add_text(self, text: str, state: Json, between: str) -> None:
-        if self._content and text:
-            self._content += between
-        start = len(self._content)
-        self._content += text
-        self._layout.append({"span": [start, len(self._content)], "state": without_nulls(state)})
+    def add_text(self, said: Message, state: Json, between: str) -> None:
+        message = self.message
+        if message.content and said.content:
+            message.content += between
+        start = len(message.content)
+        message.content += said.content
+        message.meta |= said.meta
+        message.unread += said.unread
+        self._layout.append({"span": [start, len(message.content)], "state": without_nulls(state)})
 
     def add_call(self, call: ToolCall) -> None:
-        self._layout.append({"call": len(self._calls)})
-        self._calls.append(call)
+        self._layout.append({"call": len(self.message.tool_calls)})
+        self.message.tool_calls.append(call)
 
     def add_opaque(self, block: Json, reasoning: str = "") -> None:
         self._layout.append({"block": without_nulls(block)})
-        if reasoning:
-            self._reasoning.append(reasoning)
+        self.message.reasoning = "\n\n".join(filter(None, [self.message.reasoning, reasoning]))
 
-    def message(self) -> Message:
-        reasoning, content = "\n\n".join(self._reasoning), self._content
-        if not reasoning:
-            reasoning, content = split_reasoning(content)
-        message = Message(role="assistant", content=content, reasoning=reasoning, tool_calls=self._calls)
-        message.meta = self.meta
+    def finish(self) -> Message:
         if any("block" in slot or slot.get("state") for slot in self._layout):
-            message.provider_state = {self._api: {"layout": self._layout}}
-        return message
+            self.message.provider_state = {self._api: {"layout": self._layout}}
+        take_think_tags(self.message)
+        return self.message
 
 
 def blocks_of(message: Message, api: Api) -> list[Block]:

@@ -12,7 +12,7 @@ from rollbook.backend.llm.codec import (
     Reply,
     Request,
     Role,
-    Unread,
+    as_reply,
     as_state,
     as_string,
     not_a_reply,
@@ -21,8 +21,9 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import check_images, read_content, read_parts, split_reasoning, write_content
-from rollbook.db.records import Image, Json, Message, Tool, ToolCall
+from rollbook.backend.llm.parts import as_parts, check_images, read_content, take_think_tags, write_content
+from rollbook.backend.llm.unread import built_in_use, cited_searches, other_keys, unknown_part
+from rollbook.db.records import Image, Json, Message, Tool, ToolCall, Unread
 from rollbook.db.records.findings import BREAKS, FILTERS, TOKEN_LIMITS, cut_off_reason
 
 PATH = "/chat/completions"
@@ -30,23 +31,14 @@ REASONING_KEYS = ("reasoning_content", "reasoning")
 OPAQUE_KEYS = ("reasoning_details", "extra_content")
 """OpenRouter's signed reasoning, and Gemini's thought signature."""
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
+ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "function"), "tool"),
     "user": "user",
-    "tool": "tool",
-    "function": "tool",
+    "assistant": "assistant",
 }
-_TURN_KEYS = (
-    "role",
-    "content",
-    "name",
-    "refusal",
-    "tool_calls",
-    "function_call",
-    *REASONING_KEYS,
-    *OPAQUE_KEYS,
-)
+_THOUGHT_KEYS = (*REASONING_KEYS, "thinking", "reasoning_details", "thinking_blocks")
+_ABOUT_A_CALL = ("id", "type", "index", "caller", "parsed_arguments", *OPAQUE_KEYS)
 _FILTERS = re.compile("filter|safety|recitation|sensitive|refusal", re.I)
 
 
@@ -136,83 +128,110 @@ def _opaque(given: Json) -> Json:
 
 
 def read_request(body: Json) -> Request:
-    request = Request(as_string(body.get("model")), [], fields=without(body, "model", "messages", "tools"))
-    unread = request.unread
-    for where, given in unread.objects("messages", body.get("messages")):
-        if given.get("role") == "assistant":
-            request.messages.append(_read_turn(given, where, unread))
-        elif role := _ROLES.get(as_string(given.get("role"))):
-            said = read_content(given.get("content"), f"{where}.content", unread, role=role)
-            said.name, said.tool_call_id = as_string(given.get("name")), as_string(given.get("tool_call_id"))
-            unread.add_other_keys(where, given, "role", "content", "name", "tool_call_id")
-            request.messages.append(said)
-        else:
-            unread[where] = given
-    return request
+    messages = [read_message(given) for given in as_parts(body.get("messages"))]
+    return Request(as_string(body.get("model")), messages, fields=without(body, "model", "messages", "tools"))
 
 
-def _read_turn(given: Json, where: str, unread: Unread) -> Message:
-    message, thoughts = _read_turn_content(given, where, unread)
-    message.name = as_string(given.get("name"))
-    tagged, message.content = split_reasoning(message.content)
-    if tagged:
-        thoughts["tags"] = tagged
-    place = next((place for place, text in thoughts.items() if text), next(iter(thoughts), None))
-    if place:
-        message.reasoning = thoughts[place]
-    for other, text in thoughts.items():
-        if text and text != message.reasoning:
-            unread[f"{where}.{other}"] = text
-    if place == "reasoning_content" and message.reasoning:
-        place = None  # The usual case needs no state.
-    message.provider_state = as_state("chat", _opaque(given) | {"reasoning_in": place})
-    for at, call in unread.objects(f"{where}.tool_calls", given.get("tool_calls")):
-        message.tool_calls.append(_read_call(call, at, unread))
-    if given.get("function_call"):
-        message.tool_calls.append(_read_call({"function": given["function_call"]}, where, unread))
-    unread.add_other_keys(where, given, *_TURN_KEYS)
+def read_message(given: Json) -> Message:
+    role = ROLES.get(as_string(given.get("role")))
+    if role is None:
+        return Message(role="user", unread=[unknown_part(given)])
+    message, rest = read_content(given.get("content"), role), without(given, "role", "content")
+    take_keys(message, rest)
+    message.unread += other_keys(rest, "a message", ())
     return message
 
 
-def _read_turn_content(given: Json, where: str, unread: Unread) -> tuple[Message, dict[str, str]]:
-    """Returns the text and the images, and the reasoning by each place in which it came."""
-    thoughts = {key: as_string(given[key]) for key in REASONING_KEYS if given.get(key) is not None}
-    details = [as_object(detail) for detail in as_list(given.get("reasoning_details"))]
-    if details and not any(thoughts.values()):
-        thoughts["details"] = "".join(as_string(each.get("text") or each.get("summary")) for each in details)
-    said = given.get("content")
-    parts = unread.objects(f"{where}.content", [{"text": said}] if isinstance(said, str) else said)
-    for at, part in parts:
-        if part.get("type") == "thinking":
-            thought = read_content(part.get("thinking"), f"{at}.thinking", unread, "").content
-            thoughts["parts"] = thoughts.get("parts", "") + thought
-            unread.add_other_keys(at, part, "type", "thinking", "closed")
-    others = [(at, part) for at, part in parts if part.get("type") != "thinking"]
-    message = read_parts(others, unread, "", "assistant")
-    if refusal := as_string(given.get("refusal") or None):
-        message.content = "\n".join(filter(None, [message.content, refusal]))
+def take_keys(message: Message, rest: Json) -> None:
+    """Reads the keys that stand beside a message's content, and removes from `rest` each that it has read."""
+    calls = as_parts(rest.pop("tool_calls", None))
+    if not calls and rest.get("function_call"):
+        calls = [{"function": rest.pop("function_call")}]
+    for call in calls:
+        add_call(message, call)
+    message.name = as_string(rest.pop("name", None) or message.name)
+    message.tool_call_id = as_string(rest.pop("tool_call_id", None) or message.tool_call_id)
+    if message.role != "assistant":
+        return
+    _take_reasoning(message, rest)
+    take_think_tags(message)
+    if rest.get("refusal") and isinstance(rest["refusal"], str):
         message.meta["unusable"] = REFUSED
-    return message, thoughts
+        message.content = message.content or rest.pop("refusal")
+    message.unread += cited_searches(rest)
+    if rest.get("executed_tools"):  # Groq lists there what it ran.
+        message.unread.append(built_in_use("executed_tools", rest.pop("executed_tools")))
 
 
-def _read_call(given: Json, where: str, unread: Unread) -> ToolCall:
-    if custom := as_object(given.get("custom")):
-        function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
-    else:
-        function = as_object(given.get("function"))
-    unread.add_other_keys(where, given, "id", "type", "index", "function", "custom", *OPAQUE_KEYS)
-    unread.add_other_keys(f"{where}.function", function, "name", "arguments")
-    return ToolCall(
+def _take_reasoning(message: Message, rest: Json) -> None:
+    """Several keys may hold it. One that says something else than the first stays unread."""
+    state = _opaque(rest)
+    place = None
+    for key in _THOUGHT_KEYS:
+        if not isinstance(rest.get(key), str | list):
+            continue
+        thought = "".join(map(_thought_in, as_parts(rest[key])))
+        if thought.strip() not in ("", message.reasoning.strip()) and message.reasoning:
+            continue
+        if not message.reasoning and (thought or (rest[key] == "" and not place)):
+            message.reasoning, place = thought, key
+        given = rest.pop(key)
+        if given and isinstance(given, list):
+            message.meta[key] = given  # Its blocks have signatures.
+    rest.pop("extra_content", None)
+    if place and not (place == "reasoning_content" and message.reasoning):  # The usual case needs no state.
+        state["reasoning_in"] = place
+    if state:
+        message.provider_state["chat"] = state_of(message, "chat") | state
+
+
+def _thought_in(block: Json) -> str:
+    return as_string(block.get("text") or block.get("thinking") or block.get("summary") or None)
+
+
+def add_call(message: Message, given: Json) -> None:
+    kind = "custom" if as_object(given.get("custom")) else "function"
+    called = as_object(given.get(kind))
+    arguments = {"input": called.get("input")} if kind == "custom" else called.get("arguments")
+    call = ToolCall(
         id=as_string(given.get("id")),
-        name=as_string(function.get("name")),
-        arguments=read_arguments(function.get("arguments")),
+        name=as_string(called.get("name")),
+        arguments=read_arguments(arguments),
         provider_state=as_state("chat", _opaque(given)),
     )
+    others = other_keys(given, "a call", (kind, *_ABOUT_A_CALL))
+    others += other_keys(called, "a call", ("name", "arguments", "input", "parsed_arguments"))
+    for other in others:
+        # With no arguments of its own, an object beside the name is probably them.
+        other.needed = not arguments and isinstance(other.value, dict)
+    message.unread += others
+    message.tool_calls.append(call)
+
+
+def each_choice(body: Json) -> list[Json]:
+    """Returns a body for each of a reply's choices. The id and the usage, which are of them all, go to the first."""
+    bodies = [body | {"choices": [choice]} for choice in as_list(body.get("choices"))] or [body]
+    return [bodies[0], *(without(other, "id", "usage") for other in bodies[1:])]
+
+
+def _first_choice(body: Json) -> Json:
+    return as_object(next(iter(as_list(body.get("choices"))), None))
 
 
 def read_reply(body: Json) -> Reply:
-    choices = as_list(body.get("choices"))
-    choice = as_object(choices[0]) if choices else {}
+    ending = read_ending(body)
+    message = read_message(as_object(_first_choice(body).get("message")) | {"role": "assistant"})
+    message.unread += searches_beside(body)
+    return as_reply(body, message, ending)
+
+
+def searches_beside(body: Json) -> list[Unread]:
+    """Perplexity and xAI list beside the choices what they found."""
+    return [built_in_use(key, body[key]) for key in ("search_results", "citations") if as_list(body.get(key))]
+
+
+def read_ending(body: Json) -> tuple[Json, str]:
+    choice = _first_choice(body)
     reason, fault = choice.get("finish_reason"), as_string(choice.get("error") or body.get("error") or None)
     cut_by = cut_off_reason({"finish_reason": reason})
     if not fault and cut_by in BREAKS:
@@ -220,11 +239,9 @@ def read_reply(body: Json) -> Reply:
     filtered = cut_by in FILTERS or bool(_FILTERS.search(as_string(reason)))
     if not (isinstance(choice.get("message"), dict) or fault or filtered):
         raise not_a_reply("chat completion", body)
-    unread = Unread({f"choices.{index}": other for index, other in enumerate(choices) if index})
-    message = _read_turn(as_object(choice.get("message")), "choices.0.message", unread)
     usage = as_object(body.get("usage"))
-    message.meta |= token_counts(*map(usage.get, ("prompt_tokens", "completion_tokens", "total_tokens")))
-    message.meta["finish_reason"] = "length" if cut_by in TOKEN_LIMITS else reason
+    facts = token_counts(*map(usage.get, ("prompt_tokens", "completion_tokens", "total_tokens")))
+    facts["finish_reason"] = "length" if cut_by in TOKEN_LIMITS else reason
     if fault or filtered:
-        message.meta["unusable"] = BROKEN_OFF if fault else FILTERED
-    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread)
+        facts["unusable"] = BROKEN_OFF if fault else FILTERED
+    return facts, fault

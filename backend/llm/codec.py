@@ -14,30 +14,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 REFUSED = "the model refused"
 FILTERED = "the provider's filter stopped it"
 BROKEN_OFF = "the provider broke it off"
-
-
-class Unread(dict[str, Any]):
-    """The parts of a body that have no place in a `Message` or a `Tool`, by their dotted paths."""
-
-    def add_other_keys(self, where: str, given: Json, *known: str) -> None:
-        for key, value in given.items():
-            # SDKs dump unset fields as null or empty, and a hint for a cache says nothing to the model.
-            if key not in known and key != "cache_control" and value not in (None, "", [], {}):
-                self[f"{where}.{key}"] = value
-
-    def objects(self, where: str, given: Any) -> list[tuple[str, Json]]:
-        """The objects of a list, each with its path. Whatever else is there is unread."""
-        if not isinstance(given, list):
-            if given is not None:
-                self[where] = given
-            return []
-        found = []
-        for index, item in enumerate(given):
-            if isinstance(item, dict):
-                found.append((f"{where}.{index}", item))
-            else:
-                self[f"{where}.{index}"] = item
-        return found
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""The names under which a request limits the tokens of its reply."""
 
 
 @dataclass
@@ -48,7 +26,6 @@ class Request:
     tools: list[Tool] = field(default_factory=list)
     fields: Json = field(default_factory=dict)
     """The rest of the body, under the API's own names."""
-    unread: Unread = field(default_factory=Unread)
 
 
 @dataclass
@@ -63,7 +40,6 @@ class Reply:
     model: str = ""
     fault: str = ""
     """Why the provider broke off, where asking again may help."""
-    unread: Unread = field(default_factory=Unread)
     item_ids: list[str] = field(default_factory=list)
     """The ids by which a later request may refer to its parts."""
 
@@ -89,6 +65,9 @@ class Codec(Protocol):
 
     def read_reply(self, body: Json) -> Reply:
         """Raises `PolicyError` for a body that is no reply of this API."""
+
+    def read_ending(self, body: Json) -> tuple[Json, str]:
+        """Returns what a reply took and how it ended, as `Reply` has them: its message's `meta`, and its fault."""
 
 
 def state_of(holder: Message | ToolCall, api: Api) -> Json:
@@ -140,6 +119,12 @@ def token_counts(prompt: Any, completion: Any, total: Any = None) -> Json:
         completion = max(completion if is_count(completion) else 0, total - prompt)
     counts = {"prompt_tokens": prompt, "completion_tokens": completion}
     return {name: count for name, count in counts.items() if is_count(count)}
+
+
+def as_reply(body: Json, message: Message, ending: tuple[Json, str]) -> Reply:
+    facts, fault = ending
+    message.meta |= facts
+    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault)
 
 
 def not_a_reply(kind: str, body: Json) -> PolicyError:

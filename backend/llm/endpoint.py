@@ -11,7 +11,7 @@ from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.jobs.waiting import Backoff, current_waiter, notify
 from rollbook.backend.llm.adjustments import Adjustment, adjusted, asked_for, left_out, wrong_value
 from rollbook.backend.llm.advice import GIVE_SAMPLING
-from rollbook.backend.llm.codec import Reply, Request, is_count, without
+from rollbook.backend.llm.codec import LIMIT_FIELDS, Reply, Request, is_count, without
 from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
@@ -36,7 +36,6 @@ _SHORTENING = ("truncation", "truncate_prompt_tokens", "context_management", "tr
 _GAVE_UP_WAITING = (None, 408, 504, 524)
 _AS_IF_IT_CRASHED = (None, 200, 500, 501, 502)
 """How a server, or a gateway before it, fails on a field that it cannot handle."""
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class _SchemaRefused(Exception):
@@ -248,6 +247,8 @@ class ChatEndpoint:
         if not is_probe:
             self._took_sampling.add(request.model)
         message = reply.message
+        # A server's own extra keys would put a warning on every episode.
+        message.unread = [part for part in message.unread if part.needed]
         self._count_tokens(request, message)
         if reply.fault:
             raise RetryableError("a reply that broke off", reply.fault[:500], status=200)
@@ -292,7 +293,7 @@ class ChatEndpoint:
 
     def _count_lost_reply(self, request: Request) -> None:
         """Its length is unknown, so it counts as the longest that the request allowed."""
-        limits = [request.fields[name] for name in _TOKEN_LIMITS if is_count(request.fields.get(name))]
+        limits = [request.fields[name] for name in LIMIT_FIELDS if is_count(request.fields.get(name))]
         with self._lock:
             self.tokens_used += _estimated_tokens(request.messages) + max(limits, default=LOST_REPLY_TOKENS)
 

@@ -1,8 +1,10 @@
-"""A stored conversation, as an endpoint will take it back. The stored one does not change."""
+"""A conversation as an endpoint or a chat template will take it. The given one does not change."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from rollbook.backend.llm.codec import Api
+from rollbook.backend.stitching.history import BILLING_HEADER
 from rollbook.db.jsontext import decode, encode
 from rollbook.db.records import Json, Message, ToolCall
 
@@ -27,6 +29,24 @@ def sendable(messages: Sequence[Message], api: Api, has_tools: bool) -> list[Mes
             changes["tool_calls"] = [_well_formed(call) for call in message.tool_calls]
         sent.append(message.model_copy(update=changes) if changes else message)
     return sent
+
+
+def with_one_system(messages: list[Message]) -> list[Message]:
+    """Joins the system messages at the start, since chat templates take only one. An empty one is left out."""
+    opening = list(takewhile(lambda said: said.role == "system" and not said.images, messages))
+    system = one_system(opening)
+    return [*([system] if system.content or system.unread else []), *messages[len(opening) :]]
+
+
+def one_system(messages: list[Message]) -> Message:
+    system = Message(role="system")
+    for said in messages:
+        system.content = "\n\n".join(filter(None, [system.content, BILLING_HEADER.sub("", said.content)]))
+        system.name = system.name or said.name
+        system.images += said.images
+        system.unread += said.unread
+        system.meta |= said.meta
+    return system
 
 
 def _is_well_formed(call: ToolCall) -> bool:

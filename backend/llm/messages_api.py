@@ -7,11 +7,12 @@ from rollbook.backend.core.json_values import as_object
 from rollbook.backend.llm.blocks import Text, TurnReader, blocks_of
 from rollbook.backend.llm.codec import (
     BROKEN_OFF,
+    LIMIT_FIELDS,
     REFUSED,
     Reply,
     Request,
     Role,
-    Unread,
+    as_reply,
     as_string,
     is_count,
     not_a_reply,
@@ -21,7 +22,8 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import Parts, check_images, read_content, read_parts, write_content
+from rollbook.backend.llm.parts import as_parts, check_images, read_content, write_content
+from rollbook.backend.llm.unread import other_keys, unknown_part
 from rollbook.db.records import Json, Message, Tool, ToolCall
 from rollbook.db.records.findings import TOKEN_LIMITS
 
@@ -30,7 +32,7 @@ VERSION = "2023-06-01"
 DEFAULT_MAX_TOKENS = 8192
 """The API has no default of its own."""
 
-_NAMES = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
+_NAMES = dict.fromkeys(LIMIT_FIELDS, "max_tokens") | {"stop": "stop_sequences"}
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 PROMPT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _FINISH_REASONS = {
@@ -119,78 +121,75 @@ def _image_block(url: str) -> Json:
 
 def read_request(body: Json) -> Request:
     """Each block of `system` is a message of its own, since agents put a changing header in the first."""
+    messages = [read_content([block], "system") for block in as_parts(body.get("system"))]
+    for given in as_parts(body.get("messages")):
+        blocks = as_parts(given.get("content"))
+        if given.get("role") == "assistant":
+            messages.append(read_turn(blocks))
+        elif given.get("role") in ("user", "system"):
+            messages += read_said(given["role"], blocks)
+        else:
+            messages.append(Message(role="user", unread=[unknown_part(given)]))
+        messages[-1].unread += other_keys(given, "a message", ("role", "content"))
     fields = without(body, "model", "system", "messages", "tools")
-    request = Request(as_string(body.get("model")), [], fields=fields)
-    unread = request.unread
-    for block in _blocks(body, "system", "system", unread):
-        request.messages += _read_said("system", [block], unread)
-    for where, given in unread.objects("messages", body.get("messages")):
-        if given.get("role") not in ("user", "assistant", "system"):
-            unread[where] = given
-            continue
-        unread.add_other_keys(where, given, "role", "content")
-        blocks = _blocks(given, "content", f"{where}.content", unread)
-        if given["role"] == "assistant":
-            request.messages.append(_read_turn(blocks, unread))
-        else:
-            request.messages += _read_said(given["role"], blocks, unread)
-    return request
+    return Request(as_string(body.get("model")), messages, fields=fields)
 
 
-def _blocks(holder: Json, key: str, where: str, unread: Unread) -> Parts:
-    given = holder.get(key)
-    return unread.objects(where, [{"type": "text", "text": given}] if isinstance(given, str) else given)
+def read_said(role: Role, blocks: list[Json]) -> list[Message]:
+    """Returns a message for each tool's result, and then one for the other blocks."""
+    results = [_read_result(block) for block in blocks if block.get("type") == "tool_result"]
+    said = read_content([block for block in blocks if block.get("type") != "tool_result"], role)
+    if not results or said.content or said.images or said.reasoning:
+        return [*results, said]
+    results[-1].unread += said.unread
+    return results
 
 
-def _read_said(role: Role, blocks: Parts, unread: Unread) -> list[Message]:
-    messages = []
-    for are_results, run in groupby(blocks, lambda found: found[1].get("type") == "tool_result"):
-        if are_results:
-            messages += [_read_result(block, where, unread) for where, block in run]
-        else:
-            messages.append(read_parts(list(run), unread, role=role))
-    return messages
-
-
-def _read_result(block: Json, where: str, unread: Unread) -> Message:
-    result = read_content(block.get("content"), f"{where}.content", unread, role="tool")
-    result.tool_call_id = as_string(block.get("tool_use_id"))
+def _read_result(block: Json) -> Message:
+    result = read_content(block.get("content"), "tool")
+    result.tool_call_id, result.name = as_string(block.get("tool_use_id")), as_string(block.get("name"))
     result.failed = None if block.get("is_error") is None else bool(block["is_error"])
-    unread.add_other_keys(where, block, "type", "tool_use_id", "content", "is_error")
+    known = ("type", "tool_use_id", "name", "content", "is_error")
+    result.unread += other_keys(block, "a tool's result", known)
     return result
 
 
-def _read_turn(blocks: Parts, unread: Unread) -> Message:
+def read_turn(blocks: list[Json]) -> Message:
     turn, between = TurnReader("messages"), ""
-    for where, block in blocks:
+    for block in blocks:
         kind = block.get("type")
         if kind == "text":
-            turn.add_text(as_string(block.get("text")), {}, between)
-            unread.add_other_keys(where, block, "type", "text")
+            turn.add_text(read_content([block], "assistant"), {}, between)
         elif kind == "tool_use":
             call_id, name = as_string(block.get("id")), as_string(block.get("name"))
             turn.add_call(ToolCall(id=call_id, name=name, arguments=read_arguments(block.get("input"))))
-            unread.add_other_keys(where, block, "type", "id", "name", "input", "caller")
+            turn.message.unread += other_keys(block, "a call", ("type", "id", "name", "input", "caller"))
         else:
             turn.add_opaque(without(block, "cache_control"), as_string(block.get("thinking")))
-            if kind not in ("thinking", "redacted_thinking"):
-                unread[where] = block
+            if kind in ("thinking", "redacted_thinking"):
+                turn.message.unread += other_keys(
+                    block, "a part", ("type", "thinking", "signature", "data", "index")
+                )
+            else:
+                turn.message.unread.append(unknown_part(block))
         # A citation divides a text in the middle of a sentence.
         between = "" if kind == "text" else "\n\n"
-    return turn.message()
+    return turn.finish()
 
 
 def read_reply(body: Json) -> Reply:
+    return as_reply(body, read_turn(as_parts(body.get("content"))), read_ending(body))
+
+
+def read_ending(body: Json) -> tuple[Json, str]:
     fault = as_string(body.get("error") or None)
     if not (isinstance(body.get("content"), list | str) or fault):
         raise not_a_reply("message", body)
-    unread = Unread()
-    message = _read_turn(_blocks(body, "content", "content", unread), unread)
     usage, reason = as_object(body.get("usage")), as_string(body.get("stop_reason"))
     # What was read from the cache, or written to it, is counted apart from the rest of the prompt.
     counts = [usage[name] for name in PROMPT_COUNTS if is_count(usage.get(name))]
-    message.meta |= token_counts(sum(counts) if counts else None, usage.get("output_tokens"))
-    message.meta["finish_reason"] = "error" if fault else _FINISH_REASONS.get(reason, reason or None)
+    facts = token_counts(sum(counts) if counts else None, usage.get("output_tokens"))
+    facts["finish_reason"] = "error" if fault else _FINISH_REASONS.get(reason, reason or None)
     if fault or reason in _UNUSABLE:
-        message.meta["unusable"] = BROKEN_OFF if fault else _UNUSABLE[reason]
-    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread)
+        facts["unusable"] = BROKEN_OFF if fault else _UNUSABLE[reason]
+    return facts, fault

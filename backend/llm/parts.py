@@ -6,13 +6,16 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.core.policy import PolicyError
-from rollbook.backend.llm.codec import REFUSED, Role, Unread, as_string
-from rollbook.db.records import Image, Json, Message
+from rollbook.backend.llm.codec import REFUSED, Role, as_state, state_of
+from rollbook.backend.llm.unread import cited_searches, other_keys, unknown_part
+from rollbook.db.records import Image, Json, Message, Unread
 
-_TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
+TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
+IMAGE_TYPES = ("image", "image_url", "input_image")
+_ABOUT_A_TEXT = ("type", "index", "logprobs", "parsed", "parsed_output")
 _CODE_OR_TAG = re.compile(r"""```.*?```|`[^`\n]*`|(["'])</?think>\1|</?think>""", re.S)
 _AS_A_WORD = re.compile(r"(?<=[ (])</think>(?:[.,;:)?!]| [a-z]|\s*\Z)")
-Parts = list[tuple[str, Json]]
+_OUR_THINK_TAGS = re.compile(r"<think>\n(.+?)\n</think>\n\n(.*)", re.S)
 ImagePart = Callable[[str], Json]
 
 
@@ -45,51 +48,92 @@ def check_images(messages: list[Message]) -> None:
             )
 
 
-def read_content(given: Any, where: str, unread: Unread, between: str = "\n", role: Role = "user") -> Message:
-    """Text, or parts of any of the APIs. `between` joins two texts that no image divides."""
+def as_parts(given: Any) -> list[Json]:
+    """Returns content of any form as a list of objects. A text is a part, and other values are of no known type."""
+    if given is None:
+        return []
+    parts = given if isinstance(given, list) else [given]
+    return [part if isinstance(part, dict) else _as_part(part) for part in parts]
+
+
+def _as_part(value: Any) -> Json:
+    if isinstance(value, str):
+        return {"type": "text", "text": value}
+    return {"type": type(value).__name__, "value": value}
+
+
+def read_content(given: Any, role: Role = "user", between: str = "\n") -> Message:
+    """Reads text, or parts of any of the APIs. `between` joins two texts that no image divides."""
     if isinstance(given, str):
         return Message(role=role, content=given)
-    return read_parts(unread.objects(where, given), unread, between, role)
-
-
-def read_parts(parts: Parts, unread: Unread, between: str = "\n", role: Role = "user") -> Message:
-    message, follows_text = Message(role=role), False
-    for where, part in parts:
-        key = "refusal" if part.get("type") == "refusal" else "text"
-        if isinstance(part.get(key), str) and part.get("type") in (*_TEXT_TYPES, "refusal"):
-            message.content += between + part[key] if follows_text else part[key]
+    if role == "assistant":
+        between = ""  # A citation divides a model's text in the middle of a sentence.
+    message, gap = Message(role=role), ""
+    for part in as_parts(given):
+        kind = part.get("type") or "text"
+        key = "refusal" if kind == "refusal" else "text"
+        if kind in TEXT_TYPES and isinstance(part.get(key), str):
+            message.content += gap + part[key]
+            gap = between
             if key == "refusal" and role == "assistant":
                 message.meta["unusable"] = REFUSED
-            follows_text = True
-            unread.add_other_keys(where, part, "type", key, "logprobs")
-        elif url := _image_url(part):
+            message.unread += cited_searches(part) or other_keys(part, "a part", (key, *_ABOUT_A_TEXT))
+        elif (url := _image_url(part)) is not None:
             message.images.append(Image(url=url, at=len(message.content)))
-            follows_text = False
-            unread.add_other_keys(where, part, "type", "image_url", "source", "detail")
+            gap = ""
+            message.unread += other_keys(part, "a part", ("type", "image_url", "source", "detail"))
+            message.unread += other_keys(as_object(part.get("image_url")), "an image", ("url", "detail"))
         else:
-            unread[where] = part
+            gap = gap or ("\n\n" if message.content else "")
+            _read_other_part(message, part)
     return message
 
 
-def _image_url(part: Json) -> str:
-    if part.get("type") in ("image_url", "input_image"):
-        given = part.get("image_url")
-        return given if isinstance(given, str) else as_string(as_object(given).get("url"))
-    if part.get("type") != "image":
-        return ""
+def _read_other_part(message: Message, part: Json) -> None:
+    if part.get("type") != "thinking":
+        message.unread.append(unknown_part(part))
+        return
+    thought = read_content(part.get("thinking"), between="")
+    message.reasoning += thought.content
+    message.unread += thought.unread + other_keys(part, "a part", ("thinking", "closed", *_ABOUT_A_TEXT))
+    if isinstance(part.get("thinking"), list):  # This is Mistral's form, in which it must go back.
+        message.provider_state = as_state("chat", {"reasoning_in": "parts"})
+
+
+def _image_url(part: Json) -> str | None:
     source = as_object(part.get("source"))
-    if source.get("type") == "base64":
+    if part.get("type") == "image" and source.get("type") == "base64":
         return f"data:{source.get('media_type')};base64,{source.get('data')}"
-    return as_string(source.get("url"))
+    given = part.get("image_url", source)
+    url = given.get("url") if isinstance(given, dict) else given
+    return url if part.get("type") in IMAGE_TYPES and isinstance(url, str) else None
 
 
-def split_reasoning(text: str) -> tuple[str, str]:
-    """The reasoning and the answer. Many chat templates write the opening tag themselves."""
+def take_think_tags(message: Message) -> None:
+    """Moves what a model's text has in think tags to its reasoning."""
+    if state_of(message, "chat").get("reasoning_in") == "tags":
+        return
+    tagged, message.content = split_reasoning(message.content, message.reasoning)
+    if tagged and not message.reasoning:
+        message.reasoning = tagged
+        message.provider_state["chat"] = state_of(message, "chat") | {"reasoning_in": "tags"}
+    elif tagged.strip() not in message.reasoning:
+        message.unread.append(Unread(what="think tags beside other reasoning", value=tagged))
+
+
+def split_reasoning(text: str, given_apart: str = "") -> tuple[str, str]:
+    """Returns the reasoning in a text's tags, and the answer. Many chat templates write the opening tag themselves.
+
+    Where reasoning was `given_apart`, a closing tag alone ends only a copy of that.
+    """
     opened = text.lstrip().startswith("<think>")
     if not opened and "</think>" not in text:
         return "", text
+    if exact := _OUR_THINK_TAGS.fullmatch(text):
+        return exact[1], exact[2]
     end = _closing_tag(text, opened)
-    if end < 0 and not opened:
+    is_other = given_apart and text[:end].strip() not in given_apart
+    if not opened and (end < 0 or is_other):
         return "", text
     if end < 0:
         end = text.find("</think>")  # A stray backtick may have hidden it.

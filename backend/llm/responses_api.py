@@ -2,15 +2,16 @@
 
 from itertools import groupby
 
-from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.json_values import as_object
+from rollbook.backend.llm import chat_api
 from rollbook.backend.llm.blocks import Block, Text, TurnReader, blocks_of
 from rollbook.backend.llm.codec import (
     BROKEN_OFF,
     FILTERED,
+    LIMIT_FIELDS,
     Reply,
     Request,
-    Role,
-    Unread,
+    as_reply,
     as_state,
     as_string,
     not_a_reply,
@@ -21,20 +22,24 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import Parts, check_images, read_content, write_content
-from rollbook.db import records
-from rollbook.db.records import Json, Message, Tool, ToolCall
+from rollbook.backend.llm.parts import as_parts, check_images, read_content, write_content
+from rollbook.backend.llm.unread import other_keys, unknown_part
+from rollbook.db.records import Json, Message, Tool, ToolCall, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS
 
 PATH = "/responses"
 ITEM_REFERENCE = "an item that only the provider has ('item_reference')"
 PENDING = ("queued", "in_progress")
 """The statuses of a response that is still being written, in the background."""
+MODELS_ITEMS = ("reasoning", "item_reference", "mcp_list_tools", "mcp_approval_request")
+"""Beside its messages and its calls, these are part of a model's turn."""
 
-_NAMES = {"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"}
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}
-_CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+_NAMES = dict.fromkeys(LIMIT_FIELDS, "max_output_tokens")
+# The client runs these built-in tools, so a result follows as for a function.
+_RUN_BY_THE_CLIENT = ("local_shell_call", "shell_call", "computer_call", "apply_patch_call")
+_CALLS = ("function_call", "custom_tool_call", *_RUN_BY_THE_CLIENT)
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
+_ABOUT_AN_ITEM = ("type", "id", "status")
 
 
 def request_fields(sampling: Json) -> Json:
@@ -91,99 +96,113 @@ def _image_part(url: str) -> Json:
 
 
 def read_request(body: Json) -> Request:
-    fields = without(body, "model", "instructions", "input", "tools")
-    request = Request(as_string(body.get("model")), [], fields=fields)
-    unread, given = request.unread, body.get("input")
+    given, messages = body.get("input"), []
     if body.get("instructions") is not None:
-        request.messages.append(Message(role="system", content=as_string(body["instructions"])))
-    items = unread.objects("input", [{"role": "user", "content": given}] if isinstance(given, str) else given)
-    for is_turn, run in groupby(items, lambda found: is_the_models(found[1])):
+        messages.append(Message(role="system", content=as_string(body["instructions"])))
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else as_parts(given)
+    for is_turn, run in groupby(items, is_the_models):
         if is_turn:
-            request.messages.append(_read_turn(list(run), unread))
+            messages.append(read_turn(list(run)))
         else:
-            request.messages += filter(None, [_read_item(item, where, unread) for where, item in run])
-    return request
+            messages += map(_read_item, run)
+    fields = without(body, "model", "instructions", "input", "tools")
+    return Request(as_string(body.get("model")), messages, fields=fields)
 
 
 def is_the_models(item: Json) -> bool:
     kind = as_string(item.get("type"))
-    return item.get("role") == "assistant" or kind in ("reasoning", "item_reference") or kind.endswith("_call")
+    return item.get("role") == "assistant" or kind in MODELS_ITEMS or kind.endswith("_call")
 
 
-def _read_item(item: Json, where: str, unread: Unread) -> Message | None:
-    if item.get("type") in _RESULTS:
-        unread.add_other_keys(where, item, "type", "id", "status", "call_id", "name", "output")
-        result = read_content(item.get("output"), f"{where}.output", unread, role="tool")
-        result.tool_call_id, result.name = as_string(item.get("call_id")), as_string(item.get("name"))
-        return result
-    if role := _ROLES.get(as_string(item.get("role"))):
-        unread.add_other_keys(where, item, "type", "id", "status", "role", "content")
-        return read_content(item.get("content"), f"{where}.content", unread, role=role)
-    unread[where] = item
-    return None
+def _read_item(item: Json) -> Message:
+    said = as_chat_message(item)
+    message = chat_api.read_message(without(said, *_ABOUT_AN_ITEM) if "role" in said else said)
+    if item.get("status") == "failed":
+        message.failed = True
+    return message
 
 
-def _read_turn(items: Parts, unread: Unread) -> Message:
-    turn, references = TurnReader("responses"), []
-    for where, item in items:
-        if item.get("type") == "reasoning":
-            whole = read_content(item.get("content"), f"{where}.content", unread, "\n\n").content
-            summary = read_content(item.get("summary"), f"{where}.summary", unread, "\n\n").content
-            turn.add_opaque(item, whole or summary)
-        elif item.get("type") == "item_reference":
-            references.append(records.Unread(what=ITEM_REFERENCE, value=item.get("id"), needed=True))
-        elif item.get("type") in _CALLS:
-            turn.add_call(_read_call(item, where, unread))
-        elif item.get("type") in ("message", None):
-            said = read_content(item.get("content"), f"{where}.content", unread, "", "assistant")
-            turn.add_text(said.content, {"id": item.get("id"), "phase": item.get("phase")}, "\n\n")
-            turn.meta |= said.meta
-            unread.add_other_keys(where, item, "type", "id", "status", "role", "phase", "content")
-            if said.images:
-                unread[f"{where}.content"] = item["content"]
+def as_chat_message(item: Json) -> Json:
+    """Gives a call's result the keys that the chat API has for it. Any other item stays as it is."""
+    if not as_string(item.get("type")).endswith("_call_output"):
+        return item
+    output = item.get("output")
+    if as_object(output).get("type") == "computer_screenshot":
+        output = [as_object(output) | {"type": "input_image"}]
+    elif item["type"] == "shell_call_output":
+        output = as_string(output)
+    result = {"role": "tool", "tool_call_id": item.get("call_id") or item.get("id"), "content": output}
+    return without(item, "call_id", "output") | result
+
+
+def read_turn(items: list[Json]) -> Message:
+    turn = TurnReader("responses")
+    for item in items:
+        kind = item.get("type")
+        if kind == "reasoning":
+            whole, summary = (read_content(item.get(key), between="\n\n") for key in ("content", "summary"))
+            turn.add_opaque(item, whole.content or summary.content)
+            known = (*_ABOUT_AN_ITEM, "content", "summary", "encrypted_content")
+            turn.message.unread += whole.unread + summary.unread + other_keys(item, "an item", known)
+        elif kind == "item_reference":
+            turn.message.unread.append(Unread(what=ITEM_REFERENCE, value=item.get("id"), needed=True))
+        elif kind in _CALLS:
+            _add_call(turn, item)
+        elif kind in ("message", None):
+            said = read_content(item.get("content"), "assistant")
+            turn.add_text(said, {"id": item.get("id"), "phase": item.get("phase")}, "\n\n")
+            turn.message.unread += other_keys(item, "an item", (*_ABOUT_AN_ITEM, "role", "phase", "content"))
+            if said.images or said.reasoning:
+                turn.message.unread.append(unknown_part(item))
         else:
             # Such as a search that the provider ran itself. It goes back as it came.
             turn.add_opaque(item)
-            unread[where] = item
-    return turn.message().model_copy(update={"unread": references})
+            turn.message.unread.append(unknown_part(item))
+    return turn.finish()
 
 
-def _read_call(item: Json, where: str, unread: Unread) -> ToolCall:
-    state = {"namespace": item.get("namespace")}
-    if item["type"] == "custom_tool_call":
-        key, arguments = "input", read_arguments({"input": item.get("input")})
-    else:
-        key, arguments = "arguments", read_arguments(item.get("arguments"))
-        state["id"] = item.get("id")
-    unread.add_other_keys(where, item, "type", "id", "status", "call_id", "name", "namespace", key)
-    return ToolCall(
+def _add_call(turn: TurnReader, item: Json) -> None:
+    kind = item["type"]
+    key = next((key for key in _ARGUMENTS if item.get(key) is not None), "arguments")
+    arguments = item.get(key)
+    if key != "arguments" and not isinstance(arguments, dict):
+        arguments = {key: arguments}
+    state = {"namespace": item.get("namespace"), "id": item.get("id") if kind == "function_call" else None}
+    call = ToolCall(
         id=as_string(item.get("call_id")),
-        name=as_string(item.get("name")),
-        arguments=arguments,
+        name=kind.removesuffix("_call") if kind in _RUN_BY_THE_CLIENT else as_string(item.get("name")),
+        arguments=read_arguments(arguments),
         provider_state=as_state("responses", state),
     )
+    turn.add_call(call)
+    turn.message.unread += other_keys(item, "a call", (*_ABOUT_AN_ITEM, "call_id", "name", "namespace", key))
 
 
 def read_reply(body: Json) -> Reply:
+    items = as_parts(body.get("output"))
+    reply = as_reply(body, read_turn(items), read_ending(body))
+    reply.item_ids = [as_string(item["id"]) for item in items if item.get("id")]
+    return reply
+
+
+def read_ending(body: Json) -> tuple[Json, str]:
     status, fault = body.get("status"), as_string(body.get("error") or None)
     if not (isinstance(body.get("output"), list) or fault):
         raise not_a_reply("response", body)
     if not fault and status not in ("completed", "incomplete", None):
         fault = f"the response's status is {status}"
-    unread = Unread()
-    message = _read_turn(unread.objects("output", body.get("output")), unread)
-    usage, meta = as_object(body.get("usage")), message.meta
-    meta |= token_counts(*map(usage.get, ("input_tokens", "output_tokens", "total_tokens")))
+    usage = as_object(body.get("usage"))
+    facts = token_counts(*map(usage.get, ("input_tokens", "output_tokens", "total_tokens")))
     reason = as_object(body.get("incomplete_details")).get("reason")
     if fault:
-        meta |= {"finish_reason": "error", "unusable": BROKEN_OFF}
+        facts |= {"finish_reason": "error", "unusable": BROKEN_OFF}
     elif status != "incomplete":
-        meta["finish_reason"] = "tool_calls" if message.tool_calls else "stop"
+        has_calls = any(item.get("type") in _CALLS for item in as_parts(body["output"]))
+        facts["finish_reason"] = "tool_calls" if has_calls else "stop"
     elif as_string(reason) in TOKEN_LIMITS:
-        meta["finish_reason"] = "length"
+        facts["finish_reason"] = "length"
     elif reason == "repetition":
-        meta["finish_reason"] = reason
+        facts["finish_reason"] = reason
     else:
-        meta |= {"finish_reason": reason, "unusable": FILTERED if reason == "content_filter" else BROKEN_OFF}
-    ids = [as_string(item["id"]) for item in map(as_object, as_list(body.get("output"))) if item.get("id")]
-    return Reply(message, as_string(body.get("id")), as_string(body.get("model")), fault, unread, ids)
+        facts |= {"finish_reason": reason, "unusable": FILTERED if reason == "content_filter" else BROKEN_OFF}
+    return facts, fault

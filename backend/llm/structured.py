@@ -1,14 +1,19 @@
-"""Structured output: asking for a reply that fits a schema, and learning which models cannot give one."""
+"""Structured output: asking for a schema, reading what a request asked for, and learning which models cannot give one."""
 
 import threading
 from collections import Counter
 
+from rollbook.backend.core.json_values import as_object, without_nulls
 from rollbook.backend.jobs.waiting import notify
-from rollbook.backend.llm.codec import Api
+from rollbook.backend.llm.codec import Api, read_arguments
 from rollbook.backend.llm.registry import CODECS
-from rollbook.db.records import Json
+from rollbook.backend.llm.unread import built_in_use, named
+from rollbook.db.records import Json, Unread
 
 _OWN_FORMATS = ("response_format", "output_format")
+# These are the fields of vLLM, SGLang and llama.cpp, without vLLM's older prefix `guided_`.
+_SCHEMAS = ("json", "json_schema")
+_OTHER_FORMS = ("regex", "choice", "grammar", "ebnf", "structural_tag")
 _STRIKES = 2
 """A server's fault may be a passing one, so it takes this many to give the schema up. One refusal is enough."""
 
@@ -30,6 +35,42 @@ def schema_fields(schema: Json, api: Api, sampling: Json) -> Json:
         # The same object holds other settings, such as the verbosity or the effort.
         fields[name] = given | asked
     return fields
+
+
+def read_constraints(fields: Json) -> tuple[Json | None, list[Unread]]:
+    """Returns the JSON Schema that a request holds its reply to, and what else shaped the reply unseen."""
+    fields = without_nulls(fields | as_object(fields.get("extra_body")))
+    fields |= without_nulls(as_object(fields.get("structured_outputs")))
+    schema, unread = None, []
+    for key, value in fields.items():
+        asked = None
+        if key in ("text", "output_config"):
+            asked = as_object(value).get("format")
+        elif key in _OWN_FORMATS:
+            asked = value
+        elif key.removeprefix("guided_") in _SCHEMAS and value:
+            asked = {"schema": value}
+        elif key.removeprefix("guided_") in _OTHER_FORMS and value:
+            asked = {"type": key}
+        elif key == "web_search_options":
+            unread.append(built_in_use(key, value))
+        if asked in (None, "", {}, "text", {"type": "text"}):
+            continue
+        if found := _schema_in(as_object(read_arguments(asked))):
+            schema = found
+        else:
+            what = f"the form that a reply was held to ({named(key)})"
+            unread.append(Unread(what=what, value=value, needed=True))
+    return schema, unread
+
+
+def _schema_in(asked: Json) -> Json:
+    inner = as_object(asked.get("json_schema")) or asked
+    if schema := as_object(read_arguments(inner.get("schema"))):
+        return without_nulls({"description": inner.get("description")}) | schema
+    if asked.get("type") == "json_object":
+        return {"type": "object"}
+    return inner if "properties" in inner else {}  # Tracers log the schema alone.
 
 
 class SchemaSupport:

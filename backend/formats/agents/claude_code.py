@@ -9,9 +9,9 @@ from rollbook.backend.formats.agents.claude_code_tree import Tree, Turn, is_synt
 from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at
 from rollbook.backend.formats.reader import LogReader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.messages import read_message
-from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.llm.messages_api import PROMPT_COUNTS
+from rollbook.backend.llm.unread import named
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message

@@ -8,9 +8,9 @@ from rollbook.backend.formats.agents.agent_log import Conversation
 from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_messages
-from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.formats.shapes.values import first_object_in, literal
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.llm.unread import named
 from rollbook.db.records import Json, Message, Tool
 
 _BOOKKEEPING = ("internal_chat_message_metadata_passthrough", "metadata", "end_turn")

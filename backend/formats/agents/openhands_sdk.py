@@ -8,8 +8,8 @@ from rollbook.backend.formats.fields import name_at, need, object_at, objects_at
 from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
-from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.llm.unread import named
 from rollbook.db.records import Json
 
 _SENDING_OPTIONS = ("cache_enabled", "vision_enabled", "function_calling_enabled", "force_string_serializer")

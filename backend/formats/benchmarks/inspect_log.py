@@ -21,8 +21,9 @@ from rollbook.backend.formats.log_fields import as_context, ending, problem, sid
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_message
-from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, unknown_part, without_repeats
+from rollbook.backend.formats.shapes.unread import note_cut_off, texts_of, without_repeats
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.llm.unread import unknown_part
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.jsontext import map_strings
 from rollbook.db.records import Json, Message, Score, Tool, Usage

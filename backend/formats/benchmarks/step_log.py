@@ -13,8 +13,9 @@ from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.fields import inside
 from rollbook.backend.formats.log_fields import ending
 from rollbook.backend.formats.reader import BadRecord, ReadResult, Rewards, TextReader, line_of, shown
-from rollbook.backend.formats.shapes.unread import FLAGS, NO_OBSERVATIONS
+from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.llm.unread import FLAGS
 from rollbook.backend.system.reading.results import Document
 from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Episode, Json, Message, Score, Step, Unread

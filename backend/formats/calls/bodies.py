@@ -14,6 +14,8 @@ from rollbook.db.records import Json
 Api = Literal["chat", "responses", "messages", "gemini", "langchain"]
 
 NEMO_GYM = "responses_create_params"
+ECHOED = ("instructions", "tools", "previous_response_id", "conversation", "prompt", "text")
+"""A Response repeats these of its request."""
 _REQUESTS = ("request", "request_body", "body", "params", "values", "channel_values")
 # Other formats have these too, so they hold a request only beside a reply.
 _LOOSE_REQUESTS = ("input", "inputs", "kwargs")
@@ -43,7 +45,7 @@ class Call:
 
 
 def find_call(record: Json) -> Call:
-    reply = _find(record, _REPLIES, _reply_api)
+    reply = _find(record, _REPLIES, reply_api)
     if isinstance(params := literal(record.get(NEMO_GYM)), dict):  # Its input may be empty.
         return Call(Body("responses", params, NEMO_GYM), reply)
     request = _find(record, (*_REQUESTS, *_LOOSE_REQUESTS) if reply else _REQUESTS, _request_api)
@@ -87,7 +89,7 @@ def unbatched(given: Any) -> Any:
     return given[0] if isinstance(given, list) and len(given) == 1 and isinstance(given[0], list) else given
 
 
-def _reply_api(body: Json) -> Api | None:
+def reply_api(body: Json) -> Api | None:
     generations = as_list(unbatched(body.get("generations")))
     if any(isinstance(as_object(each).get("message"), dict) for each in generations):
         return "langchain"

@@ -7,16 +7,23 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.calls.bodies import NEMO_GYM, Body, Call, failure_in, find_call
+from rollbook.backend.formats.calls.bodies import ECHOED, NEMO_GYM, Body, Call, failure_in, find_call
 from rollbook.backend.formats.calls.replies import ANSWER_KEYS, Answer, history_of, read_answers
-from rollbook.backend.formats.calls.requests import Prompt, link_by_name, read_contents, read_prompt
+from rollbook.backend.formats.calls.requests import (
+    JOINED_PREFILL,
+    Prompt,
+    read_contents,
+    read_prompt,
+    take_prefill,
+)
 from rollbook.backend.formats.chats.chat_row import SYSTEM, ChatRow, is_turns
 from rollbook.backend.formats.conversation import turn_action
 from rollbook.backend.formats.log_fields import as_context, ending, label_in, usage_of
 from rollbook.backend.formats.reader import BadRecord, ReadResult
-from rollbook.backend.formats.shapes.unread import name_missing_end, note_change
+from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.backend.formats.shapes.values import is_blank
 from rollbook.backend.llm.codec import as_string, without
+from rollbook.backend.llm.history import with_one_system
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Episode, Json, Message, Unread
 from rollbook.db.records.cut_prompts import mark_cut_prompt, was_prompt_cut
@@ -32,8 +39,6 @@ _OF_THE_TASK = (
     *("context", "document", "documents", "passage", "article", "options", "choices"),
 )
 _HISTORY = "automatic_function_calling_history"
-# A Response repeats these of its request.
-_ECHOED = ("instructions", "tools", "previous_response_id", "conversation", "prompt")
 
 
 def read_call(record: Json) -> ReadResult:
@@ -78,7 +83,7 @@ def _whole_request(call: Call) -> Body | None:
     request, reply = call.request, call.reply
     if reply and reply.api == "responses" and (request is None or request.api == "responses"):
         request = request or Body("responses", reply.fields if not reply.key else {}, reply.key)
-        missing = [key for key in _ECHOED if is_blank(request.fields.get(key))]
+        missing = [key for key in ECHOED if is_blank(request.fields.get(key))]
         roles = [as_object(item).get("role") for item in as_list(request.fields.get("input"))]
         if "system" in roles or "developer" in roles:  # A server may give that back as the instructions.
             missing = [key for key in missing if key != "instructions"]
@@ -129,11 +134,9 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
     if call.reply and (history := history_of(call.reply)):
         contents = sum(message.role != "system" for message in asked)  # The history begins with these.
         asked += read_contents(history, _HISTORY)[contents:]
-    said = [message for message in answer.messages if not _is_empty(message)]
+    said = with_one_system(answer.finish(prompt.schema))
     turns = [message for message in said if message.role == "assistant"]
     if turns:
-        turns[-1].meta |= answer.facts
-        name_missing_end(turns[-1])
         counted = answer.facts.get("prompt_tokens")
         if len(turns) == 1 and call.reply and was_prompt_cut(asked, counted, call.reply.fields):
             mark_cut_prompt(turns[-1])
@@ -145,24 +148,22 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
     has_prompt = any(message.role != "system" for message in (*asked, *opening))
     if not has_prompt:
         fields = fields | {"instance": digest(record)}  # Or all such replies would be tries at one problem.
-    is_continued = False
+    prefill = ""
     if asked and said and asked[-1].role == said[0].role == "assistant":
         if _is_same(asked[-1], said[0]):  # The logger had already appended the reply.
-            said[0].masked = asked[-1].masked
+            said[0].masked = said[0].masked or asked[-1].masked
             said[0].meta = asked[-1].meta | said[0].meta
             said[0].unread += asked.pop().unread
-        elif call.api == "messages" and not (asked[-1].tool_calls or asked[-1].reasoning):
-            said[0].unread += asked[-1].unread
-            said[0].content, is_continued = asked.pop().content + said[0].content, True
-    if call.api == "gemini":
-        link_by_name(asked + said)
+        else:
+            prefill = take_prefill(asked, call.api, prompt.fields)
+            said[0].content = prefill + said[0].content
     cut_short = cut_off_reason(answer.facts) is not None or record.get("truncated") is True
     episode = row.episode(asked + said, **fields, **ending(answer.error, cut_short=cut_short))
     episode.unread += prompt.unread
     if isinstance(answer.error, dict):
         episode.meta.setdefault("error", answer.error)
-    if is_continued:
-        note_change(episode, "a reply was joined to the start that its request gave it")
+    if prefill:
+        note_change(episode, JOINED_PREFILL)
     if said and not has_prompt:
         episode.unread.append(Unread(what="a prompt that is not in the record", needed=True))
     return episode
@@ -171,11 +172,6 @@ def _episode(row: ChatRow, call: Call, prompt: Prompt, answer: Answer, fields: J
 def _begins_with(said: list[Message], asked: list[Message]) -> bool:
     bare = [message.model_copy(update={"masked": False}) for message in asked]
     return said[: len(asked)] == bare
-
-
-def _is_empty(message: Message) -> bool:
-    holds = message.content or message.reasoning or message.tool_calls or message.images or message.unread
-    return message.role == "assistant" and not holds and not message.meta
 
 
 def _is_same(one: Message, other: Message) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.core.policy import PolicyError
 from rollbook.backend.formats.calls.bodies import Body, unbatched
 from rollbook.backend.formats.calls.requests import read_contents
@@ -12,9 +12,12 @@ from rollbook.backend.formats.log_fields import summed
 from rollbook.backend.formats.reader import BadRecord
 from rollbook.backend.formats.shapes.gemini import snake_keys
 from rollbook.backend.formats.shapes.messages import read_messages
+from rollbook.backend.formats.shapes.unread import note_ending
 from rollbook.backend.formats.shapes.values import is_blank
-from rollbook.backend.llm import chat_api, messages_api, responses_api
-from rollbook.backend.llm.codec import BROKEN_OFF, FILTERED, Reply, as_string, token_counts, without
+from rollbook.backend.llm import chat_api
+from rollbook.backend.llm.codec import BROKEN_OFF, FILTERED, Api, as_string, token_counts, without
+from rollbook.backend.llm.registry import CODECS
+from rollbook.backend.llm.unread import built_in_use
 from rollbook.db.records import Json, Message, Unread
 
 ANSWER_KEYS = {
@@ -25,8 +28,9 @@ ANSWER_KEYS = {
     "langchain": "generations",
 }
 
-_ADDED_BY_CLIENTS = ("parsed", "provider_specific_fields", "extra_content")
+_ADDED_BY_CLIENTS = ("parsed", "provider_specific_fields")
 _GEMINI_ENDS = {"": None, "STOP": "stop", "FINISH_REASON_UNSPECIFIED": None, "MAX_TOKENS": "length"}
+_GROUNDS = ("grounding_metadata", "url_context_metadata")
 
 
 @dataclass
@@ -38,12 +42,30 @@ class Answer:
     """As in the `meta` of a codec's reply."""
     error: Any = None
 
+    def finish(self, schema: Json | None) -> list[Message]:
+        """Returns the messages that hold anything. The last turn says how it ended, and what it was held to."""
+        said = [message for message in self.messages if not _is_empty(message)]
+        turns = [message for message in said if message.role == "assistant"]
+        if turns:
+            turns[-1].meta |= self.facts
+            turns[-1].reply_schema = schema
+            note_ending(turns[-1])
+        return said
+
+
+def _is_empty(message: Message) -> bool:
+    holds = message.content or message.reasoning or message.tool_calls or message.images or message.unread
+    return message.role == "assistant" and not holds and not message.meta
+
 
 def read_answers(reply: Body) -> list[Answer]:
     body = reply.fields
     try:
         if reply.api == "chat":
-            return [_choice(choice, body) for choice in objects_at(body, "choices")]
+            return [
+                _choice(each)
+                for each in chat_api.each_choice(body | {"choices": objects_at(body, "choices")})
+            ]
         if reply.api == "gemini":
             return _candidates(body)
         if reply.api == "langchain":
@@ -51,19 +73,20 @@ def read_answers(reply: Body) -> list[Answer]:
             return [_generation(given) for given in objects_at(generations, "generations")]
         if reply.api == "responses":
             messages = _output(body["output"]) if body.get("output") else []
-            return [_answer(messages, responses_api.read_reply(body | {"output": []}), body.get("error"))]
+            return [_answer(messages, "responses", body | {"output": []}, body.get("error"))]
         messages = read_messages([{"role": "assistant", "content": body["content"]}], "content")
-        return [_answer(messages, messages_api.read_reply(body), body.get("error"))]
+        return [_answer(messages, "messages", body, body.get("error"))]
     except PolicyError:
         raise BadRecord(f"'{ANSWER_KEYS[reply.api]}' holds no answer") from None
 
 
-def _answer(messages: list[Message], reply: Reply, error: Any) -> Answer:
-    facts = {key: value for key, value in reply.message.meta.items() if value is not None}
+def _answer(messages: list[Message], api: Api, body: Json, error: Any) -> Answer:
+    ending, fault = CODECS[api].read_ending(body)
+    facts = without_nulls(ending)
     if facts.get("finish_reason") == "stop" and messages and messages[-1].tool_calls:
         facts["finish_reason"] = "tool_calls"
     stopped = facts.get("unusable") if facts.get("unusable") in (FILTERED, BROKEN_OFF) else None
-    return Answer(messages, facts, error or reply.fault or stopped)
+    return Answer(messages, facts, error or fault or stopped)
 
 
 def _output(given: Any) -> list[Message]:
@@ -91,11 +114,12 @@ def _generation(given: Json) -> Answer:
     return Answer(messages, facts)
 
 
-def _choice(choice: Json, body: Json) -> Answer:
-    reply = chat_api.read_reply(body | {"choices": [choice]})
+def _choice(body: Json) -> Answer:
+    [choice] = body["choices"]
     said = as_object(choice.get("message"))
     said = said | {"role": said.get("role") or "assistant"}
-    answer = _answer(read_messages([said], "choices", _ADDED_BY_CLIENTS), reply, choice.get("error"))
+    answer = _answer(read_messages([said], "choices", _ADDED_BY_CLIENTS), "chat", body, choice.get("error"))
+    answer.messages[-1].unread += chat_api.searches_beside(body)
     if answer.facts.get("finish_reason") != choice.get("finish_reason"):
         answer.facts["given_finish_reason"] = choice.get("finish_reason")
     answer.facts |= _rest(choice, "message", "finish_reason", "index")
@@ -118,6 +142,9 @@ def _candidate(candidate: Json, counts: Json) -> Answer:
     said = content if isinstance(content, dict) else {"parts": content}
     answer = Answer(read_contents([said | {"role": "model"}], "candidates"), dict(counts))
     answer.facts |= _rest(candidate, "content", "index")
+    for key in _GROUNDS:
+        if any(as_object(candidate.get(key)).values()):
+            answer.messages[-1].unread.append(built_in_use(key, answer.facts.pop(key)))
     reason = as_string(candidate.get("finish_reason"))
     if reason not in _GEMINI_ENDS:
         answer.facts["unusable"], answer.error = BROKEN_OFF, f"the reply ended with {reason}"

@@ -1,23 +1,24 @@
-"""What a model was asked."""
+"""What a model was asked, in a call that was logged, traced or recorded."""
 
-from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
 from rollbook.backend.core.json_values import as_list, as_object, without_nulls
-from rollbook.backend.core.template import call_id
 from rollbook.backend.formats.calls.bodies import Body, unbatched
 from rollbook.backend.formats.shapes import gemini
 from rollbook.backend.formats.shapes.messages import read_messages, read_numbered
-from rollbook.backend.formats.shapes.responses import split_tools
-from rollbook.backend.formats.shapes.unread import named
-from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed, parsed_list
+from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed_list
+from rollbook.backend.llm.codec import without
+from rollbook.backend.llm.history import with_one_system
+from rollbook.backend.llm.structured import read_constraints
+from rollbook.backend.llm.unread import named
 from rollbook.db.records import Json, Message, Unread
 
 # Each names a part of the prompt that only the provider has.
 _STORED = ("previous_response_id", "conversation", "prompt", "cached_content", "cachedContent")
+JOINED_PREFILL = "a reply was joined to the start that its request gave it"
 _GEMINIS_OWN = ("system_instruction", "tools", "cached_content")
 
 
@@ -25,51 +26,79 @@ _GEMINIS_OWN = ("system_instruction", "tools", "cached_content")
 class Prompt:
     messages: list[Message] = field(default_factory=list)
     fields: Json = field(default_factory=dict)
-    """The rest of the request, with `tools` in the common shape."""
+    """The rest of the request."""
     unread: list[Unread] = field(default_factory=list)
+    schema: Json | None = None
+    """The JSON Schema that the reply was held to."""
+
+
+def as_prompt(messages: list[Message], fields: Json) -> Prompt:
+    """`fields` is the rest of the request, which may name more that shaped the reply."""
+    schema, unread = read_constraints(fields | gemini.reply_format(fields))
+    stored = [
+        key for key in _STORED if fields.get(key) and (key != "prompt" or "id" in as_object(fields[key]))
+    ]
+    for key in stored:
+        what = f"a part of the prompt that only the provider has ({named(key)})"
+        unread.append(Unread(what=what, value=fields[key], needed=True))
+    return Prompt(with_one_system(messages), without(fields, *stored), unread, schema)
 
 
 def read_prompt(request: Body) -> Prompt:
-    prompt = Prompt(fields=dict(request.fields))
+    fields = dict(request.fields)
     if request.api == "gemini":
-        _read_gemini(prompt)
+        messages = _read_gemini(fields)
     elif request.api == "responses":
-        _read_responses(prompt)
+        fields = with_added_tools(fields)
+        messages = _read_items(fields, "instructions", "system") + _read_items(fields, "input", "user")
     else:
-        key = "messages" if isinstance(literal(request.fields.get("messages")), list) else "input"
-        prompt.messages = read_messages(unbatched(literal(prompt.fields.pop(key))), key)
-    if tools := parsed_list(prompt.fields.get("tools"), "tools"):
-        listed = gemini.common_tools(tools) if request.api == "gemini" else tools
-        prompt.fields["tools"], prompt.unread = split_tools(listed)
-    for key in _STORED if request.api != "chat" else ():
-        given = prompt.fields.get(key)
-        if given and (key != "prompt" or isinstance(given, dict)):
-            what = f"a part of the prompt that only the provider has ({named(key)})"
-            prompt.unread.append(Unread(what=what, value=prompt.fields.pop(key), needed=True))
+        key = "messages" if isinstance(literal(fields.get("messages")), list) else "input"
+        messages = read_messages(unbatched(literal(fields.pop(key))), key)
+    # Beside the chat API's messages, which are the whole history, such names are a logger's own.
+    apart = {key: fields.pop(key) for key in _STORED if key in fields and request.api == "chat"}
+    prompt = as_prompt(messages, fields)
+    prompt.fields |= apart
     return prompt
 
 
-def _read_responses(prompt: Prompt) -> None:
-    for key, role in (("instructions", "system"), ("input", "user")):
-        given = prompt.fields.pop(key, None)
-        if not is_blank(given):
-            items = literal(given)
-            is_list = any(as_object(item).keys() & {"role", "call_id"} for item in as_list(items))
-            said = items if is_list or isinstance(given, list) else [{"role": role, "content": given}]
-            prompt.messages += read_messages([item for item in said if not only_adds_tools(item)], key)
-            if added := [tool for item in said if only_adds_tools(item) for tool in item["tools"]]:
-                tools = as_list(parsed(prompt.fields.get("tools"), "tools"))
-                prompt.fields["tools"] = tools + [tool for tool in added if tool not in tools]
+def _read_items(fields: Json, key: str, role: str) -> list[Message]:
+    given = fields.pop(key, None)
+    if is_blank(given):
+        return []
+    items = literal(given)
+    is_list = any(as_object(item).keys() & {"role", "call_id"} for item in as_list(items))
+    return read_messages(
+        items if is_list or isinstance(given, list) else [{"role": role, "content": given}], key
+    )
 
 
-def only_adds_tools(item: Any) -> bool:
+def with_added_tools(body: Json) -> Json:
+    """Codex gives tools as items of its input. This moves them to the others."""
+    items = as_list(literal(body.get("input")))
+    if not any(map(_only_adds_tools, items)):
+        return body
+    tools = parsed_list(body.get("tools"), "tools")
+    for item in filter(_only_adds_tools, items):
+        tools = tools + [tool for tool in item["tools"] if tool not in tools]
+    return body | {"tools": tools, "input": [item for item in items if not _only_adds_tools(item)]}
+
+
+def _only_adds_tools(item: Any) -> bool:
     fields = as_object(item)
     is_plain = fields.keys() <= {"type", "id", "role", "tools"} and isinstance(fields.get("tools"), list)
     return is_plain and fields.get("type") == "additional_tools"
 
 
-def _read_gemini(prompt: Prompt) -> None:
-    fields = prompt.fields
+def take_prefill(messages: list[Message], api: str | None, fields: Json) -> str:
+    """Removes and returns the start that a request gives its reply, in an API whose reply goes on from there."""
+    if not messages or not (api == "messages" or fields.get("continue_final_message")):
+        return ""
+    last = messages[-1]
+    is_text = not (last.tool_calls or last.reasoning or last.provider_state or last.unread)
+    return messages.pop().content if last.role == "assistant" and is_text else ""
+
+
+def _read_gemini(fields: Json) -> list[Message]:
     # The SDKs take in `config` what the API has beside the contents.
     config = dict(as_object(fields.get("config")))
     for holder in (fields, config):
@@ -78,13 +107,16 @@ def _read_gemini(prompt: Prompt) -> None:
                 fields[to_snake(key)] = holder.pop(key)
     if as_object(fields.get("config")):
         fields["config"] = without_nulls(config)
+    if tools := parsed_list(fields.get("tools"), "tools"):
+        fields["tools"] = gemini.common_tools(tools)
+    messages = []
     if system := fields.pop("system_instruction", None):
         said = system if "parts" in as_object(system) else {"parts": system}
-        prompt.messages = read_contents([said | {"role": "system"}], "systemInstruction")
+        messages = read_contents([said | {"role": "system"}], "systemInstruction")
     contents = fields.pop("contents", None)
     if "parts" in first_object_in(literal(contents)):
         contents = literal(contents)
-    prompt.messages += read_contents(contents, "contents")
+    return messages + read_contents(contents, "contents")
 
 
 def read_contents(given: Any, name: str) -> list[Message]:
@@ -114,17 +146,3 @@ def _is_empty(part: Any) -> bool:
     """A turn may end on a part that holds only a signature."""
     said = {key for key, value in gemini.snake_keys(part).items() if value != ""}
     return isinstance(part, dict) and said <= {"thought", "thought_signature"}
-
-
-def link_by_name(messages: list[Message]) -> None:
-    """Gemini's results name their function, and need not come in the order of the calls."""
-    waiting: dict[str, deque[str]] = {}
-    number = 0
-    for message in messages:
-        if message.role == "assistant":
-            waiting = {}
-        for call in message.tool_calls:
-            call.id, number = call.id or call_id(number), number + 1
-            waiting.setdefault(call.name, deque()).append(call.id)
-        if message.role == "tool" and not message.tool_call_id and waiting.get(message.name):
-            message.tool_call_id = waiting[message.name].popleft()

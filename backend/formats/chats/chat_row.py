@@ -11,13 +11,14 @@ from rollbook.backend.formats.paths import key_of, value_at, without_path
 from rollbook.backend.formats.reader import BadRecord, ReadResult, Rewards, shown
 from rollbook.backend.formats.shapes import langchain
 from rollbook.backend.formats.shapes.calls import read_tools
-from rollbook.backend.formats.shapes.content import fill_content
+from rollbook.backend.formats.shapes.content import read_system
 from rollbook.backend.formats.shapes.images import image_url, place_column, unfilled_tags
 from rollbook.backend.formats.shapes.messages import read_messages
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.tags import read_tags
-from rollbook.backend.formats.shapes.unread import FLAGS, named, note_change, note_cut_off
+from rollbook.backend.formats.shapes.unread import note_change, note_cut_off
 from rollbook.backend.formats.shapes.values import first_object_in, is_blank, literal, parsed
+from rollbook.backend.llm.unread import FLAGS, named
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import MAX_INTEGER, Episode, Json, Judgement, Message, Score, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason
@@ -138,8 +139,7 @@ class ChatRow:
         given = self.take(*SYSTEM)
         if given is None:
             return messages, []
-        system = Message(role="system")
-        fill_content(system, given)
+        system = read_system(given)
         if not messages or messages[0].role != "system":
             return [system, *messages], []
         if messages[0].content.strip() == system.content.strip():

@@ -9,8 +9,8 @@ from rollbook.backend.formats.chats.table import PROMPTS, asked
 from rollbook.backend.formats.fields import need
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
-from rollbook.backend.formats.shapes.unread import other_keys
 from rollbook.backend.formats.shapes.values import literal
+from rollbook.backend.llm.unread import other_keys
 from rollbook.db.records import Episode, Json, Message, Unread
 
 SIDE = "preference"

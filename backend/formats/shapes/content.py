@@ -1,4 +1,4 @@
-"""A message's content: text, or the parts of any API or framework."""
+"""A message's content: text, or the parts of any framework, which are renamed for the codecs to read."""
 
 import math
 import re
@@ -7,20 +7,18 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.formats.reader import BadRecord
 from rollbook.backend.formats.shapes import gemini
-from rollbook.backend.formats.shapes.calls import add_call
+from rollbook.backend.formats.shapes.calls import chat_call
 from rollbook.backend.formats.shapes.images import image_url
-from rollbook.backend.formats.shapes.unread import from_codec, other_keys, unknown_part
 from rollbook.backend.formats.shapes.values import first_given
-from rollbook.backend.llm import messages_api
-from rollbook.backend.llm.codec import as_string
-from rollbook.db.records import Image, Json, Message
+from rollbook.backend.llm import chat_api, messages_api
+from rollbook.backend.llm.codec import Role, as_string, without
+from rollbook.backend.llm.history import one_system
+from rollbook.backend.llm.parts import IMAGE_TYPES, TEXT_TYPES
+from rollbook.db.records import Json, Message
 
-_TEXTS = ("text", "input_text", "output_text", "refusal", "summary_text", "reasoning_text")
-_THOUGHTS = ("reasoning", "thinking")
 _CALLS = ("tool_call", "tool-call", "toolCall", "function_call", "tool_use")
 _RESULTS = ("tool_result", "tool-result", "tool_call_response", "tool_response")
-_IMAGES = ("image", "image_url", "input_image")
-_IMAGE_KEYS = ("type", "image", "image_url", "url", "path", "source", "data", "base64", "detail", "index")
+_IMAGE_KEYS = ("image", "value", "image_url", "url", "path", "source", "data", "base64", "detail", "index")
 _MEDIA_KEYS = ("mime_type", "mimeType", "media_type", "mediaType", "source_type")
 _RESULT_IDS = ("tool_use_id", "tool_call_id", "toolCallId", "call_id", "id")
 _RESULT_NAMES = ("name", "toolName")
@@ -30,54 +28,42 @@ _RESULT_KEYS = (_RESULT_IDS, _RESULT_NAMES, _RESULT_BODIES, _FAILURE_FLAGS)
 _ANTHROPICS_OWN = re.compile(r"(?:server_|mcp_)?tool_use|redacted_thinking|\w+_tool_result")
 
 
-def fill_content(message: Message, content: Any) -> list[Message]:
-    """Returns the tool results that came as parts, which are messages of their own."""
-    if isinstance(content, dict) and content.get("type") in (*_TEXTS, *_IMAGES):
+def read_content(role: Role, content: Any) -> list[Message]:
+    """Returns the tool results that came as parts, which are messages of their own, and then the message."""
+    if isinstance(content, dict) and content.get("type") in (*TEXT_TYPES, *IMAGE_TYPES):
         content = [content]
-    if isinstance(content, float) and math.isnan(content) and message.role != "tool":
+    if isinstance(content, float) and math.isnan(content) and role != "tool":
         raise BadRecord("its content is NaN, as from an empty cell")
-    if not _is_parts(content, message):
-        message.content = as_string(content)
-        return []
+    if not _is_parts(content, role):
+        return [Message(role=role, content=as_string(content))]
     parts = [_typed(part) for part in content]
-    if message.role == "assistant" and any(map(_is_anthropics_own, parts)):
-        _fill_by_codec(message, parts)
-        return []
-    results, follows_text = [], False
-    for part in parts:
-        kind = part.get("type")
-        if kind in _TEXTS or kind is None:
-            text = _text_of(part, message) if kind else as_string(part)
-            message.content += f"\n{text}" if follows_text else text
-            follows_text = True
-        elif kind in _THOUGHTS:
-            message.reasoning += _text_of(part, message)
-        elif kind in _CALLS:
-            add_call(message, part["value"] if part.keys() == {"type", "value"} else part)
-        elif kind in _RESULTS:
-            results.append(_result(part))
-        elif kind in _IMAGES:
-            message.images.append(
-                Image(url=image_url(part) or as_string(part.get("value")), at=len(message.content))
-            )
-            message.unread += other_keys(part, "a part", (*_IMAGE_KEYS, *_MEDIA_KEYS, "value"))
-            message.unread += other_keys(as_object(part.get("image_url")), "an image", ("url", "detail"))
-            follows_text = False
-        else:
-            message.unread.append(unknown_part(part))
-    return results
+    if role == "assistant" and any(map(_is_anthropics_own, parts)):
+        return [messages_api.read_turn(parts)]
+    messages = messages_api.read_said(role, [_renamed(part) for part in parts])
+    calls = [part for part in parts if part.get("type") in _CALLS]
+    if calls and messages[-1].role != role:
+        messages.append(Message(role=role))
+    for call in calls:
+        chat_api.add_call(
+            messages[-1], chat_call(call["value"] if call.keys() == {"type", "value"} else call)
+        )
+    return messages
 
 
-def _is_parts(content: Any, message: Message) -> bool:
+def read_system(given: Any) -> Message:
+    """Reads a system prompt that stands beside the messages. Each of its blocks is a paragraph."""
+    blocks = [[block] for block in given] if _is_parts(given, "system") else [given]
+    return one_system([read_content("system", block)[-1] for block in blocks])
+
+
+def _is_parts(content: Any, role: Role) -> bool:
     if not isinstance(content, list) or not all(isinstance(part, dict | str) for part in content):
         return False
-    if message.role != "tool" or not content:
+    if role != "tool" or not content:
         return True
     # A tool may return a list of its own data, in which "type" means anything.
-    kinds = [_typed(part).get("type") for part in content]
-    return any(
-        kind in (*_TEXTS, *_IMAGES, *_RESULTS, "document", "file", "audio", "resource") for kind in kinds
-    )
+    known = (*TEXT_TYPES, *IMAGE_TYPES, *_RESULTS, "document", "file", "audio", "resource")
+    return any(_typed(part).get("type") in known for part in content)
 
 
 def _typed(part: Json | str) -> Json:
@@ -88,49 +74,58 @@ def _typed(part: Json | str) -> Json:
     given = without_nulls(part)
     if typed := gemini.typed_part(given):
         return typed
-    key = next((key for key in ("text", "value", "image") if key in given), None)
-    return given | {"type": "image" if key == "image" else "text"} if key else given
+    if "text" in given or "value" in given:
+        return given | {"type": "text"}
+    return given | {"type": "image"} if "image" in given else {"type": "text", "text": as_string(given)}
 
 
-def _text_of(part: Json, message: Message) -> str:
-    key = first_given(part, ("text", "value", "content", part["type"], "summary"))
-    message.unread += other_keys(part, "a part", ("type", key, "index", "logprobs", "closed"))
-    given = part.get(key)
-    if not isinstance(given, list):
-        return as_string(given)
-    inner = Message(role="assistant")
-    fill_content(inner, given)
-    message.unread += inner.unread
-    return inner.content
+def _renamed(part: Json) -> Json:
+    """Returns a part under the keys that one of the APIs has for it."""
+    kind = part["type"]
+    if kind in _CALLS:  # It is read apart, and here only divides two texts, as reasoning does.
+        return {"type": "thinking"}
+    if kind in _RESULTS:
+        return _as_result(part)
+    if kind in IMAGE_TYPES and not (part.get("file_id") or "type" in as_object(part.get("source"))):
+        image = as_object(part.get("image_url")) | {"url": image_url(part) or as_string(part.get("value"))}
+        return without(part, *_IMAGE_KEYS, *_MEDIA_KEYS) | {"type": "image_url", "image_url": image}
+    if kind not in (*TEXT_TYPES, "reasoning", "thinking"):
+        return part
+    key = first_given(part, ("text", "value", "content", kind, "summary"))
+    said = part.get(key)
+    new_key = {"reasoning": "thinking", "thinking": "thinking", "refusal": "refusal"}.get(kind, "text")
+    if isinstance(said, list) and key != "thinking":
+        inner = read_content("assistant", said)[-1]
+        said = as_string(said) if inner.unread else inner.content
+    return without(part, key) | {
+        "type": new_key,
+        new_key: said if isinstance(said, list) else as_string(said),
+    }
 
 
-def _result(part: Json) -> Message:
+def _as_result(part: Json) -> Json:
     keys = [next((key for key in names if part.get(key) is not None), "") for names in _RESULT_KEYS]
     call_id, name, body, failed = (part.get(key) for key in keys)
-    result = Message(role="tool", tool_call_id=as_string(call_id), name=as_string(name))
-    result.failed = None if failed is None else bool(failed)
     # The Vercel AI SDK wraps a result to say of which kind it is.
     if as_object(body).keys() == {"type", "value"}:
-        result.failed = result.failed or str(as_object(body)["type"]).startswith("error")
+        failed = failed or str(as_object(body)["type"]).startswith("error")
         body = as_object(body)["value"]
-    result.unread += [unknown_part(inner.model_dump()) for inner in fill_content(result, body)]
-    result.unread += other_keys(part, "a tool's result", ("type", *keys))
-    return result
+    if as_object(body).get("type") in (*TEXT_TYPES, *IMAGE_TYPES):
+        body = [body]
+    content = (
+        [_renamed(_typed(inner)) for inner in as_list(body)] if _is_parts(body, "tool") else as_string(body)
+    )
+    result = {
+        "type": "tool_result",
+        "tool_use_id": call_id,
+        "name": name,
+        "content": content,
+        "is_error": failed,
+    }
+    return without(part, *keys) | result
 
 
 def _is_anthropics_own(part: Json) -> bool:
-    if part.get("type") == "thinking":
+    if part["type"] == "thinking":
         return bool(part.get("signature")) and isinstance(part.get("thinking"), str)
-    return bool(as_list(part.get("citations")) or _ANTHROPICS_OWN.fullmatch(str(part.get("type"))))
-
-
-def _fill_by_codec(message: Message, blocks: list[Json]) -> None:
-    """It keeps signed reasoning in its place among the texts and calls."""
-    reply = messages_api.read_reply({"content": blocks})
-    read = reply.message
-    message.content, message.reasoning, message.tool_calls = read.content, read.reasoning, read.tool_calls
-    message.provider_state = read.provider_state
-    message.unread += from_codec(reply.unread)
-    for block in blocks:
-        if block.get("type") == "thinking":
-            message.unread += other_keys(block, "a part", ("type", "thinking", "signature", "index"))
+    return bool(as_list(part.get("citations")) or _ANTHROPICS_OWN.fullmatch(str(part["type"])))

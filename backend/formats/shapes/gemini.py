@@ -88,7 +88,7 @@ def common_tools(tools: list[Any]) -> list[Any]:
     """One entry for each function, and one with a type for each built-in tool."""
     found: list[Any] = []
     for tool in tools:
-        if not isinstance(tool, dict) or "name" in tool or "function" in tool:
+        if not isinstance(tool, dict) or tool.keys() & {"name", "function", "type"}:
             found.append(tool)
             continue
         for key, value in snake_keys(tool).items():
@@ -106,6 +106,16 @@ def _function(declaration: Any) -> Any:
     if not is_blank(fields.get("parameters")):
         fields["parameters"] = _json_schema(fields["parameters"])
     return fields
+
+
+def reply_format(fields: Json) -> Json:
+    """Returns what a request's settings ask of the reply's form, under the chat API's name for that."""
+    for key in ("generationConfig", "generation_config", "config"):
+        config = snake_keys(fields.get(key))
+        schema = config.get("response_json_schema") or _json_schema(config.get("response_schema"))
+        if schema:
+            return {"response_format": {"type": "json_schema", "schema": schema}}
+    return {}
 
 
 def _json_schema(given: Any) -> Any:

@@ -1,52 +1,42 @@
 """Messages of any API or framework. Every key is read, kept as bookkeeping, or kept and named as unread."""
 
-import re
-from collections.abc import Container
+from collections.abc import Collection
 from itertools import groupby
 from typing import Any
 
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes import langchain, responses
-from rollbook.backend.formats.shapes.calls import add_call
-from rollbook.backend.formats.shapes.content import fill_content
+from rollbook.backend.formats.shapes.calls import chat_call
+from rollbook.backend.formats.shapes.content import read_content
 from rollbook.backend.formats.shapes.images import image_url
-from rollbook.backend.formats.shapes.unread import FLAGS, may_be_mask, named, unknown_part
 from rollbook.backend.formats.shapes.values import first_given, is_blank, parsed, parsed_list
+from rollbook.backend.llm import chat_api, responses_api
 from rollbook.backend.llm.codec import Role, as_string
 from rollbook.backend.llm.parts import split_reasoning
+from rollbook.backend.llm.unread import FLAGS, may_be_mask, named, unknown_part
 from rollbook.db.records import Image, Json, Message, Unread
+from rollbook.db.records.findings import cut_off_reason
 
 ROLES: dict[str, Role] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "model", "ai", "bot", "chatgpt"), "assistant"),
-    **dict.fromkeys(
-        ("tool", "function", "observation", "ipython", "tool_response", "function_response"), "tool"
-    ),
+    **chat_api.ROLES,
+    "human": "user",
+    **dict.fromkeys(("gpt", "model", "ai", "bot", "chatgpt"), "assistant"),
+    **dict.fromkeys(("observation", "ipython", "tool_response", "function_response"), "tool"),
 }
 _CALLING_ROLES = ("function_call", "tool_call")
 _CONTENTS = ("content", "parts", "value", "text")
-_REASONING = ("reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks")
 _TRAINED = ("weight", "loss_weight", "loss_mask", "step_loss_mask", "loss", "train", "training", "trainable")
 _BOOKKEEPING = frozenset(
     (
         *("id", "uuid", "index", "type", "status", "timestamp", "created_at", "model", "provider"),
         *("usage", "cost", "finish_reason", "stop_reason", "stop_sequence", "logprobs", "cache_control"),
-        *(
-            "metadata",
-            "meta",
-            "parsed",
-            "container",
-            "stop_details",
-            "context_management",
-            "reasoning_signature",
-        ),
+        *("metadata", "meta", "parsed", "container", "stop_details", "context_management"),
+        "reasoning_signature",
     )
 )
-_OUR_THINK_TAGS = re.compile(r"<think>\n(.+?)\n</think>\n\n(.*)", re.S)
 
 
-def read_messages(given: Any, name: str = "messages", known: Container[str] = ()) -> list[Message]:
+def read_messages(given: Any, name: str = "messages", known: Collection[str] = ()) -> list[Message]:
     """`known` has the keys that are mere bookkeeping in the caller's format. They too are kept in `meta`."""
     given = parsed(given, name)
     if not isinstance(given, list):
@@ -56,29 +46,29 @@ def read_messages(given: Any, name: str = "messages", known: Container[str] = ()
     return [said for number, item in enumerate(given, 1) for said in read_numbered(item, number, name, known)]
 
 
-def _read_items(items: list[Any], name: str, known: Container[str]) -> list[Message]:
+def _read_items(items: list[Any], name: str, known: Collection[str]) -> list[Message]:
     messages: list[Message] = []
     for is_turn, run in groupby(enumerate(items, 1), lambda found: responses.is_the_models(found[1])):
         if is_turn:
             messages.append(responses.read_turn([item for _, item in run]))
             continue
         for number, item in run:
-            said = responses.common_message(item)
+            said = responses_api.as_chat_message(item) if isinstance(item, dict) else item
             if isinstance(said, dict) and "type" in said and "role" not in said:
                 messages.append(Message(role="user", unread=[unknown_part(said)]))
             else:
-                messages += read_numbered(said, number, name, known)
+                messages += read_numbered(said, number, name, (*known, *responses.BOOKKEEPING))
     return messages
 
 
-def read_numbered(item: Any, number: int, name: str, known: Container[str]) -> list[Message]:
+def read_numbered(item: Any, number: int, name: str, known: Collection[str]) -> list[Message]:
     try:
         return read_message(item, known)
     except BadRecord as fault:
         raise BadRecord(f"message {number} of '{name}': {fault}") from None
 
 
-def read_message(given: Any, known: Container[str] = ()) -> list[Message]:
+def read_message(given: Any, known: Collection[str] = ()) -> list[Message]:
     """One message, after any tool results that came as parts of its content."""
     if not isinstance(given, dict):
         raise BadRecord(f"a message must be an object, not {shown(given)}")
@@ -86,26 +76,19 @@ def read_message(given: Any, known: Container[str] = ()) -> list[Message]:
     said_by = rest.pop("role", None)
     role = str(said_by).strip().lower()
     content = rest.pop(first_given(rest, _CONTENTS) or "content", None)
-    results: list[Message] = []
     if role in _CALLING_ROLES:
-        message = _calling_turn(content)
+        messages = [_calling_turn(content)]
     elif role in ROLES and isinstance(content, str):
-        message = Message(role=ROLES[role], content=content)
+        messages = [Message(role=ROLES[role], content=content)]
     elif role in ROLES:
-        message = Message(role=ROLES[role])
-        results = fill_content(message, content)
+        messages = read_content(ROLES[role], content)
     else:
         raise BadRecord(f"the role must be system, user, assistant or tool, not {shown(said_by)}")
-    if rest:
+    message = messages[-1]
+    if rest or "think>" in message.content:
         _read_keys(message, rest)
         _keep_rest(message, rest, known)
-    if message.role == "assistant" and not message.reasoning and "</think>" in message.content:
-        message.reasoning, message.content = without_think_tags(message.content)
-    if not results or message.content or message.images or message.tool_calls:
-        return [*results, message]
-    results[-1].meta |= message.meta
-    results[-1].unread += message.unread
-    return results
+    return messages
 
 
 def _in_common_shape(given: Json) -> Json:
@@ -123,10 +106,10 @@ def _in_common_shape(given: Json) -> Json:
 
 def _calling_turn(content: Any) -> Message:
     """LLaMA-Factory and ms-swift give calls a role of their own."""
-    reasoning, text = without_think_tags(content) if isinstance(content, str) else ("", content)
+    reasoning, text = split_reasoning(content) if isinstance(content, str) else ("", content)
     message, calls = Message(role="assistant", reasoning=reasoning), parsed(text, "function_call")
     for call in calls if isinstance(calls, list) else [calls]:
-        add_call(message, call)
+        chat_api.add_call(message, chat_call(call))
     return message
 
 
@@ -134,26 +117,20 @@ def _read_keys(message: Message, rest: Json) -> None:
     calls = parsed_list(rest.pop("tool_calls", None), "tool_calls")
     if not calls and rest.get("function_call"):
         calls = [rest.pop("function_call")]
+    rest["tool_calls"] = [chat_call(call) for call in calls]
     in_content = list(message.tool_calls)
-    for call in calls:
-        add_call(message, call)
-        if message.tool_calls[-1] in in_content:  # LangChain has a call in both places.
-            message.tool_calls.pop()
-    if answered := rest.pop("tool_call_id", None):
-        message.tool_call_id = str(answered)
-    if name := rest.pop("name", None):
-        message.name = str(name)
-    if not rest:
-        return
+    chat_api.take_keys(message, rest)
+    # LangChain has a call in both places.
+    message.tool_calls[len(in_content) :] = [
+        call for call in message.tool_calls[len(in_content) :] if call not in in_content
+    ]
     if isinstance(rest.get("images"), list):
         message.images += [Image(url=image_url(image)) for image in rest.pop("images")]
     _read_mask(message, rest)
     if message.role == "tool":
         _read_failure(message, rest)
-    elif message.role == "assistant":
-        _read_reasoning(message, rest)
-        if isinstance(rest.get("refusal"), str) and not message.content:
-            message.content = rest.pop("refusal")
+    elif message.role == "assistant" and cut_off_reason(rest) == "refusal":
+        message.masked = True
 
 
 def _read_mask(message: Message, rest: Json) -> None:
@@ -179,26 +156,7 @@ def _read_failure(message: Message, rest: Json) -> None:
             message.content = as_string(rest.pop("error"))
 
 
-def _read_reasoning(message: Message, rest: Json) -> None:
-    """Several keys may hold it. One that says something else stays unread."""
-    for key in _REASONING:
-        given = rest.get(key)
-        if isinstance(given, list):
-            text = "".join(_thought_in(block) for block in given)
-            if given and message.reasoning.strip() in ("", text.strip()):
-                message.reasoning = message.reasoning or text
-                message.meta[key] = rest.pop(key)  # For its signatures.
-        elif isinstance(given, str) and message.reasoning in ("", given):
-            message.reasoning = rest.pop(key)
-
-
-def _thought_in(block: Any) -> str:
-    if not isinstance(block, dict):
-        return as_string(block)
-    return as_string(block.get("text") or block.get("thinking") or block.get("summary") or None)
-
-
-def _keep_rest(message: Message, rest: Json, known: Container[str]) -> None:
+def _keep_rest(message: Message, rest: Json, known: Collection[str]) -> None:
     for key, value in rest.items():
         if is_blank(value):
             continue
@@ -215,12 +173,3 @@ def _is_needed(message: Message, key: str, value: Any) -> bool:
         return True
     is_empty = not (message.content or message.tool_calls or message.images)
     return is_empty and isinstance(value, str | list | dict)
-
-
-def without_think_tags(text: str) -> tuple[str, str]:
-    if "</think>" not in text:
-        return "", text
-    if exact := _OUR_THINK_TAGS.fullmatch(text):
-        return exact[1], exact[2]
-    reasoning, answer = split_reasoning(text)
-    return (reasoning, answer) if reasoning else ("", text)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.reader import BadRecord
-from rollbook.backend.formats.shapes.calls import add_call, read_tools
+from rollbook.backend.formats.shapes.calls import chat_call, read_tools
 from rollbook.backend.formats.shapes.values import literal
+from rollbook.backend.llm.chat_api import add_call
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Json, Message, Tool, Unread
 
@@ -82,7 +83,7 @@ def _take_calls(message: Message, tools: list[Tool]) -> bool:
     spans, trial = list(_tagged(message.content, "tool_call")), Message(role="assistant")
     try:
         for span in spans:
-            add_call(trial, _in_xml(span.body, tools) or literal(span.body))
+            add_call(trial, chat_call(_in_xml(span.body, tools) or literal(span.body)))
     except BadRecord:
         message.unread.append(BROKEN_CALL)
         return False

@@ -1,10 +1,10 @@
-"""Keeps and names what a reader does not understand."""
+"""Notes how an episode falls short of its record, or differs from it."""
 
-import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.llm.codec import REFUSED
 from rollbook.db.records import Episode, Json, Message, Tool, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS, cut_off_reason, was_cut_off
 
@@ -14,60 +14,13 @@ CHANGES = "changed_on_import"
 NO_OBSERVATIONS = Unread(what="the observations that are missing", needed=True)
 """Marks an episode that is good for statistics, but can be neither trained on nor played again."""
 
-FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
-_LONGEST_NAME = 60
-SAYS_WHAT_TO_TRAIN = re.compile("mask|loss|train|weight", re.I)
-_CACHE_HINTS = ("cache_control", "prompt_cache_breakpoint")
-_RUN_BY_THE_PROVIDER = re.compile(
-    r"server_tool_use|mcp_tool_use|\w+_tool_result|(?!function_|custom_)\w+_call"
-)
-
-
-def named(key: Any) -> str:
-    return f"'{str(key)[:_LONGEST_NAME]}'"
-
-
-def may_be_mask(key: str, value: Any) -> bool:
-    is_flag = isinstance(value, str | int | float) and str(value).lower() in FLAGS
-    return is_flag and bool(SAYS_WHAT_TO_TRAIN.search(key))
-
-
-def other_keys(given: Json, holder: str, known: Container[str]) -> list[Unread]:
-    """`holder` is what they are keys of, such as "a call"."""
-    return [
-        Unread(what=f"the key {named(key)} on {holder}", value=value, needed=may_be_mask(key, value))
-        for key, value in given.items()
-        if key not in known and key not in _CACHE_HINTS and value not in (None, "", [], {})
-    ]
-
-
-def unknown_part(part: Any) -> Unread:
-    """A conversation is incomplete without it, unless it is the work of one of the provider's own tools."""
-    kind = (part.get("type") or next(iter(part), "")) if isinstance(part, dict) else type(part).__name__
-    if _RUN_BY_THE_PROVIDER.fullmatch(str(kind)):
-        return Unread(what=f"the use of a built-in tool ({named(kind)})", value=part)
-    return Unread(what=f"a part of type {named(kind)}", value=part, needed=True)
-
-
-def from_codec(unread: Mapping[str, Any]) -> list[Unread]:
-    """A codec gives what it did not read by dotted path."""
-    found = []
-    for path, value in unread.items():
-        last = path.rpartition(".")[2]
-        if last == "tools":
-            kind = value.get("type") or value.get("name") if isinstance(value, dict) else value
-            found.append(Unread(what=f"the definition of a built-in tool ({named(kind)})", value=value))
-        elif last.isdigit() or last in ("content", "output"):
-            found.append(unknown_part(value))
-        else:
-            found.append(Unread(what=f"the key {named(last)} on a part", value=value))
-    return found
-
-
-def name_missing_end(reply: Message) -> None:
-    """For a reply that a limit of the server's cut off. One that is unusable for another cause says so itself."""
+def note_ending(reply: Message) -> None:
+    """Masks a reply that the provider stopped, and names the missing end of one that reached a limit."""
     reason = cut_off_reason(reply.meta)
+    # A refusal that came to its end is an answer like any other.
+    if "unusable" in reply.meta and (reason or reply.meta["unusable"] != REFUSED):
+        reply.masked = True
     if reason in TOKEN_LIMITS:
         reply.unread.append(Unread(what="the end of a reply that the token limit cut off", needed=True))
     elif reason and "unusable" not in reply.meta:
@@ -80,6 +33,7 @@ def note_cut_off(message: Message, reply: Json) -> None:
     reason = cut_off_reason(reply) or cut_off_reason(as_object(choices[0]))
     if reason and message.role == "assistant" and not was_cut_off(message):
         message.meta["finish_reason"] = "length" if reason in TOKEN_LIMITS else reason
+        message.masked = message.masked or reason == "refusal"
 
 
 def note_change(episode: Episode, change: str) -> None:

@@ -7,7 +7,7 @@ from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.reader import rest_of
 from rollbook.backend.formats.shapes.values import first_value, is_blank, literal
 from rollbook.backend.formats.traces.payloads import read_calls
-from rollbook.backend.formats.traces.spans import Evaluation, Kind, Span, count_of, text_of
+from rollbook.backend.formats.traces.spans import Evaluation, Kind, Span, text_of
 from rollbook.db.records import Json, Unread
 
 _KINDS: dict[str, Kind] = {
@@ -67,15 +67,14 @@ def interpret(span: Span, events: list[Json], dropped: bool) -> None:
     )
     if span.kind != "model":
         return
-    settings = as_object(literal(attributes.get("llm.invocation_parameters")))
     calls = read_calls(
         given or first_value(attributes, "input.value", "langfuse.observation.input"),
         _output(attributes)
         or chosen
         or first_value(attributes, "output.value", "langfuse.observation.output"),
+        as_object(literal(attributes.get("llm.invocation_parameters"))) | settings_in(attributes),
         system=attributes.get("gen_ai.system_instructions"),
-        tools=tools_in(attributes) or settings.get("tools"),
-        choices=count_of(attributes.get("gen_ai.request.choice.count") or settings.get("n")) or 1,
+        tools=tools_in(attributes),
     )
     for call in calls if dropped or has_gap else ():
         call.unread.append(Unread(what="attributes that the tracer dropped at its limit", needed=True))
@@ -148,6 +147,18 @@ def _output(attributes: Json) -> Any:
         return [{"role": "assistant"} | item if isinstance(item, dict) else item for item in given]
     text, calls = attributes.get("ai.response.text"), attributes.get("ai.response.toolCalls")
     return given or ({"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None)
+
+
+def settings_in(attributes: Json) -> Json:
+    """Returns the fields of a request that have attributes of their own, under the APIs' names."""
+    asked = as_object(literal(attributes.get("model_request_parameters")))  # Pydantic AI's.
+    native = as_object(asked.get("output_object")) if asked.get("output_mode") == "native" else {}
+    found = {
+        "n": attributes.get("gen_ai.request.choice.count"),
+        "json_schema": native.get("json_schema") or attributes.get("gen_ai.request.structured_output_schema"),
+        "response_format": attributes.get("response_format"),
+    }
+    return rest_of(found)
 
 
 def tools_in(attributes: Json) -> Any:

@@ -9,7 +9,7 @@ from rollbook.backend.formats.conversation import set_return
 from rollbook.backend.formats.fields import inside, objects_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, ReadResult, rest_of, shown
 from rollbook.backend.formats.shapes.values import literal
-from rollbook.backend.formats.traces.attributes import tools_in
+from rollbook.backend.formats.traces.attributes import settings_in, tools_in
 from rollbook.backend.formats.traces.episodes import read_spans
 from rollbook.backend.formats.traces.payloads import read_calls
 from rollbook.backend.formats.traces.spans import (
@@ -134,7 +134,6 @@ def _add_observation(spans: _Spans, trace: str, given: Json) -> None:
 
 def _read_generation(span: Span, fields: Json, attributes: Json) -> None:
     settings = as_object(literal(fields.get("modelparameters")))
-    tools = attributes.get("tools") or tools_in(attributes) or settings.get("tools")
     output = _unquoted(fields.get("output"))
     if calls_made := attributes.get("ai.response.toolCalls"):  # Of a reply with both, `output` is the text.
         text = attributes.get("ai.response.text")
@@ -142,9 +141,9 @@ def _read_generation(span: Span, fields: Json, attributes: Json) -> None:
     calls = read_calls(
         _unquoted(fields.get("input")) or attributes.get("ai.prompt.messages"),
         None if span.error and isinstance(output, str) and output in span.error else output,
+        settings | settings_in(attributes),
         system=attributes.get("gen_ai.system_instructions"),
-        tools=tools,
-        choices=count_of(settings.get("n")) or 1,
+        tools=attributes.get("tools") or tools_in(attributes),
     )
     usage = as_object(literal(fields.get("usagedetails"))) or as_object(literal(fields.get("usage")))
     tokens = (

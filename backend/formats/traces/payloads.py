@@ -4,14 +4,20 @@ from itertools import pairwise
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.calls.bodies import unbatched
+from rollbook.backend.formats.calls.bodies import ECHOED, Body, reply_api, unbatched
+from rollbook.backend.formats.calls.replies import read_answers
+from rollbook.backend.formats.calls.requests import as_prompt, take_prefill, with_added_tools
 from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
+from rollbook.backend.formats.shapes.content import read_system
+from rollbook.backend.formats.shapes.gemini import common_tools
 from rollbook.backend.formats.shapes.messages import ROLES, read_messages
+from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import first_object_in, first_value, is_blank, literal
 from rollbook.backend.formats.stitching import ModelCall
+from rollbook.backend.formats.traces.spans import count_of
 from rollbook.backend.llm.codec import as_string
 from rollbook.db.records import Json, Message, Unread
 from rollbook.db.records.credentials import RAW_INPUT
@@ -28,37 +34,51 @@ _REDACTED = "__REDACTED__"
 
 
 def read_calls(
-    given: Any, output: Any, *, system: Any = None, tools: Any = None, choices: int = 1
+    given: Any, output: Any, settings: Json, *, system: Any = None, tools: Any = None
 ) -> list[ModelCall]:
-    """One for each choice, and none if the input was not recorded. What has no known shape is unread."""
+    """One for each choice, and none if the input was not recorded. What has no known shape is unread.
+
+    `settings` holds the request's other fields, where the tracer keeps them apart from its input.
+    """
     if is_blank(given) or given == _REDACTED:
         return []
-    unread: list[Unread] = []
-    body = literal(given)
-    settings = as_object(as_object(body).get("config")) | as_object(body)
-    history, listed = _without_definitions(_history_in(body))
+    body, answered = literal(given), as_object(literal(output))
+    api, unread = reply_api(answered), []
+    fields = {key: answered.get(key) for key in ECHOED if api == "responses"}
+    # Among a tracer's settings, `system` names the provider.
+    for holder in (rest_of(settings, "system"), as_object(as_object(body).get("config")), as_object(body)):
+        fields |= rest_of(holder)
     try:
+        body = with_added_tools(body) if isinstance(body, dict) else body
+        history, listed = _without_definitions(_history_in(body))
         request = _joined(_read(history if history is not None else _as_question(given)))
-        system = literal(system) or first_value(settings, *_SYSTEM)
-        if system and not (request and request[0].role == "system"):
-            request[:0] = _read([{"role": "system", "content": as_object(system).get("parts", system)}])
+        request = _with_system(request, literal(system) or first_value(fields, *_SYSTEM))
     except BadRecord:
-        request = [Message(role="user", content=as_string(given))]
+        request, listed = [Message(role="user", content=as_string(given))], []
         unread.append(Unread(what=RAW_INPUT, needed=True))
+    if "messages" in fields:  # They are the whole history, so a conversation's name is the caller's own.
+        fields.pop("conversation", None)
+    prompt = as_prompt(request, fields)
+    request, unread = prompt.messages, unread + prompt.unread
     try:
-        replies = _replies(output, choices)
+        if api and api != "langchain":
+            answers = read_answers(Body(api, answered))
+            replies = [turn for answer in answers for turn in _turns(answer.finish(prompt.schema), 1)]
+        else:
+            replies = _replies(output, count_of(fields.get("n")) or 1)
     except BadRecord:
         replies = []
         unread.append(Unread(what="a model call's output, which has no known shape", value=output))
+    prefill = take_prefill(request, api, fields)
+    for reply in replies:
+        reply.content, reply.reply_schema = prefill + reply.content, prompt.schema
     if _REDACTED in as_string(given) or _REDACTED in as_string(output):
         unread.append(Unread(what="text that the tracer hid as __REDACTED__", needed=True))
     if _lacks_turns(request):
         unread.append(Unread(what="earlier turns, which the trace does not hold", needed=True))
     call = ModelCall(request, unread=unread)
-    # A reply of the Responses API repeats the tools of its request.
-    echoed = as_object(literal(output))
-    listed = listed or (as_list(echoed.get("tools")) if "output" in echoed else [])
-    _add_tools(call, literal(tools) or first_value(settings, "tools", "functions") or listed)
+    offered = literal(tools) or first_value(as_object(body), "tools") or listed
+    _add_tools(call, offered or first_value(fields, "tools", "functions"))
     if len(replies) < 2:
         call.reply = replies[0] if replies else None
         return [call]
@@ -66,6 +86,15 @@ def read_calls(
         ModelCall([said.model_copy(deep=True) for said in request], reply, call.tools, unread=list(unread))
         for reply in replies
     ]
+
+
+def _with_system(request: list[Message], given: Any) -> list[Message]:
+    """A tracer may have put the system prompt among the messages too."""
+    system = read_system(as_object(given).get("parts", given))
+    told = "".join(said.content for said in request if said.role == "system")
+    if "".join(system.content.split()) in "".join(told.split()) and not system.unread:
+        return request
+    return [system, *request]
 
 
 def _lacks_turns(request: list[Message]) -> bool:
@@ -114,10 +143,12 @@ def _without_definitions(history: list[Any] | None) -> tuple[list[Any] | None, l
 
 
 def _add_tools(call: ModelCall, given: Any) -> None:
-    for entry in map(literal, given if isinstance(given, list) else [given] if given else []):
-        declared = first_value(as_object(entry), "function_declarations", "functionDeclarations")
+    listed = [literal(entry) for entry in (given if isinstance(given, list) else [given]) if entry]
+    functions, built_in = split_tools(common_tools(listed))
+    call.unread += built_in
+    for entry in functions:
         try:
-            call.tools += read_tools(declared or [entry])
+            call.tools += read_tools([entry])
         except BadRecord:
             call.unread.append(Unread(what="the definition of a tool that is no function", value=entry))
 
@@ -184,14 +215,19 @@ def _replies(output: Any, choices: int) -> list[Message]:
                 note_cut_off(reply, choice | as_object(choice.get("generation_info")))
                 replies.append(reply)
         return replies
-    read = _read(_reply_items(body) or [{"role": "assistant", "content": as_string(output)}])
-    if any(message.role != "assistant" for message in read):
-        raise BadRecord("it holds more than the model's turn")
-    replies = read if choices > 1 else _joined(read)
+    replies = _turns(
+        _read(_reply_items(body) or [{"role": "assistant", "content": as_string(output)}]), choices
+    )
     if replies:
         note_cut_off(replies[-1], fields)
         note_cut_off(replies[-1], as_object(fields.get("response_metadata")))
     return replies
+
+
+def _turns(read: list[Message], choices: int) -> list[Message]:
+    if any(message.role != "assistant" for message in read):
+        raise BadRecord("it holds more than the model's turn")
+    return read if choices > 1 else _joined(read)
 
 
 def _reply_items(body: Any) -> list[Any]:

@@ -6,20 +6,20 @@ import time
 import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.calls.requests import only_adds_tools
+from rollbook.backend.formats.calls.requests import JOINED_PREFILL, as_prompt, take_prefill, with_added_tools
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.responses import split_tools
-from rollbook.backend.formats.shapes.unread import from_codec, name_missing_end
-from rollbook.backend.llm.codec import REFUSED, Api, Reply
+from rollbook.backend.formats.shapes.unread import note_ending
+from rollbook.backend.llm.chat_api import each_choice
+from rollbook.backend.llm.codec import Api, Reply, without
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.responses_api import PENDING
 from rollbook.backend.llm.streams import Events, whole_reply
 from rollbook.backend.recording.proxy.routes import Route, session_of
-from rollbook.backend.stitching.history import BILLING_HEADER, History
+from rollbook.backend.stitching.history import History
 from rollbook.db.episodes.bodies import zstd
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, map_strings
@@ -49,6 +49,7 @@ class Prompt:
     prefill: str = ""
     """The start that it gives its reply."""
     notes: list[str] = field(default_factory=list)
+    reply_schema: Json | None = None
 
 
 @dataclass
@@ -115,33 +116,28 @@ class Exchange:
         body = as_object(_json(data, "request"))
         if any(key.encode() in data for key in self.secrets):
             body = self._redacted(body, notes)
-        tools, unread = _take_tools(body)
+        body = with_added_tools(body)
+        functions, unread = split_tools(as_list(body.get("tools") or body.pop("functions", None)))
+        tools = list({tool.name: tool for tool in read_tools(functions)}.values())
         request = CODECS[self.api].read_request(body)
-        messages, prefill = _with_one_system(request.messages), ""
-        last = messages[-1] if messages else None
-        if (
-            self.api == "messages"
-            and last
-            and last.role == "assistant"
-            and not (last.tool_calls or last.provider_state)
-        ):
-            prefill = messages.pop().content
-            notes.append("a reply was joined to the start that its request gave it")
+        # The stitcher may have recorded the turns that these two name.
+        asked = as_prompt(request.messages, without(request.fields, "previous_response_id", "conversation"))
+        prefill = take_prefill(asked.messages, self.api, request.fields)
+        if prefill:
+            notes.append(JOINED_PREFILL)
         session = session_of(self.route, self.headers, body)
         session = session and self.without_secrets(session)
-        unread += from_codec(request.unread)
-        if self.api == "responses" and body.get("prompt"):
-            unread.append(Unread(what="a prompt that the provider keeps", needed=True))
         fields = request.fields
         if self.api == "responses":
             fields = fields | {"instructions": bool(body.get("instructions"))}
         remover = Remover()
-        fields, unread = remover.clean(fields), remover.unread(unread)
+        fields, unread = remover.clean(fields), remover.unread(unread + asked.unread)
+        for message in asked.messages:
+            message.unread = message.unread and remover.unread(message.unread)
         if remover.names:
             notes.append(remover.note())
-        return Prompt(
-            History(messages, session), tools, request.model, fields, session, unread, prefill, notes
-        )
+        history = History(asked.messages, session)
+        return Prompt(history, tools, request.model, fields, session, unread, prefill, notes, asked.schema)
 
     @cached_property
     def _reply_body(self) -> Json | None:
@@ -168,11 +164,7 @@ class Exchange:
             return []
         notes = list(self.prompt.notes)
         body = self._redacted(body, notes)
-        choices = as_list(body.get("choices")) if self.api == "chat" else []
-        bodies = [body | {"choices": [choice]} for choice in choices] or [body]
-        for other in bodies[1:]:
-            other["usage"] = other["id"] = None  # They are those of all the choices together.
-        replies = [self._finished(CODECS[self.api].read_reply(each), notes) for each in bodies]
+        replies = [self._finished(CODECS[self.api].read_reply(each), notes) for each in each_choice(body)]
         if was_prompt_cut(self.prompt.history.messages, replies[0].message.meta.get("prompt_tokens"), body):
             for reply in replies:
                 mark_cut_prompt(reply.message)
@@ -181,9 +173,8 @@ class Exchange:
     def _finished(self, reply: Reply, notes: list[str]) -> Reply:
         message = reply.message
         message.content = self.prompt.prefill + message.content
-        message.masked = message.meta.get("unusable", REFUSED) != REFUSED
-        message.unread = from_codec(reply.unread)
-        name_missing_end(message)
+        message.reply_schema = self.prompt.reply_schema
+        note_ending(message)
         facts = {"response_id": reply.id, "cut_off": reply.fault, NOTES: list(notes)}
         message.meta |= {key: value for key, value in facts.items() if value}
         message.meta["seconds"] = round(time.time() - self.started_at, 3)
@@ -208,24 +199,6 @@ def _json(data: bytes, what: str) -> Any:
         return decode(data)
     except ValueError as error:
         raise RollbookError(f"a {what} was not JSON ({error})") from None
-
-
-def _take_tools(body: Json) -> tuple[list[Tool], list[Unread]]:
-    """Codex has them in namespaces, and among its input."""
-    given = list(as_list(body.pop("tools", None)))
-    if items := as_list(body.get("input")):
-        given += [tool for item in items if only_adds_tools(item) for tool in item["tools"]]
-        body["input"] = [item for item in items if not only_adds_tools(item)]
-    functions, built_in = split_tools(given)
-    return list({tool.name: tool for tool in read_tools(functions)}.values()), built_in
-
-
-def _with_one_system(messages: list[Message]) -> list[Message]:
-    """Chat templates take one system prompt. Claude Code's billing header is not shown to the model."""
-    system = list(takewhile(lambda message: message.role == "system" and not message.images, messages))
-    texts = [BILLING_HEADER.sub("", message.content) for message in system]
-    text = "\n\n".join(filter(None, texts))
-    return [*([Message(role="system", content=text)] if text else []), *messages[len(system) :]]
 
 
 def _says_anything(message: Message) -> bool:

@@ -263,8 +263,8 @@ def test_every_inspect_scorer_is_a_score_and_the_target_is_the_reference(read):
 def test_inspect_keeps_images_summaries_and_failures(read):
     _, ask, calling, broken, _, sound, _ = read(RICH_SAMPLE)[0].messages
     assert [(image.url, image.at) for image in ask.images] == [(PIXEL, len("What is"))]
-    assert (calling.reasoning, calling.content) == ("Zoom in", "One moment.\nZooming.")
-    assert [(part.value["result"], part.needed) for part in calling.unread] == [("Dots are small", False)]
+    assert (calling.reasoning, calling.content) == ("Zoom in", "One moment.Zooming.")
+    assert [(part.value["result"], part.needed) for part in calling.unread] == [("Dots are small", True)]
     assert (broken.failed, sound.failed) == (True, False)
 
 

@@ -48,7 +48,7 @@ def used(episode):
     ("name", "tools", "unread"),
     [
         ("claude-code", ["Edit", "Bash"], []),
-        ("codex", ["update_plan", "apply_patch"], ["the use of a built-in tool ('tool_search_call')"]),
+        ("codex", ["update_plan", "apply_patch"], ["a search for tools"]),
     ],
 )
 def test_a_sample_gives_one_episode_and_a_training_row(db, samples, name, tools, unread):

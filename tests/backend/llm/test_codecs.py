@@ -167,14 +167,14 @@ def test_a_damaged_body_is_read_or_refused_and_never_crashes(api, data):
                     {"role": "critic"},
                 ],
             },
-            {"messages.0.content.0", "messages.0.weight", "messages.1"},
+            ["input_audio", "weight", "role"],
         ),
         (
             "responses",
             {
                 "input": [{"type": "web_search_call"}, {"type": "item_reference"}, 7],
             },
-            {"input.0", "input.2"},
+            ["web_search_call", "item_reference", "int"],
         ),
         (
             "messages",
@@ -182,12 +182,13 @@ def test_a_damaged_body_is_read_or_refused_and_never_crashes(api, data):
                 "system": [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}],
                 "messages": [{"role": "user", "content": [{"type": "document"}], "weight": 0}],
             },
-            {"messages.0.content.0", "messages.0.weight"},
+            ["document", "weight"],
         ),
     ],
 )
 def test_what_has_no_place_is_named(api, body, unread):
-    assert CODECS[api].read_request(body).unread.keys() == unread
+    messages = CODECS[api].read_request(body).messages
+    assert [part.what.split("'")[1] for said in messages for part in said.unread] == unread
 
 
 def incomplete(reason):

@@ -41,7 +41,8 @@ def check(api, dumped_reply, second_request):
     assert turn == said.model_copy(update={"meta": {}})
     assert (result.role, result.tool_call_id, result.content) == ("tool", "c1", "Locked")
     assert read_tools(second_request["tools"]) == [Tool(name="open", parameters=SCHEMA)]
-    assert (request.model, reply.id, request.unread, reply.unread) == ("tiny", dumped_reply["id"], {}, {})
+    assert (request.model, reply.id) == ("tiny", dumped_reply["id"])
+    assert not any(message.unread for message in request.messages)
     return result
 
 
