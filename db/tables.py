@@ -89,6 +89,7 @@ class EpisodeRow(Table, table=True):
         Index("episode_root", "root", sqlite_where=text("root IS NOT NULL")),
         Index("episode_error", "run", "seat", "fault", "cause", sqlite_where=text("status = 'error'")),
         Index("episode_outside", "outside_id", sqlite_where=text("outside_id IS NOT NULL")),
+        Index("episode_rewritten", "is_rewritten", sqlite_where=text("is_rewritten")),
         Index("episode_total_reward", "total_reward"),
         Index("episode_steps", "steps"),
         Index("episode_tokens", "tokens"),
@@ -138,6 +139,8 @@ class EpisodeRow(Table, table=True):
     started_at: float | None
     ended_at: float | None
     outside_id: str | None
+    # Some reply was sent a schema, or not just the episode's messages and tools.
+    is_rewritten: bool | None
     # As `rules.py` derives it.
     extra_try: bool | None = None
     rules: str | None

@@ -33,7 +33,7 @@ def render() -> None:
             recipe_form.offer_saved()
         fields, action = export_form.choose()
         with action:
-            name = Export(context.db(), format=fields["format"]).download_name
+            name = Export(context.db(), "id:0", fields["format"]).download_name
             button = DownloadButton(f"Download {name.rpartition('.')[2].upper()}", "download", type="primary")
         saving, freezing = st.container(), st.container()
         _frozen_datasets()

@@ -188,7 +188,7 @@ class Book:
         path: str | os.PathLike[str],
         where: str | None = None,
         *,
-        format: str = "messages",
+        format: str = "auto",
         recipe: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> Report:
@@ -198,7 +198,7 @@ class Book:
         """
         if where is not None:
             options["where"] = where
-        if format != "messages":
+        if format != "auto":
             options["format"] = format
         chosen = options_from(self._db, os.fspath(recipe) if recipe else None, options)
         return Export(self._db, **dict(chosen)).write(Path(path))

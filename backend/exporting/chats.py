@@ -1,5 +1,9 @@
 """From a stored episode to the conversation that a format is given."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
 from rollbook.backend.analysis.repairs import may_be_hindsight
 from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.memo import by_identity
@@ -9,7 +13,8 @@ from rollbook.backend.exporting.attachments import tools_in
 from rollbook.backend.exporting.imported import broken_answers
 from rollbook.backend.exporting.masks import masked_steps
 from rollbook.backend.exporting.pairs import at_divergence
-from rollbook.backend.formats.base import Chat, Pair, SkipEpisode, Writer, with_system_prompt
+from rollbook.backend.exporting.views import SCHEMA_ADDED, has_views, views_of
+from rollbook.backend.formats.base import Chat, Cut, Pair, SkipEpisode, Writer, with_system_prompt
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -63,13 +68,10 @@ class Chats:
             ]
         if self._options.reasoning == "strip":
             messages = [m.model_copy(update={"reasoning": ""}) if m.reasoning else m for m in messages]
-        reworded = with_system_prompt(messages, self._options)
-        if shift := len(reworded) - len(messages):
-            answers = [None if at is None else at + shift for at in answers]
         tools, episode_id = episode.tools or template.tools, episode.id or 0
         chat = Chat(
             episode,
-            reworded,
+            messages,
             answers,
             tools,
             skipped,
@@ -78,6 +80,36 @@ class Chats:
             history=template.profile.history,
             cleaned=cleaned,
         )
+        if has_views(messages) and not self._lossless:
+            return replace(chat, views=partial(self._views_of, chat))
+        return self._finished(chat)
+
+    def _views_of(self, chat: Chat) -> Iterator[Chat]:
+        episode, given = chat.episode, self._options.system_prompt
+        for view in views_of(chat.messages, chat.tools, given):
+            own = {step: view.places[at] for step, at in enumerate(chat.answers) if at in view.places}
+            steps = [episode.steps[step].model_copy(update={"message": at}) for step, at in own.items()]
+            marks = {place: episode.marks[step] for place, step in enumerate(own) if step in episode.marks}
+            changes = {"messages": view.messages, "tools": view.tools, "steps": steps, "marks": marks}
+            if view.adds_schema:
+                chat.cleaned.add(SCHEMA_ADDED)
+            part = replace(
+                chat,
+                episode=episode.model_copy(update=changes),
+                messages=view.messages,
+                answers=list(own.values()),
+                tools=view.tools,
+                skipped_steps={place for place, step in enumerate(own) if step in chat.skipped_steps},
+                cut=Cut(),
+            )
+            yield self._finished(part, self._options.model_copy(update={"system_prompt": None}))
+
+    def _finished(self, chat: Chat, options: ExportOptions | None = None) -> Chat:
+        """Applies the options for the system prompt and the tools."""
+        messages = chat.messages
+        chat.messages = with_system_prompt(messages, options or self._options)
+        if shift := len(chat.messages) - len(messages):
+            chat.answers = [None if at is None else at + shift for at in chat.answers]
         if chat.history is not None and self._options.merge_system:
             given = self._options.system_prompt
             chat.merged_system = (

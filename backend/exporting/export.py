@@ -9,7 +9,7 @@ from typing import Any
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection
 from rollbook.backend.exporting.spool import Spool
-from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.system.files import replacing, zipped
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
@@ -25,7 +25,7 @@ class Export:
         self,
         db: Database,
         where: str | None = None,
-        format: str = "messages",
+        format: str = AUTO,
         *,
         on_progress: Callable[[int], object] | None = None,
         **options: Any,
@@ -34,7 +34,7 @@ class Export:
         self.options = ExportOptions(where=where, format=format, **options)
         self.selection = Selection(db, self.options, on_progress=on_progress)
         self.report, self._writer = self.selection.report, self.selection.writer
-        self._name = f"rollbook-{format}{self._writer.suffix}"
+        self._name = f"rollbook-{self.selection.options.format}{self._writer.suffix}"
 
     @property
     def download_name(self) -> str:

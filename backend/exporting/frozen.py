@@ -66,7 +66,7 @@ def freeze(
             hashes[INDEX_FILE] = _store(draft, INDEX_FILE, [as_index(index)])
         rows = {file: spool.rows for file, spool in files.items()}
         draft.add_file(CARD_FILE, [write_card(name, selection, rows, hashes, holds).encode()])
-        draft.publish(options.format, selection.where, report.rows)
+        draft.publish(selection.options.format, selection.where, report.rows)
     return report
 
 

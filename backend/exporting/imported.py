@@ -3,6 +3,7 @@
 from rollbook.backend.formats.base import Chat, SkipEpisode, Writer
 from rollbook.backend.formats.chats.preference import SIDE
 from rollbook.backend.formats.shapes.tags import BROKEN_CALL
+from rollbook.backend.llm.unread import BUILT_IN_USE
 from rollbook.db.records import Message, Unread
 from rollbook.db.records.findings import was_cut_off
 
@@ -19,7 +20,8 @@ def check_imported(chat: Chat, writer: Writer) -> None:
     for part in [*episode.unread, *(part for said in written for part in _unread_of(said))]:
         if part == BROKEN_CALL:
             continue  # Its answer is masked.
-        if not part.needed:
+        # Releases up to 0.2.0 stored what a provider's own tool did as something that a row can do without.
+        if not (part.needed or part.what.startswith(BUILT_IN_USE)):
             chat.notes.add(f"{part.what} was not understood on import, and is not in the row")
         elif writer.options.allow_incomplete:
             chat.notes.add(f"incomplete without {part.what}")

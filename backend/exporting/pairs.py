@@ -1,6 +1,7 @@
 """Preference pairs among the episodes of one task."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rollbook.backend.core.observations import first_difference, same_observation
 from rollbook.backend.formats.base import Chat, Pair
@@ -8,6 +9,8 @@ from rollbook.db.records import Episode
 from rollbook.db.records.merit import is_preferred
 
 CANDIDATES = 50
+_RIVALS = 3
+"""So many of a task's best and worst episodes are compared with one, to say why it is in no pair."""
 
 
 def find_pairs(chats: Sequence[Chat], picked: Sequence[tuple[int, int]]) -> Iterator[Pair]:
@@ -58,6 +61,42 @@ def _outranks(one: Episode, other: Episode) -> bool:
 
 def at_divergence(chosen: Chat, rejected: Chat) -> Pair | None:
     """None where only luck set the two apart, the better answer is masked, or a reviewer keeps the repaired step."""
+    found = _divergence(chosen, rejected)
+    if found is None or not found.saw_the_same:
+        return None
+    is_kept = chosen.episode.branch == "repair" and rejected.episode.marks.get(found.step) == "keep"
+    return None if found.pair.better.masked or is_kept else found.pair
+
+
+def why_unpaired(chat: Chat, others: Sequence[Chat]) -> str:
+    """`others` are the episodes of its task, best first."""
+    if chat.episode.env_spec.honours_seeds is False:
+        return "its server ignores seeds, so no other episode had the same problem"
+    for other in {id(each): each for each in (*others[:_RIVALS], *others[-_RIVALS:])}.values():
+        is_rival = _outranks(chat.episode, other.episode) or _outranks(other.episode, chat.episode)
+        found = _divergence(chat, other) if is_rival else None
+        if found and found.saw_the_same and not (found.pair.better.masked or found.pair.worse.masked):
+            return "the better or worse episodes of its task that act differently are in other pairs"
+        if found and not found.saw_the_same and found.acts_differently:
+            return (
+                "the better or worse episodes of its task were shown something else before they acted differently, "
+                "such as another result of a tool"
+            )
+    return "no better or worse episode of its task acts differently"
+
+
+class _Divergence(NamedTuple):
+    step: int
+    pair: Pair
+    saw_the_same: bool
+
+    @property
+    def acts_differently(self) -> bool:
+        pair = self.pair
+        return (pair.better.content, pair.better.tool_calls) != (pair.worse.content, pair.worse.tool_calls)
+
+
+def _divergence(chosen: Chat, rejected: Chat) -> _Divergence | None:
     if (
         chosen.messages[:1] != rejected.messages[:1]
         and chosen.episode.env_spec.profile != rejected.episode.env_spec.profile
@@ -69,14 +108,27 @@ def at_divergence(chosen: Chat, rejected: Chat) -> Pair | None:
         chat.answers[number] == chat.answers[number - 1] is not None for chat in (chosen, rejected)
     ):
         number -= 1
-    if number is None or (at := chosen.answers[number]) is None or (its := rejected.answers[number]) is None:
+    if number is None:
         return None
     seen, other_seen = (chat.episode.steps[number].observation for chat in (chosen, rejected))
+    (chosen, at), (rejected, its) = _answer_to(chosen, number), _answer_to(rejected, number)
+    if at is None or its is None:
+        return None
     if seen is None or other_seen is None:
         same = [m.content for m in chosen.messages[:at]] == [m.content for m in rejected.messages[:its]]
     else:
         same = same_observation(seen, other_seen, chosen.episode.env_spec)
-    is_kept = chosen.episode.branch == "repair" and rejected.episode.marks.get(number) == "keep"
-    if not same or chosen.messages[at].masked or is_kept:
-        return None
-    return Pair(chosen, rejected, chosen.prompt(at), chosen.messages[at], rejected.messages[its])
+    pair = Pair(chosen, rejected, chosen.prompt(at), chosen.messages[at], rejected.messages[its])
+    return _Divergence(number, pair, same)
+
+
+def _answer_to(chat: Chat, step: int) -> tuple[Chat, int | None]:
+    """Returns the conversation in which a step was answered, and the index of that answer in it."""
+    at = chat.answers[step]
+    if chat.views is None or at is None:
+        return chat, at
+    for view in chat.views():
+        for place, said in enumerate(view.messages):
+            if said is chat.messages[at]:
+                return view, place
+    return chat, None

@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from rollbook.backend.envs.profiles.files import as_toml, read_toml
 from rollbook.backend.exporting.attachments import with_stored_files
+from rollbook.backend.exporting.default_format import writer_named
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.backend.formats.registry import WRITERS
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.filters import compile_filter
@@ -26,7 +26,7 @@ def save_recipe(db: Database, name: str, options: ExportOptions, *, new: bool = 
 
     One that is meant to be `new` is refused if another recipe has its name.
     """
-    WRITERS.load(options.format)
+    writer_named(options.format)
     compile_filter(options.where or "")
     if options.tokenizer and Path(options.tokenizer).exists():
         options = options.model_copy(update={"tokenizer": str(Path(options.tokenizer).resolve())})

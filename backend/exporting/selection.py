@@ -12,18 +12,18 @@ from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
 from rollbook.backend.exporting.attachments import prompts_in
 from rollbook.backend.exporting.chats import Chats
+from rollbook.backend.exporting.default_format import BY_TURN, WHY_BY_TURN, default_format, writer_named
 from rollbook.backend.exporting.imported import check_imported
 from rollbook.backend.exporting.lengths import Lengths
 from rollbook.backend.exporting.near_copies import NearCopies
 from rollbook.backend.exporting.overlaps import Evaluation
-from rollbook.backend.exporting.pairs import find_pairs
+from rollbook.backend.exporting.pairs import find_pairs, why_unpaired
 from rollbook.backend.exporting.redaction import Redaction
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.trigrams import SharedText
 from rollbook.backend.formats.base import Chat, Pair, Row, SkipEpisode, Writer
-from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.formats.ragen.writer import Ragen
-from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
 from rollbook.db import datasets
 from rollbook.db.database import Database
@@ -67,15 +67,21 @@ class Selection:
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
         self.report = Report()
-        kind: type[Writer] = WRITERS.load(options.format)
+        kind = writer_named(options.format)
+        self.where = kind.default_filter if options.where is None else options.where
+        if options.format == AUTO:
+            options = options.model_copy(update={"format": default_format(db, self.where)})
+            kind = writer_named(options.format)
+            if options.format == BY_TURN:
+                self.report.warn(WHY_BY_TURN)
         self.options = options = _honoured(options, kind, self.report)
         """The options that are applied."""
         self.redaction = Redaction(options, kind)
         texts = {name: self.redaction.of(getattr(options, name)) for name in ("system_prompt", "ragen")}
         self.writer = kind(options.model_copy(update=texts))
+        self._across_episodes = kind.paired and options.steps == "all"
         can_mask = "mask" not in kind.cannot_honour
         self._masks_off = [mask for mask in masks.NOTES if can_mask and mask not in options.mask]
-        self.where = self.writer.default_filter if options.where is None else options.where
         self._db, self._validation, self._on_progress = db, validation, on_progress
         self._chats, self.lengths = Chats(db, options, self.writer), Lengths(options.tokenizer, self.writer)
         self._follows_earlier_splits = bool(datasets.all_datasets(db))
@@ -85,8 +91,7 @@ class Selection:
     def units(self) -> Iterator[Unit]:
         if self.options.steps == "sound":
             analyse_stale(self._db)
-        across_episodes = self.writer.paired and self.options.steps == "all"
-        grouped = across_episodes or self.options.per_instance is not None or self.options.balance
+        grouped = self._across_episodes or self.options.per_instance is not None or self.options.balance
         self._continued = continued_elsewhere(self._db, self.where)
         self._caps = balance.caps(self._db, self.where) if self.options.balance else {}
         self._shared = SharedText(self._sample() if self.options.dedupe_near or self._evaluations else ())
@@ -95,8 +100,8 @@ class Selection:
             for _, group in groupby(
                 self._usable(grouped), key=attrgetter("episode.task_key", "episode.seat")
             ):
-                self._kept = 0
-                yield from (self._pairs if across_episodes else self._singles)(group)
+                self._kept: set[object] = set()
+                yield from (self._pairs if self._across_episodes else self._singles)(group)
         for dataset in self._excluded:
             # Fail if an excluded dataset was deleted during the export.
             datasets.need_published(self._db, dataset)
@@ -118,7 +123,9 @@ class Selection:
                     yield self._chats.of(episode).messages
 
     def _usable(self, best_first: bool) -> Iterator[Chat]:
-        for episode in find_episodes(self._db, self.where, best_first=best_first):
+        for episode in find_episodes(
+            self._db, self.where, best_first=best_first, shared=not self.writer.lossless
+        ):
             self.report.matched += 1
             if self._on_progress and self.report.matched % 500 == 0:
                 self._on_progress(self.report.matched)
@@ -159,9 +166,26 @@ class Selection:
         """Yields each row with the chat that its format was given, which may be a redacted copy."""
         if self.writer.paired:
             yield from map(self._pair_row, self._chats.mistake_pairs(chat))
+        elif chat.views:
+            yield from self._rows_of_views(chat, chat.views())
         else:
             given = self.redaction.of_chat(chat)
             yield from ((given, row) for row in self.writer.rows(given))
+
+    def _rows_of_views(self, chat: Chat, views: Iterator[Chat]) -> Iterator[tuple[Chat, Row]]:
+        """A view that the format cannot hold does not take the later ones with it."""
+        refusals, has_rows = [], False
+        for view in views:
+            try:
+                for row in self._rows(view):
+                    has_rows = True
+                    yield row
+            except SkipEpisode as reason:
+                refusals.append(str(reason))
+            chat.cut.good_steps += view.cut.good_steps
+        if not has_rows:
+            raise SkipEpisode(refusals[0] if refusals else "every answer is masked")
+        chat.notes.update(f"some steps left out: {reason}" for reason in refusals)
 
     def _pair_row(self, pair: Pair) -> tuple[Chat, Row]:
         given = self.redaction.of_pair(pair)
@@ -169,7 +193,7 @@ class Selection:
 
     def _pairs(self, group: Iterator[Chat]) -> Iterator[Unit]:
         while chats := list(islice(group, PAIRED_AT_ONCE)):
-            reasons = {chat.episode.id: _why_unpaired(chat.episode) for chat in chats}
+            reasons = dict.fromkeys((chat.episode.id for chat in chats), "")
             picked = preferences(self._db, [chat.episode.id or 0 for chat in chats]) if len(chats) > 1 else []
             for pair in find_pairs(chats, picked):
                 both = [pair.chosen, pair.rejected]
@@ -182,10 +206,13 @@ class Selection:
                 better = [at for at, said in enumerate(pair.chosen.messages) if said is pair.better]
                 masks.note_unmasked(pair.chosen, self._masks_off, better)
                 for chat in both:
-                    if reasons.pop(chat.episode.id, None):
+                    if reasons.pop(chat.episode.id, None) is not None:
                         self._count_in(chat)
-            for episode_id, why in reasons.items():
-                self.report.excluded.add(why, episode_id)
+            for chat in chats:
+                if chat.episode.id in reasons:
+                    self.report.excluded.add(
+                        reasons[chat.episode.id] or why_unpaired(chat, chats), chat.episode.id
+                    )
 
     def _admit(
         self, chats: Sequence[Chat], rows: Iterator[tuple[Chat, Row]], said: list[Message]
@@ -217,7 +244,7 @@ class Selection:
         if not written:
             raise SkipEpisode(dropped[0])
         chat.notes.update(f"a step left out: {reason}" for reason in dropped)
-        self._kept += 1
+        self._kept.add(self._counted_as(chat))
         if signature:
             self._near_copies.add(signature)
 
@@ -228,12 +255,18 @@ class Selection:
         # A task that was played under several names is counted under one of them.
         cap = self._caps.get(chat.episode.env) or max(self._caps.values(), default=None)
         best = self.options.per_instance
-        if best and self._kept >= best:
+        if self._counted_as(chat) in self._kept:
+            return
+        if best and len(self._kept) >= best:
             chat.cut.good_steps = 0
             raise SkipEpisode(f"not among the best {best} of its task")
-        if cap and self._kept >= cap:
+        if cap and len(self._kept) >= cap:
             chat.cut.good_steps = 0
             raise SkipEpisode(f"balancing keeps the best {cap:,} of each task")
+
+    def _counted_as(self, chat: Chat) -> object:
+        """All the parts of a try are one of a task's best. Each pair counts by itself."""
+        return len(self._kept) if self._across_episodes else ("try", chat.episode.root or chat.episode.id)
 
     def _count_row(self, chat: Chat, tokens: int) -> None:
         self.report.rows += 1
@@ -302,9 +335,3 @@ def _honoured(options: ExportOptions, kind: type[Writer], report: Report) -> Exp
             reset[name] = getattr(defaults, name)
             report.warn(f"The option {name} was not applied to the format {options.format}. {reason}")
     return options.model_copy(update=reset)
-
-
-def _why_unpaired(episode: Episode) -> str:
-    if episode.env_spec.honours_seeds is False:
-        return "its server ignores seeds, so no other episode had the same problem"
-    return "no better or worse episode of its task acts differently"

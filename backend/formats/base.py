@@ -48,6 +48,8 @@ class Chat:
     cleaned: set[str] = field(default_factory=set)
     """What the cleaning options changed, counted in the same way."""
     cut: Cut = field(default_factory=Cut)
+    views: "Callable[[], Iterator[Chat]] | None" = None
+    """If its replies were not all sent the same, a format is given each of these in its place."""
 
     def prompt(self, at: int) -> list[Message]:
         """What a model is sent before the answer at this index."""

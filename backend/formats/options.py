@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 
 Mask = Literal["failed-calls", "loops"]
+AUTO = "auto"
 
 
 def _option(default: Any, label: str, help: str | None = None, **limits: Any) -> Any:
@@ -22,7 +23,11 @@ class ExportOptions(BaseModel):
     where: str | None = _option(
         None, "Filter", '"" is everything. [default: label:good; for dpo and kto also bad]'
     )
-    format: str = _option("messages", "Format", "The trainer's format.")
+    format: str = _option(
+        AUTO,
+        "Format",
+        "The trainer's format. auto: messages, or prompt-completion if that would lose replies.",
+    )
     steps: Literal["all", "sound"] = _option(
         "all", "Only sound steps", "sound: only steps estimated to be best."
     )

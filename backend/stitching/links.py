@@ -59,12 +59,15 @@ def branch_after(link: Link, request: list[Message], has_other_tools: bool) -> B
     if link.earlier is None:
         return None
     systems = _system_of(link.earlier), _system_of(request)
+    keeps_question = _keeps_question(link.earlier, request[: link.length])
     if systems[0] != systems[1]:
         # A system prompt that holds the time, or the state of the work, is still one agent's.
-        is_reworded = not all(systems) or share_kept(link.earlier[0], request[0]) >= _SAME_PROMPT
+        is_reworded = (
+            share_kept(link.earlier[0], request[0]) >= _SAME_PROMPT if all(systems) else keeps_question
+        )
         if has_other_tools or link.call.hands_over or not is_reworded:
             return "handoff"
-    return None if _keeps_question(link.earlier, request[: link.length]) else "compaction"
+    return None if keeps_question else "compaction"
 
 
 def _exact_link(calls: Calls, history: History) -> Link | None:

@@ -6,7 +6,7 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import get_episode, load_episodes
 from rollbook.db.episodes.selecting import select
-from rollbook.db.records import Episode, Json
+from rollbook.db.records import LINE_BRANCHES, Episode, Json
 from rollbook.db.records.tries import Try
 from rollbook.db.sql import LISTED, REPAIRING, listed
 
@@ -32,12 +32,20 @@ def get_try(db: Database, root_id: int) -> Try:
         return Try(root, working_parts(db, connection, root_id))
 
 
+def parts_and_rewritten(db: Database, where: str) -> list[int]:
+    """Returns the matching episodes that come from another's conversation, or whose client changed what it sent."""
+    selection = select(db, where)
+    ids = db.values(
+        "SELECT id FROM episode WHERE is_rewritten UNION SELECT id FROM episode WHERE root NOT NULL"
+    )
+    usable = f"AND e.id IN {LISTED} AND e.status IN ('finished', 'truncated')"
+    return db.values(selection.sql("e.id", usable), *selection.parameters, listed(ids)) if ids else []
+
+
 def continued_elsewhere(db: Database, where: str) -> set[int]:
     """The matching episodes whose conversation goes on in one that does not match."""
     selection = select(db, where)
-    sql = (
-        "SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN ('continuation', 'compaction')"
-    )
+    sql = f"SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN {LINE_BRANCHES!r}"
     with db.read() as connection:
         if not (parents := {row.id: row.parent for row in connection.run(sql)}):
             return set()

@@ -39,7 +39,7 @@ COLUMNS = (
 )
 _RARE_FIELDS = (*FACTS, "branch", "extra_try", "return_rule", "first_return")
 _rare_fields = attrgetter(*_RARE_FIELDS)
-RARE_COLUMNS = (*_RARE_FIELDS, "cause", "rules", "success_rule", *Usage.model_fields)
+RARE_COLUMNS = (*_RARE_FIELDS, "cause", "rules", "success_rule", "is_rewritten", *Usage.model_fields)
 """Most episodes have none of these, and are stored sooner without them."""
 SCORES = "(SELECT nullif(json_group_object(name, json(body)), '{}') FROM score WHERE episode = e.id)"
 ROOTS_SCORES = f"iif(e.root IS NULL, NULL, {SCORES.replace('e.id', 'e.root')})"
@@ -182,11 +182,18 @@ def _success_rule(episode: Episode) -> str | None:
 
 def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
     cause = episode.error and episode.error[:LONGEST_CAUSE]
-    own = (*_rare_fields(episode), cause, rules_of(episode), _success_rule(episode))
+    own = (*_rare_fields(episode), cause, rules_of(episode), _success_rule(episode), _is_rewritten(episode))
     if own.count(None) == len(own) and not episode.usage:
         return None
     values = (*own, *vars(episode.usage or Usage()).values())
     return tuple(scrub(value) if isinstance(value, str) else value for value in values)
+
+
+def _is_rewritten(episode: Episode) -> bool | None:
+    for said in episode.messages:
+        if said.context is not None or said.offered is not None or said.reply_schema:
+            return True
+    return None
 
 
 def _spoken(episode: Episode) -> list[str]:

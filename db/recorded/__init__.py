@@ -181,26 +181,28 @@ class Ledger:
         order = (
             f"ORDER BY {named} DESC, instr(?, gist) > 0 DESC, instr(gist, ?) > 0 DESC, id LIMIT {NEAR_CALLS}"
         )
-        found = []
-        for column, values in (("asked", asked), ("reply", replies), ("prompted_by", prompted_by)):
-            where = f"{column} IN {LISTED} AND {in_session} {order}"
-            found += self._calls(where, listed(values), session, text, words, words[:80])
+
+        def calls(where: str, *parameters: object) -> list[StoredCall]:
+            return self._calls(f"{where} {order}", *parameters, text, words, words[:80])
+
+        found = calls(f"asked IN {LISTED} AND {in_session}", listed(asked), session)
+        found += calls(f"reply IN {LISTED} AND {in_session}", listed(replies), session)
         if session:
             open_ones = "SELECT episode FROM recorded WHERE session = ? AND +is_open"
-            where = f"episode IN ({open_ones}) AND +is_last {order}"
-            found += self._calls(where, session, text, words, words[:80])
+            found += calls(f"episode IN ({open_ones}) AND +is_last", session)
         elif not found:
+            found += calls(f"prompted_by IN {LISTED} AND {in_session}", listed(prompted_by), session)
             recent = f"id > (SELECT max(id) FROM recorded_call) - {_SEARCHED_CALLS}"
-            where = f"{recent} AND +{in_session} AND ({named} OR (gist != '' AND instr(?, gist))) {order}"
-            found += self._calls(where, session, text, words, text, words, words[:80])
+            is_quoted = f"({named} OR (gist != '' AND instr(?, gist)))"
+            found += calls(f"{recent} AND +{in_session} AND {is_quoted}", session, text, words)
         return list({call.id: call for call in found}.values())
 
-    def answers_since(self, call: StoredCall, asker: Thread, words: str) -> list[StoredCall]:
-        """Returns the last calls of other agents in its session, made after this one, whose gist is in these words."""
+    def answers_since(self, call: StoredCall, asker: Thread) -> list[StoredCall]:
+        """Returns the last calls of other agents in its session, made after this one."""
         others = """SELECT 1 FROM recorded r WHERE r.episode = recorded_call.episode
             AND run = ? AND session IS ? AND (system != ? OR tools != ?)"""
-        where = f"id > ? AND +is_last AND gist != '' AND EXISTS ({others}) AND instr(?, gist) ORDER BY id"
-        return self._calls(where, call.id, asker.run, asker.session, asker.system, asker.tools, words)
+        where = f"id > ? AND +is_last AND gist != '' AND EXISTS ({others}) ORDER BY id"
+        return self._calls(where, call.id, asker.run, asker.session, asker.system, asker.tools)
 
     def interrupted_call(self, asked: str, request: str, *, only_its_last: bool) -> StoredCall | None:
         """Returns a call with this very request that ended its episode when its recorder was killed.

@@ -7,7 +7,7 @@ from starlette.responses import StreamingResponse
 
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
-from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.review.label_files import LabelFile, LabelFormat
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -44,9 +44,7 @@ def _redeem(ticket: str) -> tuple[ExportOptions, Json]:
 
 
 @router.get("/export")
-def _download(
-    ticket: str | None = None, where: str | None = None, format: str = "messages"
-) -> StreamingResponse:
+def _download(ticket: str | None = None, where: str | None = None, format: str = AUTO) -> StreamingResponse:
     plain = ExportOptions(where=where, format=format), dict[str, object]()
     options, receipt = _redeem(ticket) if ticket else plain
     export = Export(db(), **dict(options))

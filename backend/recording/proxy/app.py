@@ -6,6 +6,7 @@ import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
+from rollbook.backend.recording.proxy.conversations import ConversationChange, changes_a_conversation
 from rollbook.backend.recording.proxy.exchange import MAX_BODY_BYTES, Exchange
 from rollbook.backend.recording.proxy.relay import Relay, answer, end_to_end, refuse
 from rollbook.backend.recording.proxy.routes import SCORE_PATH, Route, Upstream, read_route
@@ -86,6 +87,8 @@ class Proxy:
             exchange = Exchange(route.api, route, query, headers, body)
         elif route.response_id and scope["method"] == "GET":
             exchange = self._writer.background.poll(route.response_id)
+        elif changes_a_conversation(scope["method"], route.path):
+            exchange = ConversationChange("responses", route, query, headers, body)
         if exchange:
             sent = [*end_to_end(sent, b"accept-encoding"), (b"accept-encoding", b"identity")]
         else:

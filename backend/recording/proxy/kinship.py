@@ -39,10 +39,21 @@ def set_later_ones_aside(ledger: Ledger, thread: Thread) -> None:
         ledger.set_aside(other, thread, branch_beside(thread, other.weight, other.model))
 
 
-def elect(ledger: Ledger, thread: Thread) -> None:
-    """A title or a plan is often asked for before the conversation that it serves."""
+def outweighs(ledger: Ledger, root: Thread, weight: int, request: list[Message]) -> bool:
+    """Says whether a conversation should take the place of its session's root.
+
+    A title or a plan is often asked for before the conversation that it serves. An agent that acts in code has no
+    tools either, but its sub-agent's question quotes that code.
+    """
+    if not root.is_open or weight <= root.weight or ledger.parent_of(root):
+        return False
+    reply = ledger.load(root.episode).messages[-1]
+    return not (_has_acted(reply) and _quotes(request, reply))
+
+
+def elect(ledger: Ledger, thread: Thread, request: list[Message]) -> None:
     root = ledger.parent_of(thread) if thread.session and thread.line == thread.episode else None
-    if root and root.is_open and thread.weight > root.weight and not ledger.parent_of(root):
+    if root and outweighs(ledger, root, thread.weight, request):
         ledger.make_root(thread, root, branch_beside(thread, root.weight, root.model))
 
 
@@ -52,35 +63,50 @@ def claim_helpers(
     """Finds the conversations whose answers a request brings as `news`, after the `reply` of its earlier call.
 
     With no session, one that was started meanwhile to answer that reply becomes a sub-agent. It returns how many did.
-    One that only plays the user is no part of the work.
+    In a session, one that only plays the user is set apart from the work.
     """
-    has_acted = bool(reply.tool_calls or _RUNS_CODE.search(reply.content))
-    claimed = 0
-    for said in news:
-        is_users_turn = said.role == "user" and not has_acted
-        if is_users_turn != bool(thread.session):
-            continue
-        for other in ledger.answers_since(call, thread, " ".join(words_of(said.content))):
-            helper = ledger.thread(other.episode)
-            if is_users_turn:
-                if other.gist == gist_of(said) and helper.weight != WITH_TOOLS and ledger.parent_of(helper):
-                    ledger.set_branch(helper.episode, "side")
-            elif _was_asked_by(ledger, ledger.root_of(helper), other, call, reply):
-                ledger.adopt(ledger.root_of(helper), thread)
+    answers, claimed = ledger.answers_since(call, thread), 0
+    for said in news if answers else ():
+        is_users_turn = said.role == "user" and not _has_acted(reply)
+        if is_users_turn and thread.session:
+            _set_user_apart(ledger, answers, said)
+        elif not is_users_turn and not thread.session:
+            words = " ".join(words_of(said.content))
+            quoted = (answer for answer in answers if (answer.gist or "") in words)
+            helper = next(filter(None, (_helper_behind(ledger, each, call, reply) for each in quoted)), None)
+            if helper:
+                ledger.adopt(helper, thread)
                 claimed += 1
-                break
     return claimed
 
 
-def _was_asked_by(ledger: Ledger, root: Thread, answer: StoredCall, call: StoredCall, reply: Message) -> bool:
+def _set_user_apart(ledger: Ledger, answers: list[StoredCall], said: Message) -> None:
+    for answer in answers:
+        user = ledger.thread(answer.episode)
+        if answer.gist == gist_of(said) and user.weight != WITH_TOOLS and ledger.parent_of(user):
+            ledger.set_branch(user.episode, "side")
+
+
+def _helper_behind(ledger: Ledger, answer: StoredCall, call: StoredCall, reply: Message) -> Thread | None:
+    """Returns the root of the try that gave this answer, if that was started for this call's reply."""
+    root = ledger.root_of(ledger.thread(answer.episode))
     began = ledger.calls_after(root.episode, 0)[0]
     if root.scored_at or (began.id or 0) <= (call.id or 0) or ledger.parent_of(root):
-        return False
-    if len(answer.gist or "") >= LONG_GIST:
-        return True
+        return None
     # A short answer may be in a result by chance, so its question must quote the call as well.
-    opening = ledger.load(root.episode).messages[: began.length]
-    question = words_of(" ".join(said.content for said in opening if said.role == "user"))
+    if len(answer.gist or "") >= LONG_GIST or _quotes(
+        ledger.load(root.episode).messages[: began.length], reply
+    ):
+        return root
+    return None
+
+
+def _has_acted(reply: Message) -> bool:
+    return bool(reply.tool_calls or _RUNS_CODE.search(reply.content))
+
+
+def _quotes(request: list[Message], reply: Message) -> bool:
+    question = words_of(" ".join(said.content for said in request if said.role == "user"))
     size = min(_QUOTED_WORDS, len(question))
     return bool(size and _phrases(question, size) & _phrases(words_of(said_in(reply)), size))
 

@@ -7,7 +7,7 @@ from rollbook.backend.llm.codec import as_string
 from rollbook.backend.llm.responses_api import ITEM_REFERENCE
 from rollbook.backend.recording.proxy.exchange import Prompt
 from rollbook.backend.stitching.history import History, Point
-from rollbook.backend.stitching.likeness import words_of
+from rollbook.backend.stitching.likeness import said_in, words_of
 from rollbook.backend.stitching.links import Link
 from rollbook.backend.stitching.turns import conversation_until
 from rollbook.db.recorded import NEW_CONVERSATION, Ledger, StoredCall
@@ -31,7 +31,9 @@ class RecordedCalls:
 
     def last_calls_near(self, history: History, answers: list[Point]) -> list[StoredCall]:
         before = [history.points[point.length - 1] for point in answers]
-        said = " ".join(history.messages[point.length - 1].content for point in answers)
+        copies = [history.messages[point.length - 1] for point in answers]
+        ids = [call.id for copy in copies for call in copy.tool_calls]
+        said = " ".join([*map(said_in, copies), *ids])
         return self._ledger.last_calls_near(
             history.session,
             asked=[point.history for point in before],

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from rollbook.backend.core.template import call_id
 from rollbook.backend.formats.conversation import named_env
-from rollbook.backend.llm.codec import Reply, without
+from rollbook.backend.llm.codec import LIMIT_FIELDS, Reply, without
 from rollbook.backend.recording.proxy import kinship, repairs
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.kinship import ASIDE, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS
@@ -22,14 +22,7 @@ from rollbook.db.recorded.endings import NOTES, reopen
 from rollbook.db.records import LINE_BRANCHES, Branch, Episode, Message, PolicySpec, Unread, Usage
 from rollbook.db.records.identity import opening_digest
 
-_SAMPLING = (
-    "temperature",
-    "top_p",
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "reasoning_effort",
-)
+_SAMPLING = ("temperature", "top_p", *LIMIT_FIELDS, "reasoning_effort")
 _NOT_KEPT = ("stream", "stream_options", "instructions", "previous_response_id", *_SAMPLING)
 
 
@@ -170,7 +163,12 @@ class Stitching:
             self._begin(root, "subagent")
         else:
             branch = kinship.branch_beside(root, self._weight, self.prompt.model)
-            kinship.elect(self.ledger, self._begin(root, branch))
+            # No tool is waiting for it, so it is a workflow's next stage, unless the last one goes on.
+            is_next_stage = branch == "subagent" and not is_aside and not decode(calls[-1].call_ids)
+            if is_next_stage and not kinship.outweighs(self.ledger, root, self._weight, self.messages):
+                self._begin(latest, "handoff")
+            else:
+                kinship.elect(self.ledger, self._begin(root, branch), self.messages)
 
     def _is_agent_of(self, thread: Thread) -> bool:
         return (thread.system, thread.tools) == (self._system, self._tools)
@@ -235,7 +233,7 @@ class Stitching:
         self._add(thread, added, link.call.length, link.call)
         if thread.weight < SEVERAL_CALLS and not self.exchange.is_subagent:
             self.ledger.change(thread.episode, weight=max(self._weight, SEVERAL_CALLS))
-            kinship.elect(self.ledger, self.ledger.thread(thread.episode))
+            kinship.elect(self.ledger, self.ledger.thread(thread.episode), self.messages)
 
     def _rewritten(self, thread: Thread, link: Link) -> list[Message]:
         """Returns the messages to add for a call that was not sent just what its episode holds."""

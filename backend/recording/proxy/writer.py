@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from rollbook.backend.recording.proxy.background import Background, Poll
+from rollbook.backend.recording.proxy.conversations import ConversationChange
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.memory import RecordedCalls, with_stored_history
 from rollbook.backend.recording.proxy.stitcher import Stitching
@@ -92,6 +93,9 @@ class Writer:
 
     def _store_or_count(self, exchange: Exchange, failure: str) -> None:
         try:
+            if isinstance(exchange, ConversationChange):
+                exchange.note(self.db)
+                return
             if isinstance(exchange, Poll):
                 # Of two fetches that both find the response complete, only the first is stored.
                 if not (exchange.has_last_word and self.background.forget(exchange.response_id)):

@@ -9,7 +9,8 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.exporting import attachments
-from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.exporting.default_format import writer_named
+from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.system.outbound import is_restricted
@@ -54,6 +55,7 @@ _HELP = {
     "and replies that were cut off.",
     "hindsight": "Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
 }
+_AUTO = "Whole conversations, for TRL. One row a step, if some come after a handoff or a rewritten history"
 _LABELS = {name: str(field.title) for name, field in ExportOptions.model_fields.items()}
 _FLAGS = {
     "--allow-incomplete": "the Export page's option Keep incomplete episodes",
@@ -70,12 +72,12 @@ _FLAGS = {
 
 def choose() -> tuple[Json, DeltaGenerator]:
     """Returns the options' fields, and a place for the download button above the options that are seldom needed."""
-    format = inputs.choice(_LABELS["format"], "format", WRITERS.names())
-    writer = WRITERS.load(format)
+    format = inputs.choice(_LABELS["format"], "format", [AUTO, *WRITERS.names()])
+    writer = writer_named(format)
     reasons = defaultdict(str, writer.cannot_honour)
     if writer.lossless:
         reasons["allow_incomplete"] = "This format keeps every part."
-    st.caption(writer.description)
+    st.caption(_AUTO if format == AUTO else writer.description)
     where = inputs.text(_LABELS["where"], "where", writer.default_filter, placeholder="Everything")
     model = inputs.address(
         _LABELS["tokenizer"], "tokenizer", placeholder="OWNER/NAME", **_looks(reasons, "tokenizer")
