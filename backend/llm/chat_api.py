@@ -30,7 +30,8 @@ PATH = "/chat/completions"
 REASONING_KEYS = ("reasoning_content", "reasoning")
 OPAQUE_KEYS = ("reasoning_details", "extra_content")
 """OpenRouter's signed reasoning, and Gemini's thought signature."""
-
+SEARCH_KEYS = ("search_results", "citations")
+"""Perplexity and xAI list what they found under these, beside the choices."""
 ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function"), "tool"),
@@ -137,18 +138,18 @@ def read_message(given: Json) -> Message:
     if role is None:
         return Message(role="user", unread=[unknown_part(given)])
     message, rest = read_content(given.get("content"), role), without(given, "role", "content")
+    calls = as_parts(rest.pop("tool_calls", None))
+    if not calls and rest.get("function_call"):
+        calls = [{"function": rest.pop("function_call")}]
+    for call in calls:
+        add_call(message, call)
     take_keys(message, rest)
     message.unread += other_keys(rest, "a message", ())
     return message
 
 
 def take_keys(message: Message, rest: Json) -> None:
-    """Reads the keys that stand beside a message's content, and removes from `rest` each that it has read."""
-    calls = as_parts(rest.pop("tool_calls", None))
-    if not calls and rest.get("function_call"):
-        calls = [{"function": rest.pop("function_call")}]
-    for call in calls:
-        add_call(message, call)
+    """Reads the keys beside a message's content and calls, and removes from `rest` each that it has read."""
     message.name = as_string(rest.pop("name", None) or message.name)
     message.tool_call_id = as_string(rest.pop("tool_call_id", None) or message.tool_call_id)
     if message.role != "assistant":
@@ -165,19 +166,15 @@ def take_keys(message: Message, rest: Json) -> None:
 
 def _take_reasoning(message: Message, rest: Json) -> None:
     """Several keys may hold it. One that says something else than the first stays unread."""
-    state = _opaque(rest)
-    place = None
-    for key in _THOUGHT_KEYS:
-        if not isinstance(rest.get(key), str | list):
-            continue
+    state, place = _opaque(rest), None
+    for key in [key for key in _THOUGHT_KEYS if isinstance(rest.get(key), str | list)]:
         thought = "".join(map(_thought_in, as_parts(rest[key])))
-        if thought.strip() not in ("", message.reasoning.strip()) and message.reasoning:
-            continue
         if not message.reasoning and (thought or (rest[key] == "" and not place)):
             message.reasoning, place = thought, key
-        given = rest.pop(key)
-        if given and isinstance(given, list):
-            message.meta[key] = given  # Its blocks have signatures.
+        if key in state or thought.strip() in ("", message.reasoning.strip()):
+            given = rest.pop(key)
+            if given and isinstance(given, list) and key not in state:
+                message.meta[key] = given  # Its blocks have signatures.
     rest.pop("extra_content", None)
     if place and not (place == "reasoning_content" and message.reasoning):  # The usual case needs no state.
         state["reasoning_in"] = place
@@ -226,8 +223,7 @@ def read_reply(body: Json) -> Reply:
 
 
 def searches_beside(body: Json) -> list[Unread]:
-    """Perplexity and xAI list beside the choices what they found."""
-    return [built_in_use(key, body[key]) for key in ("search_results", "citations") if as_list(body.get(key))]
+    return [built_in_use(key, body[key]) for key in SEARCH_KEYS if as_list(body.get(key))]
 
 
 def read_ending(body: Json) -> tuple[Json, str]:

@@ -3,13 +3,16 @@
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
+from rollbook.backend.llm.chat_api import SEARCH_KEYS
 from rollbook.backend.llm.codec import Api, as_string, read_arguments
+from rollbook.backend.llm.parts import as_parts
 from rollbook.db.jsontext import decode
 from rollbook.db.records import Json
 
 NO_END = "the stream ended before the reply did"
 _LAST_EVENTS = ("message_stop", "error", "response.completed", "response.incomplete", "response.failed")
-_JOINED = ("content", "reasoning_content", "reasoning", "refusal")
+_JOINED = ("content", "reasoning_content", "reasoning", "thinking", "refusal")
+_OF_A_COMPLETION = ("id", "model", "usage", "error", "done", *SEARCH_KEYS)
 
 
 class Events:
@@ -92,6 +95,7 @@ class _Choice:
     def __init__(self) -> None:
         self.message: Json = {"role": "assistant"}
         self.fields: Json = {}
+        self._parts: list[Any] = []
         self._calls: list[Json] = []
         self._by_index: dict[str, Json] = {}
 
@@ -104,7 +108,8 @@ class _Choice:
             elif key == "function_call" and value:
                 self._add_call({"function": value})
             elif key == "content" and isinstance(value, list):
-                self._add_parts(value)
+                # Mistral streams parts, and then plain text.
+                self._parts += as_parts(_joined(self.message.pop("content", None)) or None) + value
             elif key in _JOINED:
                 _add(self.message, key, value)
             elif key == "reasoning_details":
@@ -140,17 +145,6 @@ class _Choice:
             if function.get(key) is not None:
                 _add(own, key, as_string(function[key]))
 
-    def _add_parts(self, parts: list[Any]) -> None:
-        """Mistral streams its reasoning as parts of the content."""
-        for part in map(as_object, parts):
-            if part.get("type") == "thinking":
-                for inner in as_list(part.get("thinking")):
-                    _add(self.message, "reasoning_content", as_object(inner).get("text"))
-            elif isinstance(part.get("text"), str):
-                _add(self.message, "content", part["text"])
-            else:
-                self.message.setdefault("other_parts", []).append(part)
-
     def _add_details(self, details: list[Any]) -> None:
         """OpenRouter streams each block of signed reasoning in pieces."""
         blocks = self.message.setdefault("reasoning_details", [])
@@ -166,7 +160,10 @@ class _Choice:
 
     def whole(self) -> Json:
         calls = {"tool_calls": self._calls} if self._calls else {}
-        return {"message": _joined(self.message | calls), **self.fields}
+        message = _joined(self.message | calls)
+        if self._parts:
+            message["content"] = self._parts + as_parts(message.get("content"))
+        return {"message": message, **self.fields}
 
 
 def _is_whole(call: Json) -> bool:
@@ -178,7 +175,7 @@ def _chat(events: list[Json]) -> Json:
     body: Json = {}
     choices: dict[str, _Choice] = {}
     for event in events:
-        body |= {key: event[key] for key in ("id", "model", "usage", "error", "done") if event.get(key)}
+        body |= {key: event[key] for key in _OF_A_COMPLETION if event.get(key)}
         for choice in map(as_object, as_list(event.get("choices"))):
             index = as_string(choice.get("index") or 0)
             (choices.get(index) or choices.setdefault(index, _Choice())).add(choice)

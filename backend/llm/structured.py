@@ -11,9 +11,18 @@ from rollbook.backend.llm.unread import built_in_use, named
 from rollbook.db.records import Json, Unread
 
 _OWN_FORMATS = ("response_format", "output_format")
-# These are the fields of vLLM, SGLang and llama.cpp, without vLLM's older prefix `guided_`.
-_SCHEMAS = ("json", "json_schema")
-_OTHER_FORMS = ("regex", "choice", "grammar", "ebnf", "structural_tag")
+_FREE_FORMS = ("text", "auto", "None")
+# These are the fields of vLLM, SGLang and llama.cpp.
+_SCHEMAS = ("guided_json", "json_schema")
+_OTHER_FORMS = (
+    "grammar",
+    "regex",
+    "ebnf",
+    "guided_grammar",
+    "guided_regex",
+    "guided_choice",
+    "guided_structural_tag",
+)
 _STRIKES = 2
 """A server's fault may be a passing one, so it takes this many to give the schema up. One refusal is enough."""
 
@@ -39,28 +48,27 @@ def schema_fields(schema: Json, api: Api, sampling: Json) -> Json:
 
 def read_constraints(fields: Json) -> tuple[Json | None, list[Unread]]:
     """Returns the JSON Schema that a request holds its reply to, and what else shaped the reply unseen."""
-    fields = without_nulls(fields | as_object(fields.get("extra_body")))
-    fields |= without_nulls(as_object(fields.get("structured_outputs")))
+    fields = fields | as_object(fields.get("extra_body"))
+    guided = as_object(fields.get("structured_outputs"))
+    fields |= {f"guided_{key}": value for key, value in without_nulls(guided).items()}
+    formats = {key: as_object(fields.get(key)).get("format") for key in ("text", "output_config")}
+    formats |= {"response_format": fields.get("response_format")}
+    formats |= {"output_format": as_object(fields.get("output_format"))}
+    formats |= {key: {"schema": fields[key]} for key in _SCHEMAS if fields.get(key)}
+    if fields.get("guided_json_object"):
+        formats["guided_json_object"] = {"type": "json_object"}
+    formats |= {key: {"type": key} for key in _OTHER_FORMS if fields.get(key)}
     schema, unread = None, []
-    for key, value in fields.items():
-        asked = None
-        if key in ("text", "output_config"):
-            asked = as_object(value).get("format")
-        elif key in _OWN_FORMATS:
-            asked = value
-        elif key.removeprefix("guided_") in _SCHEMAS and value:
-            asked = {"schema": value}
-        elif key.removeprefix("guided_") in _OTHER_FORMS and value:
-            asked = {"type": key}
-        elif key == "web_search_options":
-            unread.append(built_in_use(key, value))
-        if asked in (None, "", {}, "text", {"type": "text"}):
+    for key, asked in formats.items():
+        if not asked or as_object(asked).get("type", asked) in _FREE_FORMS:
             continue
         if found := _schema_in(as_object(read_arguments(asked))):
             schema = found
         else:
             what = f"the form that a reply was held to ({named(key)})"
-            unread.append(Unread(what=what, value=value, needed=True))
+            unread.append(Unread(what=what, value=fields[key], needed=True))
+    if isinstance(fields.get("web_search_options"), dict):
+        unread.append(built_in_use("web_search_options", fields["web_search_options"]))
     return schema, unread
 
 

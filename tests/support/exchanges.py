@@ -201,6 +201,14 @@ TRAITS = {
     ),
     "chat: a choice": chat("six", {"needs": "choice"}, guided_choice=["six", "seven"]),
     "chat: a pattern": chat("6", {"needs": "regex"}, structured_outputs={"regex": r"\d"}),
+    "chat: a column's name is no constraint": chat("At six.", {}, json=True, output_format="prose"),
+    "chat: a search's results": Exchange(
+        "chat",
+        {"model": "tiny", "messages": [ASK]},
+        chat_body(_SIX) | {"search_results": [CITATION]},
+        {"needs": "search_results"},
+    ),
+    "chat: a part of no known type": chat([text("At six."), {"type": "chart"}], {"needs": "chart"}),
     "chat: a grammar": chat("6", {"needs": "grammar"}, grammar='root ::= "6"'),
 }
 
@@ -286,7 +294,7 @@ def streamed(api, body):
             events += [
                 chunk({key: piece}) for piece in (pieces(value) if isinstance(value, str) else [value])
             ]
-        return [*events, chunk({}, choice["finish_reason"]), DONE]
+        return [*events, chunk({}, choice["finish_reason"]), event(body | {"choices": []}), DONE]
     events = [{"type": "message_start", "message": body | {"content": []}}]
     for index, block in enumerate(body["content"]):
         start = block | {"text": ""} if "text" in block else block

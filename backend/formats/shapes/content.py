@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 from rollbook.backend.core.json_values import as_list, as_object, without_nulls
 from rollbook.backend.formats.reader import BadRecord
@@ -44,9 +44,8 @@ def read_content(role: Role, content: Any) -> list[Message]:
     if calls and messages[-1].role != role:
         messages.append(Message(role=role))
     for call in calls:
-        chat_api.add_call(
-            messages[-1], chat_call(call["value"] if call.keys() == {"type", "value"} else call)
-        )
+        given = call["value"] if call.keys() == {"type", "value"} else call
+        chat_api.add_call(messages[-1], chat_call(given))
     return messages
 
 
@@ -56,7 +55,7 @@ def read_system(given: Any) -> Message:
     return one_system([read_content("system", block)[-1] for block in blocks])
 
 
-def _is_parts(content: Any, role: Role) -> bool:
+def _is_parts(content: Any, role: Role) -> TypeGuard[list[Any]]:
     if not isinstance(content, list) or not all(isinstance(part, dict | str) for part in content):
         return False
     if role != "tool" or not content:
@@ -86,7 +85,11 @@ def _renamed(part: Json) -> Json:
         return {"type": "thinking"}
     if kind in _RESULTS:
         return _as_result(part)
-    if kind in IMAGE_TYPES and not (part.get("file_id") or "type" in as_object(part.get("source"))):
+    source = as_object(part.get("source"))
+    is_an_apis = (
+        part.get("file_id") or source.get("file_id") or source.keys() >= {"type", "media_type", "data"}
+    )
+    if kind in IMAGE_TYPES and not is_an_apis:
         image = as_object(part.get("image_url")) | {"url": image_url(part) or as_string(part.get("value"))}
         return without(part, *_IMAGE_KEYS, *_MEDIA_KEYS) | {"type": "image_url", "image_url": image}
     if kind not in (*TEXT_TYPES, "reasoning", "thinking"):
@@ -94,13 +97,12 @@ def _renamed(part: Json) -> Json:
     key = first_given(part, ("text", "value", "content", kind, "summary"))
     said = part.get(key)
     new_key = {"reasoning": "thinking", "thinking": "thinking", "refusal": "refusal"}.get(kind, "text")
-    if isinstance(said, list) and key != "thinking":
+    if not isinstance(said, list):
+        said = as_string(said)
+    elif key != "thinking":
         inner = read_content("assistant", said)[-1]
         said = as_string(said) if inner.unread else inner.content
-    return without(part, key) | {
-        "type": new_key,
-        new_key: said if isinstance(said, list) else as_string(said),
-    }
+    return without(part, key) | {"type": new_key, new_key: said}
 
 
 def _as_result(part: Json) -> Json:
@@ -112,17 +114,9 @@ def _as_result(part: Json) -> Json:
         body = as_object(body)["value"]
     if as_object(body).get("type") in (*TEXT_TYPES, *IMAGE_TYPES):
         body = [body]
-    content = (
-        [_renamed(_typed(inner)) for inner in as_list(body)] if _is_parts(body, "tool") else as_string(body)
-    )
-    result = {
-        "type": "tool_result",
-        "tool_use_id": call_id,
-        "name": name,
-        "content": content,
-        "is_error": failed,
-    }
-    return without(part, *keys) | result
+    body = [_renamed(_typed(inner)) for inner in body] if _is_parts(body, "tool") else as_string(body)
+    result = {"tool_use_id": call_id, "name": name, "content": body, "is_error": failed}
+    return without(part, *keys) | result | {"type": "tool_result"}
 
 
 def _is_anthropics_own(part: Json) -> bool:

@@ -113,6 +113,8 @@ def reply_format(fields: Json) -> Json:
     for key in ("generationConfig", "generation_config", "config"):
         config = snake_keys(fields.get(key))
         schema = config.get("response_json_schema") or _json_schema(config.get("response_schema"))
+        if config.get("response_mime_type") == "application/json":
+            schema = schema or {"type": ["object", "array"]}
         if schema:
             return {"response_format": {"type": "json_schema", "schema": schema}}
     return {}

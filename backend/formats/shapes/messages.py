@@ -117,13 +117,12 @@ def _read_keys(message: Message, rest: Json) -> None:
     calls = parsed_list(rest.pop("tool_calls", None), "tool_calls")
     if not calls and rest.get("function_call"):
         calls = [rest.pop("function_call")]
-    rest["tool_calls"] = [chat_call(call) for call in calls]
     in_content = list(message.tool_calls)
+    for call in calls:
+        chat_api.add_call(message, chat_call(call))
+        if message.tool_calls[-1] in in_content:  # LangChain has a call in both places.
+            message.tool_calls.pop()
     chat_api.take_keys(message, rest)
-    # LangChain has a call in both places.
-    message.tool_calls[len(in_content) :] = [
-        call for call in message.tool_calls[len(in_content) :] if call not in in_content
-    ]
     if isinstance(rest.get("images"), list):
         message.images += [Image(url=image_url(image)) for image in rest.pop("images")]
     _read_mask(message, rest)

@@ -6,7 +6,7 @@ from typing import Any
 from rollbook.backend.core.json_values import as_list, as_object
 from rollbook.backend.formats.calls.bodies import ECHOED, Body, reply_api, unbatched
 from rollbook.backend.formats.calls.replies import read_answers
-from rollbook.backend.formats.calls.requests import as_prompt, take_prefill, with_added_tools
+from rollbook.backend.formats.calls.requests import Prompt, as_prompt, take_prefill, with_added_tools
 from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.reader import BadRecord, rest_of
 from rollbook.backend.formats.shapes.calls import read_tools
@@ -42,34 +42,22 @@ def read_calls(
     """
     if is_blank(given) or given == _REDACTED:
         return []
-    body, answered = literal(given), as_object(literal(output))
-    api, unread = reply_api(answered), []
-    fields = {key: answered.get(key) for key in ECHOED if api == "responses"}
+    answered = as_object(literal(output))
+    api = reply_api(answered)
+    echoed = {key: answered.get(key) for key in ECHOED if api == "responses"}
     # Among a tracer's settings, `system` names the provider.
-    for holder in (rest_of(settings, "system"), as_object(as_object(body).get("config")), as_object(body)):
-        fields |= rest_of(holder)
-    try:
-        body = with_added_tools(body) if isinstance(body, dict) else body
-        history, listed = _without_definitions(_history_in(body))
-        request = _joined(_read(history if history is not None else _as_question(given)))
-        request = _with_system(request, literal(system) or first_value(fields, *_SYSTEM))
-    except BadRecord:
-        request, listed = [Message(role="user", content=as_string(given))], []
-        unread.append(Unread(what=RAW_INPUT, needed=True))
-    if "messages" in fields:  # They are the whole history, so a conversation's name is the caller's own.
-        fields.pop("conversation", None)
-    prompt = as_prompt(request, fields)
-    request, unread = prompt.messages, unread + prompt.unread
+    prompt = _read_input(given, echoed | rest_of(settings, "system"), system)
+    request, unread = prompt.messages, prompt.unread
     try:
         if api and api != "langchain":
             answers = read_answers(Body(api, answered))
             replies = [turn for answer in answers for turn in _turns(answer.finish(prompt.schema), 1)]
         else:
-            replies = _replies(output, count_of(fields.get("n")) or 1)
+            replies = _replies(output, count_of(prompt.fields.get("n")) or 1)
     except BadRecord:
         replies = []
         unread.append(Unread(what="a model call's output, which has no known shape", value=output))
-    prefill = take_prefill(request, api, fields)
+    prefill = take_prefill(request, api, prompt.fields)
     for reply in replies:
         reply.content, reply.reply_schema = prefill + reply.content, prompt.schema
     if _REDACTED in as_string(given) or _REDACTED in as_string(output):
@@ -77,8 +65,7 @@ def read_calls(
     if _lacks_turns(request):
         unread.append(Unread(what="earlier turns, which the trace does not hold", needed=True))
     call = ModelCall(request, unread=unread)
-    offered = literal(tools) or first_value(as_object(body), "tools") or listed
-    _add_tools(call, offered or first_value(fields, "tools", "functions"))
+    _add_tools(call, literal(tools) or first_value(prompt.fields, "tools", "functions"))
     if len(replies) < 2:
         call.reply = replies[0] if replies else None
         return [call]
@@ -86,6 +73,24 @@ def read_calls(
         ModelCall([said.model_copy(deep=True) for said in request], reply, call.tools, unread=list(unread))
         for reply in replies
     ]
+
+
+def _read_input(given: Any, settings: Json, system: Any) -> Prompt:
+    body = literal(given)
+    fields = settings | rest_of(as_object(as_object(body).get("config")) | as_object(body))
+    if "messages" in fields:  # They are the whole history, so a conversation's name is the caller's own.
+        fields.pop("conversation", None)
+    try:
+        if isinstance(body, dict):
+            body = with_added_tools(body)
+        history, listed = _without_definitions(_history_in(body) or _as_question(given))
+        request = _with_system(_joined(_read(history)), literal(system) or first_value(fields, *_SYSTEM))
+    except BadRecord:
+        raw = Unread(what=RAW_INPUT, needed=True)
+        return Prompt([Message(role="user", content=as_string(given))], fields, [raw])
+    return as_prompt(
+        request, fields | {"tools": as_object(body).get("tools") or listed or fields.get("tools")}
+    )
 
 
 def _with_system(request: list[Message], given: Any) -> list[Message]:
@@ -124,10 +129,8 @@ def _as_question(given: Any) -> list[Json]:
     return [{"role": "user", "content": given}]
 
 
-def _without_definitions(history: list[Any] | None) -> tuple[list[Any] | None, list[Any]]:
+def _without_definitions(history: list[Any]) -> tuple[list[Any], list[Any]]:
     """Langfuse's LangChain handler appends the tools' definitions to the messages."""
-    if history is None:
-        return None, []
     messages, definitions = [], []
     for item in history:
         fields = as_object(item)
@@ -215,9 +218,8 @@ def _replies(output: Any, choices: int) -> list[Message]:
                 note_cut_off(reply, choice | as_object(choice.get("generation_info")))
                 replies.append(reply)
         return replies
-    replies = _turns(
-        _read(_reply_items(body) or [{"role": "assistant", "content": as_string(output)}]), choices
-    )
+    items = _reply_items(body) or [{"role": "assistant", "content": as_string(output)}]
+    replies = _turns(_read(items), choices)
     if replies:
         note_cut_off(replies[-1], fields)
         note_cut_off(replies[-1], as_object(fields.get("response_metadata")))

@@ -17,7 +17,15 @@ from support.streaming import PATHS, provider, recording, stream
 
 EXCHANGES = TRAITS | {f"seed {seed}": by_chance(seed) for seed in range(40)}
 # A list of messages says nothing of its request's settings, or of why its last reply ended.
-NOT_IN_BARE_MESSAGES = ("developer", "prefill", "filter", "limit", "messages: a refusal", "as an item")
+NOT_IN_BARE_MESSAGES = (
+    "results",
+    "developer",
+    "prefill",
+    "filter",
+    "limit",
+    "messages: a refusal",
+    "as an item",
+)
 IN_BARE_MESSAGES = {"model", "messages", "input", "system", "instructions", "tools", "functions"}
 
 
@@ -75,10 +83,10 @@ def needs(episode):
     return {part.what for part in parts if part.needed}
 
 
-def outline(episode, *left_out):
+def outline(episode):
     """Only the recorder and a trace know that the earlier answers are context, so their masks are left out."""
     return {
-        "messages": [said(message, *left_out) for message in episode.messages],
+        "messages": [said(message) for message in episode.messages],
         "tools": episode.tools,
         "masked": episode.messages[-1].masked,
         "needs": needs(episode),
@@ -89,7 +97,7 @@ def outline(episode, *left_out):
 def test_an_exchange_gives_the_same_episode_by_every_way(recorded, name):
     api, request, reply, _ = EXCHANGES[name]
     whole, in_a_stream = recorded[name]
-    assert outline(in_a_stream, "provider_state") == outline(whole, "provider_state")
+    assert outline(in_a_stream) == outline(whole)
     assert outline(imported({"request": request, "response": reply})) == outline(whole)
     assert outline(imported(as_span(request, reply))) == outline(whole)
     assert outline(imported(as_observation(request, reply))) == outline(whole)
@@ -173,7 +181,6 @@ def test_a_schema_is_found_where_tracers_and_gemini_keep_it():
                 {"content": {"parts": [{"text": "Six"}]}, "groundingMetadata": {"webSearchQueries": ["a"]}}
             ]
         },
-        chat("At six.", {}).reply | {"search_results": [{"url": "https://example.com/tides"}]},
         chat({"content": "At six.", "executed_tools": [{"type": "search"}]}, {}).reply,
     ],
 )
