@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple, cast
 from pydantic import ValidationError
 
 from rollbook.backend.formats.chats.chat_row import is_messages
-from rollbook.backend.formats.chats.table import Table
+from rollbook.backend.formats.chats.response_list import ResponseList
 from rollbook.backend.formats.paths import paths_of, value_at
 from rollbook.backend.formats.reader import (
     BadRecord,
@@ -90,9 +90,9 @@ class Scan:
         self._fields, self._encoding = Fields(fields, policy_name), checked_encoding(encoding)
         self._namings = Namings(self._fields.conversation, self._fields.policy_name, self._detected_reader)
         if self._fields.conversation:
-            if self._forced not in (None, "table"):
+            if self._forced not in (None, "table", "response-list"):
                 raise RollbookError("Name either a format, or the fields that hold the conversation.")
-            self._readers = {"table": Table(self._fields.conversation)}
+            self._readers = {"table": ResponseList(self._fields.conversation)}
         self._images: set[str] = set()
         self.first_record: Json = {}
         """Once it has been read."""

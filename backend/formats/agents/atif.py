@@ -6,7 +6,7 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.agents import harbor
-from rollbook.backend.formats.agents.atif_links import Links, outside_id
+from rollbook.backend.formats.agents.atif_links import Links, continuations, outside_id
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_object_arguments
 from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.fields import inside, name_at, need, object_at, objects_at
@@ -125,7 +125,10 @@ class AtifReader(Reader):
         found = ReadResult(document, bad_rewards=rewards.bad)
         result = trial.result if trial else {}
         main = _add_episodes(found, document, label_in(result, "source") or "atif", rewards)
-        if link := self._links.parent_of(source):
+        link = self._links.parent_of(source)
+        for part in () if link else continuations(document, source):
+            _take_outcome(main, part, rewards)
+        if link:
             main.branch, found.parents[0] = link
         elif trial and (posixpath.basename(source.name) == harbor.MAIN or not source.sibling(harbor.MAIN)):
             harbor.add_outcome(main, trial, rewards)
@@ -193,6 +196,13 @@ def _episode(trajectory: Json, env: str, rewards: Rewards) -> Episode:
         for turn in episode.steps:
             turn.reward = earned.get(turn.message)
     return episode
+
+
+def _take_outcome(root: Episode, part: Json, rewards: Rewards) -> None:
+    """A try's outcome belongs on its first episode, and a tool may state it only in the last file."""
+    total, success = _stated_return(part, rewards), truth_of(object_at(part, "extra").get("success"))
+    root.total_reward = root.total_reward if total is None else total
+    root.success = root.success if success is None else success
 
 
 def _usage(trajectory: Json, steps: list[Json]) -> Usage | None:

@@ -38,6 +38,23 @@ class Links:
         return None
 
 
+def continuations(trajectory: Json, root: Source) -> Iterator[Json]:
+    """Yields each trajectory that carries this one on, in order."""
+    file, seen = root, {_path(root)}
+    while following := _referred_to(label_in(trajectory, "continued_trajectory_ref"), file, root):
+        if _path(following) in seen:
+            return
+        file, trajectory = following, first_object(following, posixpath.basename(following.name))
+        seen.add(_path(file))
+        yield trajectory
+
+
+def _referred_to(path: str, file: Source, root: Source) -> Source | None:
+    """A path may be the one that the file had where the agent ran, or before the run was given a name."""
+    prefix = posixpath.basename(root.name).removesuffix(MAIN) if root.name.endswith(MAIN) else ""
+    return (file.sibling(path) or file.sibling(prefix + posixpath.basename(path))) if path else None
+
+
 def _path(source: Source) -> str:
     """One spelling, however the user wrote the folder."""
     return posixpath.normpath(source.name)
@@ -46,14 +63,12 @@ def _path(source: Source) -> str:
 def _links_below(root: Source) -> dict[str, Link]:
     links: dict[str, Link] = {}
     waiting = [root]
-    prefix = posixpath.basename(root.name).removesuffix(MAIN) if root.name.endswith(MAIN) else ""
     while waiting:
         file = waiting.pop()
         trajectory = first_object(file, posixpath.basename(file.name))
         parent = outside_id(trajectory)
         for branch, path in _references(trajectory):
-            # A path may be the one that the file had where the agent ran, or before the run was given a name.
-            child = file.sibling(path) or file.sibling(prefix + posixpath.basename(path))
+            child = _referred_to(path, file, root)
             if child and _path(child) != _path(root) and _path(child) not in links:
                 links[_path(child)] = branch, parent
                 waiting.append(child)

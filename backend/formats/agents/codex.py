@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.agents.agent_log import Conversation, log_result
+from rollbook.backend.formats.agents.codex_forks import Forks
 from rollbook.backend.formats.agents.codex_items import function_tools, is_prompt, read_items
 from rollbook.backend.formats.fields import count_at, inside, name_at, need, object_at, objects_at
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.reader import LogReader, ReadResult
-from rollbook.backend.formats.shapes.unread import named
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.llm.unread import named
 from rollbook.backend.system.reading.results import Document
+from rollbook.backend.system.reading.sources import Source
 from rollbook.db.records import Json, Message
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -20,19 +22,28 @@ _OLD_HEADER = {"id", "timestamp", "instructions"}
 class Codex(LogReader):
     description = "Codex's rollout files"
 
+    def __init__(self) -> None:
+        self._forks = Forks()
+
     def fits(self, document: Json) -> bool:
         if document.get("type") in _LINES:
             return isinstance(document.get("payload"), dict)
         return document.get("record_type") == "state" or document.keys() - {"git"} == _OLD_HEADER
 
-    def read_log(self, records: list[Document], source: object) -> Iterator[ReadResult]:
-        session = _Session([record.value for record in records])
-        for record in records:
+    def read_log(self, records: list[Document], source: Source) -> Iterator[ReadResult]:
+        lines = [record.value for record in records]
+        fork = self._forks.read(lines, source)
+        session = _Session(lines + [record.value for record in fork.inherited])
+        session.conversations[0].unread += fork.unread
+        session.conversations[0].changes += fork.changes
+        for at, record in enumerate([records[0], *fork.inherited, *records[1:]]):
             with inside(record.place):
-                session.add(record.value)
+                session.add(record.value, is_copy=0 < at < fork.own_start + len(fork.inherited))
+            if not 0 < at <= len(fork.inherited):
+                session.conversations[-1].lines.append(record.value)
         with inside(f"before {records[-1].place}"):
             session.close()
-        yield log_result([record.value for record in records], session.conversations, "codex")
+        yield log_result(lines, session.conversations, "codex")
 
 
 class _Session:
@@ -44,7 +55,6 @@ class _Session:
         self._items: list[Json] = []
         self._copied = 0
         """How many of the items came from a parent, and are only context."""
-        self._is_fork = False
         self._totals = (0, 0)
         self._failed: dict[str, bool] = {}
         items = [as_object(line.get("payload")) for line in lines if line.get("type") == "response_item"]
@@ -55,10 +65,9 @@ class _Session:
     def _current(self) -> Conversation:
         return self.conversations[-1]
 
-    def add(self, line: Json) -> None:
+    def add(self, line: Json, *, is_copy: bool) -> None:
         kind = line.get("type")
         payload = need(line, "payload", dict, "an object") if kind in _LINES else {}
-        self._end_copy(name_at(payload, "turn_id"))
         if kind == "session_meta":
             self._read_header(payload)
         elif kind == "turn_context":
@@ -68,14 +77,16 @@ class _Session:
         elif kind == "event_msg":
             self._read_event(payload)
         elif kind == "compacted":
-            self._compact(payload)
+            self._compact(payload, is_copy)
         elif kind is None:
             self._read_header(line)
         elif "payload" not in line:
             self._add_item(line)
         elif kind not in ("world_state", "token_usage_record"):
             self._current.name_unread(f"a line of type {named(kind)}")
-        self._current.lines.append(line)
+        if is_copy:
+            self._copied = len(self._items)
+            self._current.prompt_tokens = self._current.completion_tokens = None
 
     def close(self) -> None:
         conversation = self._current
@@ -96,20 +107,10 @@ class _Session:
         self._instructions = as_string(as_object(instructions).get("text", instructions or None))
         conversation.tools = function_tools(header.get("dynamic_tools"))
         spawn = as_object(as_object(as_object(header.get("source")).get("subagent")).get("thread_spawn"))
-        forked_from = name_at(header, "forked_from_id")
-        self._is_fork = bool(forked_from)
         if parent := name_at(header, "parent_thread_id") or name_at(spawn, "parent_thread_id"):
             conversation.branch, conversation.parent = "subagent", parent
-        elif forked_from:
+        elif forked_from := name_at(header, "forked_from_id"):
             conversation.branch, conversation.parent = "continuation", forked_from
-
-    def _end_copy(self, turn_id: str) -> None:
-        """A fork begins with its parent's lines. Ids are ordered by time, so its own turns have later ones."""
-        if self._is_fork and turn_id > self._id:
-            self._is_fork, self._copied = False, len(self._items)
-            self._current.prompt_tokens = self._current.completion_tokens = None
-            for earlier in self.conversations[:-1]:
-                as_context(earlier.messages)
 
     def _read_model(self, model: str) -> None:
         if not self._items[self._copied :] or not self._current.model:
@@ -155,16 +156,17 @@ class _Session:
         self._copied = min(self._copied, len(self._items))
         self._current.changes.append("turns that were rolled back were moved to `log`")
 
-    def _compact(self, compacted: Json) -> None:
-        self.close()
-        before = self._current
-        self.conversations.append(
-            Conversation("compaction", before, model=before.model, tools=[*before.tools])
-        )
+    def _compact(self, compacted: Json, is_copy: bool) -> None:
+        if not is_copy:
+            self.close()
+            old = self._current
+            self.conversations.append(Conversation("compaction", old, model=old.model, tools=[*old.tools]))
         if history := objects_at(compacted, "replacement_history"):
             self._items = list(history)
         else:
-            prompts = [item for item in self._items[self._copied :] if item.get("role") == "user"]
+            prompts = [
+                item for item in self._items[0 if is_copy else self._copied :] if item.get("role") == "user"
+            ]
             self._items = [*prompts, {"role": "user", "content": compacted.get("message")}]
             self._current.changes.append(
                 "the context after a compaction was rebuilt from prompts and summary"

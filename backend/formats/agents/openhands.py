@@ -65,13 +65,10 @@ class OpenHandsEval(Reader):
         first = result.episodes[0]
         first.meta = rest_of(document, "history") | first.meta
         first.reference = as_object(document.get("instance")).get("patch")
-        # Each part of a condensed run led to its outcome. A sub-agent's own is not known.
-        for at, episode in enumerate(result.episodes):
-            parent = result.parents.get(at)
-            if at == 0 and not events.last.error:
-                episode.success = _resolved(document)
-            elif episode.branch == "compaction" and isinstance(parent, int):
-                episode.success = result.episodes[parent].success
+        if events.last.error:
+            first.status, first.error = "error", events.last.error
+        else:
+            first.success = _resolved(document)
         yield result
 
 

@@ -39,6 +39,8 @@ class Source:
     allowance: int  # The most that it may unpack to. The members of an archive share the archive's.
     _open: Opener = field(repr=False)
     _find: Callable[[str], "Source | None"] = field(default=lambda relative: None, repr=False)
+    neighbours: Callable[[], Iterator["Source"]] = field(default=lambda: iter(()), repr=False)
+    """Gives the files of the folder or archive that was given, or those beside a file that was named alone."""
     is_workbook: bool = False  # An xlsx file, whose unpacked size is within the allowance.
 
     def open(self) -> BinaryIO:
@@ -153,7 +155,13 @@ class _Folder:
 
         name = lone_name or self._name_of(relative)
         opener, find = partial(view, read_at, size), partial(self._find, relative.parent)
-        return Source(name, size, not lone_name, path.parent.name, limits.allowance(size), opener, find)
+        allowance, others = limits.allowance(size), self._top if lone_name else partial(self.walk, Path())
+        return Source(name, size, not lone_name, path.parent.name, allowance, opener, find, others)
+
+    def _top(self) -> Iterator[Source]:
+        with naming_faults(self._name):
+            names = sorted(os.listdir(self._root))
+        return filter(None, (self._find(Path(), name) for name in names))
 
     def _find(self, folder: Path, reference: str) -> Source | None:
         relative = Path(os.path.normpath(folder / reference))
@@ -214,7 +222,8 @@ class _Archive:
                 yield from chunks_of(file)
 
         find = partial(self._find, folder)
-        return Source(name, info.file_size, True, parent_name, allowance, lambda: as_stream(chunks()), find)
+        size = info.file_size
+        return Source(name, size, True, parent_name, allowance, lambda: as_stream(chunks()), find, self.walk)
 
     def _find(self, folder: str, reference: str) -> Source | None:
         path = posixpath.normpath(posixpath.join(folder, reference))

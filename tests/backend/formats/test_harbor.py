@@ -121,11 +121,11 @@ def test_files_that_share_a_session_id_are_linked_within_their_own_trial(job):
     texts = {episode.id: episode.messages[1].content for episode in episodes}
     assert {texts[e.id]: (e.branch, texts.get(e.parent), e.total_reward, e.task) for e in episodes} == {
         "a": (None, None, 0.5, "hello"),
-        "a on": ("continuation", "a", None, "hello"),
-        "a aide": ("subagent", "a on", None, "hello"),
+        "a on": ("continuation", "a", 0.5, "hello"),
+        "a aide": ("subagent", "a on", 0.5, "hello"),
         "b": (None, None, 0.5, "hello"),
-        "b on": ("continuation", "b", None, "hello"),
-        "b aide": ("subagent", "b on", None, "hello"),
+        "b on": ("continuation", "b", 0.5, "hello"),
+        "b aide": ("subagent", "b on", 0.5, "hello"),
     }
 
 
