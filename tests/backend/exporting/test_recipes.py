@@ -42,7 +42,8 @@ def test_a_changed_recipe_is_a_new_version(stored):
 def test_a_card_holds_its_recipe_which_reads_back(stored, tmp_path):
     options = ExportOptions(where="", system_prompt='Say "hi"\n\\', mask=["loops"], per_instance=2)
     frozen.freeze(stored, "a", options)
-    assert recipe_text(options) in stored_card(stored, "a")
+    # The card names the format that `auto` became, so that its recipe gives the same kind of file again.
+    assert recipe_text(options.model_copy(update={"format": "messages"})) in stored_card(stored, "a")
     (tmp_path / "r.toml").write_text(recipe_text(options))
     assert find_recipe(stored, str(tmp_path / "r.toml")) == options
 

@@ -317,7 +317,7 @@ def test_a_score_ends_the_episode_and_a_later_call_goes_on_in_a_linked_one(rig):
     rig.ask(turns("Hi", "a", "And?", "b", "So?"), "c", session="s")
     rig.ask(turns("Hi"), "d", session="s")
     assert links(rig) == [(None, None), (1, "continuation"), (2, "continuation"), (None, None)]
-    assert outcomes(rig.db) == [(1, True), (None, True), (None, True), (None, None)]
+    assert outcomes(rig.db) == [(1, True), (1, True), (1, True), (None, None)]
     assert rig.texts()[2] == ["Hi", "[a]", "And?", "[b]", "So?", "c"]
 
 
@@ -374,7 +374,7 @@ def test_a_quiet_episode_ends_and_another_recording_goes_on_with_it(db):
             1,
             2,
         )
-        assert outcomes(db) == [(1, None), (None, None)]
+        assert outcomes(db) == [(1, None)] * 2
         delete_episodes(db, "")
         with recording(db, upstream.url) as job:
             job.client.post(PATHS["responses"], json={"input": turns("Hi", "a", "And?")})

@@ -296,7 +296,7 @@ def test_the_default_format_stays_messages_where_it_loses_nothing(rig):
     asks_an_agent(Client(rig, "whole"))
     hands_off(Client(rig, "handed"))
     rig.episodes()
-    assert [list(row)[0] for row in Export(rig.db, "meta.session:whole").rows()] == ["messages"] * 2
+    assert [next(iter(row)) for row in Export(rig.db, "meta.session:whole").rows()] == ["messages"] * 2
 
 
 def test_a_rewritten_episode_comes_back_whole_from_an_archive(rig, tmp_path):
