@@ -1,9 +1,11 @@
 """Record any agent, by pointing its base URL at Rollbook."""
 
+import shlex
 import socket
 
 import streamlit as st
 
+from rollbook.backend.llm.settings import normal_url
 from rollbook.backend.recording.proxy import process
 from rollbook.backend.recording.proxy.settings import (
     DEFAULT_NAME,
@@ -22,6 +24,7 @@ from rollbook.pages.components import clicks, context, frame, inputs, job_status
 from rollbook.pages.components.text import plain, showing_errors
 
 RUNS_LOOKED_AT = 20
+_EXAMPLE_UPSTREAM = "https://api.openai.com/v1"
 _ANYWHERE = "0.0.0.0"
 _CLIENTS = {
     "OpenAI SDK": "OPENAI_BASE_URL={url}/v1 python my_agent.py",
@@ -42,14 +45,16 @@ def render() -> None:
     left, right = st.columns([2, 3], gap="large")
     with left:
         st.subheader("New recording", anchor=False)
-        _form(is_first=not active)
+        upstream = _form(is_first=not active)
+        _one_line(upstream)
         with st.expander("Record TRL's GRPO trainer instead"):
             st.code(_TRL, "python", wrap_lines=True)
     with right:
         for run in active or runs[:1]:
             st.fragment(_card, run_every=1 if run.active else None)(run.id, run.active)
-        if active:
-            _how_to_connect(active[0])
+        # The recorder of one command ends with it, so no other agent should be sent there.
+        if open_to_all := [run for run in active if "program" not in run.plan]:
+            _how_to_connect(open_to_all[0])
         elif not runs:
             st.info(
                 "Start a recording, and give its URL to your agent in place of the provider's. "
@@ -57,9 +62,24 @@ def render() -> None:
             )
 
 
-def _form(is_first: bool) -> None:
+def _one_line(upstream: str | None) -> None:
+    """A page cannot start a command, so it shows what to type."""
+    try:
+        url = normal_url(upstream) if upstream else _EXAMPLE_UPSTREAM
+    except RollbookError:
+        url = _EXAMPLE_UPSTREAM
+    start = shlex.join(["rollbook", "record", "--upstream", url])
+    st.caption("Or run your agent from a terminal, with its base URLs set for it:")
+    st.code(f"{start} -- python my_agent.py", "bash", wrap_lines=True)
+    with st.expander("Grade it on a task file"):
+        st.caption("It gets each task on stdin, and what it prints is graded. The Run page follows it.")
+        st.code(f"{start} --tasks tasks.jsonl --attempts 4 -- python my_agent.py", "bash", wrap_lines=True)
+
+
+def _form(is_first: bool) -> str | None:
+    """Returns the upstream that is typed."""
     about = "The provider's base URL, as its own client takes it, such as https://api.anthropic.com."
-    upstream = inputs.address("Upstream", "upstream", placeholder="https://api.openai.com/v1", help=about)
+    upstream = inputs.address("Upstream", "upstream", placeholder=_EXAMPLE_UPSTREAM, help=about)
     with st.container(horizontal=True):
         about = "The episodes' environment, as in env:recorded."
         name = inputs.text("Name", "name", DEFAULT_NAME, help=about)
@@ -70,7 +90,7 @@ def _form(is_first: bool) -> None:
     if not st.button(
         "Start recording", type="primary" if is_first else "secondary", icon=":material/fiber_manual_record:"
     ):
-        return
+        return upstream
     with showing_errors():
         inputs.check()
         if not upstream:
@@ -80,6 +100,7 @@ def _form(is_first: bool) -> None:
             upstream=upstream, host=host, port=port, name=name.strip() or DEFAULT_NAME, quiet=quiet
         )
         clicks.once(("record", settings), lambda: process.start(context.db(), settings), busy="Starting")
+    return upstream
 
 
 def _card(run_id: int, was_active: bool) -> None:

@@ -240,7 +240,7 @@ def _progress(run_id: int, was_active: bool) -> None:
         says_all = _how_agents_did(run)
         counted = not run.active and run.tally.episodes <= COUNTED_EPISODES
         if counted and (cut := count_episodes(context.db(), f"run:{run.id} status:truncated")):
-            st.caption(f"Cut off at the step limit: {cut:,}.")
+            st.caption(f"Cut off at the {'time' if run.plan.get('agent') else 'step'} limit: {cut:,}.")
         if not run.active and run.tally.episodes:
             run_status.best_attempts_link(run)
             if counted and run.plan.get("tasks"):
@@ -266,7 +266,7 @@ def _how_agents_did(run: Run) -> bool:
         return False
     where = f"run:{run.id} seat:{quote(run.seat)}" if run.seat else f"run:{run.id}"
     summary = AgentSummary(
-        where, run.tally.episodes, by=None if run.kind == "play" else "policy", live=run.active
+        where, run.tally.episodes, by=None if run.kind in run_status.PLANNED else "policy", live=run.active
     )
     if not summary.is_empty:
         summary.show()

@@ -11,6 +11,7 @@ from rollbook.backend.recording.proxy.settings import RecordingSettings
 from rollbook.backend.tools import keeper
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, StorageError
+from rollbook.db.recorded import Ledger, attempts
 
 POLL_SECONDS = 0.05
 
@@ -27,6 +28,12 @@ class AttendedRecording(Recording):
         self.exit_code: int | None = None
         """It stays None if the command was stopped, or ran out of time."""
         self.is_late = False
+
+    def work(self) -> None:
+        super().work()
+        if self.exit_code is None:
+            with self.db.write() as connection:
+                attempts.note_cut_short(Ledger(self.db, connection), self.session)
 
     def _while_serving(self) -> None:
         variables = environment(self._server.url_for(self.session), self.session)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from rollbook.backend.recording.proxy.routes import SCORE_PATH
 from rollbook.backend.redaction.redactor import Redactor
+from rollbook.backend.redaction.values import is_random
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest, scrub
 
@@ -28,7 +29,8 @@ _SCRIPT = re.compile(r"[\w.-]+\.(py|[cm]?[jt]s|sh|rb|pl|php|jar)")
 _SHELL = re.compile(r"(ba|da|z|k|fi|a)?sh|cmd|powershell|pwsh")
 _INTERPRETER = re.compile(r"python[\d.]*|node|bun|ruby|perl")
 _TAKES_CODE = re.compile(r"-[a-z]*[ce]|--eval|/c|-command", re.I)
-_SECRET_NAME = re.compile(r"(key|token|secret|password|passwd|credentials?)$", re.I)
+_SECRET_NAME = re.compile(r"((api|access|secret|private).?key|token|secret|password|passwd)$", re.I)
+_PLAIN_WORD = re.compile("[a-z]{1,11}")
 _SHORTEST_SECRET = 8
 
 
@@ -130,13 +132,13 @@ def _secrets_in(words: list[str]) -> list[str]:
     """Returns the values of the variables and options that are named like a key, and what looks like one."""
     named = [*os.environ.items(), *(word.partition("=")[::2] for word in words)]
     named += [(flag, value) for flag, value in pairwise(words) if flag.startswith("-")]
-    found = {value.strip() for name, value in named if _SECRET_NAME.search(name)}
-    line = scrub(" ".join(words))
-    found.update(Redactor(words).credentials_in(line))
-    # Local servers are given keys such as "anything", which also occur in an answer.
-    secrets = [
-        value
-        for value in found
-        if len(value) >= _SHORTEST_SECRET and not (value.isalpha() and value.islower() and len(value) < 12)
-    ]
-    return sorted(secrets, key=len, reverse=True)
+    found = {value.strip() for name, value in named if _is_secret(name, value.strip())}
+    found.update(Redactor(words).credentials_in(scrub(" ".join(words))))
+    return sorted((value for value in found if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A word that may well be in an answer must stay, as that of SORT_KEY, or a local server's "anything"."""
+    if _SECRET_NAME.search(name):
+        return not _PLAIN_WORD.fullmatch(value)
+    return name.lower().endswith("key") and is_random(value)

@@ -102,7 +102,7 @@ def record(
     if command and (over_tasks.tasks or over_tasks.resume is not None):
         from rollbook.backend.cli.record_tasks import record_tasks
 
-        record_tasks(context, command, over_tasks, upstream, host, port)
+        record_tasks(context, command, over_tasks, host, port)
         return
     name = DEFAULT_NAME if name is None else name
     settings = RecordingSettings(upstream=upstream or "", host=host, port=port, name=name, quiet=quiet)

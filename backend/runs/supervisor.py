@@ -23,6 +23,7 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, get_run, recent_runs, requeue
 from rollbook.db.library.specialists import all_specialists
+from rollbook.db.recorded.attempts import AGENT
 
 MAX_WORKERS = 32
 RUNS_SEARCHED = 50
@@ -80,7 +81,8 @@ class Supervisor:
 
 def runs_under_way(db: Database) -> list[Run]:
     """The recent runs that are being played, latest first."""
-    return [run for run in recent_runs(db, RUNS_SEARCHED, "play") if run.active]
+    runs = [run for kind in ("play", AGENT) for run in recent_runs(db, RUNS_SEARCHED, kind) if run.active]
+    return sorted(runs, key=lambda run: -run.id)
 
 
 def run_playing(db: Database, plan: Plan) -> Run | None:

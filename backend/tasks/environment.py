@@ -1,7 +1,7 @@
 """Plays stored tasks: alone, with tools or on a server, and with or without a simulated user."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -154,6 +154,11 @@ class TaskEnv:
         self._stored: deque[tuple[Json, Json | None]] = deque()
         """The actions that an earlier play took from here on, each with the observation after it."""
 
+    @property
+    def task(self) -> Task:
+        """The one that it was last reset to."""
+        return self._task
+
     def connect(self) -> None:
         if self._server is not None and isinstance(self._server, Connectable):
             self._server.connect()
@@ -272,13 +277,14 @@ class TaskEnv:
         if self._ended_by:
             episode.meta[ENDED_BY] = self._ended_by
 
-    def grade(self, episode: Episode, answered: bool) -> dict[str, Score]:
+    def grade(self, episode: Episode, answered: bool, delegated: Sequence[Episode] = ()) -> dict[str, Score]:
+        """`delegated` has the conversations of a recorded agent's sub-agents, whose calls count as its own."""
         graders = self._shared.graders
         if self._dialogue:
             episode.meta[ENDED_BY] = self._ended_by or ("server" if answered else "truncated")
         if not (graders or self._world):
             return {}
-        attempt = attempt_of(episode, episode.reference, fields_of(self._task))
+        attempt = attempt_of(episode, episode.reference, fields_of(self._task), delegated)
         if self._world:
             with self._faults_named():
                 attempt = self._world.with_state(attempt)

@@ -9,7 +9,7 @@ from rollbook.db.derived import index
 from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import pack
 from rollbook.db.recorded import Ledger
-from rollbook.db.records import WORKING_BRANCHES, Episode
+from rollbook.db.records import Episode
 from rollbook.db.records.facts import fail
 from rollbook.db.sql import LISTED, VOID, listed
 
@@ -37,20 +37,6 @@ def episodes_of(ledger: Ledger, session: str) -> list[Episode]:
     return [ledger.load(thread.episode) for thread in ledger.threads("session = ? ORDER BY episode", session)]
 
 
-def joined(root: Episode, others: Sequence[Episode]) -> Episode:
-    """Returns a try as one conversation for its graders: the root, and then the turns of each working part."""
-    steps, messages = list(root.steps), list(root.messages)
-    for part in others:
-        if part.branch not in WORKING_BRANCHES or not part.steps:
-            continue
-        # What comes before a part's first reply mostly repeats its parent.
-        first = part.steps[0].message or 0
-        shift = len(messages) - first
-        steps += [step.model_copy(update={"message": (step.message or 0) + shift}) for step in part.steps]
-        messages += part.messages[first:]
-    return root.model_copy(update={"steps": steps, "messages": messages})
-
-
 def settle(ledger: Ledger, session: str, root: Episode, others: Sequence[Episode]) -> None:
     """Stores an ended try under its task. No later call or score can reach it."""
     ledger.run_sql("DELETE FROM waiting_score WHERE kind = 'session' AND name = ?", session)
@@ -59,6 +45,15 @@ def settle(ledger: Ledger, session: str, root: Episode, others: Sequence[Episode
         return
     _replace(ledger, [root, *others])
     instances.inherit(ledger.connection, root.id)
+
+
+def note_cut_short(ledger: Ledger, session: str) -> None:
+    """Marks the ended try of a command that was not left to finish. It can still be scored."""
+    for episode in episodes_of(ledger, session):
+        if episode.parent is None and episode.status == "finished":
+            episode.status = "truncated"
+            index.remove(ledger.connection, [episode.id or 0])
+            ledger.rewrite(episode)
 
 
 def void_unfinished(ledger: Ledger, run_id: int) -> int:

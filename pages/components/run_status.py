@@ -15,6 +15,7 @@ from rollbook.backend.review.episodes import (
     judge_by_rule,
     summaries,
 )
+from rollbook.backend.runs.amendments import resume_command
 from rollbook.backend.runs.plan import as_list
 from rollbook.backend.runs.tasks import ALL
 from rollbook.backend.system.urls import MCP_URL, is_url
@@ -26,6 +27,7 @@ from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run
 from rollbook.db.jsontext import as_text
 from rollbook.db.recorded import PROXY, count_calls
+from rollbook.db.recorded.attempts import AGENT
 from rollbook.db.records import Json
 from rollbook.db.records.profile import Profile
 from rollbook.db.records.rules import default_return_rule
@@ -36,6 +38,8 @@ from rollbook.pages.components.forms.profile_form import RETURN_HELP
 from rollbook.pages.components.text import plain, show_error
 
 SETTINGS_SHOWN = 600
+PLANNED = ("play", AGENT)
+"""The kinds of run that have a plan, and can go on with it."""
 _JUDGE_AGAIN = "Change the success rule or the return"
 _BADGES = {
     "queued": ":gray-badge[starting]",
@@ -58,9 +62,11 @@ def title(run: Run) -> str:
 
 def settings(run: Run) -> None:
     """What the run was asked to play."""
-    if run.kind != "play":
+    if run.kind not in PLANNED:
         return
     plan, facts = run.plan, []
+    if agent := plan.get("agent"):
+        facts.append(f"{agent['program']} at {agent['upstream']}, for up to {agent['time_limit']:g} s each")
     if is_url(plan["env"]):
         facts.append(plan["env"])
     if plan.get("profile"):
@@ -118,7 +124,7 @@ def message(run: Run) -> None:
     reword: Callable[[str], str] = for_this_page if run.plan.get("tasks") else str
     job_status.waiting(run.job)
     job_status.notices(run.job, reword)
-    if run.kind == PROXY and (remarks := run.job.result.get("remarks")):
+    if run.kind in (PROXY, AGENT) and (remarks := run.job.result.get("remarks")):
         (st.error if run.job.result["lost"] else st.warning)(plain("\n".join(remarks)))
     if run.seed_warning:
         st.warning(plain(run.seed_warning))
@@ -224,9 +230,12 @@ def _apply_return_rule(run: Run, rule: str) -> str:
 
 def controls(run: Run) -> None:
     """Only its own program can stop or continue a training loop."""
-    if run.active and run.kind in ("play", PROXY):
+    if run.active and run.kind in (*PLANNED, PROXY):
         job_status.stop_button(run.job)
-    if run.active or run.kind != "play":
+    if run.active or run.kind not in PLANNED:
+        return
+    if run.kind == AGENT:
+        _what_to_type(run)
         return
     if run.status != "finished":
         clicked = st.button("Resume", key=f"resume-{run.id}", icon=":material/play_arrow:")
@@ -237,6 +246,15 @@ def controls(run: Run) -> None:
     if clicked:
         resume = partial(context.supervisor().resume, run.id, retry_errors=run.status == "finished")
         clicks.once(("resume", run.id, run.status, run.tally.episodes), resume, busy="Starting")
+
+
+def _what_to_type(run: Run) -> None:
+    is_retry = run.status == "finished"
+    if is_retry and run.tally.errors <= run.tally.unanswered:
+        return
+    with st.popover("Retry errors" if is_retry else "Resume", icon=":material/terminal:"):
+        st.write("A page cannot start your agent. Type this in a terminal, with the same command at its end:")
+        st.code(resume_command(run, *(["--retry-errors"] if is_retry else [])), "bash", wrap_lines=True)
 
 
 @st.dialog("Delete this run?")

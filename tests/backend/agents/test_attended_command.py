@@ -91,4 +91,4 @@ def test_a_signal_to_rollbook_alone_ends_the_command(tmp_path, model, agent, num
         started = psutil.Process(child.pid).children(recursive=True)
         child.send_signal(number)
     assert child.returncode == 1 and all(map(is_dead, started))
-    assert len(stored(tmp_path)) == 1
+    assert [episode.status for episode in stored(tmp_path)] == ["truncated"]
