@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.review.episodes import count_episodes
+from rollbook.backend.review.episodes import count_tries
 from rollbook.backend.scoring.rubric_report import QuestionReport, RubricReport, mean_answer, rubric_report
 from rollbook.backend.scoring.rubrics import CHEATING, Rubric, find_rubric, rubric_titles, usable_titles
 from rollbook.backend.scoring.samples import MAX_DRAWN, Sample, current_sample, draw_sample, goes_by_answers
@@ -111,7 +111,7 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
     if sample:
         # In random order, so that those which are answered first are a random sample too.
         drawn = joined("" if goes_by_answers(where) else where, f"drawn:{quote(rubric.name)} sort:random")
-        left = count_episodes(context.db(), f"{drawn} -answered-by.{rubric.title}:people")
+        left = count_tries(context.db(), f"{drawn} -answered-by.{rubric.title}:people")
         st.caption(
             f"The sample holds {len(sample.drawn):,} of {plural(len(sample.population), 'episode')}. "
             f"Not yet answered{' in this filter' if where else ''}: {left:,}."

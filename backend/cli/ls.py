@@ -1,6 +1,6 @@
 """`rollbook ls`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,7 +31,7 @@ def ls(
         else:
             found = list(summaries(database, where, limit=TABLE_ROWS if limit is None else limit))
             if found:
-                print_table(COLUMNS, [[cell(row[column]) for column in COLUMNS] for row in found])
+                _print_lines(found)
             total = count_episodes(database, where)
             if not total:
                 advice = "" if count_episodes(database) else " `rollbook run blackjack` plays some."
@@ -39,6 +39,19 @@ def ls(
             elif total > len(found):
                 warn(f"Showing {len(found):,} of {total:,}. --limit shows more.")
         warn(*filter(None, (deletion_notice(database), search_notice(database, where))))
+
+
+def _print_lines(found: list[dict[str, Any]]) -> None:
+    columns, rows = COLUMNS, [[cell(line[column]) for column in COLUMNS] for line in found]
+    if any(line["branch"] for line in found):
+        columns = [*COLUMNS, "part"]
+        for row, line in zip(rows, found, strict=True):
+            row.append(
+                f"{line['branch']} of {line['parent']}"
+                if line["branch"] and line["parent"]
+                else line["branch"]
+            )
+    print_table(columns, rows)
 
 
 def cell(value: object) -> object:

@@ -58,6 +58,8 @@ def show(episode_id: Annotated[int, typer.Argument(metavar="ID")], as_json: Json
 def _message(message: dict[str, Any], reward: float | None) -> str:
     notes = [message["role"]]
     notes += [note for key, note in (("masked", "not trained on"), ("failed", "failed")) if message.get(key)]
+    if message.get("resent"):
+        notes.append("as the client sent it back")
     if message.get("meta", {}).get("simulated"):
         notes.append("simulated")
     if reward is not None:

@@ -4,6 +4,7 @@ from rollbook.backend.review.labels import reviewer_name
 from rollbook.backend.scoring.rubrics import WITHDRAWN, find_rubric, keep_if_shipped
 from rollbook.db import judgements
 from rollbook.db.database import Database
+from rollbook.db.episodes.trees import root_of
 from rollbook.db.judgements import Receipt
 from rollbook.db.records import Judgement
 
@@ -18,7 +19,7 @@ def record_answer(
     reviewer: str | None,
     batch: str | None = None,
 ) -> Receipt:
-    """A person's answer, which replaces their earlier one. `none` withdraws it."""
+    """A person's answer about the episode's try, which replaces their earlier one. `none` withdraws it."""
     rubric = find_rubric(db, rubric_title)
     asked = rubric.question(question)
     answer = Judgement(
@@ -31,4 +32,4 @@ def record_answer(
         reviewer=reviewer_name(reviewer),
     )
     keep_if_shipped(db, rubric.name)
-    return judgements.append(db, answer, ids=[episode_id], batch=batch)
+    return judgements.append(db, answer, ids=[root_of(db, episode_id)], batch=batch)

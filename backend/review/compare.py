@@ -2,6 +2,7 @@
 
 from rollbook.backend.core.observations import first_difference
 from rollbook.db.database import Database
+from rollbook.db.episodes.branches import get_try
 from rollbook.db.episodes.queries import get_episode, summaries
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
@@ -16,7 +17,7 @@ def rivals(db: Database, episode_id: int, beside: int | None = None) -> list[Jso
 
     The episode `beside` comes first, whatever it is, and then those that differ.
     """
-    own = get_episode(db, episode_id)
+    own = get_try(db, episode_id).whole()
     where = f"task-key:{own.task_key} -try:{own.id} status:finished,truncated"
     # A part is set beside its like in other tries.
     where += f" branch:{own.branch}" if own.root or own.branch == "side" else " root:none -branch:probe,side"
@@ -30,7 +31,7 @@ def rivals(db: Database, episode_id: int, beside: int | None = None) -> list[Jso
             "difference": first_difference(own, other),
             "picks": [pick._asdict() for pick in picks if pick.other == other.id],
         }
-        for other in (get_episode(db, other_id) for other_id in filter(None, [beside, *others]))
+        for other in (get_try(db, other_id).whole() for other_id in filter(None, [beside, *others]))
         if other.id == beside or _comparable(own, other)
     ]
     return sorted(found, key=lambda rival: (rival["id"] != beside, rival["difference"] is None))

@@ -12,12 +12,14 @@ from rollbook.db.episodes.deletion import doomed_by as doomed_by
 from rollbook.db.episodes.queries import SUMMARY_FIELDS as SUMMARY_FIELDS
 from rollbook.db.episodes.queries import count_episodes as count_episodes
 from rollbook.db.episodes.queries import count_labels as count_labels
+from rollbook.db.episodes.queries import count_tries as count_tries
 from rollbook.db.episodes.queries import find_episodes as find_episodes
 from rollbook.db.episodes.queries import get_episode as get_episode
 from rollbook.db.episodes.queries import last_change as last_change
 from rollbook.db.episodes.queries import standing as standing
 from rollbook.db.episodes.queries import summaries as summaries
 from rollbook.db.episodes.returns import rewrite_returns
+from rollbook.db.episodes.selecting import has_trees as has_trees
 from rollbook.db.episodes.success import apply_success_rule as apply_success_rule
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter

@@ -14,26 +14,35 @@ from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.derived.quality import stored as quality
 from rollbook.db.episodes import repairs
-from rollbook.db.episodes.branches import branches_of
+from rollbook.db.episodes.branches import working_parts
 from rollbook.db.episodes.queries import existing_ids, load_episodes, no_such_episode
 from rollbook.db.errors import ProfileError
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, Message, Step
 from rollbook.db.records.calls import calls_of
 from rollbook.db.records.findings import expected_calls, findings_of, unexpected_arguments
+from rollbook.db.records.tries import Try
 
 
-def replays(db: Database, ids: Sequence[int], *, whole_state: bool = True) -> list[Json]:
-    """A state can take megabytes, so a page asks for a table of its changes in its place."""
+def replays(
+    db: Database, ids: Sequence[int], *, whole_state: bool = True, joined: bool = False
+) -> list[Json]:
+    """A state can take megabytes, so a page asks for a table of its changes in its place.
+
+    With `joined`, a root comes with the turns of its line.
+    """
     said, template_of = judgements.history(db, ids), by_identity(Template)
     standings, verdicts = quality.of_episodes(db, ids), Verdicts(db)
     branches = repairs.played_from(db, ids)
     with db.read() as connection:
+        episodes = load_episodes(db, connection, ids)
+        if joined:
+            episodes = (Try(root, working_parts(db, connection, root.id or 0)).whole() for root in episodes)
         return [
             _replay(episode, template_of(episode.env_spec), said[episode.id or 0])
             | (states.whole(episode) if whole_state else states.in_brief(episode))
             | {"quality": standings.get(episode.id or 0), "step_quality": verdicts.of_steps(episode)}
             | _repaired(episode, branches.get(episode.id or 0, []))
-            for episode in load_episodes(db, connection, ids)
+            for episode in episodes
         ]
 
 
@@ -45,11 +54,6 @@ def with_deleted_parents(db: Database, found: list[Json]) -> list[Json]:
     ]
 
 
-def with_branches(db: Database, found: list[Json]) -> list[Json]:
-    branches = branches_of(db, [each["id"] for each in found])
-    return [each | {"branches": branches[each["id"]]} for each in found]
-
-
 def replay(db: Database, episode_id: int) -> Json:
     for found in replays(db, [episode_id]):
         return found
@@ -57,7 +61,7 @@ def replay(db: Database, episode_id: int) -> Json:
 
 
 def shown_message(message: Message) -> Json:
-    beside = {"masked", "meta", "images", "failed", "unread"}
+    beside = {"masked", "meta", "images", "failed", "unread", "resent", "context", "offered", "reply_schema"}
     return message_row(message) | message.model_dump(include=beside, exclude_defaults=True)
 
 
@@ -74,6 +78,7 @@ def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json
         "policy_settings": episode.policy_spec.settings,
         "return": episode.total_reward,
         **plain,
+        "root": episode.root,
         "steps": [_shown_step(step) for step in episode.steps],
         "messages": [shown_message(message) for message in messages],
         "step_messages": answers,

@@ -1,23 +1,12 @@
 """The sub-agents and continued conversations that come from an episode."""
 
-from collections.abc import Sequence
-
 from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import get_episode, load_episodes
 from rollbook.db.episodes.selecting import select
-from rollbook.db.records import LINE_BRANCHES, Episode, Json
+from rollbook.db.records import LINE_BRANCHES, Episode
 from rollbook.db.records.tries import Try
-from rollbook.db.sql import LISTED, REPAIRING, listed
-
-
-def branches_of(db: Database, ids: Sequence[int]) -> dict[int, list[Json]]:
-    """For each episode, the `id` and the `branch` of its branches. Forks and repairs are not among them."""
-    found: dict[int, list[Json]] = {parent: [] for parent in ids}
-    sql = f"SELECT parent, id, branch FROM episode WHERE parent IN {LISTED} AND branch NOT IN {REPAIRING} ORDER BY id"
-    for parent, branch_id, kind in db.rows(sql, listed(ids)):
-        found[parent].append({"id": branch_id, "branch": kind})
-    return found
+from rollbook.db.sql import LISTED, listed
 
 
 def working_parts(db: Database, connection: Connection, root_id: int) -> list[Episode]:

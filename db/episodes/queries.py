@@ -19,7 +19,7 @@ from rollbook.db.episodes.packing import (
     scores_in,
     unpack,
 )
-from rollbook.db.episodes.selecting import select
+from rollbook.db.episodes.selecting import has_trees, select, select_tries
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
@@ -46,8 +46,17 @@ _BY_BEST_TRY = re.sub(r"\be\.", "try.", f"e.task_key, e.seat, {BEST_FIRST}") + "
 
 
 def count_episodes(db: Database, where: str = "", *, as_listed: bool = False) -> int:
-    """With `as_listed`, by the estimates that a list on the screen was made with."""
+    """With `as_listed`, counts the lines of a folded list, by the estimates that it was made with."""
     selection = compile_filter(where) if as_listed else select(db, where)
+    if as_listed and has_trees(db):
+        selection = selection.folded()
+    with db.read() as connection:
+        return counts.count(connection, selection)
+
+
+def count_tries(db: Database, where: str = "") -> int:
+    """Counts the matching episodes, but a try with several of them only once."""
+    selection = select_tries(db, where)
     with db.read() as connection:
         return counts.count(connection, selection)
 
@@ -77,11 +86,18 @@ def last_change(db: Database) -> tuple[object, ...]:
 
 
 def summaries(
-    db: Database, where: str = "", *, after: int | None = None, limit: int | None = None
+    db: Database, where: str = "", *, after: int | None = None, limit: int | None = None, folded: bool = False
 ) -> Iterator[Json]:
-    """Lines of a list, newest first or as the filter sorts. `after` is the id on the last line of the page before."""
+    """Lines of a list, newest first or as the filter sorts. `after` is the id on the last line of the page before.
+
+    In a `folded` list a root stands for its whole tree, and says how many working `parts` it has.
+    """
     # A list's later pages go by the estimates of its first, so that its order holds.
     selection = compile_filter(where) if after else select(db, where)
+    columns = _SUMMARY
+    if folded and has_trees(db):
+        selection = selection.folded()
+        columns += ", (SELECT count(*) FROM episode WHERE root = e.id) AS parts"
     with db.read() as connection:
         if selection.sort:
             page = sorting.page(connection, selection, after, limit)
@@ -89,7 +105,7 @@ def summaries(
         else:
             page = selection.narrowed(f"{selection.id} < ?", after or MAX_INTEGER)
             order = f"{selection.id} DESC"
-        sql = page.sql(_SUMMARY, f"ORDER BY {order} LIMIT ?")
+        sql = page.sql(columns, f"ORDER BY {order} LIMIT ?")
         yield from map(_summary, connection.run(sql, *page.parameters, -1 if limit is None else limit))
 
 

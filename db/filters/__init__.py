@@ -10,7 +10,7 @@ from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import keys
 from rollbook.db.filters.keys import Condition
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.sql import A_TRY, COUNTED, NO_SIDE, ROOT, VISIBLE, with_parts
+from rollbook.db.sql import A_TRY, COUNTED, IN_A_TREE, NO_SIDE, ROOT, VISIBLE, with_parts
 
 KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
@@ -56,6 +56,13 @@ class Selection:
         """Leaves out the side requests, unless nothing else matches."""
         others = self.sql("1", f"AND {NO_SIDE}")
         return self.narrowed(f"({NO_SIDE} OR NOT EXISTS ({others}))", *self.parameters)
+
+    def folded(self) -> "Selection":
+        """Leaves out the parts and side requests of each try whose root matches."""
+        root_matches = self.sql("1", f"AND {self.id} = coalesce(above.root, above.id)")
+        is_covered = f"SELECT 1 FROM episode above WHERE above.id = e.parent AND EXISTS ({root_matches})"
+        is_listed = f"(coalesce(e.branch, '') NOT IN {IN_A_TREE} OR NOT EXISTS ({is_covered}))"
+        return self.narrowed(is_listed, *self.parameters)
 
     def tries(self) -> "Selection":
         """Has each try once, as its root, if any of its working parts matches."""

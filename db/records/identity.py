@@ -24,9 +24,11 @@ _SETUP_COLUMNS = frozenset(
     ("scenario", "user_scenario", "persona", "setup", "initial_state", "secret", "secret_word")
 )
 _REFERENCE_COLUMNS = ("answer", "target", "expected")
-_AGENT_FORMATS = frozenset(("atif", "claude-code", "codex", "mini-swe-agent", "openhands", "swe-agent"))
+_AGENT_FORMATS = frozenset(
+    ("atif", "claude-code", "codex", "gemini-cli", "mini-swe-agent", "openhands", "swe-agent")
+)
 _PLAIN_FORMATS = frozenset(
-    ("chat", "grpo", "inspect", "openenv", "tau-bench", "tau2-bench", "verifiers", "verl")
+    ("chat", "grpo", "inspect", "lm-eval", "openenv", "tau-bench", "tau2-bench", "verifiers", "verl")
 )
 """These names stand in for an environment's, and say nothing about where the tasks come from."""
 _HASH = re.compile(r"[0-9a-f]{16}")

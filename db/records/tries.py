@@ -48,7 +48,9 @@ def _joined(root: Episode, line: list[Episode]) -> Episode:
         places = {}
         for at in _own_places(part, messages):
             places[at] = len(messages)
-            messages.append(part.messages[at])
+            message = part.messages[at]
+            # Its context names places that are others here.
+            messages.append(message.model_copy(update={"context": None}) if message.context else message)
         for step in part.steps:
             place = None if step.message is None else places.get(step.message)
             steps.append(step.model_copy(update={"message": place}))

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.review.episodes import count_episodes, last_change
+from rollbook.backend.review.episodes import count_tries, last_change
 from rollbook.backend.scoring.grader_agreement import GraderAgreement, grader_agreement
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.linked_table import joined
@@ -27,5 +27,5 @@ def _counted(where: str, version: tuple[object, ...]) -> tuple[int, list[GraderA
     db = context.db()
     agreements = grader_agreement(db, where)
     is_disputed = any(each.agreed < each.episodes for each in agreements)
-    disputed = count_episodes(db, joined(where, "disagree:grader")) if is_disputed else 0
-    return count_episodes(db, joined(where, "doubtful:true")), agreements, disputed
+    disputed = count_tries(db, joined(where, "disagree:grader")) if is_disputed else 0
+    return count_tries(db, joined(where, "doubtful:true")), agreements, disputed

@@ -7,9 +7,17 @@ from rollbook.pages.components.text import plain
 
 _GROUPS = {
     "Chats and API calls": ("messages", "message-list", "sharegpt", "responses", "gemini", "api-calls"),
-    "Agents' logs": ("claude-code", "codex", "openhands", "openhands-eval", "swe-agent", "atif"),
-    "Evaluations": ("inspect", "verifiers", "tau-bench", "tau2-bench", "step-log", "pairwise"),
-    "Data sets": ("table", "alpaca", "prompt-completion", "preference"),
+    "Agents' logs": (
+        "claude-code",
+        "codex",
+        "gemini-cli",
+        "openhands",
+        "openhands-eval",
+        "swe-agent",
+        "atif",
+    ),
+    "Evaluations": ("inspect", "lm-eval", "verifiers", "tau-bench", "tau2-bench", "step-log", "pairwise"),
+    "Data sets": ("table", "alpaca", "prompt-completion", "preference", "response-list"),
     "Training runs": ("grpo", "verl", "rl-run", "openenv"),
     "Traces": ("otlp", "langfuse"),
 }

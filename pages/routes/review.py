@@ -4,21 +4,22 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from rollbook.backend.review import compare, labels, states
+from rollbook.backend.review import compare, labels, states, trees
 from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.episodes import (
     breakdown,
     count_episodes,
+    count_tries,
     delete_episodes,
+    doomed_by,
     get_episode,
-    standing,
+    has_trees,
     summaries,
     without_later_episodes,
 )
-from rollbook.backend.review.replay import replays, with_branches, with_deleted_parents
+from rollbook.backend.review.replay import replays, with_deleted_parents
 from rollbook.backend.review.undo import describe_undone, undo_last
 from rollbook.backend.scoring import rubrics
-from rollbook.db import judgements
 from rollbook.db.filters import pointers
 from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.jobs import any_run_active
@@ -72,14 +73,14 @@ def _after(act: Act) -> Json:
 
 @router.get("/standing")
 def _standing(id: EpisodeId) -> Json:
-    return standing(db(), id) | {"judgements": judgements.history(db(), [id])[id]}
+    return trees.standing_in_try(db(), id)
 
 
 @router.post("/judge")
 def _judge(asked: Judging) -> Json:
     said = asked.model_dump(include={"kind", "value", "step", "note"})
     judgement = Judgement(**said, reviewer=labels.reviewer_name(asked.reviewer))
-    ids = None if asked.id is None else [asked.id]
+    ids = None if asked.id is None else trees.judged_episodes(db(), asked.id, judgement)
     receipt = labels.record(db(), judgement, ids=ids, where=asked.where, batch=asked.batch)
     return _after(asked) | {"episodes": receipt.episodes}
 
@@ -138,12 +139,30 @@ def _remove_model_labels(asked: Unlabelling) -> Json:
 @router.get("/selection")
 def _as_it_stands(where: str = "") -> Json:
     where = without_later_episodes(db(), where)
-    return {"where": where, "total": count_episodes(db(), where)}
+    selection = {"where": where, "total": count_episodes(db(), where)}
+    if has_trees(db()):
+        selection |= {"tries": count_tries(db(), where), "below": len(doomed_by(db(), where).below)}
+    return selection
+
+
+@router.get("/tries")
+def _tries(where: str = "") -> Json | None:
+    """Returns None where every episode is a try."""
+    if not has_trees(db()):
+        return None
+    return {"episodes": count_episodes(db(), where), "tries": count_tries(db(), where)}
+
+
+@router.get("/tree")
+def _tree(id: EpisodeId) -> list[Json]:
+    return trees.tree_of(db(), id)
 
 
 @router.get("/episodes")
-def _page(where: str = "", after: EpisodeId | None = None, limit: PageSize = 200) -> list[Json]:
-    return list(summaries(db(), where, after=after, limit=limit))
+def _page(
+    where: str = "", after: EpisodeId | None = None, limit: PageSize = 200, folded: bool = False
+) -> list[Json]:
+    return list(summaries(db(), where, after=after, limit=limit, folded=folded))
 
 
 @router.get("/facets")
@@ -162,9 +181,9 @@ def _rivals(id: EpisodeId, beside: EpisodeId | None = None) -> list[Json]:
 
 
 @router.post("/replays")
-def _replays(ids: InBody[Ids]) -> list[Json]:
-    found = with_branches(db(), with_deleted_parents(db(), replays(db(), ids, whole_state=False)))
-    return list(map(with_markdown, found))
+def _replays(ids: InBody[Ids], tree: InBody[bool] = True, joined: InBody[bool] = False) -> list[Json]:
+    found = with_deleted_parents(db(), replays(db(), ids, whole_state=False, joined=joined))
+    return list(map(with_markdown, trees.in_their_tries(db(), found, with_tree=tree)))
 
 
 @router.get("/state")

@@ -12,6 +12,7 @@ from rollbook.backend.review.labels import label_episodes, remove_model_labels
 from rollbook.backend.review.replay import replay
 from rollbook.backend.scoring.agreement import measure_agreement
 from rollbook.db import judgements
+from rollbook.db.database import Database
 from rollbook.db.episodes import queries
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import find_episodes, get_episode
@@ -230,3 +231,19 @@ def test_roots_and_what_they_share_stay_in_step_through_random_changes(db, seed)
         links = {row.id: (row.parent, row.branch) for row in rows}
         assert {row.id: row.root for row in rows} == {each: root_by_walking(links, each) for each in links}
         assert out_of_step(db) == []
+
+
+def test_an_export_and_import_leave_shared_values_shared(db, tmp_path, two_tries):
+    with Book(db.path) as book, Book(tmp_path / "other.db") as other:
+        book.export(tmp_path / "all.jsonl", format="rollbook", where="")
+        other.import_file(tmp_path / "all.jsonl")
+    with Database(tmp_path / "other.db") as copy:
+        for shared in (True, False):
+            before, after = (
+                [
+                    (e.root, e.success, e.total_reward, e.label, e.scores)
+                    for e in find_episodes(each, shared=shared)
+                ]
+                for each in (db, copy)
+            )
+            assert after == before

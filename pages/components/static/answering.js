@@ -127,8 +127,9 @@ export class Answering {
     const item = this.review.queue?.current;
     this.node.hidden = !this.rubric || !item;
     if (!this.rubric || !item) return;
-    if (item !== this.#item) this.#at = 0;
-    this.#item = item;
+    // The questions are about the try, so the current one stays while its parts are read.
+    if (this.review.queue.entry !== this.#item) this.#at = 0;
+    this.#item = this.review.queue.entry;
     const { title, instructions, questions } = this.rubric;
     const answers = standingAnswers(item.replay?.judgements ?? []).filter((said) => said.rubric === title && isOwn(said));
     /** @param {Question} question */

@@ -1,13 +1,14 @@
 // Labelling, tagging or deleting everything that matches the filter. The count always comes first.
 import { get, newKey, post } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, el, fill, plural } from "./dom.js";
+import { button, count, el, fill, plural } from "./dom.js";
 import { outbox } from "./outbox.js";
 
 export async function openBulk(review) {
   const shown = review.queue.where;
   await outbox.saved();
-  const { where, total } = await get("selection", { where: shown });
+  const { where, total, tries = total, below = 0 } = await get("selection", { where: shown });
+  const hasParts = tries < total || below > 0 || review.queue.items.some((item) => item.root);
   const all = plural(total, "episode");
   if (!total) return review.say("No episode matches this filter.", true);
   const problem = el(".banner.error", { role: "alert", hidden: true });
@@ -31,8 +32,10 @@ export async function openBulk(review) {
   }
   const toAll = (kind, value, did) =>
     send("judge", { kind, value }, ({ episodes }) => {
-      const others = episodes < total ? ` The other ${plural(total - episodes, "episode")} no longer matched, or had not ended.` : "";
-      return `${did(plural(episodes, "episode"))}${others}${episodes ? " Press z to undo." : ""}`;
+      const asked = kind === "label" ? tries : total;
+      const named = (number) => (asked < total ? `${count(number)} whole ${number === 1 ? "try" : "tries"}` : plural(number, "episode"));
+      const others = episodes < asked ? ` The other ${named(asked - episodes)} no longer matched, or had not ended.` : "";
+      return `${did(named(episodes))}${others}${episodes ? " Press z to undo." : ""}`;
     });
   const label = (value) => toAll("label", value, (some) => `Gave ${some} your label ${value}.`);
   const withdraw = () => toAll("label", "none", (some) => `Withdrew any label of yours from ${some}.`);
@@ -44,11 +47,12 @@ export async function openBulk(review) {
     const value = tag.value.trim().replace(/^(-?)#+/, "$1");
     toAll("tag", value, (some) => (value.startsWith("-") ? `Took any tag ${value.slice(1)} from ${some}.` : `Gave ${some} the tag ${value}.`));
   };
-  const remove = () => send("delete", { expected: total }, (deleted) => `Deleted ${plural(deleted, "episode")}.`);
-  const confirm = () => fill(danger, el("span.grow.error", "This cannot be undone. Their labels go too; frozen datasets stay whole. ", el("code", "rollbook compact"), " takes the last of their text out of the file."), button(`Delete ${all}`, remove, null, { className: "rb-bad" }));
+  const remove = () => send("delete", { expected: total + below }, (deleted) => `Deleted ${plural(deleted, "episode")}.`);
+  const confirm = () => fill(danger, el("span.grow.error", below > 0 && `A try goes whole, so this includes ${plural(below, "episode")} that the filter does not match. `, "This cannot be undone. Their labels go too; frozen datasets stay whole. ", el("code", "rollbook compact"), " takes the last of their text out of the file."), button(`Delete ${plural(total + below, "episode")}`, remove, null, { className: "rb-bad" }));
   const danger = el(".row", button("Delete…", confirm));
   const choices = el(
     "fieldset.stack",
+    hasParts && el(".dim", "A label goes to each try once, and holds for all of its working parts."),
     el(".row", ["good", "bad", "unsure"].map((value) => button(`Label all ${value}`, () => label(value), null, { className: `rb-${value}` }))),
     el(".row", button("Withdraw my labels", withdraw), button("Remove models' labels", unjudge)),
     el("form.row", { onsubmit }, tag, button("Tag all", null, null, { type: "submit" })),

@@ -32,7 +32,7 @@ export function bubble(message, extras, index = "") {
   return el(
     `.message.${message.role === "assistant" ? "assistant" : "asker"}${untrained ? ".masked" : ""}${message.failed ? ".failed" : ""}`,
     { "data-message": index },
-    el(".role", message.role, simulated(message.meta), message.name && ` · ${message.name}`, message.failed && el("span.bad", " · ✕ failed"), untrained && " · not trained on", cost(message.meta), extras),
+    el(".role", message.role, simulated(message.meta), message.name && ` · ${message.name}`, message.failed && el("span.bad", " · ✕ failed"), message.resent && " · as the client sent it back", untrained && " · not trained on", cost(message.meta), extras),
     message.reasoning_content && fold("Reasoning", () => longText(message.reasoning_content)),
     pictures(message.images),
     content && (folded ? fold(clip(content, 120), () => longText(content)) : longText(content, BOARD.test(content.slice(0, 2000)) ? ".text.mono" : ".text")),

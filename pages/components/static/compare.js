@@ -40,7 +40,7 @@ export async function openCompare(review, beside) {
   await outbox.saved();
   const rivals = await get("rivals", { id: item.id, beside });
   if (!rivals.length) return review.say("No other episode has this task. Fork this one, or run more attempts.", true);
-  const [own] = await post("replays", { ids: [item.id] });
+  const [own] = await post("replays", { ids: [item.id], tree: false, joined: true });
   const [sides, status, picked] = [el(".sides"), el("span.grow.dim"), el(".remarks", { role: "status" })];
   let [place, at, other] = [0, 0, null];
 
@@ -57,7 +57,7 @@ export async function openCompare(review, beside) {
   }
   async function show(wanted) {
     const chosen = (wanted + rivals.length) % rivals.length;
-    [other] = await post("replays", { ids: [rivals[chosen].id] });
+    [other] = await post("replays", { ids: [rivals[chosen].id], tree: false, joined: true });
     place = chosen;
     const found = diagnosisOf(item.replay);
     pair.hidden = found?.repair !== other.id || found.hindsight;

@@ -81,13 +81,27 @@ function drawState(id, table) {
   );
 }
 
+/** @type {(title: string, text: unknown) => unknown} */
+const folded = (title, text) => typeof text === "string" && text && fold(title, () => longText(text, ".text.mono"));
+
+/**
+ * What an agent's command printed is what was graded, and its model may never have said it.
+ * @param {Episode} episode
+ */
+function printed({ meta, task_set: tasks }) {
+  const { answer, exit_code: code, printed: all, stderr } = /** @type {Record<string, unknown>} */ ((tasks && meta.command) || {});
+  if (typeof all !== "string" && typeof answer !== "string") return null;
+  const exit = typeof code === "number" && code !== 0 && el("span.bad", ` · exit code ${code}`);
+  return el(".state", el("b", "The command's answer"), exit, typeof answer === "string" && answer ? longText(answer) : el(".dim", "None"), all !== answer && folded("All that it printed", all), folded("Its stderr", stderr));
+}
+
 /**
  * What follows the last message.
  * @param {Episode} episode
  */
 export function aftermath(episode) {
-  const [ending, table] = [endingInWords(episode), episode.state_table];
-  return ending || table ? el(".aftermath", ending && el(".ending", ending), table && drawState(episode.id, table)) : null;
+  const [ending, table, answer] = [endingInWords(episode), episode.state_table, printed(episode)];
+  return ending || table || answer ? el(".aftermath", ending && el(".ending", ending), answer, table && drawState(episode.id, table)) : null;
 }
 
 /**

@@ -26,11 +26,12 @@ function outcome(item) {
 function cells(item) {
   const cutOff = item.status === "truncated" && el("span.badge.dim", "cut off");
   const policy = !blind.on && item.policy;
-  const branch = item.branch && el("span.badge", `↳ ${item.branch}`);
-  if (!item.prompt) return [el("span.dim", `#${item.id}`), el("span.grow", policy), branch, labelBadge(item), cutOff, outcome(item)];
+  const branch = item.branch && el("span.badge", `↳ ${item.branch}${item.parent ? ` of #${item.parent}` : ""}`);
+  const parts = item.parts > 0 && el("span.badge", { title: "] and [ go through them" }, `+${plural(item.parts, "part")}`);
+  if (!item.prompt) return [el("span.dim", `#${item.id}`), el("span.grow", policy), branch, parts, labelBadge(item), cutOff, outcome(item)];
   return [
     el("span.row", el("span.dim", `#${item.id}`), el("span.grow", taskName(item) || policy), cutOff || el("span.dim", plural(item.steps, "step")), outcome(item)),
-    el("span.row.second", branch, el("span.grow.dim", item.prompt), labelBadge(item)),
+    el("span.row.second", branch, parts, el("span.grow.dim", item.prompt), labelBadge(item)),
   ];
 }
 
@@ -40,7 +41,7 @@ export function drawList(node, queue, go, restart) {
   const shown = queue.items.slice(from, from + rows);
   const title = (item) => [item.env, !blind.on && item.policy, item.prompt].filter(Boolean).join(" · ");
   const row = (item, offset) =>
-    el(item.prompt ? "button.item.tall" : "button.item", { onclick: () => go(from + offset), tabIndex: -1, "aria-current": item === queue.current, "data-id": item.id, title: title(item) }, cells(item));
+    el(item.prompt ? "button.item.tall" : "button.item", { onclick: () => go(from + offset), tabIndex: -1, "aria-current": item === queue.entry, "data-id": item.id, title: title(item) }, cells(item));
   const pager = el(
     ".row.pager",
     from || queue.fromTop ? button("‹", () => go(from - rows), null, { disabled: !from, "aria-label": "Previous page" }) : button("To the top", restart),

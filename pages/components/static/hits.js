@@ -27,7 +27,8 @@ export function searchPattern(phrases) {
  */
 export function messagesWithHits(messages, pattern) {
   if (!pattern) return [];
-  return messages.flatMap(({ content, reasoning_content: reasoning, tool_calls: calls = [] }, index) => {
+  return messages.flatMap(({ content, reasoning_content: reasoning, tool_calls: calls = [], resent }, index) => {
+    if (resent) return [];
     const called = calls.map((call) => `${call.function.name} ${stringify(call.function.arguments).replaceAll("\\n", " ")}`);
     return [content, reasoning ?? "", ...called].some((text) => text.search(pattern) >= 0) ? [index] : [];
   });

@@ -2,13 +2,24 @@
 // What is said about an act is the server's answer to it.
 import { newKey } from "./api.js";
 import { blind } from "./blind.js";
+import { plural } from "./dom.js";
 import { outbox } from "./outbox.js";
 import { standingLabels } from "./remarks.js";
 import { reviewerName } from "./reviewer.js";
 
 const MARKED = { skip: "is kept out of training", keep: "is kept for training, whatever the estimate" };
 
-function labelReport(id, given, reviewer, answer) {
+function labelReport(item, given, reviewer, answer) {
+  const id = item.root ?? item.id;
+  if (!answer.labels) return episodeReport(id, given, reviewer, answer);
+  const ofTry = { label: answer.labels[id], judgements: answer.judgements.filter((said) => said.of_try) };
+  const labels = Object.values(answer.labels);
+  const apart = blind.on ? 0 : labels.filter((label) => label !== ofTry.label).length;
+  const whole = apart ? `That holds for the whole try, but for ${plural(apart, "part")} labelled apart.` : `That holds for the whole try, with its ${plural(labels.length - 1, "part")}.`;
+  return `${episodeReport(id, given, reviewer, ofTry)} ${whole}`;
+}
+
+function episodeReport(id, given, reviewer, answer) {
   if (blind.on) return given === "none" ? `#${id} has no label of yours.` : `You said ${given} for #${id}.`;
   if ((answer.label ?? "none") === given) return `#${id} is ${answer.label ?? "unlabelled"}.`;
   const others = standingLabels(answer).filter((said) => said.reviewer !== reviewer || said.source === "model");
@@ -35,9 +46,9 @@ export class Judging {
     const item = this.#current();
     if (!item) return;
     if (label !== "none" && review.hasRunOut("label")) return review.say(`#${item.id} is the last episode, and keeps your label. To change it, press x or z first.`, true);
-    const last = review.queue.complete && item === review.queue.items.at(-1) ? " That was the last episode." : "";
-    this.#send(item, "judge", { value: label }, (answer) => labelReport(item.id, label, reviewer, answer) + last);
-    item.ownLabel = label === "none" ? undefined : label;
+    const last = review.queue.complete && review.queue.entry === review.queue.items.at(-1) ? " That was the last episode." : "";
+    this.#send(item, "judge", { value: label }, (answer) => labelReport(item, label, reviewer, answer) + last);
+    for (const each of item.root ? review.queue.inTryOf(item) : [item]) each.ownLabel = label === "none" ? undefined : label;
     if (label !== "none") review.relabel(item, label);
     if (label === "none") review.go(review.queue.at);
     else review.goOn("label");
@@ -47,7 +58,7 @@ export class Judging {
   answer(rubric, question, value) {
     const item = this.#current();
     if (!item) return false;
-    this.#send(item, "answer", { rubric, question, value }, () => (value === "none" ? `Withdrew your answer to ${question} for #${item.id}.` : `#${item.id}, ${question}: ${value}.`));
+    this.#send(item, "answer", { rubric, question, value }, () => (value === "none" ? `Withdrew your answer to ${question} for #${item.root ?? item.id}.` : `#${item.root ?? item.id}, ${question}: ${value}.`));
     item.replay?.judgements.push({ kind: "answer", reviewer: this.reviewer, created_at: Date.now() / 1000, rubric, question, value });
     this.review.draw();
     return true;
@@ -105,16 +116,18 @@ export class Judging {
     if (guess?.deletion) return review.say("A deletion cannot be undone. Press z again to undo what you did before it.", true);
     const sent = outbox.send("undo", { id: guess?.id, batch: newKey(), reviewer: this.reviewer });
     review.say("");
-    const at = review.queue?.items.findIndex(({ id }) => id === guess?.id);
-    if (at >= 0) {
-      review.relabel(review.queue.items[at], guess.before);
+    const at = review.queue?.items.findIndex(({ id }) => id === guess?.entry);
+    const item = at >= 0 && review.queue.known.find(({ id }) => id === guess.id);
+    if (item) {
+      if (guess.isLabel) review.relabel(item, guess.before);
       review.go(at);
+      if (item !== review.queue.current) review.openPart(item);
       review.answering.returnTo(guess.question);
     }
     const { answer } = await sent;
     if (!answer || review.signal.aborted) return;
     const { undone, said } = answer;
-    const asGuessed = at >= 0 && undone?.episodes === 1 && undone.episode === guess.id;
+    const asGuessed = item && undone?.episodes === 1 && [item.id, item.root].includes(undone.episode);
     if (undone && !asGuessed) {
       this.forgetGuesses();
       await review.open(review.queue?.where ?? "", undone.episodes === 1 ? undone.episode : null, undone.step);
@@ -129,7 +142,7 @@ export class Judging {
   }
 
   async #send(item, path, fields, report) {
-    const guess = { id: item.id, before: item.label, question: fields.question };
+    const guess = { id: item.id, entry: this.review.queue.entry?.id, isLabel: path === "judge" && !fields.kind, before: item.label, question: fields.question };
     this.#done.push(guess);
     this.review.say("");
     const { answer } = await outbox.send(path, { id: item.id, batch: newKey(), reviewer: this.reviewer, ...fields });

@@ -22,6 +22,7 @@ export class Live {
       try {
         const isLive = await get("live");
         await this.#refresh(queue);
+        await this.#refreshTree(queue);
         if (isLive || wasLive) await this.#lookForNewer(queue);
         wasLive = isLive;
       } catch {
@@ -32,7 +33,7 @@ export class Live {
 
   /** @param {any} queue */
   async #refresh(queue) {
-    const near = queue.items.slice(Math.max(0, queue.at - 15), queue.at + 15);
+    const near = queue.items.slice(Math.max(0, queue.at - 15), queue.at + 15).concat(queue.part ?? []);
     const running = near.filter((/** @type {any} */ item) => item.status === "running");
     if (!running.length) return;
     for (const line of await get("episodes", { where: `id:${running.map((/** @type {any} */ item) => item.id).join(",")}` })) {
@@ -44,9 +45,20 @@ export class Live {
   }
 
   /** @param {any} queue */
+  async #refreshTree(queue) {
+    const { entry } = queue;
+    const shown = queue.tree ?? [entry];
+    if (!entry?.replay || !shown.some((/** @type {any} */ line) => line.status === "running")) return;
+    const tree = await get("tree", { id: entry.id });
+    if (!entry.replay || !tree.length || JSON.stringify(tree) === JSON.stringify(shown)) return;
+    entry.replay.tree = tree;
+    this.review.draw();
+  }
+
+  /** @param {any} queue */
   async #lookForNewer(queue) {
     if (!queue.fromTop || /\b(sort|sample):/.test(queue.where)) return;
-    const [newest] = await get("episodes", { where: queue.where, limit: 1 });
+    const [newest] = await get("episodes", { where: queue.where, limit: 1, folded: true });
     const { review } = this;
     if (queue !== review.queue) return;
     if (newest && !queue.items.length && queue === review.opening && review.filter.value === queue.where) review.open(queue.where);

@@ -1,6 +1,6 @@
 // What reviewers have said about an episode: the strip under its heading, and the dialog that adds to it.
 import { blind, inSight, isOwn, standingAnswers } from "./blind.js";
-import { branchLinks } from "./branches.js";
+import { branchOrigin } from "./branches.js";
 import { openDialog } from "./dialog.js";
 import { button, clip, el, longText } from "./dom.js";
 import { draftOf } from "./drafts.js";
@@ -18,7 +18,7 @@ function tags(replay) {
 }
 
 export function standingLabels(replay) {
-  const votes = new Map(standing(replay).filter((said) => said.kind === "label").map((said) => [`${said.source}:${said.reviewer}`, said]));
+  const votes = new Map(standing(replay).filter((said) => said.kind === "label").map((said) => [`${said.source}:${said.of_try}:${said.reviewer}`, said]));
   return [...votes.values()].filter((said) => said.value !== "none");
 }
 
@@ -36,7 +36,7 @@ function answerChips(replay, review) {
   const isOutdated = (said) => answers.some((other) => other.rubric.split("@")[0] === said.rubric.split("@")[0] && version(other) > version(said));
   const drawn = (said) => {
     const about = [said.rubric, said.note, said.quote && `“${said.quote}”`].filter(Boolean).join("\n");
-    const place = said.step != null && button(`step ${said.step + 1}`, () => review.replay.goTo(said.step, said.quote), null, { className: "rb-link" });
+    const place = said.step != null && button(`step ${said.step + 1}`, () => (said.of_try ? review.tree.goToStep(said.step, said.quote) : review.replay.goTo(said.step, said.quote)), null, { className: "rb-link" });
     return el("span", { title: about }, ` · ${said.question}: `, el("b", said.value), place);
   };
   const shown = answers.filter((said) => (title ? said.rubric === title && !isOwn(said) : !isOutdated(said)));
@@ -51,8 +51,8 @@ export function remarks(item, review) {
     item && draftFor(item, review).get() && el("span.chip.unsure", "unsaved draft"),
     !blind.on && qualityChips(replay?.quality),
     replay?.parent && !replay.branch && origin(replay),
-    replay && branchLinks(replay),
-    standingLabels(replay).map((said) => el(`span.chip.${said.value}`, who(said), `: ${said.value}`, said.source === "model" && remove(said.reviewer))),
+    replay && branchOrigin(replay),
+    standingLabels(replay).map((said) => el(`span.chip.${said.value}`, who(said), `: ${said.value}`, item.root && !said.of_try && " (this part)", said.source === "model" && remove(said.reviewer))),
     answerChips(replay, review),
     tags(replay).map((tag) => el("bdi.chip", `#${tag.replace(/^#+/, "")}`)),
     note && el("span.note", { title: clip(note.note, 2000) }, who(note), ": ", el("bdi", clip(note.note, 300))),

@@ -227,7 +227,7 @@ export class Replay {
     }
     this.#drawMarks();
     const end = !step && message == null && this.stage.querySelector(".rb-aftermath");
-    if (scroll) this.#scrollTo(end || (this.frame && this.#messageNode(focus)));
+    if (scroll) this.#scrollTo(end || (this.frame ? this.#messageNode(focus) : this.stage.querySelector(".rb-divider")));
   }
 
   #showEnd() {
@@ -237,8 +237,8 @@ export class Replay {
 
   #asShown() {
     const { id, env, reference, steps, judgements } = this.episode;
-    const messages = this.episode.messages.map(({ markdown, ...stored }) => stored);
-    if (!blind.on) return { ...this.episode, messages };
+    const messages = this.episode.messages.map(({ markdown, handed, ...stored }) => stored);
+    if (!blind.on) return { ...this.episode, messages, tree: undefined };
     return { id, env, reference, steps: steps.map(({ observation, action }) => ({ observation, action })), messages, judgements: inSight(judgements) };
   }
 

@@ -20,6 +20,7 @@ import { openRemarks, remarks } from "./remarks.js";
 import { openRepair } from "./repair.js";
 import { Replay } from "./replay.js";
 import { setReviewerName } from "./reviewer.js";
+import { Tree } from "./tree.js";
 
 const EXAMPLE = 'Filter, such as: policy:optimal return>=1 label:none "usable ace"';
 
@@ -36,6 +37,8 @@ class Review {
     this.writeUrl = debounced(() => this.#writeUrl(), 100);
     this.replay = new Replay(this.writeUrl, () => this.#attempt(() => this.#fork()), () => this.judging.toggleMark("keep"), (text) => this.say(text), { beside: () => this.#withRepair(openCompare), pair: () => this.downloadPair() });
     this.answering = new Answering(this);
+    this.tree = new Tree(this);
+    this.replay.steps.before(this.tree.node);
     this.own = new OwnWork(this);
     this.live = new Live(this);
     this.live.follow(signal);
@@ -100,9 +103,9 @@ class Review {
     const { replay, judging } = this;
     const remark = (focus) => this.#remark(focus);
     return [
-      { keys: ["g"], does: "Label good, and go on", action: () => judging.label("good") },
-      { keys: ["b"], does: "Label bad, and go on", action: () => judging.label("bad") },
-      { keys: ["u"], does: "Label unsure, and go on", action: () => judging.label("unsure") },
+      { keys: ["g"], does: "Label the try good, and go on", action: () => judging.label("good") },
+      { keys: ["b"], does: "Label the try bad, and go on", action: () => judging.label("bad") },
+      { keys: ["u"], does: "Label the try unsure, and go on", action: () => judging.label("unsure") },
       { keys: ["x"], does: "Withdraw your label", action: () => judging.label("none") },
       { keys: ["z"], does: "Undo your last act, from any tab", action: () => judging.undo() },
       { keys: ["n"], title: "Note", does: "Write a note, or see the history", action: () => remark("note") },
@@ -116,8 +119,9 @@ class Review {
       { keys: ["y"], does: "Download it and its repair as a DPO pair", action: () => this.downloadPair() },
       { keys: ["a"], does: "Label, tag or delete every match", action: () => this.#onFilter(openBulk) },
       { keys: ["r"], does: "Sort, sample and refine", action: () => this.#showRefine(!this.#refining) },
-      { keys: ["j"], does: "Next episode", repeats: true, action: () => this.go(this.queue.at + 1) },
-      { keys: ["k"], does: "Previous episode", repeats: true, action: () => this.go(this.queue.at - 1) },
+      { keys: ["j"], does: "Next episode or try", repeats: true, action: () => this.go(this.queue.at + 1) },
+      { keys: ["k"], does: "Previous episode or try", repeats: true, action: () => this.go(this.queue.at - 1) },
+      ...this.tree.bindings,
       { keys: ["ArrowRight"], does: "Next step", repeats: true, action: () => replay.seek(replay.frame + 1) },
       { keys: ["ArrowLeft"], does: "Previous step", repeats: true, action: () => replay.seek(replay.frame - 1) },
       ...scrollKeys(() => [this.refine.contains(document.activeElement) ? this.refine : replay.stage]),
@@ -188,15 +192,26 @@ class Review {
   async #count(queue) {
     fill(this.matches, "Counting…");
     const counts = [queue.where, `${queue.where} label:none`].map((where) => get("count", { where }).catch(() => null));
+    const inTries = get("tries", { where: queue.where }).catch(() => null);
     [queue.total, queue.left] = await Promise.all(counts);
+    const { episodes = queue.total, tries = episodes } = (await inTries) ?? {};
     if (this.queue !== queue) return;
-    fill(this.matches, queue.total == null ? "" : plural(queue.total, "episode"));
+    fill(this.matches, queue.total == null ? "" : plural(episodes, "episode"), tries < episodes && ` in ${count(tries)} ${tries === 1 ? "try" : "tries"}`);
     this.draw();
   }
 
   go(at, ranOut = null) {
-    this.ranOut = ranOut && { act: ranOut, item: this.queue.current };
+    this.ranOut = ranOut && { act: ranOut, item: this.queue.entry };
     this.queue.move(at);
+    this.draw();
+    this.writeUrl();
+  }
+
+  /** Shows another part of the try, and stays at its place in the queue. */
+  openPart(line, frame = null) {
+    this.startAt = { id: line.id, frame };
+    this.queue.openPart(line);
+    this.say("");
     this.draw();
     this.writeUrl();
   }
@@ -208,12 +223,17 @@ class Review {
   }
 
   hasRunOut(act) {
-    return this.ranOut?.act === act && this.ranOut.item === this.queue.current;
+    return this.ranOut?.act === act && this.ranOut.item === this.queue.entry;
   }
 
-  relabel(item, label) {
-    if (this.queue.left != null) this.queue.left += !label - !item.label;
-    item.label = label;
+  /** A guess holds for the whole try. What the server says is in `labels`, where a part may have its own. */
+  relabel(item, label, labels) {
+    const { queue } = this;
+    for (const each of item.root || item.parts || labels || item.replay?.tree ? queue.inTryOf(item) : [item]) {
+      const given = labels && each.id in labels ? labels[each.id] : label;
+      if (queue.left != null && each.branch !== "side" && queue.items.includes(each)) queue.left += !given - !each.label;
+      each.label = given;
+    }
   }
 
   async #attempt(action) {
@@ -260,8 +280,9 @@ class Review {
 
   draw() {
     const item = this.queue.current;
-    drawList(this.list, this.queue, (at) => this.go(at), () => this.open(this.queue.where));
+    drawList(this.list, this.queue, (at) => this.#choose(at), () => this.open(this.queue.where));
     drawHeading(this.heading, item);
+    this.tree.draw();
     this.answering.draw();
     fill(this.remarks, remarks(item, this));
     this.own.draw();
@@ -269,6 +290,11 @@ class Review {
     this.#drawReplay(item);
     // Last, since measuring makes the browser lay out all that has changed so far.
     this.#flagHiddenRemarks();
+  }
+
+  #choose(at) {
+    this.queue.part = null;
+    this.go(at);
   }
 
   #drawSaving() {
@@ -330,18 +356,29 @@ class Review {
   async #saved(act) {
     if (!this.queue || this.signal.aborted) return;
     if (!act && !outbox.trouble) return this.#drawSaving();
-    const item = act && this.queue.items.find(({ id }) => id === act.body.id);
+    const item = act && this.queue.known.find(({ id }) => id === act.body.id);
     if (act?.error) this.say(`Not saved: ${act.error.message}`, true);
     // After a refusal the screen still shows the guess.
     const standing = item && (act.answer ?? (await get("standing", { id: item.id }).catch(() => null)));
     if (standing && !outbox.holds(item.id)) {
-      const { label = null, marks = {}, judgements = [] } = standing;
-      this.relabel(item, label);
+      const { label = null, marks = {}, judgements = [], labels } = standing;
+      if (labels) this.#shareWithTry(item, standing);
+      else this.relabel(item, label);
       if (item.replay) Object.assign(item.replay, { label, marks, judgements });
       if (item === this.queue.current) this.replay.refresh();
     }
     if (act) this.own.recount();
     this.draw();
+  }
+
+  #shareWithTry(item, { label, labels, judgements }) {
+    const members = this.queue.inTryOf(item);
+    if (members.some(({ id }) => outbox.holds(id))) return;
+    this.relabel(item, label, labels);
+    const shared = judgements.filter((said) => said.of_try);
+    for (const { id, replay } of members) {
+      if (replay) Object.assign(replay, { label: labels[id], judgements: [...replay.judgements.filter((said) => !said.of_try), ...shared] });
+    }
   }
 
   #writeUrl() {

@@ -3,6 +3,7 @@
 import { BOARD, chat, cost, pictures, simulated } from "./chat.js";
 import { clip, el, fold, longText } from "./dom.js";
 import { markdown } from "./markdown.js";
+import { shaping } from "./shaping.js";
 import { drawCall, output, shortened } from "./tool_call.js";
 import { unreadParts } from "./unread.js";
 
@@ -21,6 +22,11 @@ const PROGRAM_OUTPUT = /^([ \t]{2,}\S|\d+:)/m;
  * @property {string} [tool_call_id]
  * @property {boolean} [failed]
  * @property {boolean} [masked]
+ * @property {boolean} [resent]
+ * @property {boolean} [handed] It is of the history with which a part opens.
+ * @property {[number, number][]} [context]
+ * @property {string[]} [offered]
+ * @property {unknown} [reply_schema]
  * @property {{url: string, at?: number}[]} [images]
  * @property {Record<string, unknown>} [meta]
  */
@@ -35,6 +41,7 @@ function resultsOfCalls(messages) {
   /** @type {Call[]} */
   let waiting = [];
   for (const [index, message] of messages.entries()) {
+    if (message.resent) continue;
     if (message.role !== "tool") waiting = [...(message.tool_calls ?? [])];
     const at = message.role === "tool" ? waiting.findIndex((call) => call.id === (message.tool_call_id ?? "")) : -1;
     if (at >= 0) results.set(waiting.splice(at, 1)[0], index);
@@ -54,6 +61,17 @@ function body({ role, content, markdown: tree, masked }, isTask) {
   if (role === "system") return content.length > FOLDED_SYSTEM_PROMPT ? fold(clip(content.slice(0, 300).trim().replace(/\s+/g, " "), 90), whole) : whole();
   if (role === "assistant" && !masked) return whole();
   return isTask ? shortened(content, whole, font, 20, 1500) : shortened(content, whole, font, 8, 600);
+}
+
+/**
+ * @param {Message} message
+ * @param {number} index
+ */
+function drawResent(message, index) {
+  const { role, content, images, tool_calls: calls } = message;
+  const what = { assistant: "a reply", tool: "a result", system: "the system prompt" }[role] ?? "a message";
+  const whole = () => el("div", pictures(images), longText(content), calls?.map((call) => el(".call", drawCall(call))), unreadParts(message));
+  return el(".message.masked.resent", { "data-message": index }, fold(`The client sent ${what} back as: ${clip(content.slice(0, 300).trim().replace(/\s+/g, " "), 60) || "…"}`, whole));
 }
 
 /**
@@ -86,13 +104,15 @@ export function transcript(messages, { focus, extras, after }) {
    */
   function draw(message, extra, index) {
     if (besideCalls.has(index)) return [];
-    const { role, name, masked, failed, images, content, reasoning_content: reasoning } = message;
+    if (message.resent) return drawResent(message, index);
+    const { role, name, masked, handed, failed, images, content, reasoning_content: reasoning } = message;
     const text = content && body(message, firstAnswer < 0 || index < firstAnswer);
     const textFirst = images?.every((image) => (image.at ?? 0) > 0);
     return el(
-      `.message.${role === "assistant" ? "assistant" : "asker"}${masked ? ".masked" : ""}${failed ? ".failed" : ""}`,
+      `.message.${role === "assistant" ? "assistant" : "asker"}${masked ? ".masked" : ""}${handed ? ".handed" : ""}${failed ? ".failed" : ""}`,
       { "data-message": index },
-      el(".role", role, simulated(message.meta), name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), masked && " · not trained on", cost(message.meta), extra),
+      el(".role", role, simulated(message.meta), name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), handed && " · earlier context", masked && " · not trained on", cost(message.meta), extra),
+      shaping(messages, index),
       reasoning && fold("Reasoning", () => longText(reasoning)),
       textFirst ? [text, pictures(images)] : [pictures(images), text],
       message.tool_calls?.map(withResult),
@@ -100,7 +120,10 @@ export function transcript(messages, { focus, extras, after }) {
     );
   }
 
-  const node = chat(messages, /** @type {any} */ ({ focus, extras, after, drawMessage: draw }));
+  const lastHanded = messages.findLastIndex((message) => message.handed);
+  /** @param {number} index */
+  const withDivider = (index) => [...(after?.(index) ?? []), ...(index === lastHanded ? [el(".divider", "This part's own turns begin here")] : [])];
+  const node = chat(messages, /** @type {any} */ ({ focus, extras, after: withDivider, drawMessage: draw }));
   node.classList.add("rb-transcript");
   return node;
 }
