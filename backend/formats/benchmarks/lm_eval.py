@@ -116,7 +116,10 @@ def _requests(sample: Json) -> list[list[Any]]:
 
 
 def _values(given: Any) -> list[Any]:
-    return list(given.values()) if isinstance(given, dict) else as_list(given)
+    """The keys are numbered, and a tool may have written them in another order."""
+    if not isinstance(given, dict):
+        return as_list(given)
+    return [given[key] for key in sorted(given, key=lambda key: (len(key), key))]
 
 
 def _generated(request: list[Any], text: Any, sample: Json, run: _Run) -> Episode:
@@ -201,7 +204,11 @@ def _score(episode: Episode, lines: list[Json], rewards: Rewards, roles: dict[st
     by_filter: list[dict[str, Score]] = []
     for number, line in enumerate(lines, 1):
         listed = [as_string(name) for name in as_list(line.get("metrics"))] or rest_of(line, *_NO_METRICS)
-        by_filter.append(rewards.metrics({name: line.get(name) for name in listed}))
+        # A list is a part of a metric of the whole task, such as F1. Old logs do not say which keys are metrics.
+        kinds = (int, float, str) if line.get("metrics") else (int, float)
+        by_filter.append(
+            rewards.scores({name: line[name] for name in listed if isinstance(line.get(name), kinds)})
+        )
         if lines[1:]:
             suffix = as_string(line.get("filter")) or str(number)
             episode.scores |= {f"{name}/{suffix}": score for name, score in by_filter[-1].items()}

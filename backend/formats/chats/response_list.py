@@ -84,7 +84,7 @@ def _holds_responses(path: str, document: Json) -> bool:
     listed = literal(given)
     if not isinstance(listed, list) or is_messages(listed):
         return False
-    is_plural = path.strip().lower().endswith("s")
+    is_plural = bool(_LISTS.fullmatch(column_name(path))) and column_name(path).endswith("s")
     if isinstance(given, str) and not is_plural:
         # A model may have answered with a list. Only a list of scores as long shows that a cell holds several.
         others = [literal(value) for key, value in document.items() if _is_outcome(key)]

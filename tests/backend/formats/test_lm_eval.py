@@ -83,6 +83,12 @@ def test_likelihood_tasks_are_for_statistics_only(import_logs):
     assert list(summary.incomplete.values()) == [3]
 
 
+def test_keys_in_another_order_and_a_metric_as_text_are_read(import_logs):
+    line = sample(arguments={"gen_args_0": {"arg_1": {}, "arg_0": "2+2"}}, exact_match="1.0")
+    _, [episode] = import_logs({"a.jsonl": [line]})
+    assert (episode.messages[0].content, episode.total_reward) == ("2+2", 1)
+
+
 def test_a_bad_line_is_named_and_can_be_skipped(import_logs):
     files = {"a.jsonl": [sample(), sample(doc_id=1, resps=[])]}
     with pytest.raises(RollbookError, match="line 2: 'resps' must hold a list of replies"):

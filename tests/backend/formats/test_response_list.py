@@ -67,6 +67,11 @@ def test_the_user_can_name_the_list_and_its_scores(import_logs):
     ]
 
 
+def test_a_named_column_of_lists_as_text_stays_one_answer(import_logs):
+    row = {"question": "Two pets?", "pets": '["cat", "dog"]'}
+    assert len(import_logs({"a.jsonl": [row]}, fields={"response": "pets"})[1]) == 1
+
+
 def test_an_answer_that_spells_a_list_stays_one_answer(import_logs):
     _, [episode] = import_logs(
         {"a.jsonl": [{"question": "Two pets?", "response": '["cat", "dog"]', "score": 1}]}
