@@ -6,7 +6,7 @@ from itertools import takewhile
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.stitching.history import BILLING_HEADER
 from rollbook.db.jsontext import decode, encode
-from rollbook.db.records import Json, Message, ToolCall
+from rollbook.db.records import Image, Json, Message, ToolCall
 
 NOTHING = "(empty)"
 """Stands for an empty turn. To leave the turn out would break the templates that need roles to alternate."""
@@ -33,20 +33,16 @@ def sendable(messages: Sequence[Message], api: Api, has_tools: bool) -> list[Mes
 
 def with_one_system(messages: list[Message]) -> list[Message]:
     """Joins the system messages at the start, since chat templates take only one. An empty one is left out."""
-    opening = list(takewhile(lambda said: said.role == "system" and not said.images, messages))
-    system = one_system(opening)
-    return [*([system] if system.content or system.unread else []), *messages[len(opening) :]]
-
-
-def one_system(messages: list[Message]) -> Message:
+    opening = list(takewhile(lambda said: said.role == "system", messages))
     system = Message(role="system")
-    for said in messages:
+    for said in opening:
+        system.images += [Image(url=image.url, at=len(system.content) + image.at) for image in said.images]
         system.content = "\n\n".join(filter(None, [system.content, BILLING_HEADER.sub("", said.content)]))
         system.name = system.name or said.name
-        system.images += said.images
         system.unread += said.unread
         system.meta |= said.meta
-    return system
+    rest = messages[len(opening) :]
+    return [system, *rest] if system.content or system.images or system.unread else rest
 
 
 def _is_well_formed(call: ToolCall) -> bool:

@@ -10,27 +10,9 @@ from rollbook.db.records import Json
 _OF_OTHER_FORMATS = ("messages", "conversations", "completion", "chosen")
 _ANSWERS = ("output", "outputs", "response", "answer", "target", "ideal", "label")
 _OF_A_REQUEST = (
-    *(
-        "model",
-        "input",
-        "instructions",
-        "tools",
-        "tool_choice",
-        "parallel_tool_calls",
-        "temperature",
-        "top_p",
-    ),
-    *(
-        "max_output_tokens",
-        "reasoning",
-        "text",
-        "include",
-        "store",
-        "stream",
-        "metadata",
-        "truncation",
-        "user",
-    ),
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "temperature"),
+    *("top_p", "max_output_tokens", "reasoning", "text", "include", "store", "stream", "metadata"),
+    *("truncation", "user"),
     *("previous_response_id", "service_tier", "prompt_cache_key", "safety_identifier", "top_logprobs"),
 )
 

@@ -62,10 +62,8 @@ def read_answers(reply: Body) -> list[Answer]:
     body = reply.fields
     try:
         if reply.api == "chat":
-            return [
-                _choice(each)
-                for each in chat_api.each_choice(body | {"choices": objects_at(body, "choices")})
-            ]
+            choices = {"choices": objects_at(body, "choices")}
+            return [_choice(each) for each in chat_api.each_choice(body | choices)]
         if reply.api == "gemini":
             return _candidates(body)
         if reply.api == "langchain":

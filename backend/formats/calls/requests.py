@@ -67,9 +67,8 @@ def _read_items(fields: Json, key: str, role: str) -> list[Message]:
         return []
     items = literal(given)
     is_list = any(as_object(item).keys() & {"role", "call_id"} for item in as_list(items))
-    return read_messages(
-        items if is_list or isinstance(given, list) else [{"role": role, "content": given}], key
-    )
+    said = items if is_list or isinstance(given, list) else [{"role": role, "content": given}]
+    return read_messages(said, key)
 
 
 def with_added_tools(body: Json) -> Json:

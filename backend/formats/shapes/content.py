@@ -12,7 +12,7 @@ from rollbook.backend.formats.shapes.images import image_url
 from rollbook.backend.formats.shapes.values import first_given
 from rollbook.backend.llm import chat_api, messages_api
 from rollbook.backend.llm.codec import Role, as_string, without
-from rollbook.backend.llm.history import one_system
+from rollbook.backend.llm.history import with_one_system
 from rollbook.backend.llm.parts import IMAGE_TYPES, TEXT_TYPES
 from rollbook.db.records import Json, Message
 
@@ -52,7 +52,8 @@ def read_content(role: Role, content: Any) -> list[Message]:
 def read_system(given: Any) -> Message:
     """Reads a system prompt that stands beside the messages. Each of its blocks is a paragraph."""
     blocks = [[block] for block in given] if _is_parts(given, "system") else [given]
-    return one_system([read_content("system", block)[-1] for block in blocks])
+    joined = with_one_system([read_content("system", block)[-1] for block in blocks])
+    return joined[0] if joined else Message(role="system")
 
 
 def _is_parts(content: Any, role: Role) -> TypeGuard[list[Any]]:

@@ -88,9 +88,8 @@ def _read_input(given: Any, settings: Json, system: Any) -> Prompt:
     except BadRecord:
         raw = Unread(what=RAW_INPUT, needed=True)
         return Prompt([Message(role="user", content=as_string(given))], fields, [raw])
-    return as_prompt(
-        request, fields | {"tools": as_object(body).get("tools") or listed or fields.get("tools")}
-    )
+    fields["tools"] = as_object(body).get("tools") or listed or fields.get("tools")
+    return as_prompt(request, fields)
 
 
 def _with_system(request: list[Message], given: Any) -> list[Message]:
