@@ -42,7 +42,9 @@ SUMMARY_FIELDS = [
     *("scores", "prompt", "findings", "outcome"),
 ]
 _WHOLE = f"SELECT {UNPACKED} FROM"
-_BY_BEST_TRY = re.sub(r"\be\.", "try.", f"e.task_key, e.seat, {BEST_FIRST}") + ", e.root IS NOT NULL, e.id"
+_OF_ITS_TRY = re.sub(r"\be\.", "try.", f"e.seat, {BEST_FIRST}")
+# A part has its root's task, so SQLite can walk the index of tasks and sort only one at a time.
+_BY_BEST_TRY = f"e.task_key, {_OF_ITS_TRY}, e.root IS NOT NULL, e.id"
 
 
 def count_episodes(db: Database, where: str = "", *, as_listed: bool = False) -> int:

@@ -66,6 +66,11 @@ def test_an_export_streams_without_sorting(db, plans, where):
     assert "TEMP B-TREE" not in plans(lambda: list(queries.find_episodes(db, where)))
 
 
+def test_best_first_sorts_one_task_at_a_time(db, plans):
+    plan = plans(lambda: list(queries.find_episodes(db, best_first=True)))
+    assert "TEMP B-TREE FOR ORDER BY" not in plan
+
+
 @pytest.mark.parametrize(
     "call",
     [
