@@ -36,7 +36,7 @@ class AttendedRecording(Recording):
                 attempts.note_cut_short(Ledger(self.db, connection), self.session)
 
     def _while_serving(self) -> None:
-        variables = environment(self._server.url_for(self.session), self.session)
+        variables = environment(self._server.url_for(self.session), self.session, self._server.upstream.host)
         deadline = time.monotonic() + self._time_limit
         try:
             with keeper.kept(self._command.arguments(), variables) as child:

@@ -23,6 +23,7 @@ NO_CALL = (
 # LiteLLM and LangChain read the later names of each.
 _OPENAI_URLS = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _ANTHROPIC_URLS = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
+_WITHOUT_MESSAGES = (".api.openai.com", ".openai.azure.com", ".generativelanguage.googleapis.com")
 _CLIENT_PROXIES = ("OPENAI_PROXY", "ANTHROPIC_PROXY")
 """LangChain sends every call through these, whatever NO_PROXY says."""
 _SCRIPT = re.compile(r"[\w.-]+\.(py|[cm]?[jt]s|sh|rb|pl|php|jar)")
@@ -104,10 +105,14 @@ class Command:
         return text
 
 
-def environment(url: str, session: str) -> dict[str, str]:
+def environment(url: str, session: str, upstream_host: str) -> dict[str, str]:
     """Returns our own variables, with those that send a client's calls to a session's base URL."""
     variables = {name: value for name, value in os.environ.items() if name not in _CLIENT_PROXIES}
-    variables |= dict.fromkeys(_OPENAI_URLS, f"{url}/v1") | dict.fromkeys(_ANTHROPIC_URLS, url)
+    # An agent may use both providers, and neither may be sent the other's key.
+    if upstream_host != "api.anthropic.com":
+        variables |= dict.fromkeys(_OPENAI_URLS, f"{url}/v1")
+    if not f".{upstream_host}".endswith(_WITHOUT_MESSAGES):
+        variables |= dict.fromkeys(_ANTHROPIC_URLS, url)
     variables |= {"ROLLBOOK_SESSION": session, "ROLLBOOK_SCORE_URL": url + SCORE_PATH}
     direct = ",".join(os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY")).split(",")
     hosts = [host.strip() for host in (*direct, "localhost", urlsplit(url).hostname or "") if host.strip()]

@@ -153,7 +153,7 @@ class Attempting(Job[int]):
 
     def _run(self, task: Task, attempt: int, session: str) -> tuple[Exit, Failure | None]:
         """Returns how the command ended, and how its last call failed. All of its calls are stored by then."""
-        variables = environment(self._server.url_for(session), session)
+        variables = environment(self._server.url_for(session), session, self._server.upstream.host)
         variables |= {"ROLLBOOK_TASK_ID": task.id.replace("\0", ""), "ROLLBOOK_ATTEMPT": str(attempt)}
         failures: list[Failure | None] = []
         with self._writer.watching(session) as calls:

@@ -161,7 +161,9 @@ class Chats:
         if missing and (is_bare_chat or called & {tool.name for tool in missing}):
             chat.tools = [*chat.tools, *missing]
             chat.cleaned.add("tools' definitions added")
-        if called - {tool.name for tool in chat.tools}:
+        # What another agent called before a handoff was never one of this agent's tools.
+        own = {call.name for said in chat.messages if not said.masked for call in said.tool_calls}
+        if own - {tool.name for tool in chat.tools}:
             chat.notes.add("it calls a tool that has no definition; --tools supplies it")
 
     def mistake_pairs(self, chat: Chat) -> list[Pair]:

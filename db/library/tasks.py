@@ -159,8 +159,8 @@ def task_of(db: Database, episode: Episode) -> Task | None:
 
 def count_solved(db: Database, run_id: int) -> tuple[int, int]:
     """Returns how many tasks a run has solved at least once, and how many it has played."""
-    sql = "SELECT count(DISTINCT task_key) FILTER (WHERE success), count(DISTINCT task_key) FROM episode WHERE run = ?"
-    solved, played = db.row(sql, run_id)
+    sql = "SELECT count(DISTINCT task_key) FILTER (WHERE success), count(DISTINCT task_key) FROM episode"
+    solved, played = db.row(f"{sql} WHERE run = ? AND parent IS NULL", run_id)
     return solved, played
 
 

@@ -19,7 +19,7 @@ class PromptCompletionWriter(Trl):
         targets = chat.targets()
         if len(targets) > MAX_TURNS and chat.history is None:
             raise SkipEpisode(f"over {MAX_TURNS:,} turns, each of which would repeat all before it")
-        if any(message.masked for message in chat.messages):
+        if any(at is not None and chat.messages[at].masked for at in chat.answers):
             chat.notes.add("masked steps left out")
         for at in targets:
             row = trl_row(chat, prompt=chat.prompt(at), completion=[chat.messages[at]])

@@ -468,3 +468,10 @@ def test_instructions_are_not_carried_over_to_a_call_that_gives_none(rig):
     assert tree(rig) == [(None, None, 2)]
     rows = [[text for _, text, _ in messages] for messages, _ in trained(rig.db, "")]
     assert rows == [["Rules.", "Hi", "a"], ["Hi", "a", "And?", "b"]]
+
+
+@pytest.mark.parametrize("trait", [hands_off, appends_to_replies])
+def test_turns_that_are_only_context_cause_no_warning(rig, trait):
+    trait(Client(rig))
+    rig.episodes()
+    assert Export(rig.db, "").check().noted.counts == {}
