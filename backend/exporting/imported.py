@@ -20,8 +20,7 @@ def check_imported(chat: Chat, writer: Writer) -> None:
     for part in [*episode.unread, *(part for said in written for part in _unread_of(said))]:
         if part == BROKEN_CALL:
             continue  # Its answer is masked.
-        # Releases up to 0.2.0 stored what a provider's own tool did as something that a row can do without.
-        if not (part.needed or part.what.startswith(BUILT_IN_USE)):
+        if not _is_needed(part):
             chat.notes.add(f"{part.what} was not understood on import, and is not in the row")
         elif writer.options.allow_incomplete:
             chat.notes.add(f"incomplete without {part.what}")
@@ -38,6 +37,11 @@ def broken_answers(messages: list[Message]) -> dict[int, str]:
         elif BROKEN_CALL in said.unread:
             broken[at] = "a reply with a broken <tool_call> tag"
     return broken
+
+
+def _is_needed(part: Unread) -> bool:
+    """0.2.0 stored what a provider's own tool did as something that a row can do without. Only a search for tools is."""
+    return part.needed or (part.what.startswith(BUILT_IN_USE) and "tool_search" not in part.what)
 
 
 def _unread_of(message: Message) -> list[Unread]:

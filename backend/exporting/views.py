@@ -78,10 +78,15 @@ def _as_context(message: Message) -> Message:
 def _with_schema(messages: list[Message], schema: Json) -> list[Message]:
     """No training format has a field for it, and without it a row teaches JSON that nobody asked for."""
     written = as_text(schema)
-    squeezed = "".join(written.split())
-    if any(squeezed in "".join(said.content.split()) for said in messages if said.role in ("system", "user")):
+    # A request for any JSON object is stated well enough by that word.
+    stated = "json" if schema == {"type": "object"} else _squeezed(written)
+    if any(stated in _squeezed(said.content) for said in messages if said.role in ("system", "user")):
         return messages
     request = f"{_ASKS_FOR_SCHEMA}\n{written}"
     if messages[0].role != "system":
         return [Message(role="system", content=request), *messages]
     return [messages[0].model_copy(update={"content": f"{messages[0].content}\n\n{request}"}), *messages[1:]]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.lower().split())

@@ -10,12 +10,12 @@ from rollbook.db.records import Message
 DISTINCT_ID = 16
 """A call's id of this length belongs to no other call."""
 ALIKE = 0.7
+GIST_LENGTH = 80
 LONG_GIST = 30
 """A gist of this length is not in another text by chance."""
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_]+")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _LONGEST_TEXT = 100_000
-_GIST_LENGTH = 80
 
 
 def words_of(text: str) -> list[str]:
@@ -53,7 +53,7 @@ def gist_of(reply: Message) -> str:
     """Returns the first words of what it answers. Some agents give their answer as a call's argument."""
     arguments = [text for call in reply.tool_calls for text in _values(call.arguments)]
     answer = max(arguments, key=len, default=reply.content)
-    return " ".join(words_of(answer[: 10 * _GIST_LENGTH]))[:_GIST_LENGTH]
+    return " ".join(words_of(answer[: 10 * GIST_LENGTH]))[:GIST_LENGTH]
 
 
 def _values(given: Any) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from rollbook.backend.stitching.history import History, Point, message_key
-from rollbook.backend.stitching.likeness import ALIKE, LONG_GIST, likeness, share_kept
+from rollbook.backend.stitching.likeness import ALIKE, GIST_LENGTH, LONG_GIST, likeness, share_kept
 from rollbook.backend.stitching.turns import aligned
 from rollbook.db.jsontext import digest
 from rollbook.db.recorded import StoredCall
@@ -116,8 +116,11 @@ def _rank(
     if not is_certain:
         if alike < ALIKE and not (extends_request and history.session):
             return None
-        is_quoted = alike >= 1 and len(call.gist or "") >= LONG_GIST
-        if not (extends_request or is_quoted or _keeps_question(earlier, history.messages[: point.length])):
+        # An example in a prompt may well equal some short reply, so more than that reply must fit.
+        follows_same = repeated.get(point.length - 2) == len(earlier) - 2
+        is_quoted = alike >= 1 and len(call.gist or "") >= (LONG_GIST if history.session else GIST_LENGTH)
+        is_same_task = history.session and _keeps_question(earlier, history.messages[: point.length])
+        if not (extends_request or follows_same or is_quoted or is_same_task):
             return None
     has_same_system = _system_of(earlier) == _system_of(history.messages)
     return has_same_system, is_certain, extends_request, len(repeated), alike, share_kept(reply, copy)

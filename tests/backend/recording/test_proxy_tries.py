@@ -475,3 +475,22 @@ def test_turns_that_are_only_context_cause_no_warning(rig, trait):
     trait(Client(rig))
     rig.episodes()
     assert Export(rig.db, "").check().noted.counts == {}
+
+
+def test_a_prompt_that_asks_for_json_needs_no_more_in_json_mode(rig):
+    rig.ask(turns("Answer in JSON."), "{}", response_format={"type": "json_object"})
+    rig.episodes()
+    assert next(Export(rig.db, "").rows())["messages"] == turns("Answer in JSON.", "{}")
+
+
+def test_examples_that_equal_other_calls_replies_join_no_two_tries(rig):
+    chance, greeting = random.Random(0), "Hello! How can I help you with your order today?"
+    rig.ask(turns("Hi"), greeting)
+    for number in range(20):
+        asked = [f"Say whether this review is good or bad, in one word: review {n}" for n in (50, 51, 52, 53)]
+        first, second = chance.sample(asked, 2)
+        examples = turns(f"Hello, I am customer {number}.", greeting, first, "good", second, "bad")
+        rig.ask(
+            [*examples, said("user", asked[0].replace("50", str(number)))], chance.choice(["good", "bad"])
+        )
+    assert tree(rig) == [(None, None, 1)] * 21
