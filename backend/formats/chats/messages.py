@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from rollbook.backend.core.json_values import as_object
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_sound_turns, starts_with_user
 from rollbook.backend.formats.chats.chat_row import ChatRow, is_messages, is_turns
 from rollbook.backend.formats.fields import inside
@@ -11,6 +12,7 @@ from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.llm.chat_api import wire_call, wire_tool
 from rollbook.backend.llm.parts import content_parts
+from rollbook.backend.llm.structured import read_constraints
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.records import Json, Message
 
@@ -22,6 +24,7 @@ TEMPLATE_TRAPS = {
 """Warnings about common models, for when none is named."""
 
 _OTHER_NAMES = ("conversation", "chat", "dialog", "dialogue", "turns", "trajectory")
+_CONSTRAINTS = ("response_format", "output_config", "text", "structured_outputs", "guided_json")
 _CONVERSATION_IDS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _ANSWERS = ("response", "completion", "output")
 
@@ -115,6 +118,10 @@ class MessagesReader(Reader):
         answer = document.get(row.name_of(*_ANSWERS))
         if is_turns(answer) and messages and messages[-1].role != "assistant":
             messages += row.take_turns("assistant", *_ANSWERS)
+        if messages and messages[-1].role == "assistant":  # A row may be a request with its reply appended.
+            schema, unread = read_constraints({key: as_object(document.get(key)) for key in _CONSTRAINTS})
+            messages[-1].reply_schema = schema
+            messages[-1].unread += unread
         return [row.result(row.episode(messages))]
 
 
