@@ -63,14 +63,16 @@ class Stitching:
         if self._is_side_of(thread, call, branch):
             self._begin(thread, "side")
             return
-        if not self.ledger.calls_after(thread.episode, call.length):
+        if call.is_last or not self.ledger.calls_after(thread.episode, call.length):
             kinship.set_later_ones_aside(self.ledger, thread)
         if thread.is_open and not call.is_last and not branch:
             self._fork(thread, call, is_other_choice)
             return
-        thread = self._settled(thread)
+        if thread.fork_at is not None:
+            thread = self._settled(thread, thread.fork_at)
+            link = link._replace(call=self.ledger.call_with_id(call.id))
         if call.is_last and not branch and self._fits(thread):
-            self._append(thread, link._replace(call=self.ledger.call_with_id(call.id)))
+            self._append(thread, link)
         else:
             self._begin(thread, branch or "continuation")
 
@@ -113,16 +115,14 @@ class Stitching:
             return False
         return kinship.branch_beside(thread, self._weight, self.prompt.model) == "side"
 
-    def _settled(self, thread: Thread) -> Thread:
+    def _settled(self, thread: Thread, fork_at: int) -> Thread:
         """A second call shows that a fork is no side request. Gives the thread that the call belongs in."""
-        if thread.fork_at is None:
-            return thread
         self.ledger.change(thread.episode, fork_at=None)
         if not (parent := self.ledger.parent_of(thread)):
             return thread
-        is_replaced = len(self.ledger.calls_after(parent.episode, thread.fork_at)) == 1
+        is_replaced = len(self.ledger.calls_after(parent.episode, fork_at)) == 1
         if parent.is_open and thread.is_open and is_replaced and parent.model == thread.model:
-            repairs.exchange_last_turns(self.ledger, parent, thread, thread.fork_at)
+            repairs.exchange_last_turns(self.ledger, parent, thread, fork_at)
             self._calls = RecordedCalls(self.ledger)
             return self.ledger.thread(parent.episode)
         self.ledger.set_branch(thread.episode, "continuation")
