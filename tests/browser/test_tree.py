@@ -9,7 +9,7 @@ from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.scoring.rubrics import Question, Rubric, save_rubric
 from rollbook.db import judgements
 from rollbook.db.episodes.queries import get_episode
-from rollbook.db.records import Judgement
+from rollbook.db.records import EnvSpec, Judgement, TaskSpec
 from support.review_page import all_saved, notice, open_review
 from support.trees import add, add_handoff, add_tree, ids
 
@@ -144,3 +144,21 @@ def test_acting_on_every_match_labels_each_try_once_and_deletes_it_whole(page, d
     page.get_by_role("button", name="Delete 3 episodes").click()
     expect(notice(page)).to_have_text("Deleted 3 episodes.")
     assert ids(db, "") == [1, 2, 3, 4, kept]
+
+
+def test_the_tree_of_a_running_try_grows_on_the_screen(page, db):
+    add(db)
+    root = add(db, status="running")
+    open_review(page)
+    expect(page.locator(".rb-tree")).to_be_hidden()
+    part = add(db, parent=root, branch="handoff", status="running")
+    expect(page.locator(".rb-part")).to_have_count(2)
+    keys(page, "]")
+    shows(page, part)
+
+
+def test_what_a_command_printed_follows_its_conversation(page, db):
+    output = {"answer": "<b>42</b>", "printed": "Thinking\n<b>42</b>", "exit_code": 3}
+    add(db, env_spec=EnvSpec(name="quiz", task_set=TaskSpec(key="k")), meta={"command": output})
+    open_review(page)
+    expect(page.locator(".rb-aftermath")).to_contain_text("The command's answer · exit code 3<b>42</b>")
