@@ -9,8 +9,8 @@ from rollbook.backend.analysis import reversals
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import (
     apply_return_rule,
-    count_episodes,
     delete_run,
+    doomed_by,
     find_episodes,
     judge_by_rule,
     summaries,
@@ -259,7 +259,7 @@ def _what_to_type(run: Run) -> None:
 
 @st.dialog("Delete this run?")
 def confirm_delete(run: Run) -> None:
-    count = count_episodes(context.db(), f"run:{run.id}")
+    count = len(doomed_by(context.db(), f"run:{run.id}").ids)
     st.markdown(title(run))
     st.write("This cannot be undone. Its labels and matches go too. Frozen datasets stay whole.")
     st.write("`rollbook compact` takes the last of its text out of the file.")
