@@ -120,7 +120,7 @@ def _action_in_text(template: Template, text: str) -> Json:
         body = blocks[-1][1].strip()
     if _takes_free_text(template):
         return _text_action(template, body, marked=mark is not None)
-    found = _object_in(body)
+    found, _, _ = _last_object(body)
     if found is not None and (template.form == "json" or template.field in found):
         return found
     if template.form == "json":
@@ -195,10 +195,6 @@ def _value(text: str, schema: Json, marked: bool) -> Any:
     return text
 
 
-def _object_in(text: str) -> Json | None:
-    return _last_object(text)[0]
-
-
 def _last_object(text: str) -> tuple[Json | None, int, int]:
     """The last whole JSON object in a text, and where it starts and ends."""
     objects = list(objects_in(text))
@@ -212,7 +208,7 @@ def _last_object(text: str) -> tuple[Json | None, int, int]:
 
 
 def _call_in_text(text: str) -> ToolCall:
-    found = _object_in(text) or {}
+    found = _last_object(text)[0] or {}
     name = found.get("tool_name") or found.get("name")
     if not isinstance(name, str) or not isinstance(arguments := found.get("arguments", {}), dict):
         raise Unreadable("Your reply called no tool." if text.strip() else "Your reply was empty.")

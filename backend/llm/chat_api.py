@@ -21,7 +21,7 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import as_parts, check_images, read_content, take_think_tags, write_content
+from rollbook.backend.llm.parts import as_parts, read_content, request_body, take_think_tags, write_content
 from rollbook.backend.llm.unread import built_in_use, cited_searches, other_keys, unknown_part
 from rollbook.db.records import Image, Json, Message, Tool, ToolCall, Unread
 from rollbook.db.records.findings import BREAKS, FILTERS, TOKEN_LIMITS, cut_off_reason
@@ -47,15 +47,16 @@ def wire_tool(tool: Tool) -> Json:
     return {"type": "function", "function": tool.model_dump()}
 
 
-def wire_call(call: ToolCall, arguments: Json | str) -> Json:
+def _wire_call(call: ToolCall, as_text: bool) -> Json:
+    arguments = as_string(call.arguments) if as_text else call.arguments
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def wire_message(message: Message) -> Json:
+def wire_message(message: Message, *, arguments_as_text: bool = True) -> Json:
     """Only the text and the calls. Exports are made of this, so it must not change."""
     sent: Json = {"role": message.role, "content": message.content}
     if message.tool_calls:
-        sent["tool_calls"] = [wire_call(call, as_string(call.arguments)) for call in message.tool_calls]
+        sent["tool_calls"] = [_wire_call(call, arguments_as_text) for call in message.tool_calls]
     if message.tool_call_id:
         sent["tool_call_id"] = message.tool_call_id
     return sent
@@ -71,17 +72,13 @@ def schema_fields(schema: Json) -> Json:
 
 
 def write_request(request: Request) -> Json:
-    check_images(request.messages)
     written: list[Json] = []
     for are_results, messages in groupby(request.messages, lambda message: message.role == "tool"):
         if are_results:
             written += _write_results(list(messages))
         else:
             written += map(_write_message, messages)
-    body = request.fields | {"model": request.model, "messages": written}
-    if request.tools:
-        body["tools"] = [wire_tool(tool) for tool in request.tools]
-    return body
+    return request_body(request, {"messages": written}, wire_tool)
 
 
 def _write_results(results: list[Message]) -> list[Json]:

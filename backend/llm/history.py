@@ -25,8 +25,9 @@ def sendable(messages: Sequence[Message], api: Api, has_tools: bool) -> list[Mes
         drops_reasoning = not keeps_reasoning or (is_empty and api != "chat")
         if drops_reasoning and (message.reasoning or message.provider_state):
             changes |= {"reasoning": "", "provider_state": {}}
-        if not all(map(_is_well_formed, message.tool_calls)):
-            changes["tool_calls"] = [_well_formed(call) for call in message.tool_calls]
+        calls = [_well_formed(call) for call in message.tool_calls]
+        if calls != message.tool_calls:
+            changes["tool_calls"] = calls
         sent.append(message.model_copy(update=changes) if changes else message)
     return sent
 
@@ -45,12 +46,7 @@ def with_one_system(messages: list[Message]) -> list[Message]:
     return [system, *rest] if system.content or system.images or system.unread else rest
 
 
-def _is_well_formed(call: ToolCall) -> bool:
-    if not call.name or not isinstance(call.arguments, dict):
-        return False
-    return encode(call.arguments) == encode(call.arguments, strict=True)  # NaN is no JSON either.
-
-
 def _well_formed(call: ToolCall) -> ToolCall:
+    """Returns the call with a name, and with arguments that are a JSON object. NaN is no JSON either."""
     arguments = decode(encode(call.arguments, strict=True)) if isinstance(call.arguments, dict) else {}
     return call.model_copy(update={"name": call.name or "unnamed", "arguments": arguments})

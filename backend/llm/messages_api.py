@@ -22,7 +22,7 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import as_parts, check_images, read_content, write_content
+from rollbook.backend.llm.parts import as_parts, read_content, request_body, write_content
 from rollbook.backend.llm.unread import other_keys, unknown_part
 from rollbook.db.records import Json, Message, Tool, ToolCall
 from rollbook.db.records.findings import TOKEN_LIMITS
@@ -58,8 +58,7 @@ def schema_fields(schema: Json) -> Json:
 
 
 def write_request(request: Request) -> Json:
-    check_images(request.messages)
-    body = request.fields | {"model": request.model}
+    body: Json = {}
     system = [said.content for said in takewhile(lambda said: said.role == "system", request.messages)]
     if system:
         blocks = [{"type": "text", "text": text} for text in system]
@@ -70,10 +69,7 @@ def write_request(request: Request) -> Json:
             written.append({"role": "user", "content": [_write_result(result) for result in messages]})
         else:
             written += map(_write_message, messages)
-    body["messages"] = written
-    if request.tools:
-        body["tools"] = [_write_tool(tool) for tool in request.tools]
-    return body
+    return request_body(request, body | {"messages": written}, _write_tool)
 
 
 def _write_tool(tool: Tool) -> Json:

@@ -6,9 +6,9 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.core.policy import PolicyError
-from rollbook.backend.llm.codec import REFUSED, Role, as_state, state_of
+from rollbook.backend.llm.codec import REFUSED, Request, Role, as_state, state_of
 from rollbook.backend.llm.unread import cited_searches, other_keys, unknown_part
-from rollbook.db.records import Image, Json, Message, Unread
+from rollbook.db.records import Image, Json, Message, Tool, Unread
 
 TEXT_TYPES = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
 IMAGE_TYPES = ("image", "image_url", "input_image")
@@ -40,12 +40,17 @@ def content_parts(message: Message, image_part: ImagePart, text_type: str = "tex
     return parts
 
 
-def check_images(messages: list[Message]) -> None:
-    for message in messages:
+def request_body(request: Request, conversation: Json, write_tool: Callable[[Tool], Json]) -> Json:
+    """Returns a whole body around `conversation`, which holds the messages as one API writes them."""
+    for message in request.messages:
         if message.images and message.role in ("system", "assistant"):
             raise PolicyError(
                 f"No model API takes an image from the {message.role}. Put it in a user message."
             )
+    body = request.fields | {"model": request.model} | conversation
+    if request.tools:
+        body["tools"] = [write_tool(tool) for tool in request.tools]
+    return body
 
 
 def as_parts(given: Any) -> list[Json]:

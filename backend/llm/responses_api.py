@@ -22,7 +22,7 @@ from rollbook.backend.llm.codec import (
     token_counts,
     without,
 )
-from rollbook.backend.llm.parts import as_parts, check_images, read_content, write_content
+from rollbook.backend.llm.parts import as_parts, read_content, request_body, write_content
 from rollbook.backend.llm.unread import other_keys, unknown_part
 from rollbook.db.records import Json, Message, Tool, ToolCall, Unread
 from rollbook.db.records.findings import TOKEN_LIMITS
@@ -55,14 +55,12 @@ def schema_fields(schema: Json) -> Json:
 
 
 def write_request(request: Request) -> Json:
-    check_images(request.messages)
-    body, messages = request.fields | {"model": request.model}, request.messages
+    body: Json = {}
+    messages = request.messages
     if messages and messages[0].role == "system":
         body["instructions"], messages = messages[0].content, messages[1:]
     body["input"] = [item for message in messages for item in _write_items(message)]
-    if request.tools:
-        body["tools"] = [_write_tool(tool) for tool in request.tools]
-    return body
+    return request_body(request, body, _write_tool)
 
 
 def _write_tool(tool: Tool) -> Json:

@@ -10,7 +10,7 @@ from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadRe
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.training import snippets
-from rollbook.backend.llm.chat_api import wire_call, wire_tool
+from rollbook.backend.llm.chat_api import wire_message, wire_tool
 from rollbook.backend.llm.parts import content_parts
 from rollbook.backend.llm.structured import read_constraints
 from rollbook.backend.system.reading.results import Document
@@ -33,10 +33,7 @@ def message_row(message: Message) -> Json:
     row: Json = {"role": message.role, "content": message.content}
     if message.reasoning:
         row["reasoning_content"] = message.reasoning
-    if message.tool_calls:
-        row["tool_calls"] = [wire_call(call, call.arguments) for call in message.tool_calls]
-    if message.tool_call_id:
-        row["tool_call_id"] = message.tool_call_id
+    row |= wire_message(message, arguments_as_text=False)
     if message.name:
         row["name"] = message.name
     return row
