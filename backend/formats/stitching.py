@@ -117,12 +117,9 @@ class _Stitcher:
             self.conversations.append(conversation)
         conversation.add(call, link)
         if call.reply is not None:
-            stored = history.call(call.reply, number, len(conversation.messages))._replace(
-                id=len(self._calls)
-            )
-            stored = stored._replace(
-                reply=message_key(call.reply)
-            )  # In one trace, a short reply is known too.
+            stored = history.call(call.reply, number, len(conversation.messages))
+            # In one trace, a short reply is known too.
+            stored = stored._replace(id=len(self._calls), reply=message_key(call.reply))
             for column in ("asked", "history", "named", "reply"):
                 self._ids_by[column, getattr(stored, column)].append(len(self._calls))
             self._calls.append(stored)

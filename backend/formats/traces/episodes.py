@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from rollbook.backend.formats.conversation import set_return
 from rollbook.backend.formats.reader import ReadResult, Rewards
 from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import literal
@@ -16,8 +17,13 @@ _SHORT = 80
 _DEEPEST = 30
 
 
-def read_spans(spans: list[Span], env: str, no_content: str) -> Iterator[ReadResult]:
-    """`no_content` says why model calls may lack their messages."""
+def read_spans(
+    spans: list[Span], env: str, no_content: str, *, any_name: bool = False
+) -> Iterator[ReadResult]:
+    """`no_content` says why model calls may lack their messages.
+
+    The score `reward` is an episode's return. With `any_name`, so is its only score.
+    """
     sessions = {span.trace: span.session for span in reversed(spans) if span.session}
     groups: defaultdict[tuple[str, str], list[Span]] = defaultdict(list)
     for span in sorted(spans, key=lambda span: (span.started_at or 0, span.ended_at or 0)):
@@ -30,6 +36,10 @@ def read_spans(spans: list[Span], env: str, no_content: str) -> Iterator[ReadRes
         else:
             has_calls = any(span.kind == "model" for span in group)
             found.passed_over = no_content if has_calls else "being a trace with no model call"
+        for episode in found.episodes:
+            name = next(iter(episode.scores)) if any_name and len(episode.scores) == 1 else "reward"
+            if name in episode.scores:
+                set_return(episode, episode.scores[name].value)
         yield found
 
 

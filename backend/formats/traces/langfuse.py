@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from rollbook.backend.core.json_values import as_list, as_object
-from rollbook.backend.formats.conversation import set_return
 from rollbook.backend.formats.fields import inside, objects_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, ReadResult, rest_of, shown
 from rollbook.backend.formats.shapes.values import literal
@@ -54,11 +53,7 @@ class Langfuse(LogReader):
                 yield fault
         for trace, score in sorted(scores, key=lambda scored: text_of(scored[1].get("timestamp"))):
             _add_score(spans, trace, score)
-        for found in read_spans(list(spans.values()), "langfuse", _NO_CONTENT):
-            for episode in found.episodes:
-                if "reward" in episode.scores:
-                    set_return(episode, episode.scores["reward"].value)
-            yield found
+        yield from read_spans(list(spans.values()), "langfuse", _NO_CONTENT)
 
 
 def _is_trace(document: Json) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rollbook.backend.core.json_values import as_object
-from rollbook.backend.formats.conversation import set_return
 from rollbook.backend.formats.fields import inside, objects_at
 from rollbook.backend.formats.reader import BadRecord, LogReader, ReadResult, rest_of, shown
 from rollbook.backend.formats.traces.attributes import interpret
@@ -51,12 +50,7 @@ class Otlp(LogReader):
         for span in spans.values():
             dropped = count_of(by_plain_name(span.record).get("droppedattributescount"))
             interpret(span, span.record["events"], bool(dropped))
-        for found in read_spans(list(spans.values()), "otlp", _NO_CONTENT):
-            for episode in found.episodes:
-                name = next(iter(episode.scores)) if len(episode.scores) == 1 else "reward"
-                if name in episode.scores:
-                    set_return(episode, episode.scores[name].value)
-            yield found
+        yield from read_spans(list(spans.values()), "otlp", _NO_CONTENT, any_name=True)
 
 
 def _unwrapped(document: Json) -> Json:

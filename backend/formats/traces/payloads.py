@@ -1,5 +1,6 @@
 """The input and the output of a traced model call, which come in the shape of any API or framework."""
 
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
@@ -64,15 +65,10 @@ def read_calls(
         unread.append(Unread(what="text that the tracer hid as __REDACTED__", needed=True))
     if _lacks_turns(request):
         unread.append(Unread(what="earlier turns, which the trace does not hold", needed=True))
-    call = ModelCall(request, unread=unread)
+    call = ModelCall(request, replies[0] if replies else None, unread=unread)
     _add_tools(call, literal(tools) or first_value(prompt.fields, "tools", "functions"))
-    if len(replies) < 2:
-        call.reply = replies[0] if replies else None
-        return [call]
-    return [
-        ModelCall([said.model_copy(deep=True) for said in request], reply, call.tools, unread=list(unread))
-        for reply in replies
-    ]
+    others = [ModelCall(deepcopy(request), reply, call.tools, unread=list(unread)) for reply in replies[1:]]
+    return [call, *others]
 
 
 def _read_input(given: Any, settings: Json, system: Any) -> Prompt:
