@@ -16,7 +16,7 @@ from rollbook.backend.system.reading.results import Document
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message
 
-_BOOKKEEPING = ("container", "context_management", "stop_details", "diagnostics")
+_BOOKKEEPING = ("diagnostics",)
 # Lines that may open a file, each with a key that tells it from another tool's.
 _OPENINGS = {
     "summary": "leafUuid",
@@ -99,8 +99,6 @@ def _read_input(line: Json, conversation: Conversation) -> list[Message]:
 def _plain(block: Any) -> Any:
     """A block without what only Claude Code's own tools use."""
     kind = as_object(block).get("type")
-    if kind == "tool_use":
-        return rest_of(block, "caller")
     if kind == "tool_reference":
         return {"type": "text", "text": as_text(block)}
     if kind == "tool_result" and as_list(block.get("content")):

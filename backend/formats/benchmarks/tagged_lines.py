@@ -3,14 +3,12 @@
 Scripts print these with f-strings and escape nothing, so a value's end is told by the keys that follow it.
 """
 
-import ast
-import json
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from rollbook.backend.formats.shapes import values
 from rollbook.backend.system.reading.results import NOT_UTF8_RECORD
 from rollbook.backend.system.reading.text import UNDECODED
 from rollbook.db import jsontext
@@ -148,13 +146,7 @@ def literal(text: str) -> object:
     try:
         return jsontext.decode(text)
     except ValueError:
-        if len(text) > _LONGEST_REPR or not text.startswith(("{", "[")):
-            return text
-    try:
-        with warnings.catch_warnings(action="ignore"):  # An unknown escape is only a warning.
-            return jsontext.decode(json.dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return text
+        return text if len(text) > _LONGEST_REPR else values.literal(text)
 
 
 def _pairs(body: str) -> Json:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
+from rollbook.backend.formats.conversation import chat_episode
 from rollbook.backend.formats.fields import need
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, Rewards, rest_of
 from rollbook.db.jsontext import digest
-from rollbook.db.records import EnvSpec, Episode, Json, Message, PolicySpec, Step
-
-RECORDED = EnvSpec(name="specialist-memory")
+from rollbook.db.records import Episode, Json, Message, PolicySpec
 
 
 class Memory(Reader):
@@ -35,12 +34,7 @@ class Memory(Reader):
 
 
 def entry_episode(task: str, output: str, reward: float | None, player: PolicySpec) -> Episode:
-    return Episode(
-        env_spec=RECORDED,
-        policy_spec=player,
-        instance=digest(task),
-        family=digest(task),
-        messages=[Message(role="user", content=task), Message(role="assistant", content=output)],
-        steps=[Step(action={"content": output}, reward=reward, done=True, message=1)],
-        total_reward=reward,
+    said = [Message(role="user", content=task), Message(role="assistant", content=output)]
+    return chat_episode(
+        said, env="specialist-memory", policy=player, instance=digest(task), total_reward=reward
     )

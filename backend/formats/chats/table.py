@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import cycle
 
-from rollbook.backend.formats.chats.chat_row import REFERENCE, ChatRow, column_name, is_messages, turns
+from rollbook.backend.formats.chats.chat_row import REFERENCE, ChatRow, column_name, is_turns, turns
 from rollbook.backend.formats.log_fields import as_context
 from rollbook.backend.formats.paths import paths_of
 from rollbook.backend.formats.reader import BadRecord, Reader, ReadResult, shown
@@ -42,7 +42,10 @@ class Table(Reader):
         if self._fields:
             return True
         # An object there holds more than the text, and the user must say which part is meant.
-        texts = {column_name(key) for key, value in document.items() if _may_be_said(value)}
+        said = [
+            key for key, value in document.items() if not isinstance(value, list | dict) or is_turns(value)
+        ]
+        texts = set(map(column_name, said))
         return bool(texts.intersection(PROMPTS) and texts.intersection(RESPONSES))
 
     def read(self, document: Json, source: object) -> list[ReadResult]:
@@ -80,10 +83,6 @@ class Alpaca(Table):
     def fits(self, document: Json) -> bool:
         keys = {key.strip().lower() for key in document}
         return "instruction" in keys and bool(keys & {"output", "response"})
-
-
-def _may_be_said(value: object) -> bool:
-    return not isinstance(value, list | dict) or is_messages(value) or is_messages([value])
 
 
 def asked(row: ChatRow) -> list[Message]:

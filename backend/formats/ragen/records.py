@@ -54,8 +54,14 @@ def parse_record(record: Any) -> Trajectory | Skipped:
     if not (actions := _list(record, "actions")):
         return Skipped("no actions")
     rewards = _list(record, "rewards")
-    _check_states(states, len(actions))
-    _check_rewards(rewards, len(actions))
+    for state in states:
+        if not isinstance(state, str):
+            raise RollbookError(f"text_states holds {_shown(state)}. Make it a list of strings.")
+    _need_enough("text_states", states, len(actions), "Give the state before each action.")
+    _need_enough("rewards", rewards, len(actions), "Give one for each action.")
+    for reward in rewards:
+        if not _is_number(reward):
+            raise RollbookError(f"rewards holds {_shown(reward)}. Make each reward a finite number.")
     total = record.get("episode_return")
     if total is not None and not _is_number(total):
         raise RollbookError(f"episode_return is {_shown(total)}. Make it a finite number, or null.")
@@ -88,24 +94,9 @@ def _list(record: dict[str, Any], key: str) -> list[Any]:
     raise RollbookError(f"{key} is {_shown(value)}. Make it a list.")
 
 
-def _check_states(states: list[Any], actions: int) -> None:
-    for state in states:
-        if not isinstance(state, str):
-            raise RollbookError(f"text_states holds {_shown(state)}. Make it a list of strings.")
-    if len(states) < actions:
-        raise RollbookError(
-            f"too few text_states: {len(states)}, and actions has {actions}. Give the state before each action."
-        )
-
-
-def _check_rewards(rewards: list[Any], actions: int) -> None:
-    if len(rewards) < actions:
-        raise RollbookError(
-            f"too few rewards: {len(rewards)}, and actions has {actions}. Give one for each action."
-        )
-    for reward in rewards:
-        if not _is_number(reward):
-            raise RollbookError(f"rewards holds {_shown(reward)}. Make each reward a finite number.")
+def _need_enough(key: str, given: list[Any], actions: int, advice: str) -> None:
+    if len(given) < actions:
+        raise RollbookError(f"too few {key}: {len(given)}, and actions has {actions}. {advice}")
 
 
 def _is_number(value: Any) -> bool:

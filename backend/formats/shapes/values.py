@@ -49,7 +49,7 @@ def literal(value: Any) -> Any:
         warnings.simplefilter("ignore")  # Of backslashes in LaTeX.
         # NumPy writes no commas, and Python would join its texts into one.
         if _QUOTED.sub("", value).split() in (["[]"], ["[", "]"]):
-            return [ast.literal_eval(text) for text in _QUOTED.findall(value)]
+            return decode(as_text([ast.literal_eval(text) for text in _QUOTED.findall(value)]))
         return decode(as_text(ast.literal_eval(_NUMPY_NOISE.sub(_as_python, value.strip()))))
     return value
 
