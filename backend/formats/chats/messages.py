@@ -24,7 +24,8 @@ TEMPLATE_TRAPS = {
 """Warnings about common models, for when none is named."""
 
 _OTHER_NAMES = ("conversation", "chat", "dialog", "dialogue", "turns", "trajectory")
-_CONSTRAINTS = ("response_format", "output_config", "text", "structured_outputs", "guided_json")
+_CONSTRAINTS = ("response_format", "output_config", "output_format", "structured_outputs", "guided_json")
+"""The Responses API's `text` is not among them, since beside `messages` that is a dataset's own column."""
 _CONVERSATION_IDS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _ANSWERS = ("response", "completion", "output")
 
