@@ -139,7 +139,7 @@ class EpisodeRow(Table, table=True):
     started_at: float | None
     ended_at: float | None
     outside_id: str | None
-    # Some reply was sent a schema, or not just the episode's messages and tools.
+    # Some reply was sent a schema, answers that were not recorded, or not just the episode's messages and tools.
     is_rewritten: bool | None
     # As `rules.py` derives it.
     extra_try: bool | None = None

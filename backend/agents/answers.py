@@ -12,6 +12,7 @@ _LOG_LINE = re.compile(
         | {_LEVEL}(?::|\s+\S)
         | \[(?i:{_LEVEL}|step\ \d+|tool|agent|chain)\b[^\]\n]*\]
         | [\u2500-\u257f]  # A box or a rule, as Rich draws them.
+        | (?i:(?:done|finished|completed)\ in|took|elapsed:?)\ \d[\d.:]*\ ?(?:m?s|sec\w*)\W*$
         | >\ (?:Entering\ new|Finished\ chain)
     )""",
     re.X,

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.writer import Writer
 from rollbook.db.database import Database
+from rollbook.db.recorded import attempts
+from rollbook.db.records import Episode
 from rollbook.db.records.facts import is_overflow
 
 STORE_SECONDS = 60
@@ -26,7 +28,9 @@ class Failure(NamedTuple):
 class Calls:
     """Those of one session."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: Episode) -> None:
+        self.unplaced: Episode | None = start
+        """It holds the attempt's task until its first reply is stored."""
         self.failure: Failure | None = None
         """That of the latest call to begin, of those that have ended."""
         self._latest = 0.0
@@ -59,8 +63,8 @@ class WatchedWriter(Writer):
         self._watched: dict[str, Calls] = {}
 
     @contextmanager
-    def watching(self, session: str) -> Iterator[Calls]:
-        calls = self._watched[session] = Calls()
+    def watching(self, session: str, start: Episode) -> Iterator[Calls]:
+        calls = self._watched[session] = Calls(start)
         try:
             yield calls
         finally:
@@ -79,6 +83,14 @@ class WatchedWriter(Writer):
         stored = super().finish(exchange, failure)
         stored.add_done_callback(lambda _: calls.count_stored())
         return stored
+
+    def _store(self, exchange: Exchange) -> bool:
+        has_reply = super()._store(exchange)
+        calls = self._watched.get(exchange.route.session)
+        if has_reply and calls and calls.unplaced:
+            attempts.name_task(self.db, exchange.route.session, calls.unplaced)
+            calls.unplaced = None
+        return has_reply
 
 
 def _failure_of(exchange: Exchange, failure: str) -> Failure | None:

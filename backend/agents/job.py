@@ -135,7 +135,7 @@ class Attempting(Job[int]):
             start.policy_spec = PolicySpec(name=start.policy)
             Rollout(env, [start]).reset()
             try:
-                ended, failure = self._run(env.task, start.attempt, session)
+                ended, failure = self._run(env.task, start, session)
             except CannotStart as refusal:
                 return self._store(session, start, Ending("no-start", "environment", str(refusal)), {})
             with self.db.read() as connection:
@@ -149,14 +149,14 @@ class Attempting(Job[int]):
             whole = tried.whole()
             graded = start.model_copy(update={"steps": whole.steps, "messages": whole.messages})
             scores = env.grade(graded, ending.has_answer, tried.delegated())
-            return self._store(session, start, ending, scores)
+            return self._store(session, start, ending, outcomes.doubting_other_answers(scores, whole))
 
-    def _run(self, task: Task, attempt: int, session: str) -> tuple[Exit, Failure | None]:
+    def _run(self, task: Task, start: Episode, session: str) -> tuple[Exit, Failure | None]:
         """Returns how the command ended, and how its last call failed. All of its calls are stored by then."""
         variables = environment(self._server.url_for(session), session, self._server.upstream.host)
-        variables |= {"ROLLBOOK_TASK_ID": task.id.replace("\0", ""), "ROLLBOOK_ATTEMPT": str(attempt)}
+        variables |= {"ROLLBOOK_TASK_ID": task.id.replace("\0", ""), "ROLLBOOK_ATTEMPT": str(start.attempt)}
         failures: list[Failure | None] = []
-        with self._writer.watching(session) as calls:
+        with self._writer.watching(session, start) as calls:
             ended = run_on(
                 self._command,
                 task,

@@ -7,12 +7,15 @@ from rollbook.backend.agents.calls import Failure
 from rollbook.backend.agents.command import NO_CALL, describe_exit
 from rollbook.backend.agents.unattended import Exit
 from rollbook.backend.play.bookkeeping import add_scores
+from rollbook.backend.recording.proxy.kinship import has_acted
+from rollbook.backend.stitching.likeness import words_of
 from rollbook.db.records import LINE_BRANCHES, WORKING_BRANCHES, Episode, Fault, Json, PolicySpec, Score
 from rollbook.db.records.facts import fail
 from rollbook.db.records.tries import Try
 
 OWN_SCORE = "own"
 """The score that a command gave itself, where a grader gives the return."""
+OTHER_ANSWER = "the command printed an answer that is not in its model's last reply"
 PRINTED_KEPT = 2**14
 STDERR_LINES = 3
 STDERR_SHOWN = 300
@@ -70,6 +73,19 @@ def last_said(episodes: Sequence[Episode]) -> list[str]:
             arguments = [call.arguments for call in reply.tool_calls if isinstance(call.arguments, dict)]
             texts += [reply.content, *(value for each in arguments for value in each.values())]
     return [text for text in texts if isinstance(text, str)]
+
+
+def doubting_other_answers(scores: dict[str, Score], whole: Episode) -> dict[str, Score]:
+    """A command may print the right answer after its model gave a wrong one, which a win would then teach."""
+    last = whole.messages[-1] if whole.messages else None
+    if last is None or has_acted(last):
+        return scores
+    said = set(words_of(last.content))
+    doubted = dict(scores)
+    for name, score in scores.items():
+        if score.value and score.extracted and not score.doubt and not said >= set(words_of(score.extracted)):
+            doubted[name] = score.model_copy(update={"doubt": OTHER_ANSWER})
+    return doubted
 
 
 def output_of(ended: Exit, answer: str) -> Json:

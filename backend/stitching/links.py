@@ -112,7 +112,7 @@ def _rank(
     reply, copy = earlier[-1], history.messages[point.length - 1]
     extends_request = history.points[point.length - 1].history == call.asked
     alike = likeness(reply, copy)
-    is_certain = alike > 1 or bool(point.reply and point.reply == call.reply)
+    is_certain = alike > 1 or bool(point.reply and point.reply == call.reply) or _has_same_calls(reply, copy)
     if not is_certain:
         if alike < ALIKE and not (extends_request and history.session):
             return None
@@ -120,10 +120,20 @@ def _rank(
         follows_same = repeated.get(point.length - 2) == len(earlier) - 2
         is_quoted = alike >= 1 and len(call.gist or "") >= (LONG_GIST if history.session else GIST_LENGTH)
         is_same_task = history.session and _keeps_question(earlier, history.messages[: point.length])
-        if not (extends_request or follows_same or is_quoted or is_same_task):
+        before = [at for at in range(point.length - 1) if history.messages[at].role != "system"]
+        is_only_trimmed = before and all(at in repeated for at in before)
+        if not (extends_request or follows_same or is_only_trimmed or is_quoted or is_same_task):
             return None
     has_same_system = _system_of(earlier) == _system_of(history.messages)
     return has_same_system, is_certain, extends_request, len(repeated), alike, share_kept(reply, copy)
+
+
+def _has_same_calls(reply: Message, copy: Message) -> bool:
+    """Local servers give short ids, which tell a call apart only together with its arguments."""
+    ours, theirs = (
+        [(call.id, call.name, call.arguments) for call in said.tool_calls] for said in (reply, copy)
+    )
+    return ours == theirs and any(arguments for _, _, arguments in ours)
 
 
 def _keeps_question(earlier: list[Message], sent: list[Message]) -> bool:

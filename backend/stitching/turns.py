@@ -6,6 +6,7 @@ Each message is stored once. A reply says which of the messages and tools it was
 from difflib import SequenceMatcher
 
 from rollbook.backend.stitching.history import message_key
+from rollbook.backend.stitching.likeness import ALIKE, likeness
 from rollbook.db.records import Message, Tool
 
 
@@ -48,6 +49,8 @@ def context_for(messages: list[Message], request: list[Message], old: int, reply
     """
     places = [*sent_before(messages, len(messages) - 1), len(messages) - 1]
     repeated = aligned([messages[place] for place in places], request[:old])
+    # In the place of the last reply, a client may also put what another agent said.
+    copies = old if likeness(messages[-1], request[old - 1]) >= ALIKE else old - 1
     added: list[Message] = []
     sent = []
     for at, message in enumerate(request):
@@ -55,7 +58,7 @@ def context_for(messages: list[Message], request: list[Message], old: int, reply
             sent.append(places[repeated[at]])
         else:
             sent.append(len(messages) + len(added))
-            added.append(as_context(message, is_resent=at < old))
+            added.append(as_context(message, is_resent=at < copies))
     is_plain = sent == list(range(len(messages) + len(added)))
     reply.context = None if is_plain else _runs(sent)
     return added

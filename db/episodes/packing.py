@@ -193,7 +193,14 @@ def _is_rewritten(episode: Episode) -> bool | None:
     for said in episode.messages:
         if said.context is not None or said.offered is not None or said.reply_schema:
             return True
-    return None
+    # A conversation that was recorded from its middle starts with answers that are none of its steps.
+    first = episode.steps[0] if episode.steps else None
+    is_recorded = first and first.observation is None and "ended_by" in episode.meta
+    return (
+        True
+        if first and is_recorded and any(said.masked for said in episode.messages[: first.message])
+        else None
+    )
 
 
 def _spoken(episode: Episode) -> list[str]:

@@ -306,15 +306,16 @@ class Ledger:
         self.set_aside(root, caller, "subagent")
         instances.inherit(self.connection, self.root_of(caller).episode)
 
-    def make_root(self, thread: Thread, instead_of: Thread, branch: Branch) -> None:
-        """The earlier root becomes its `branch`, and what came from that root now comes from it."""
+    def make_root(
+        self, thread: Thread, instead_of: Thread, branch: Branch, *, with_its_helpers: bool = True
+    ) -> None:
+        """The earlier root becomes its `branch`, and `with_its_helpers`, what ran beside that root now comes from it."""
         new, old = thread.episode, instead_of.episode
         own_key = task_key_of(self.load(new).model_copy(update={"task_key": ""}))
         sql = "UPDATE episode SET parent = NULL, branch = NULL, family = instance, task_key = ? WHERE id = ?"
         self.run_sql(sql, own_key, new)
-        self.run_sql(
-            "UPDATE episode SET parent = ? WHERE parent = ? AND branch IN ('side', 'subagent')", new, old
-        )
+        kinds = "'side', 'subagent'" if with_its_helpers else "'side'"
+        self.run_sql(f"UPDATE episode SET parent = ? WHERE parent = ? AND branch IN ({kinds})", new, old)
         self.run_sql("UPDATE episode SET parent = ?, branch = ? WHERE id = ?", new, branch, old)
         instances.inherit(self.connection, new)
 

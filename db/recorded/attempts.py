@@ -8,9 +8,11 @@ from rollbook.db.database import Database
 from rollbook.db.derived import index
 from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import pack
+from rollbook.db.jsontext import scrub
 from rollbook.db.recorded import Ledger
 from rollbook.db.records import Episode
 from rollbook.db.records.facts import fail
+from rollbook.db.records.identity import task_key_of
 from rollbook.db.sql import LISTED, VOID, listed
 
 AGENT = "agent"
@@ -37,6 +39,14 @@ def episodes_of(ledger: Ledger, session: str) -> list[Episode]:
     return [ledger.load(thread.episode) for thread in ledger.threads("session = ? ORDER BY episode", session)]
 
 
+def name_task(db: Database, session: str, start: Episode) -> None:
+    """Puts a try that is under way under its task, where it then stays if its run is killed."""
+    sql = """UPDATE episode SET task = ?, task_key = ?, attempt = ?
+        WHERE parent IS NULL AND id IN (SELECT episode FROM recorded WHERE session = ?)"""
+    with db.write() as connection:
+        connection.run(sql, start.task and scrub(start.task), task_key_of(start), start.attempt, session)
+
+
 def settle(ledger: Ledger, session: str, root: Episode, others: Sequence[Episode]) -> None:
     """Stores an ended try under its task. No later call or score can reach it."""
     ledger.run_sql("DELETE FROM waiting_score WHERE kind = 'session' AND name = ?", session)
@@ -59,9 +69,13 @@ def note_cut_short(ledger: Ledger, session: str) -> None:
 def void_unfinished(ledger: Ledger, run_id: int) -> int:
     """Keeps a run's half-finished tries outside it, as void, and returns how many. None may be under way."""
     roots = ledger.connection.values(_WITHOUT_INDEX, run_id)
+    agent = ledger.connection.value("SELECT policy FROM run WHERE id = ?", run_id)
     for root in roots:
         episodes = _outside(ledger, root, run_id)
         for episode in episodes:
+            episode.policy_spec = episode.policy_spec.model_copy(
+                update={"name": agent, "version": episode.policy}
+            )
             episode.total_reward = episode.success = episode.env_success = None
             fail(episode, "environment", UNFINISHED)
         _replace(ledger, episodes)

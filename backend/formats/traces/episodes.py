@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from rollbook.backend.formats.conversation import set_return
+from rollbook.backend.formats.conversation import chat_episode, set_return
+from rollbook.backend.formats.log_fields import ending, summed
 from rollbook.backend.formats.reader import ReadResult, Rewards
-from rollbook.backend.formats.shapes.unread import texts_of, without_repeats
+from rollbook.backend.formats.shapes.unread import note_change, texts_of, without_repeats
 from rollbook.backend.formats.shapes.values import literal
-from rollbook.backend.formats.stitching import Conversation, ModelCall, stitch
 from rollbook.backend.formats.traces.spans import Span, nearest_above
 from rollbook.backend.stitching.history import message_key
-from rollbook.db.records import Json, Score, Unread
+from rollbook.backend.stitching.traces import Conversation, ModelCall, stitch
+from rollbook.db.records import Episode, Json, Score, Unread, Usage
 
 _SHORT = 80
 _DEEPEST = 30
@@ -43,6 +44,28 @@ def read_spans(
         yield found
 
 
+def episode_of(conversation: Conversation, env: str) -> Episode:
+    last, counts = conversation.calls[-1], [vars(call.usage) for call in conversation.calls]
+    episode = chat_episode(
+        conversation.messages,
+        env=env,
+        policy=next((call.model for call in conversation.calls if call.model), None),
+        tools=conversation.tools,
+        branch=conversation.branch,
+        usage=Usage(
+            prompt_tokens=summed(counts, "prompt_tokens"),
+            completion_tokens=summed(counts, "completion_tokens"),
+            started_at=conversation.calls[0].usage.started_at,
+            ended_at=last.usage.ended_at,
+        ),
+        unread=[part for call in conversation.calls for part in call.unread],
+        **ending(last.error, cut_short=last.cut_short),
+    )
+    if any(message.masked and not message.resent for message in conversation.messages):
+        note_change(episode, "answers that none of its own calls gave in full were masked, as context")
+    return episode
+
+
 class _Group:
     def __init__(self, spans: list[Span]) -> None:
         self._spans = spans
@@ -62,7 +85,7 @@ class _Group:
         failed = {span.tool_call_id for span in self._spans if span.kind == "tool" and span.error} - {""}
         unrecorded = _unrecorded(self._spans)
         for conversation, at in index.items():
-            episode = conversation.episode(env)
+            episode = episode_of(conversation, env)
             if parent := conversation.continues or self._callers.get(conversation):
                 episode.branch = conversation.branch or "subagent"
                 found.parents[at] = index[parent]

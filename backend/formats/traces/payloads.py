@@ -17,9 +17,9 @@ from rollbook.backend.formats.shapes.messages import ROLES, read_messages
 from rollbook.backend.formats.shapes.responses import split_tools
 from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import first_object_in, first_value, is_blank, literal
-from rollbook.backend.formats.stitching import ModelCall
 from rollbook.backend.formats.traces.spans import count_of
 from rollbook.backend.llm.codec import as_string
+from rollbook.backend.stitching.traces import ModelCall
 from rollbook.db.records import Json, Message, Unread
 from rollbook.db.records.credentials import RAW_INPUT
 

@@ -12,7 +12,7 @@ from rollbook.backend.formats.log_fields import iso_seconds
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes.unread import note_cut_off
 from rollbook.backend.formats.shapes.values import literal
-from rollbook.backend.formats.stitching import ModelCall
+from rollbook.backend.stitching.traces import ModelCall
 from rollbook.db.records import MAX_INTEGER, Json, Unread, Usage
 from rollbook.db.records.cut_prompts import mark_cut_prompt, was_logged_prompt_cut
 from rollbook.db.records.findings import cut_off_reason, was_cut_off

@@ -11,7 +11,7 @@ from rollbook.backend.formats.conversation import named_env
 from rollbook.backend.llm.codec import LIMIT_FIELDS, Reply, without
 from rollbook.backend.recording.proxy import kinship, repairs
 from rollbook.backend.recording.proxy.exchange import Exchange
-from rollbook.backend.recording.proxy.kinship import ASIDE, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS
+from rollbook.backend.recording.proxy.kinship import ASIDE, CHECK, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS
 from rollbook.backend.recording.proxy.memory import RecordedCalls, conversation_id
 from rollbook.backend.stitching import turns
 from rollbook.backend.stitching.history import message_key
@@ -63,6 +63,12 @@ class Stitching:
         if self._is_side_of(thread, call, branch):
             self._begin(thread, "side")
             return
+        if branch == "handoff" and self._weight == CHECK:
+            self._begin(thread, "subagent")
+            return
+        if branch == "handoff" and thread.weight == CHECK and self.prompt.session:
+            self._begin_in_session(self.ledger.root_of(thread))
+            return
         if call.is_last or not self.ledger.calls_after(thread.episode, call.length):
             kinship.set_later_ones_aside(self.ledger, thread)
         if thread.is_open and not call.is_last and not branch:
@@ -113,6 +119,9 @@ class Stitching:
         """A request about a conversation repeats it without its tools, or under a prompt of its own."""
         if self.prompt.tools or call.hands_over or not (thread.weight == WITH_TOOLS or branch == "handoff"):
             return False
+        # Whichever model takes up an agent's final answer under a prompt of its own does the next part of the work.
+        if branch == "handoff" and self._weight > ASIDE and call.is_last and not decode(call.call_ids):
+            return False
         return kinship.branch_beside(thread, self._weight, self.prompt.model) == "side"
 
     def _settled(self, thread: Thread, fork_at: int) -> Thread:
@@ -152,7 +161,10 @@ class Stitching:
         latest = self.ledger.end_of_line(root)
         calls = self.ledger.calls_after(latest.episode, 0)
         is_aside = ASIDE in (self._weight, root.weight)
-        if calls[-1].hands_over and not is_aside and not self._is_agent_of(latest):
+        if root.opening == self._opening and root.is_open and not self.exchange.is_subagent:
+            # A command that starts over, or samples again, has more likely used the later attempt.
+            self.ledger.make_root(self._begin(root, "side"), root, "side", with_its_helpers=False)
+        elif calls[-1].hands_over and not is_aside and not self._is_agent_of(latest):
             self._begin(latest, "handoff")
         elif not is_aside and (self._is_agent_of(latest) or self._is_agent_of(root)):
             self._note(
@@ -161,14 +173,18 @@ class Stitching:
             self._begin(latest, "compaction" if len(calls) > 1 else "continuation")
         elif self.exchange.is_subagent:
             self._begin(root, "subagent")
+        elif not is_aside and not decode(calls[-1].call_ids) and self._is_next_stage(root, latest):
+            self._begin(latest, "handoff")
         else:
             branch = kinship.branch_beside(root, self._weight, self.prompt.model)
-            # No tool is waiting for it, so it is a workflow's next stage, unless the last one goes on.
-            is_next_stage = branch == "subagent" and not is_aside and not decode(calls[-1].call_ids)
-            if is_next_stage and not kinship.outweighs(self.ledger, root, self._weight, self.messages):
-                self._begin(latest, "handoff")
-            else:
-                kinship.elect(self.ledger, self._begin(root, branch), self.messages)
+            kinship.elect(self.ledger, self._begin(root, branch), self.messages)
+
+    def _is_next_stage(self, root: Thread, latest: Thread) -> bool:
+        """No tool is waiting for this conversation, so it is a workflow's next stage, unless the last goes on."""
+        if self._weight == CHECK or kinship.outweighs(self.ledger, root, self._weight, self.messages):
+            return False
+        is_work = kinship.branch_beside(root, self._weight, self.prompt.model) == "subagent"
+        return is_work or kinship.uses_answer_of(self.ledger, latest, self.messages)
 
     def _is_agent_of(self, thread: Thread) -> bool:
         return (thread.system, thread.tools) == (self._system, self._tools)
@@ -231,8 +247,10 @@ class Stitching:
         else:
             added = self._rewritten(thread, link)
         self._add(thread, added, link.call.length, link.call)
-        if thread.weight < SEVERAL_CALLS and not self.exchange.is_subagent:
+        is_heavier = thread.weight < SEVERAL_CALLS and not self.exchange.is_subagent and self._weight != CHECK
+        if is_heavier:
             self.ledger.change(thread.episode, weight=max(self._weight, SEVERAL_CALLS))
+        if is_heavier or self._is_one_try:
             kinship.elect(self.ledger, self.ledger.thread(thread.episode), self.messages)
 
     def _rewritten(self, thread: Thread, link: Link) -> list[Message]:
@@ -326,4 +344,6 @@ class Stitching:
             return ASIDE
         if self.prompt.tools:
             return WITH_TOOLS
-        return ASIDE if kinship.asks_for_title(self.messages) else ONE_CALL
+        if kinship.asks_for_title(self.messages):
+            return ASIDE
+        return CHECK if kinship.is_check(self.reply.message) else ONE_CALL

@@ -72,7 +72,10 @@ print(answer if attempt >= task % 5 else 'I give up.')""")
     wait_until(lambda: have_ended(tmp_path))
     before = found(tmp_path)
     assert [episode.run_index for episode in before] == list(range(101))
-    assert len(found(tmp_path, "meta.left_run:1 outcome:void")) == 2
+    cut_off = found(tmp_path, "meta.left_run:1 outcome:void")
+    assert [(each.policy, each.task, each.task_key) for each in cut_off] == [
+        (before[100].policy, "25", before[100].task_key)
+    ] * 2
 
     (tmp_path / "resumed").touch()
     assert "another command" in rollbook(tmp_path, "record", "--resume", 1, *command, "-v", code=1).stderr
@@ -109,6 +112,17 @@ def test_an_agent_meets_a_bare_model_on_the_same_tasks(tmp_path, model, agent):
     assert "6 episodes, 2 passed" in rollbook(tmp_path, "grade", "run:1", "--grader", "again=exact").stdout
     rollbook(tmp_path, "export", "--where", "run:1 task:0", "-o", "rows.jsonl")
     assert "1001" not in (tmp_path / "rows.jsonl").read_text()
+
+
+def test_of_several_samples_only_the_last_is_trained_and_another_printed_answer_is_doubtful(
+    tmp_path, model, agent
+):
+    command = agent("task = sys.stdin.read(); ask(task); ask(task); print('1001\\nDone in 2.5s')")
+    rows = [{"question": "Add 1 and 1000.", "answer": 1001}, {"question": "Add 2 and 1000.", "answer": 1001}]
+    record(tmp_path, model, rows, *command)
+    assert [each.branch for each in found(tmp_path, "success:true")] == [None, None]
+    assert len(found(tmp_path, "branch:side")) == 2
+    assert [each.task for each in found(tmp_path, "doubtful:true")] == ["1"]
 
 
 def test_the_work_after_a_handoff_is_part_of_the_graded_try(tmp_path, model, agent):

@@ -1,5 +1,6 @@
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
-from rollbook.backend.formats.stitching import ModelCall, stitch
+from rollbook.backend.formats.traces.episodes import episode_of
+from rollbook.backend.stitching.traces import ModelCall, stitch
 
 ASK = {"role": "user", "content": "Rain?"}
 MORE = {"role": "user", "content": "Sure?"}
@@ -81,5 +82,5 @@ def test_a_failed_call_ends_a_conversation_only_if_it_was_not_tried_again():
         [call([ASK], answer("Yes.")), call(history, error="429"), call(history, answer("Quite."))]
     )
     [failed] = stitch([call([ASK], answer("Yes.")), call(history, error="429")])
-    assert (retried.episode("chat").status, targets(retried)) == ("finished", ["Yes.", "Quite."])
-    assert (failed.episode("chat").error, failed.messages[-1].content) == ("429", "Sure?")
+    assert (episode_of(retried, "chat").status, targets(retried)) == ("finished", ["Yes.", "Quite."])
+    assert (episode_of(failed, "chat").error, failed.messages[-1].content) == ("429", "Sure?")

@@ -11,7 +11,9 @@ from rollbook import Book, RollbookError
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.shapes.calls import read_tools
 from rollbook.backend.formats.shapes.messages import read_messages
-from rollbook.backend.formats.stitching import ModelCall, stitch
+from rollbook.backend.formats.traces.episodes import episode_of
+from rollbook.backend.stitching.traces import ModelCall, stitch
+from rollbook.db.episodes.branches import get_try
 from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.recorded import endings
 from rollbook.db.upkeep.integrity import damage
@@ -222,7 +224,7 @@ def test_a_trace_is_stitched_as_the_recorder_stitches_it(rig, trait):
         kept = {"role", "content", "masked", "resent", "context", "offered", "tool_call_id"}
         return episode.branch, episode.tools, [each.model_dump(include=kept) for each in episode.messages]
 
-    assert [shape(each.episode("chat")) for each in stitch(calls)] == list(map(shape, rig.episodes()))
+    assert [shape(episode_of(each, "chat")) for each in stitch(calls)] == list(map(shape, rig.episodes()))
 
 
 def test_interleaved_tries_at_one_task_that_rewrite_their_histories_stay_apart(rig):
@@ -494,3 +496,59 @@ def test_examples_that_equal_other_calls_replies_join_no_two_tries(rig):
             [*examples, said("user", asked[0].replace("50", str(number)))], chance.choice(["good", "bad"])
         )
     assert tree(rig) == [(None, None, 1)] * 21
+
+
+def researches(client):
+    history = [said("system", "You research."), said("user", "What is 2+3?")]
+    reply = client.ask(history, "", "add", ["add"], terms="2 3")
+    return client.ask([*history, reply, result_of(reply, "5")], "My notes say it is five.", tools=["add"])
+
+
+def test_a_writer_on_another_model_that_takes_up_the_answer_is_the_end_of_the_work(rig):
+    client = Client(rig, "s")
+    notes = researches(client)["content"]
+    rig.ask(
+        [said("system", "You write."), said("user", f"Notes: {notes}")], "Five.", session="s", model="big"
+    )
+    rig.ask(turns("Is this a new topic? Thanks."), "No.", session="s", model="small")
+    assert client.score() == [1, 2]
+    assert tree(rig) == [(None, None, 2), (1, "handoff", 1), (1, "side", 1)]
+
+
+def test_a_planner_and_a_helper_on_another_model_are_work_once_their_answers_are_used(rig):
+    client, plan = Client(rig, "s"), "First add the two terms."
+    rig.ask([said("system", "You plan."), said("user", "What is 2+3?")], plan, session="s", model="big")
+    history = [said("system", "You work."), said("user", f"What is 2+3? Plan: {plan}")]
+    reply = client.ask(history, "", "ask", ["ask"], question="2+3")
+    rig.ask([said("system", "You add."), said("user", "2+3")], "The sum is 5.", session="s", model="small")
+    client.ask([*history, reply, result_of(reply, "The sum is 5.")], "5", tools=["ask"])
+    assert client.score() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "verdict", ["OK.", '{"reasoning": "It is a sum.", "is_safe": true}', '{"next": "solver"}']
+)
+def test_a_guardrail_or_a_router_is_neither_the_task_nor_its_answer(rig, verdict):
+    client, asked = Client(rig, "s"), said("user", "What is 2+3?")
+    client.ask([said("system", "You check the question."), asked], verdict)
+    reply = client.ask([said("system", "You solve."), asked], "It is five.")
+    client.ask([said("system", "You check the answer."), asked, reply], verdict)
+    client.score()
+    assert tree(rig) == [(2, "subagent", 1), (None, None, 1), (2, "subagent", 1)]
+    assert get_try(rig.db, 2).whole().messages[-1].content == "It is five."
+    assert trained(rig.db) == client.played()
+
+
+def test_with_no_id_a_client_that_keeps_only_its_last_call_is_known_by_short_ids(rig):
+    last = []
+    for step in range(4):
+        reply = said("assistant", "") | {"tool_calls": [chat_call(f"c{step}", "count", {"n": step})]}
+        rig.ask([said("user", "Count."), *last], chat_body(reply))
+        last = [reply, result_of(reply, f"Saw {step}")]
+    assert tree(rig) == [(None, None, 4)]
+
+
+def test_the_default_export_keeps_a_recorded_reply_that_comes_after_examples(rig):
+    rig.ask(turns("2+2?", "4", "2+3?"), "5")
+    rig.episodes()
+    assert trained(rig.db, "") == [(outline(turns("2+2?", "4", "2+3?", "5")), [])]

@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rollbook.backend.formats.conversation import chat_episode
-from rollbook.backend.formats.log_fields import ending, summed
-from rollbook.backend.formats.shapes.unread import note_change
 from rollbook.backend.stitching import turns
 from rollbook.backend.stitching.history import History, Point, message_key
 from rollbook.backend.stitching.links import Link, branch_after, find_link
 from rollbook.db.recorded import NEAR_CALLS, StoredCall
-from rollbook.db.records import Branch, Episode, Message, Tool, Unread, Usage
+from rollbook.db.records import Branch, Message, Tool, Unread, Usage
 
 
 @dataclass(eq=False)
@@ -56,27 +53,6 @@ class Conversation:
         if call.reply:
             call.reply.masked = call.reply.masked or bool(call.error)
             self.messages.append(call.reply)
-
-    def episode(self, env: str) -> Episode:
-        last, counts = self.calls[-1], [vars(call.usage) for call in self.calls]
-        episode = chat_episode(
-            self.messages,
-            env=env,
-            policy=next((call.model for call in self.calls if call.model), None),
-            tools=self.tools,
-            branch=self.branch,
-            usage=Usage(
-                prompt_tokens=summed(counts, "prompt_tokens"),
-                completion_tokens=summed(counts, "completion_tokens"),
-                started_at=self.calls[0].usage.started_at,
-                ended_at=last.usage.ended_at,
-            ),
-            unread=[part for call in self.calls for part in call.unread],
-            **ending(last.error, cut_short=last.cut_short),
-        )
-        if any(message.masked and not message.resent for message in self.messages):
-            note_change(episode, "answers that none of its own calls gave in full were masked, as context")
-        return episode
 
 
 def stitch(calls: list[ModelCall]) -> list[Conversation]:
