@@ -40,9 +40,7 @@ def stats(
         if by == "finding" and rows[0]["lost"] and rows[0]["won"] and not rows[0]["commoner_in_losses"]:
             warn(NONE_EXPLAINS)
         if "success_rate" in rows[0] and branches:
-            warn(
-                f"Forks and branches are not counted as tries: {branches:,}. A try has the score of its first episode."
-            )
+            warn(f"Handoffs, sub-agents, side requests and forks are not counted as tries: {branches:,}.")
         if "success_rate" in rows[0]:
             warn(*_of_missing_verdicts(rows))
 

@@ -12,7 +12,8 @@ from rollbook.db.records import Branch, Message
 CHECK, ASIDE, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS = range(-1, 4)
 _ASKS_ABOUT_THE_CHAT = re.compile(
     r"\btitle\b|\bname (?:this|the) (?:chat|conversation|session|thread)\b"
-    r"|\bsuggest\b.{0,40}\b(?:follow-?up|next) (?:question|prompt|message)",
+    r"|\bsuggest\b.{0,40}\b(?:follow-?up|next) (?:question|prompt|message)"
+    r"|\A\W*(?:ping|quota|(?:say|reply with|respond with)\W+(?:ok|pong))\W*\Z",
     re.I,
 )
 _RUNS_CODE = re.compile(r"```|<code>")
@@ -22,8 +23,8 @@ _EXPLAINS = re.compile("reason|expla|rationale|thought|why|confidence", re.I)
 _ROUTES = re.compile(r"(?:next|goto|route)(?:_\w+)?", re.I)
 
 
-def asks_for_title(messages: list[Message]) -> bool:
-    """Says whether a request is about its conversation, as for a title or for questions to suggest."""
+def is_beside_the_work(messages: list[Message]) -> bool:
+    """Says whether a request is about its conversation, as for a title, or only tests the connection."""
     asking = [*messages[:1], *messages[-1:]]
     return any(_ASKS_ABOUT_THE_CHAT.search(said.content[:300]) for said in asking if said.role != "tool")
 

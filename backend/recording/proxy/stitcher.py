@@ -344,6 +344,6 @@ class Stitching:
             return ASIDE
         if self.prompt.tools:
             return WITH_TOOLS
-        if kinship.asks_for_title(self.messages):
+        if kinship.is_beside_the_work(self.messages):
             return ASIDE
         return CHECK if kinship.is_check(self.reply.message) else ONE_CALL

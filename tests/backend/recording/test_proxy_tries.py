@@ -552,3 +552,9 @@ def test_the_default_export_keeps_a_recorded_reply_that_comes_after_examples(rig
     rig.ask(turns("2+2?", "4", "2+3?"), "5")
     rig.episodes()
     assert trained(rig.db, "") == [(outline(turns("2+2?", "4", "2+3?", "5")), [])]
+
+
+def test_a_test_of_the_connection_is_not_the_task(rig):
+    rig.ask(turns("Say OK."), "Sure, OK.", session="s")
+    rig.ask([said("system", "You solve."), said("user", "What is 2+3?")], "5", session="s")
+    assert tree(rig) == [(2, "side", 1), (None, None, 1)]
