@@ -49,7 +49,11 @@ def choose(page, label, option):
 
 
 def press(page, name):
-    page.get_by_role("button", name=name).click()
+    button = page.get_by_role("button", name=name)
+    # While a rerun moves a button, Streamlit shows its old copy too.
+    button.first.wait_for()
+    expect(button).to_have_count(1)
+    button.click()
 
 
 def go_to(page, entry):
