@@ -13,13 +13,14 @@ from rollbook.backend.exporting.attachments import tools_in
 from rollbook.backend.exporting.imported import broken_answers
 from rollbook.backend.exporting.masks import masked_steps
 from rollbook.backend.exporting.pairs import at_divergence
-from rollbook.backend.exporting.views import SCHEMA_ADDED, has_views, views_of
+from rollbook.backend.exporting.views import SCHEMA_ADDED, views_of
 from rollbook.backend.formats.base import Chat, Cut, Pair, SkipEpisode, Writer, with_system_prompt
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import get_episode, standing
 from rollbook.db.records import REPAIR_BRANCHES, Episode, Judgement, Message
+from rollbook.db.records.tries import has_views
 
 MOST_READ_AHEAD = 128
 

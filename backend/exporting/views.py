@@ -8,6 +8,7 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.stitching.turns import sent_before, tools_for
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message, Tool
+from rollbook.db.records.tries import has_views
 
 SCHEMA_ADDED = "the schema that a reply had to fit is written into the system prompt"
 _ASKS_FOR_SCHEMA = "Give your final answer as JSON that fits this schema:"
@@ -21,10 +22,6 @@ class View(NamedTuple):
     """It maps the index of a message in the episode to its index here, from the first of those replies on."""
     tools: list[Tool]
     adds_schema: bool
-
-
-def has_views(messages: list[Message]) -> bool:
-    return any(said.context is not None or said.offered is not None or said.reply_schema for said in messages)
 
 
 def views_of(messages: list[Message], tools: list[Tool], system_prompt: str | None = None) -> Iterator[View]:

@@ -50,7 +50,7 @@ def find_link(calls: Calls, history: History) -> Link | None:
     if not (exact and rewritten):
         return exact or rewritten
     # An agent that is shown what another has answered goes on with its own conversation.
-    is_others = _system_of(rewritten.earlier or []) != _system_of(history.messages)
+    is_others = system_of(rewritten.earlier or []) != system_of(history.messages)
     return exact if exact.call.is_last and is_others and not rewritten.call.hands_over else rewritten
 
 
@@ -58,7 +58,7 @@ def branch_after(link: Link, request: list[Message], has_other_tools: bool) -> B
     """Returns how the request comes from the linked conversation, or None if it is that conversation's next turn."""
     if link.earlier is None:
         return None
-    systems = _system_of(link.earlier), _system_of(request)
+    systems = system_of(link.earlier), system_of(request)
     keeps_question = _keeps_question(link.earlier, request[: link.length])
     if systems[0] != systems[1]:
         # A system prompt that holds the time, or the state of the work, is still one agent's.
@@ -124,7 +124,7 @@ def _rank(
         is_only_trimmed = before and all(at in repeated for at in before)
         if not (extends_request or follows_same or is_only_trimmed or is_quoted or is_same_task):
             return None
-    has_same_system = _system_of(earlier) == _system_of(history.messages)
+    has_same_system = system_of(earlier) == system_of(history.messages)
     return has_same_system, is_certain, extends_request, len(repeated), alike, share_kept(reply, copy)
 
 
@@ -147,5 +147,5 @@ def _keeps_question(earlier: list[Message], sent: list[Message]) -> bool:
     return bool(asked) and share_kept(asked[0], question) >= ALIKE
 
 
-def _system_of(messages: list[Message]) -> str:
+def system_of(messages: list[Message]) -> str:
     return message_key(messages[0]) if messages and messages[0].role == "system" else ""

@@ -4,9 +4,9 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import get_episode, load_episodes
 from rollbook.db.episodes.selecting import select
-from rollbook.db.records import LINE_BRANCHES, Episode
+from rollbook.db.records import Episode
 from rollbook.db.records.tries import Try
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import IN_LINE, LISTED, listed
 
 
 def working_parts(db: Database, connection: Connection, root_id: int) -> list[Episode]:
@@ -34,7 +34,7 @@ def parts_and_rewritten(db: Database, where: str) -> list[int]:
 def continued_elsewhere(db: Database, where: str) -> set[int]:
     """The matching episodes whose conversation goes on in one that does not match."""
     selection = select(db, where)
-    sql = f"SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN {LINE_BRANCHES!r}"
+    sql = f"SELECT id, parent FROM episode WHERE parent IS NOT NULL AND branch IN {IN_LINE}"
     with db.read() as connection:
         if not (parents := {row.id: row.parent for row in connection.run(sql)}):
             return set()

@@ -23,6 +23,7 @@ from rollbook.db.records.findings import findings_of
 from rollbook.db.records.identity import task_key_of
 from rollbook.db.records.openings import opening_of
 from rollbook.db.records.rules import rules_of
+from rollbook.db.records.tries import has_views
 from rollbook.db.sql import LISTED, listed
 
 CHARACTERS_PER_TOKEN = 4
@@ -190,9 +191,8 @@ def _rare_row(episode: Episode) -> tuple[Any, ...] | None:
 
 
 def _is_rewritten(episode: Episode) -> bool | None:
-    for said in episode.messages:
-        if said.context is not None or said.offered is not None or said.reply_schema:
-            return True
+    if has_views(episode.messages):
+        return True
     # A conversation that was recorded from its middle starts with answers that are none of its steps.
     first = episode.steps[0] if episode.steps else None
     is_recorded = first and first.observation is None and "ended_by" in episode.meta

@@ -10,9 +10,9 @@ from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.episodes import instances, storing
 from rollbook.db.episodes.packing import Length, pack, packed_rows, unpack
-from rollbook.db.records import WORKING_BRANCHES, Branch, Episode
+from rollbook.db.records import Branch, Episode
 from rollbook.db.records.identity import QUESTION_LENGTH, question_of, task_key_of
-from rollbook.db.sql import LISTED, listed
+from rollbook.db.sql import IN_A_TREE, LISTED, WORKING, listed
 
 PROXY = "proxy"
 """The kind of a run that the proxy records."""
@@ -113,7 +113,7 @@ class Ledger:
 
     def root_of(self, thread: Thread) -> Thread:
         """Returns the root of its try. A side request is its own."""
-        is_part = f"id = ? AND branch IN {WORKING_BRANCHES!r}"
+        is_part = f"id = ? AND branch IN {WORKING}"
         while above := self.threads(
             f"episode = (SELECT parent FROM episode WHERE {is_part})", thread.episode
         ):
@@ -122,10 +122,10 @@ class Ledger:
 
     def tree_of(self, root: Thread, *, only_working: bool = False) -> list[Thread]:
         """Returns it and all that comes from it, oldest first."""
-        kinds = WORKING_BRANCHES if only_working else (*WORKING_BRANCHES, "side")
+        kinds = WORKING if only_working else IN_A_TREE
         below = f"""
             WITH RECURSIVE tree (id) AS (
-                SELECT ? UNION SELECT e.id FROM tree JOIN episode e ON e.parent = tree.id WHERE e.branch IN {kinds!r})
+                SELECT ? UNION SELECT e.id FROM tree JOIN episode e ON e.parent = tree.id WHERE e.branch IN {kinds})
             SELECT id FROM tree"""
         return self.threads(f"episode IN ({below}) ORDER BY episode", root.episode)
 
@@ -209,14 +209,15 @@ class Ledger:
 
         `only_its_last` keeps to the calls that the recorder stored in its last moment.
         """
-        for call in self._calls(
-            "asked = ? AND was_interrupted AND request = ? ORDER BY id DESC", asked, request
-        ):
-            thread = self.thread(call.episode)
-            later = "run = ? AND last_at > ? LIMIT 1"
-            is_too_old = only_its_last and self.threads(later, thread.run, thread.last_at + _LAST_MOMENT)
-            return None if thread.scored_at or is_too_old else call
-        return None
+        found = self._calls(
+            "asked = ? AND was_interrupted AND request = ? ORDER BY id DESC LIMIT 1", asked, request
+        )
+        if not found:
+            return None
+        thread = self.thread(found[0].episode)
+        later = "run = ? AND last_at > ? LIMIT 1"
+        is_too_old = only_its_last and self.threads(later, thread.run, thread.last_at + _LAST_MOMENT)
+        return None if thread.scored_at or is_too_old else found[0]
 
     def response_named(self, name: str) -> str | None:
         rows = self.run_sql("SELECT response_id FROM recorded_name WHERE name = ?", name)

@@ -24,6 +24,11 @@ class Try(NamedTuple):
         return [part for part in self.others if part.branch in WORKING_BRANCHES and part.id not in line]
 
 
+def has_views(messages: Sequence[Message]) -> bool:
+    """Says whether some reply was sent a schema, or not just the messages before it and all of the tools."""
+    return any(said.context is not None or said.offered is not None or said.reply_schema for said in messages)
+
+
 def _line_of(root: Episode, others: Sequence[Episode]) -> list[Episode]:
     """Returns the root and the parts that carry on its conversation: each after its parent, and else oldest first."""
     carrying_on = defaultdict(list)

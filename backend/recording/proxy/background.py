@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from rollbook.backend.core.json_values import as_object
 from rollbook.backend.llm.codec import as_string
-from rollbook.backend.llm.streams import whole_reply
 from rollbook.backend.recording.proxy.exchange import MAX_BODY_BYTES, Exchange
-from rollbook.db.jsontext import decode
 
 MAX_REQUESTS = 10_000
 MAX_BYTES = MAX_BODY_BYTES
@@ -34,9 +32,7 @@ class Background:
 
     def keep(self, exchange: Exchange) -> None:
         """Keeps the request of an exchange whose reply is pending."""
-        events = exchange.events
-        reply = whole_reply(exchange.api, events) if events else decode(b"".join(exchange.chunks))
-        response_id = as_string(as_object(reply).get("id"))
+        response_id = as_string(as_object(exchange.reply_body).get("id"))
         self.forget(response_id)
         self._waiting[response_id] = _unanswered(exchange, response_id)
         self._bytes += len(exchange.body)

@@ -140,7 +140,7 @@ class Exchange:
         return Prompt(history, tools, request.model, fields, session, unread, prefill, notes, asked.schema)
 
     @cached_property
-    def _reply_body(self) -> Json | None:
+    def reply_body(self) -> Json | None:
         if self.events:
             self.events.close()
             return whole_reply(self.api, self.events)
@@ -151,7 +151,7 @@ class Exchange:
         """Whether the provider only took the request, to answer it in the background. That is no failure."""
         if self.api != "responses" or self.status != 200 or self.unreadable:
             return False
-        body = self._reply_body or {}
+        body = self.reply_body or {}
         # A stream that broke off has such a status too. Its response goes on only in the background.
         return body.get("status") in PENDING and bool(body.get("background") or not self.events)
 
@@ -159,7 +159,7 @@ class Exchange:
         """One for each choice. None where the call broke off before the model had said anything."""
         if self.unreadable:
             raise RollbookError(self.unreadable)
-        body = self._reply_body
+        body = self.reply_body
         if body is None or self.is_pending:
             return []
         notes = list(self.prompt.notes)

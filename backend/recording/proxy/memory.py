@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rollbook.backend.core.json_values import as_object
 from rollbook.backend.llm.codec import as_string
 from rollbook.backend.llm.responses_api import ITEM_REFERENCE
 from rollbook.backend.recording.proxy.exchange import Prompt
+from rollbook.backend.recording.proxy.routes import conversation_id
 from rollbook.backend.stitching.history import History, Point
 from rollbook.backend.stitching.likeness import said_in, words_of
 from rollbook.backend.stitching.links import Link
@@ -52,16 +52,14 @@ class RecordedCalls:
         return self._episodes[episode_id]
 
 
-def conversation_id(prompt: Prompt) -> str:
-    given = prompt.fields.get("conversation")
-    return as_string(as_object(given).get("id") if isinstance(given, dict) else given or None)
-
-
 def with_stored_history(ledger: Ledger, prompt: Prompt) -> Link | None:
     """Fills in what a Responses request only names, and returns the call that it says it follows."""
     calls = RecordedCalls(ledger)
     _resolve_references(ledger, calls, prompt)
-    previous, conversation = as_string(prompt.fields.get("previous_response_id")), conversation_id(prompt)
+    previous, conversation = (
+        as_string(prompt.fields.get("previous_response_id")),
+        conversation_id(prompt.fields),
+    )
     if not (previous or conversation):
         return None
     previous = previous or ledger.response_named(conversation) or ""

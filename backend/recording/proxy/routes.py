@@ -85,7 +85,6 @@ class Upstream:
 def session_of(route: Route, headers: Mapping[str, str], body: Json) -> str | None:
     """The first of the ids that agents send."""
     is_codex = "codex" in (headers.get("originator", "") + headers.get("user-agent", "")).lower()
-    conversation = body.get("conversation")
     given = [
         route.session,
         headers.get("x-rollbook-session"),
@@ -95,9 +94,15 @@ def session_of(route: Route, headers: Mapping[str, str], body: Json) -> str | No
         headers.get("x-session-id"),
         _in_user_id(as_string(as_object(body.get("metadata")).get("user_id"))),
         _in_baggage(headers.get("baggage", "")),
-        as_string(conversation.get("id") if isinstance(conversation, dict) else conversation),
+        conversation_id(body),
     ]
     return next((session_name(name) for name in given if name and name.strip()), None)
+
+
+def conversation_id(body: Json) -> str:
+    """Returns the id of the stored conversation that a Responses request names, or ""."""
+    given = body.get("conversation")
+    return as_string(given.get("id") if isinstance(given, dict) else given or None)
 
 
 def session_name(given: str) -> str:

@@ -12,10 +12,10 @@ from rollbook.backend.llm.codec import LIMIT_FIELDS, Reply, without
 from rollbook.backend.recording.proxy import kinship, repairs
 from rollbook.backend.recording.proxy.exchange import Exchange
 from rollbook.backend.recording.proxy.kinship import ASIDE, CHECK, ONE_CALL, SEVERAL_CALLS, WITH_TOOLS
-from rollbook.backend.recording.proxy.memory import RecordedCalls, conversation_id
+from rollbook.backend.recording.proxy.memory import RecordedCalls
+from rollbook.backend.recording.proxy.routes import conversation_id
 from rollbook.backend.stitching import turns
-from rollbook.backend.stitching.history import message_key
-from rollbook.backend.stitching.links import Link, branch_after, find_link
+from rollbook.backend.stitching.links import Link, branch_after, find_link, system_of
 from rollbook.db.jsontext import decode, digest, snapshot
 from rollbook.db.recorded import Ledger, StoredCall, Thread
 from rollbook.db.recorded.endings import NOTES, reopen
@@ -311,7 +311,7 @@ class Stitching:
         )
         self.ledger.add_call(call, follows)
         if self.reply.id and self.prompt.fields.get("store") is not False:
-            names = filter(None, [*self.reply.item_ids, conversation_id(self.prompt)])
+            names = filter(None, [*self.reply.item_ids, conversation_id(self.prompt.fields)])
             self.ledger.name_response(list(names), self.reply.id, thread.episode)
 
     def _note(self, note: str) -> None:
@@ -331,7 +331,7 @@ class Stitching:
 
     @cached_property
     def _system(self) -> str:
-        return message_key(self.messages[0]) if self.messages and self.messages[0].role == "system" else ""
+        return system_of(self.messages)
 
     @cached_property
     def _opening(self) -> str:
