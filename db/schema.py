@@ -13,9 +13,15 @@ from rollbook.db.migrations import progress
 from rollbook.db.upkeep import remains
 
 APPLICATION_ID = int.from_bytes(b"Roll")
-MIGRATIONS = {"0018": "first_release", "0019": "credentials", "0020": "task_keys", "0021": "outcomes"}
+MIGRATIONS = {
+    "0018": "first_release",
+    "0019": "credentials",
+    "0020": "task_keys",
+    "0021": "outcomes",
+    "0024": "dataset_versions",
+}
 """For each revision that moved data, its module in `migrations`."""
-REVISIONS = ["0008", *MIGRATIONS, "0022", "0023"]
+REVISIONS = sorted(["0008", "0022", "0023", *MIGRATIONS])
 """0.1.0 wrote 0008, and 0.2.0 wrote 0018. Any change to `tables.py` needs a new one at the end."""
 _MADE_ANEW = ("tally", "mean", "crowded_task", "facet", "unrated", "call", "finding", "episode_change")
 """An upgrade rebuilds these, so their shape may change freely."""

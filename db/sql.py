@@ -8,6 +8,7 @@ from typing import Any
 from rollbook.db.connection import Connection
 from rollbook.db.jsontext import encode
 from rollbook.db.records import LINE_BRANCHES, OWN_FAULTS, REPAIR_BRANCHES, WORKING_BRANCHES
+from rollbook.db.records.identity import QUESTION_LENGTH
 
 _ROWS_A_STATEMENT = 256
 LISTED = "(SELECT value FROM json_each(?))"
@@ -35,6 +36,18 @@ UNFINISHED = f"(e.status = 'truncated' OR {UNANSWERED})"
 OWN_FAILURE = f"({UNFINISHED} AND e.success IS 0)"
 COUNTED = f"({A_TRY} AND NOT {VOID} AND e.extra_try IS NULL)"
 """The episodes behind every rate, mean and match. Hard tasks get the most extra tries, so those are no sample."""
+
+PUBLISHED = "(owner IS NULL AND is_deleted IS NULL)"
+"""Says that a row of `dataset` is neither being written nor deleted."""
+
+
+def question_in(task_key: str) -> str:
+    """Returns SQL for the part of a task's key that stands for its question."""
+    return f"substr({task_key}, 1, {QUESTION_LENGTH})"
+
+
+HELD_QUESTIONS = f"(SELECT {question_in('task_key')} FROM held_out)"
+HELD_OUT = f"({question_in('e.task_key')} IN {HELD_QUESTIONS})"
 
 
 def of_the_root(expression: str) -> str:

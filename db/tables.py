@@ -139,6 +139,7 @@ class EpisodeRow(Table, table=True):
     started_at: float | None
     ended_at: float | None
     outside_id: str | None
+    cost: float | None = None
     # Some reply was sent a schema, answers that were not recorded, or not just the episode's messages and tools.
     is_rewritten: bool | None
     # As `rules.py` derives it.
@@ -492,13 +493,18 @@ class DatasetRow(Table, table=True):
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int = Field(primary_key=True)
+    # NAME@VERSION.
     name: str = Field(unique=True)
     format: str
     filter: str
     rows: int
     created_at: float
-    # The process that is still writing it.
+    # The process that is still writing it, or clearing it.
     owner: str | None
+    is_deleted: bool | None = None
+    # JSON, as `datasets/contents.py` counts it.
+    summary: str | None = None
+    deleted_episodes: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
 
 
 class DatasetPieceRow(Table, table=True):
@@ -511,7 +517,7 @@ class DatasetPieceRow(Table, table=True):
 
 
 class DatasetTaskRow(Table, table=True):
-    """A task that has a row in a dataset. `datasets.HeldTask` explains the fields."""
+    """A task that has a row in a dataset. `datasets/draft.py` explains the fields."""
 
     __table_args__ = (Index("dataset_task_key", "task_key"),)
 
@@ -520,6 +526,36 @@ class DatasetTaskRow(Table, table=True):
     task_key: str = Field(primary_key=True)
     draw: float
     task: str | None
+
+
+class DatasetEpisodeRow(Table, table=True):
+    """An episode behind a dataset's rows. It may have been deleted since."""
+
+    dataset: int = Field(primary_key=True)
+    episode: int = Field(primary_key=True)
+    split: str
+
+
+class DatasetDifferenceRow(Table, table=True):
+    dataset: int = Field(primary_key=True)
+    other: int = Field(primary_key=True)
+    counts: str
+
+
+class HeldOutRow(Table, table=True):
+    """`library/held_out.py` explains the fields."""
+
+    task_key: str = Field(primary_key=True)
+    source: str
+    gist: str | None
+    created_at: float
+
+
+class LineageRow(Table, table=True):
+    """The dataset that a version of a saved model was trained on."""
+
+    model: str = Field(primary_key=True)
+    dataset: int
 
 
 class SpecialistRow(Table, table=True):

@@ -7,11 +7,9 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import frozen
-from rollbook.backend.exporting.card import stored_card
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
-from rollbook.backend.exporting.unsearched import is_unsearched, unasked_credential
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import count_episodes
@@ -20,9 +18,10 @@ from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms import export_form, recipe_form
-from rollbook.pages.components.text import announce, plain, show_error, showing_errors
+from rollbook.pages.components.text import plain, show_error, showing_errors
 
 PREVIEW_ROWS = 3
+_VERSIONS = "A name that is in use gets its next version."
 
 
 def render() -> None:
@@ -36,7 +35,8 @@ def render() -> None:
             name = Export(context.db(), "id:0", fields["format"]).download_name
             button = DownloadButton(f"Download {name.rpartition('.')[2].upper()}", "download", type="primary")
         saving, freezing = st.container(), st.container()
-        _frozen_datasets()
+        if stored := all_datasets(context.db()):
+            frame.link("datasets", f"Frozen datasets: {len(stored):,}")
     try:
         inputs.check()
         options = export_form.refuse_paths(ExportOptions(**fields))
@@ -92,67 +92,23 @@ def _freeze(options: ExportOptions) -> None:
         with st.form("freeze", border=False):
             st.caption("A frozen dataset downloads the same for ever, with a card and each row's origin.")
             with st.container(horizontal=True):
-                name = inputs.text("Name", "dataset", placeholder="cards-v1").strip()
+                name = inputs.text("Name", "dataset", placeholder="best", help=_VERSIONS).strip()
                 share = inputs.whole("Validation, % of questions", "validation", 0, 0, 90)
             clicked = st.form_submit_button("Freeze", icon=":material/ac_unit:")
         # One place for both answers, so that neither is left beside the other.
         answer = st.empty()
-        if said := st.session_state.pop(visit.scoped("frozen"), None):
-            answer.success(plain(said))
+        if done := st.session_state.pop(visit.scoped("frozen"), None):
+            with answer.container():
+                st.success(plain(f"Froze {plural(done.rows, 'row')} as {done.dataset}."))
+                frame.link("datasets", plain(f"Open {done.dataset}"), dataset=done.dataset)
         if not clicked:
             return
 
         def remember(report: Report) -> str:
-            st.session_state[visit.scoped("frozen")] = f"Froze {plural(report.rows, 'row')} as {name}."
+            st.session_state[visit.scoped("frozen")] = report
             return ""
 
         with answer, showing_errors():
             inputs.check()
             freeze = partial(frozen.freeze, context.db(), name, options, share / 100)
             clicks.once(("freeze", name, options, share), freeze, remember, "Freezing")
-
-
-def _frozen_datasets() -> None:
-    if stored := all_datasets(context.db()):
-        st.markdown("**Frozen datasets**")
-    for dataset in stored:
-        with frame.buttons_beside(
-            plain(f"{dataset.name} · {dataset.format} · {plural(dataset.rows, 'row')}")
-        ):
-            if st.button("Card", key=f"card-{dataset.id}"):
-                _card(dataset.name)
-            if not is_unsearched(context.db(), dataset.name):
-                st.link_button("Zip", f"/api/dataset?name={dataset.name}", icon=":material/download:")
-            elif st.button("Zip", key=f"zip-{dataset.id}", icon=":material/download:"):
-                _search_first(dataset.name)
-            if st.button("Delete", key=f"delete-{dataset.id}", icon=":material/delete:", type="tertiary"):
-                _confirm_delete(dataset.name, dataset.rows)
-
-
-@st.dialog("Download this dataset")
-def _search_first(name: str) -> None:
-    with st.spinner("Looking for credentials"):
-        place = unasked_credential(context.db(), name)
-    if place:
-        advice = "Freeze its episodes again under a new name, which replaces it."
-        st.warning(plain(f"{name} holds a credential, in {place}. {advice}"), icon=":material/warning:")
-    else:
-        st.write(plain(f"No credential was found in {name}."))
-    label = "Download it with the credential" if place else "Download"
-    st.link_button(label, f"/api/dataset?name={name}&keep_secrets=true", icon=":material/download:")
-
-
-@st.dialog("Delete this dataset?")
-def _confirm_delete(name: str, rows: int) -> None:
-    st.write(
-        plain(f"{name} has {plural(rows, 'row')}. This cannot be undone. Its episodes and their labels stay.")
-    )
-    if st.button(plain(f"Delete {name}"), type="primary"):
-        with showing_errors():
-            frozen.delete(context.db(), name)
-            announce(f"Deleted the dataset {name}.")
-
-
-@st.dialog("Dataset card", width="large")
-def _card(name: str) -> None:
-    st.code(stored_card(context.db(), name), language="markdown", wrap_lines=True)

@@ -13,7 +13,7 @@ from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, recent_runs
 from rollbook.db.statistics import tallies
 from rollbook.db.statistics.tallies import Tally
-from rollbook.pages.components import charts, clicks, context, frame, run_status
+from rollbook.pages.components import analysis, charts, clicks, context, frame, run_status
 from rollbook.pages.components.agent_summary import AgentSummary
 from rollbook.pages.components.charts import strategy_chart
 from rollbook.pages.components.forms.env_picker import REMOTE
@@ -115,10 +115,10 @@ def _results(stored: dict[tuple[str, str], Tally], live: bool) -> None:
             for stats in summary.groups:
                 rest.pop((env, stats.group), None)
     if not summaries or any(tally.scored for tally in rest.values()):
-        _returns(rest)
+        _returns(rest, live)
 
 
-def _returns(stored: dict[tuple[str, str], Tally]) -> None:
+def _returns(stored: dict[tuple[str, str], Tally], live: bool) -> None:
     st.subheader("Mean return by policy", anchor=False)
     by_env: dict[str, dict[str, Tally]] = defaultdict(dict)
     for (env, policy), tally in stored.items():
@@ -128,6 +128,8 @@ def _returns(stored: dict[tuple[str, str], Tally]) -> None:
         st.caption("No episode has a return yet.")
     for number, (env, by_policy) in enumerate(by_env.items()):
         st.markdown(f"**{plain(env)}**")
+        if any("@" in policy for policy in by_policy):
+            analysis.warn_of_seen(f"env:{quote(env)}", live=live)
         height = 80 + 52 * len(by_policy)
         charts.show(
             charts.means(by_policy), f"means-{number}", "Mean return, with 95% interval", "Policy", height

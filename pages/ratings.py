@@ -5,8 +5,9 @@ import streamlit as st
 from rollbook.backend.analysis.ratings.bradley_terry import TooManyPlayers
 from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, Standing, leaderboard
 from rollbook.db.derived.matches import arenas
+from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import recent_runs
-from rollbook.pages.components import context, frame, inputs
+from rollbook.pages.components import analysis, context, frame, inputs
 from rollbook.pages.components.charts import rating_charts
 from rollbook.pages.components.text import plain
 
@@ -38,6 +39,8 @@ def render() -> None:
     place.empty()
     if board[-1].group > 1:
         st.warning(NEVER_MET)
+    if any("@" in standing.player for standing in board):
+        analysis.warn_of_seen(f"arena:{quote(arena)}")
     _leaderboard(board)
     best = board[:PLAYERS_CHARTED]
     if len(board) > len(best):

@@ -25,6 +25,7 @@ from rollbook.db.records import EnvSpec, Json
 from rollbook.db.records.profile import Profile
 from rollbook.db.statistics.training import RECORDED, has_learning_curve
 from rollbook.pages.components import (
+    analysis,
     charts,
     context,
     frame,
@@ -42,11 +43,13 @@ from rollbook.pages.components.forms import (
     instructions_draft,
     model_form,
     profile_form,
+    replay_form,
     run_form,
     task_form,
 )
 from rollbook.pages.components.forms.env_picker import Chosen
 from rollbook.pages.components.forms.task_picker import A_FILE
+from rollbook.pages.components.links import AGAIN
 from rollbook.pages.components.text import plain, show_error, showing_errors
 
 RUNS_LISTED = 200
@@ -59,8 +62,8 @@ def render() -> None:
     below = st.container()
     with left:
         st.subheader("New run", anchor=False)
-        name = env_picker.choose_name(A_FILE, *BUILT_IN)
-    if name in (A_FILE, *BUILT_IN):
+        name = env_picker.choose_name(A_FILE, *BUILT_IN, AGAIN)
+    if name in (A_FILE, *BUILT_IN, AGAIN):
         _tasks(name, left, right)
         return
     with left:
@@ -81,7 +84,10 @@ def _tasks(name: str, left: DeltaGenerator, right: DeltaGenerator) -> None:
         if inputs.given("run"):
             _watched_run()
     with left:
-        task_form.render(name, right.container())
+        if name == AGAIN:
+            replay_form.render(right.container())
+        else:
+            task_form.render(name, right.container())
 
 
 def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
@@ -125,6 +131,7 @@ def _form(chosen: Chosen, below: DeltaGenerator) -> Callable[[], None] | None:
             instructions_draft.offer(chosen.target, make_plan, model)
     with showing_errors():
         plan = make_plan()
+        run_form.show_estimate(plan)
         run_form.start(clicked, plan, model)
         if takes_seed(spec) and (run := repeated_run(context.db(), plan)):
             unused = run.plan["seed"] + run.plan["episodes"]
@@ -234,6 +241,7 @@ def _progress(run_id: int, was_active: bool) -> None:
                 run_status.confirm_delete(run)
         run_status.settings(run)
         run_status.progress(run)
+        run_status.cost(run)
         run_status.message(run)
         with st.container():
             pass_mark.show(run)
@@ -242,7 +250,7 @@ def _progress(run_id: int, was_active: bool) -> None:
         if counted and (cut := count_episodes(context.db(), f"run:{run.id} status:truncated")):
             st.caption(f"Cut off at the {'time' if run.plan.get('agent') else 'step'} limit: {cut:,}.")
         if not run.active and run.tally.episodes:
-            run_status.best_attempts_link(run)
+            run_status.next_steps(run)
             if counted and run.plan.get("tasks"):
                 with st.container(gap="xsmall"):
                     grader_trust.show(f"run:{run.id}")
@@ -252,6 +260,7 @@ def _progress(run_id: int, was_active: bool) -> None:
         if run.kind == RECORDED or (run.kind == IMPORTED and has_learning_curve(context.db(), run.id)):
             learning_curve.show(run)
         elif not says_all and (curve := return_curve(context.db(), run)):
+            analysis.warn_of_seen(f"run:{run.id}", live=run.active)
             banded = run.tally.margin and run.tally.returns.tasks > charts.LEAST_STARTS_FOR_A_BAR
             band = " The band is the 95% interval." if banded else ""
             st.caption(f"Mean return {plain(run.tally.describe())}.{band} {plain(run.mean_caveat)}")

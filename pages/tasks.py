@@ -6,8 +6,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from rollbook.backend.analysis.tasks import Stats, group_filter, how_solved, prompts_of, task_filter
-from rollbook.db.statistics.grouping import TaskTally
-from rollbook.pages.components import analysis, charts, context, inputs, linked_table
+from rollbook.db.statistics.grouping import TRIES, TaskTally
+from rollbook.pages.components import analysis, charts, context, inputs, linked_table, links
 from rollbook.pages.components.linked_table import Cell, Entry, Tone, review_url
 from rollbook.pages.components.text import chart_text
 
@@ -66,6 +66,8 @@ def _grid(groups: list[Stats], where: str, by: str) -> None:
         shown = inputs.choice(label, "show", list(_SHOWN), format_func=_SHOWN.get, width=220, help=about)
         chosen = [tries for tries in tasks.values() if shown in ("all", _solved_together(tries))]
         page = linked_table.one_page(sorted(chosen, key=_ease))
+        if chosen:
+            links.play_again(linked_table.joined(where, "" if shown == "all" else f"solved:{shown}") or TRIES)
     if not page:
         st.caption(f"No task is {shown} solved.")
         return

@@ -72,6 +72,7 @@ class Attempting(Job[int]):
 
     def claim(self) -> JobLease:
         self._run_lease = Lease(self.db, self._run_id)
+        self.cost_before = self._run_lease.run.job.cost
         return self._run_lease.of_job
 
     def result(self) -> Json:

@@ -1,17 +1,26 @@
 """Is B better than A? The two are compared task by task, which takes the tasks' own difficulty out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, p_value
-from rollbook.backend.analysis.tasks import listed_tries
+from rollbook.backend.analysis.tasks import UNSEEN, listed_tries
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.library import lineage
 from rollbook.db.records import Json
-from rollbook.db.statistics.grouping import ReturnRange, TaskTally, by_task, conditions, return_range
+from rollbook.db.statistics.grouping import (
+    ReturnRange,
+    TaskTally,
+    by_task,
+    conditions,
+    group_key,
+    return_range,
+)
 
 
 class TaskPair(NamedTuple):
@@ -19,6 +28,11 @@ class TaskPair(NamedTuple):
     b: TaskTally
     difference: float
     """B's mean less A's."""
+
+    @property
+    def name(self) -> str:
+        """The task's id, or its key where it has none."""
+        return self.b.name or self.a.name or self.a.key
 
 
 @dataclass
@@ -38,6 +52,31 @@ class Comparison:
     """Why success is compared, although there are returns."""
     unlike: Sequence[str] = ()
     """What differs between the two besides the player."""
+    seen: set[str] = field(default_factory=set)
+    """The keys of the compared tasks that either side was trained on."""
+    unseen: "Comparison | None" = None
+    """Where there are such tasks: the comparison without them, if any task is left."""
+    kind: str = ""
+    """Of such a comparison: whether its tasks are held out, or merely unseen."""
+    by: str | None = None
+    groups: "dict[Any, Comparison]" = field(default_factory=dict)
+
+    @property
+    def seen_in_training(self) -> int:
+        return sum(pair.a.key in self.seen for pair in self.pairs)
+
+    def among(self, pairs: list[TaskPair]) -> "Comparison":
+        """Returns the comparison on some of its tasks."""
+        difference, p = _paired_test([pair.difference for pair in pairs])
+        failed = sum(pair.a.own_failures for pair in pairs), sum(pair.b.own_failures for pair in pairs)
+        return replace(
+            self, pairs=pairs, difference=difference, p=p, own_failures=failed, unseen=None, groups={}
+        )
+
+    def names(self, *, better: bool) -> list[str]:
+        """Returns the ids of the tasks on which B is better or worse, the greatest change first."""
+        in_order = self.pairs if better else reversed(self.pairs)
+        return [pair.name for pair in in_order if pair.difference and (pair.difference > 0) == better]
 
     @property
     def better(self) -> int:
@@ -51,6 +90,12 @@ class Comparison:
         return (_mean_return if self.measure == "return" else _success_rate)(task) or 0.0
 
     def verdict(self) -> str:
+        """Where a side was trained on some of the tasks, only the others decide."""
+        if self.unseen:
+            tasks = plural(len(self.unseen.pairs), f"{self.unseen.kind} task")
+            return f"On {tasks}: {self.unseen.verdict()}"
+        if self.seen_in_training:
+            return "These tasks were trained on, so they cannot tell which is better."
         _, low, high, _ = self.difference
         if len(self.pairs) > 1 and not (self.better or self.worse):
             return "A and B did equally well on each of these tasks."
@@ -64,6 +109,11 @@ class Comparison:
         """Returns the sentences that belong beside the difference."""
         notes = [self.caveat] if self.caveat else []
         notes += self.unlike
+        if self.seen_in_training:
+            notes.append(
+                f"Seen in training by A or B: {self.seen_in_training:,} of {plural(len(self.pairs), 'shared task')}. "
+                "Figures that include those flatter the model that was trained on them."
+            )
         if self.only_a or self.only_b:
             notes.append(
                 f"Left out: {plural(self.only_a, 'task')} with a result for A alone, and {self.only_b:,} for B alone."
@@ -79,6 +129,19 @@ class Comparison:
         return notes
 
     def as_json(self) -> Json:
+        groups = [{"group": group, **within._figures()} for group, within in self.groups.items()]
+        return {
+            **self._figures(),
+            "measure": self.measure,
+            "only_a": self.only_a,
+            "only_b": self.only_b,
+            **dict(zip(("void_a", "void_b"), self.void, strict=True)),
+            **dict(zip(("own_failures_a", "own_failures_b"), self.own_failures, strict=True)),
+            "unseen": {"kind": self.unseen.kind, **self.unseen._figures()} if self.unseen else None,
+            **({"groups": groups} if self.by else {}),
+        }
+
+    def _figures(self) -> Json:
         value, low, high, error = self.difference
         return {
             "tasks": len(self.pairs),
@@ -89,15 +152,14 @@ class Comparison:
             "p": self.p,
             "better": self.better,
             "worse": self.worse,
-            "measure": self.measure,
-            "only_a": self.only_a,
-            "only_b": self.only_b,
-            **dict(zip(("void_a", "void_b"), self.void, strict=True)),
-            **dict(zip(("own_failures_a", "own_failures_b"), self.own_failures, strict=True)),
+            "better_tasks": self.names(better=True),
+            "worse_tasks": self.names(better=False),
+            "seen_in_training": self.seen_in_training,
         }
 
 
-def compare(db: Database, a: str, b: str) -> Comparison:
+def compare(db: Database, a: str, b: str, by: str | None = None) -> Comparison:
+    """`by` is a column of the tasks, or any other key that `stats` groups by."""
     sides = _tasks(db, a, "A"), _tasks(db, b, "B")
     has_returns = all(any(task.mean_return is not None for task in side) for side in sides)
     caveat = ""
@@ -128,7 +190,33 @@ def compare(db: Database, a: str, b: str) -> Comparison:
     only_a, only_b = len(first) - len(pairs), len(second) - len(pairs)
     void, failed = (void_a, void_b), (failed_a, failed_b)
     unlike = list(_unlike_conditions(db, a, b))
-    return Comparison(pairs, measure, difference, p, only_a, only_b, void, failed, caveat, unlike)
+    found = Comparison(pairs, measure, difference, p, only_a, only_b, void, failed, caveat, unlike)
+    if lineage.is_known(db):
+        _add_unseen(db, found, a, b)
+    if by:
+        _add_groups(db, found, a, b, by)
+    return found
+
+
+def _add_unseen(db: Database, found: Comparison, a: str, b: str) -> None:
+    found.seen = {task.key for side in (a, b) for task in by_task(db, f"{side} seen:true")}
+    unseen = [pair for pair in found.pairs if pair.a.key not in found.seen]
+    if not unseen or not found.seen_in_training:
+        return
+    held_out = {task.key for task in by_task(db, f"{a} {UNSEEN['held-out']}")}
+    fair = [pair for pair in unseen if pair.a.key in held_out]
+    found.unseen = replace(found.among(fair or unseen), kind="held-out" if fair else "unseen")
+
+
+def _add_groups(db: Database, found: Comparison, a: str, b: str, by: str) -> None:
+    """A task is in the group that B's tries give it, or else A's."""
+    found.by = group_key(db, [b, a], by)
+    group_of = {t.key: t.group for side in (a, b) for t in by_task(db, side, found.by) if t.group is not None}
+    groups: dict[Any, list[TaskPair]] = defaultdict(list)
+    for pair in found.pairs:
+        groups[group_of.get(pair.a.key)].append(pair)
+    within = {group: found.among(pairs) for group, pairs in groups.items()}
+    found.groups = dict(sorted(within.items(), key=lambda item: item[1].difference.value))
 
 
 def _unlike_conditions(db: Database, a: str, b: str) -> Iterator[str]:

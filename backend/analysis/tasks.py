@@ -4,18 +4,22 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, rate_of
+from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes, summaries
 from rollbook.db.filters.syntax import quote
+from rollbook.db.library import lineage
 from rollbook.db.records import Json
 from rollbook.db.statistics.grouping import TRIES, TaskTally, by_task
 
 MOST_TRIES = 128
 """The largest k."""
 Solved = Literal["always", "sometimes", "never"]
+UNSEEN = {"held-out": "seen:false split:held-out", "unseen": "seen:false"}
+"""The filters for the tasks that are a fair test of a trained model, the better first."""
 
 
 @dataclass
@@ -38,6 +42,37 @@ class Stats:
     pass_all: dict[int, float]
     """The chance that all of them do."""
     solved: Counter[Solved]
+    seen: int = 0
+    """The tasks that the model which played them was trained on."""
+    unseen: "Unseen | None" = None
+    """Where there are such tasks: the fair figure, if any task is left for one."""
+
+    @property
+    def cost(self) -> float | None:
+        costs = [task.cost for task in self.tasks if task.cost is not None]
+        return math.fsum(costs) if costs else None
+
+    @property
+    def cost_per_solved_task(self) -> float | None:
+        solved = sum(task.ever_won for task in self.tasks if task.cost is not None)
+        return (self.cost or 0) / solved if solved else None
+
+    def describe_seen(self, who: str) -> str:
+        """Returns the fair figure, and then why the others are not. With no task seen in training, nothing."""
+        if not self.seen:
+            return ""
+        tasks = plural(len(self.tasks), "task")
+        why = f"was trained on {self.seen:,} of the {tasks} that it played here, so figures over all of them flatter it."
+        if self.unseen is None:
+            return f"{who} was trained on every task that it played here, so this is no test of it."
+        stats, count = self.unseen.stats, len(self.unseen.stats.tasks)
+        figure = (
+            f"has a mean return of {stats.returns.value:+.3g} on" if stats.returns else "has no verdict on"
+        )
+        if rate := stats.success:
+            interval = "" if rate.low is None else f" ({rate.low:.1%} to {rate.high:.1%})"
+            figure = f"solves {rate.value:.1%}{interval} of"
+        return f"{who} {figure} {plural(count, f'{self.unseen.kind} task')}. It {why}"
 
     def as_json(self) -> Json:
         rate, low, high, _ = self.success or (None,) * 4
@@ -56,10 +91,22 @@ class Stats:
             "own_failures": self.own_failures,
             "unjudged": self.unjudged,
             **{kind: self.solved[kind] for kind in ("always", "sometimes", "never")},
+            "cost": self.cost,
+            "cost_per_solved_task": self.cost_per_solved_task,
+            "seen_in_training": self.seen,
+            "unseen": {"kind": self.unseen.kind, **self.unseen.stats.as_json()} if self.unseen else None,
         }
 
 
-def task_stats(db: Database, where: str = "", by: str | None = None) -> list[Stats]:
+class Unseen(NamedTuple):
+    kind: str
+    """A key of `UNSEEN`."""
+    stats: Stats
+
+
+def task_stats(
+    db: Database, where: str = "", by: str | None = None, *, with_lineage: bool = True
+) -> list[Stats]:
     """Without `by` there is one group, named "all", unless nothing matches."""
     groups: dict[Any, list[TaskTally]] = defaultdict(list)
     for task in by_task(db, where, by):
@@ -67,7 +114,29 @@ def task_stats(db: Database, where: str = "", by: str | None = None) -> list[Sta
     in_order = sorted(
         groups, key=lambda group: (group is None, isinstance(group, str), 0 if group is None else group)
     )
-    return [stats_of(group, groups[group]) for group in in_order]
+    found = {group: stats_of(group, groups[group]) for group in in_order}
+    if with_lineage and lineage.is_known(db):
+        _add_unseen(db, where, by, found)
+    return list(found.values())
+
+
+def _add_unseen(db: Database, where: str, by: str | None, found: dict[Any, Stats]) -> None:
+    # A live run may have added a group since the first count.
+    for seen in task_stats(db, f"{where} seen:true", by, with_lineage=False):
+        if seen.group in found:
+            found[seen.group].seen = len(seen.tasks)
+    for kind, terms in UNSEEN.items():
+        lacking = {group: stats for group, stats in found.items() if stats.seen and not stats.unseen}
+        for fair in task_stats(db, f"{where} {terms}", by, with_lineage=False) if lacking else ():
+            if fair.group in lacking:
+                lacking[fair.group].unseen = Unseen(kind, fair)
+
+
+def seen_in_training(db: Database, where: str = "") -> list[str]:
+    """Returns a sentence for each model that these episodes score on tasks that it was trained on."""
+    if not lineage.is_known(db):
+        return []
+    return [stats.describe_seen(stats.group) for stats in task_stats(db, where, "policy") if stats.seen]
 
 
 def stats_of(group: Any, tasks: list[TaskTally]) -> Stats:

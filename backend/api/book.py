@@ -1,7 +1,7 @@
 """A database, as a program sees it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
@@ -11,6 +11,7 @@ from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.recipes import options_from
 from rollbook.backend.exporting.report import Report
+from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.trajectory import TrajectoryEpisode
 from rollbook.backend.llm.advice import for_python
 from rollbook.backend.review import episodes as stored
@@ -20,12 +21,14 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.keys import as_number
 from rollbook.db.jsontext import snapshot
+from rollbook.db.library.held_out import Mark
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.upkeep.compaction import clean_backup
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rollbook.backend.holdout.marking import Holdout
     from rollbook.backend.importing.summary import Summary
     from rollbook.backend.play.repair import Repairs
     from rollbook.backend.scoring.job import Counts
@@ -138,19 +141,18 @@ class Book:
         tool_timeout: float = DEFAULT_TOOL_TIMEOUT,
     ) -> "Counts":
         """Add a named score to episodes, as `rollbook grade` does, and say how they did."""
-        from rollbook.backend.llm.settings import configured_model
+        from rollbook.backend.models.roles import cast_graders
         from rollbook.backend.scoring.grade import GradingJob
         from rollbook.backend.scoring.grading import Grading
 
         named = f"{score}={grader}" if score else grader
-        model = configured_model(base_url, api_key_env, timeout=timeout)
         grading = Grading(
             graders=[named],
             rubric=rubric,
-            model=model,
             second_opinion=second_opinion,
             tool_timeout=tool_timeout,
         )
+        cast_graders(self._db, grading, base_url=base_url, key_variable=api_key_env, timeout=timeout)
         job = GradingJob(self._db, grading, where, reference=reference)
         job.run()
         if job.error:
@@ -170,10 +172,12 @@ class Book:
         replay_tools: bool = False,
     ) -> "Repairs":
         """Find the step that lost each episode, as `rollbook repair` does. `replay_tools` lets it call your tools."""
-        from rollbook.backend.llm.settings import configured_model
+        from rollbook.backend.models.roles import cast
         from rollbook.backend.play.repair import Repairing, RepairPlan
 
-        model = configured_model(base_url, api_key_env, timeout=timeout)
+        [policy], model = cast(
+            self._db, [policy], base_url=base_url, key_variable=api_key_env, timeout=timeout
+        )
         plan = RepairPlan(
             policy=policy, model=model, tries=tries, max_branches=max_branches, replay_tools=replay_tools
         )
@@ -196,20 +200,130 @@ class Book:
 
         Other options outrank those of a `recipe`, except that its format stands unless `format` names another.
         """
+        return Export(self._db, **dict(self._options(where, format, recipe, options))).write(Path(path))
+
+    def freeze(
+        self,
+        name: str,
+        where: str | None = None,
+        *,
+        validation: float = 0,
+        format: str = "auto",
+        recipe: str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> Report:
+        """Keep an export as the next version of a dataset, which the report's `dataset` names."""
+        from rollbook.backend.exporting.frozen import freeze
+
+        return freeze(self._db, name, self._options(where, format, recipe, options), validation)
+
+    def _options(
+        self, where: str | None, format: str, recipe: str | os.PathLike[str] | None, options: Json
+    ) -> ExportOptions:
         if where is not None:
             options["where"] = where
         if format != "auto":
             options["format"] = format
-        chosen = options_from(self._db, os.fspath(recipe) if recipe else None, options)
-        return Export(self._db, **dict(chosen)).write(Path(path))
+        return options_from(self._db, os.fspath(recipe) if recipe else None, options)
+
+    def datasets(self, name: str | None = None, *, diff: str | None = None) -> Json | list[Json]:
+        """What `rollbook datasets --json` prints."""
+        from rollbook.backend.exporting.versions import described, difference
+        from rollbook.db.datasets import find
+
+        if diff is None:
+            return described(self._db, name)
+        return difference(self._db, find(self._db, name or ""), find(self._db, diff)).as_json()
+
+    def save_dataset(
+        self,
+        name: str,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        tokenizer: str | None = None,
+        keep_secrets: bool = False,
+        include_held_out: bool = False,
+    ) -> Report | None:
+        """Write a dataset's files, as `rollbook datasets -o` does. Another format or tokenizer gives a report."""
+        from rollbook.backend.exporting.frozen import save
+
+        allowed = {"keep_secrets": keep_secrets, "include_held_out": include_held_out}
+        return save(self._db, name, Path(path), format=format, tokenizer=tokenizer, **allowed)
+
+    def hold_out(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        where: str | None = None,
+        share: float | None = None,
+        fields: Mapping[str, str] | None = None,
+    ) -> "Holdout":
+        """Keep the tasks of a file, or of the matching episodes, out of every training file."""
+        from rollbook.backend.holdout.marking import hold_out
+
+        return hold_out(self._db, self._tasks(path, where, fields), share)
+
+    def clear_held_out(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        where: str | None = None,
+        share: float | None = None,
+        fields: Mapping[str, str] | None = None,
+    ) -> int:
+        """Let these tasks into training files again, and return how many were held out."""
+        from rollbook.backend.holdout.marking import free
+
+        return free(self._db, self._tasks(path, where, fields), share)
+
+    def _tasks(
+        self, path: str | os.PathLike[str] | None, where: str | None, fields: Mapping[str, str] | None
+    ) -> list[Mark]:
+        from rollbook.backend.holdout.marking import tasks_in_file, tasks_of
+
+        if path is not None and where is None:
+            return tasks_in_file(self._db, Path(path), fields)
+        if where is not None and path is None:
+            return tasks_of(self._db, where)
+        raise RollbookError("Give either a task file's path or where=.")
+
+    def models(self, name: str | None = None) -> Json | list[Json]:
+        """What `rollbook models --json` prints."""
+        from rollbook.backend.models.evaluations import with_rounds
+        from rollbook.backend.models.saved import all_models, get_model
+
+        if name is None:
+            return [model.as_json() for model in all_models(self._db)]
+        return with_rounds(self._db, get_model(self._db, name))
+
+    def save_model(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        model: str | None = None,
+        api: str | None = None,
+        api_key_env: str | None = None,
+        sampling: Json | None = None,
+        price: str | Sequence[float] | None = None,
+        trained_on: str | None = None,
+    ) -> str:
+        """Save a model or change it, as `rollbook models` does, and return its NAME@VERSION."""
+        from rollbook.backend.models.saved import save_model
+
+        figures = price if price is None or isinstance(price, str) else ",".join(map(str, price))
+        access = {"base_url": base_url, "model": model, "api": api, "key_variable": api_key_env}
+        changes = access | {"sampling": sampling, "price": figures, "trained_on": trained_on}
+        return save_model(self._db, name, changes)[0].title
 
     def stats(self, where: str = "", by: str | None = None) -> list[Json]:
         """What `rollbook stats --json` prints."""
         return [group.as_json() for group in grouped(self._db, where, by)]
 
-    def compare(self, a: str, b: str) -> Json:
+    def compare(self, a: str, b: str, by: str | None = None) -> Json:
         """What `rollbook compare --json` prints, for two filters."""
-        return compare(self._db, a, b).as_json()
+        return compare(self._db, a, b, by).as_json()
 
     def rubric_stats(self, rubric: str, where: str = "", *, judge: str | None = None) -> list[Json]:
         """What `rollbook rubric NAME --json` prints."""
@@ -230,12 +344,14 @@ class Book:
         timeout: float | None = None,
     ) -> str:
         """Have a model read some losses, and return the TOML that `rollbook rubric --draft` prints."""
-        from rollbook.backend.llm.settings import configured_model
+        from rollbook.backend.models.roles import cast
         from rollbook.backend.scoring.causes import Drafting, sample_losses
         from rollbook.backend.scoring.judge import Judge
         from rollbook.backend.scoring.rubric_files import rubric_text
 
-        settings = configured_model(base_url, api_key_env, timeout=timeout)
+        [judge], settings = cast(
+            self._db, [judge], base_url=base_url, key_variable=api_key_env, timeout=timeout
+        )
         if settings is None:
             raise RollbookError("Give the model's endpoint, in base_url= or in OPENAI_BASE_URL.")
         job = Drafting(

@@ -53,6 +53,18 @@ def open_db() -> "Database":
     return Database(db_flag.get())
 
 
+@contextmanager
+def existing_db(*, upgrade: bool = True) -> Iterator["Database | None"]:
+    """For looking something up before a command is known to be sound. It creates no file."""
+    from rollbook.db.database import Database, locate
+
+    if not locate(db_flag.get()).exists():
+        yield None
+        return
+    with Database(db_flag.get(), upgrade=upgrade) as database:
+        yield None if database.outdated else database
+
+
 def filter_from(terms: list[str] | None) -> str:
     # Unknown options are let through for the sake of negated terms. A mistyped one must not become a search.
     if unknown := [term for term in terms or [] if term.startswith("--")]:
@@ -89,10 +101,10 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
 
 
 @contextmanager
-def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr, when that is a terminal. Yields a function that takes the count so far."""
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """A bar on stderr, when that is a terminal. Yields a function that takes the count, and words to add."""
     if not sys.stderr.isatty():
-        yield lambda done: None
+        yield lambda done, beside="": None
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -100,7 +112,9 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(harmless(description), total=total)
-        yield lambda done: bar.update(task, completed=done)
+        yield lambda done, beside="": bar.update(
+            task, completed=done, description=harmless(description + beside)
+        )
 
 
 def field_pairs(given: list[str]) -> dict[str, str]:

@@ -13,13 +13,15 @@ def compact() -> None:
     """
     from rollbook.db import datasets
     from rollbook.db.database import locate
+    from rollbook.db.library import held_out
     from rollbook.db.upkeep import compaction
     from rollbook.db.upkeep.backup import copies_beside, need_database
 
     need_database(locate(db_flag.get()))
     with open_db() as database:
         done = compaction.compact(database)
-        frozen = [dataset.name for dataset in datasets.all_datasets(database)]
+        frozen = [dataset.title for dataset in datasets.all_datasets(database)]
+        held = sum(source.tasks for source in held_out.sources(database))
     if done.deleted:
         say(f"Finished a deletion that was cut short: {plural(done.deleted, 'episode')}.")
     if done.abandoned:
@@ -34,5 +36,7 @@ def compact() -> None:
         )
     if frozen:
         warn(f"Frozen datasets keep their rows: {', '.join(frozen[:LISTED])}.")
+    if held:
+        warn(f"Held-out tasks keep their questions: {held:,}. `rollbook holdout --clear` removes them.")
     if copies := copies_beside(database.path):
         warn(f"Earlier backups keep what they held: {', '.join(path.name for path in copies[:LISTED])}.")

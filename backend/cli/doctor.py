@@ -22,9 +22,9 @@ def doctor(
     from rollbook.db.database import locate
     from rollbook.db.upkeep import backup, integrity
 
-    settings = endpoint.settings(model) if base_url or model else None
+    settings = endpoint.cast(model=model).settings if base_url or model else None
     if model and not settings:
-        raise typer.BadParameter("--model needs its endpoint in --base-url.")
+        raise typer.BadParameter("--model needs its endpoint in --base-url, unless it is a saved model.")
     if rebuild:
         backup.need_database(locate(db_flag.get()))
         with open_db() as database:

@@ -31,6 +31,7 @@ def duel(
     from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan
 
+    [solver, setter], settings = endpoint.cast([solver, setter], model)
     plan = Plan(
         env="code-duel",
         policy=solver,
@@ -39,7 +40,7 @@ def duel(
         episodes=episodes,
         seed=seed,
         reset={"difficulty": difficulty} if difficulty else {},
-        model=endpoint.settings(model),
+        model=settings,
         max_wait=endpoint.wait,
         ladder=difficulty is None,
         history=HistoryPlan(folder=str(output_dir.absolute()), every=save_every),
@@ -48,7 +49,7 @@ def duel(
         run_id = submit(database, Game(plan, db=database))
         run = play_in_foreground(database, run_id, sampling=plan.model.sampling if plan.model else None)
         outcomes = Counter(row["outcome"] for row in history_rows(database, run.id))
-    report(run)
+        report(database, run)
     say(
         f"Solver wins: {outcomes['solver_wins']}, setter wins: {outcomes['setter_wins']}, invalid: {outcomes['invalid']}"
     )

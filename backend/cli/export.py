@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 
 BAR_WIDTH = 30
 IDS_SHOWN = 8
-_METAVARS = {"where": "FILTER", "per_instance": "K", "exclude": "DATASET", "unlike": "FILE", "tools": "FILE"}
+_METAVARS = {
+    "where": "FILTER",
+    "per_instance": "K",
+    "top": "N",
+    "exclude": "DATASET",
+    "unlike": "FILE",
+    "tools": "FILE",
+}
 
 
 @flags_from(ExportOptions, _METAVARS, negatable=("keep_secrets", "redact", "dedupe_near", "balance"))
@@ -27,7 +34,9 @@ def export(
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting of that format.")
     ] = None,
     check: Annotated[bool, "Report, and write nothing."] = False,
-    freeze: Annotated[str | None, typer.Option(metavar="NAME", help="Keep it as a frozen dataset.")] = None,
+    freeze: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep it as a dataset, or as its next version.")
+    ] = None,
     validation: Annotated[float, "With --freeze: the share of questions to hold back."] = 0,
     mask: Annotated[
         str | None, typer.Option(metavar="failed-calls,loops", help="Keep such steps as context only.")
@@ -65,17 +74,18 @@ def export(
         else:
             job = Export(database, on_progress=show, **dict(options))
             report = job.write(output) if output else job.check()
-    _explain(report, bool(options.tokenizer))
+    explain(report, bool(options.tokenizer))
     counts = f"{plural(report.rows, 'row')} from {report.written:,} of {plural(report.matched, 'matching episode')}"
     if freeze:
-        say(f"Froze {counts}. To get the files: rollbook datasets {freeze} -o {freeze}.zip")
+        title = report.dataset
+        say(f"Froze {counts}, as {title}. To get the files: rollbook datasets {title} -o {freeze}.zip")
     elif output:
         (say if output.is_file() else warn)(f"Wrote {counts} to {output}.")
     else:
         say(f"Would write {counts}.")
 
 
-def _explain(report: "Report", counted: bool) -> None:
+def explain(report: "Report", counted: bool) -> None:
     if histogram := report.histogram():
         warn(f"Row lengths in tokens{'' if counted else ' (estimated; --tokenizer counts them)'}:")
         tallest = max(count for _, count in histogram)

@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rollbook.backend.cli.common import progress_bar, say, warn
-from rollbook.backend.core.wording import plural
+from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.llm.advice import AFTER_PAIRING
 from rollbook.db.errors import RollbookError
 
@@ -33,7 +33,7 @@ def following(description: str, total: int) -> Iterator[Callable[["JobState"], N
 
         def on_progress(job: "JobState") -> None:
             nonlocal said, said_at
-            show(job.done)
+            show(job.done, f" · {dollars(job.cost)}" if job.cost else "")
             for notice in job.notices:
                 warn_once(notice)
             waiting = job.waiting, job.retry_at
@@ -89,7 +89,9 @@ def run_in_foreground(job: "Job[Any]", description: str, total: int) -> "JobStat
     with stopping_on_signals(job.waiter.stop), following(description, total) as show:
         state = job.run(show)
         show(state)
-        return state
+    if state.cost:
+        warn(f"Cost: {dollars(state.cost)}.")
+    return state
 
 
 def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
@@ -110,13 +112,18 @@ def play_in_foreground(db: "Database", run_id: int, **options: Any) -> "Run":
         return ended
 
 
-def report(run: "Run") -> None:
+def report(db: "Database", run: "Run") -> None:
+    from rollbook.backend.analysis.tasks import seen_in_training
     from rollbook.backend.runs.amendments import refused_role, resume_command
+    from rollbook.backend.runs.costs import spent
 
     tally = run.tally
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
     mean = f", mean return {tally.describe()}" if tally.scored else ""
+    warn(*seen_in_training(db, f"run:{run.id}"))
     say(f"Run {run.id}: {played}{mean}")
+    if run.kind == "play" and run.job.cost:
+        warn(spent(db, run))
     if run.mean_caveat and tally.scored:
         warn(run.mean_caveat)
     if run.status == "finished" and run.message:

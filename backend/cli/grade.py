@@ -34,6 +34,7 @@ def grade(
     no_sandbox: NoSandboxOption = False,
 ) -> None:
     """Add a named score to stored episodes."""
+    from rollbook.backend.models.roles import cast_graders
     from rollbook.backend.scoring.grade import GradingJob
     from rollbook.backend.scoring.grader_agreement import grader_agreement
     from rollbook.backend.scoring.grading import Grading
@@ -45,9 +46,8 @@ def grade(
         graders=named, rubric=task_options.rubric_text(rubric, rubric_file), tool_timeout=tool_timeout
     )
     grading.second_opinion = second_opinion or ""
-    if grading.calls_a_model:
-        grading.model = endpoint.settings()
     with open_db() as database:
+        cast_graders(database, grading, **endpoint.given())
         where = filter_from(terms)
         job = GradingJob(
             database, grading, where, reference=reference, concurrency=concurrency, max_wait=endpoint.wait

@@ -24,7 +24,7 @@ def improve(
     """Rewrite the prompts of weak specialists, and keep those that win a trial."""
     from rollbook.backend.specialists import finetuner
 
-    settings = endpoint.settings(model)
+    settings = endpoint.cast(model=model).settings
     tuner = finetuner.SpecialistFinetuner(min_entries, threshold, tasks=tasks, max_calls=max_calls)
     with open_db() as database:
         job = finetuner.improvement(database, settings, tuner, names or [], endpoint.wait)

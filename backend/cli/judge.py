@@ -34,7 +34,7 @@ def judge(
 
     if [rubric, rubric_file, questions].count(None) != 2:
         raise typer.BadParameter("Give one of --rubric TEXT, --rubric-file FILE and --questions RUBRIC.")
-    settings = endpoint.settings()
+    [model], settings = endpoint.cast([model])
     if settings is None:
         raise typer.BadParameter("Give the model's endpoint, in --base-url or in OPENAI_BASE_URL.")
     limits = without_nulls({"concurrency": concurrency, "max_characters": max_characters})

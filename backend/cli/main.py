@@ -19,7 +19,7 @@ GC_THRESHOLD = 50_000
 """At Python's 700, imports and batches are searched for cycles over and over."""
 COMMANDS = (
     "ui serve run record profile success grade ls show stats compare label undo delete labels rubric judge verify "
-    "repair import export recipes datasets convert run-folder specialist improve analyse duel ratings backup "
+    "repair import holdout export recipes datasets models convert run-folder specialist improve analyse duel ratings backup "
     "compact doctor"
 )
 """In the order of the help. Each is a function in the module of its name."""

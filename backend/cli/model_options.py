@@ -1,21 +1,26 @@
 """The options of every command that calls a model. Each command takes one of the groups."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from rollbook.backend.cli.common import existing_db
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
+from rollbook.db.records import Json
 
 if TYPE_CHECKING:
-    from rollbook.backend.llm.settings import ModelSettings
+    from rollbook.backend.models.roles import Cast
 
-Model = Annotated[str | None, "The model that plays a specialist."]
+Model = Annotated[str | None, "The model that plays a specialist: a saved one, or one at --base-url."]
 
 
 @dataclass
 class EndpointFlags:
-    base_url: Annotated[str | None, "The model's endpoint. [default: $OPENAI_BASE_URL]"] = None
+    base_url: Annotated[
+        str | None, "The endpoint of a model that is not saved. [default: $OPENAI_BASE_URL]"
+    ] = None
     api: Annotated[
         Literal["chat", "responses", "messages"] | None,
         "The endpoint's API. [default: chat, or what its URL shows]",
@@ -34,14 +39,25 @@ class EndpointFlags:
         float | None, typer.Option(metavar="SECONDS", help="How long to wait for a reply. [default: 600]")
     ] = None
 
-    def settings(self, model: str | None = None) -> "ModelSettings | None":
-        from rollbook.backend.llm.settings import configured_model
+    def given(self) -> Json:
+        """Returns the flags as fields of a model's settings."""
+        from rollbook.backend.llm.prices import Price
         from rollbook.backend.runs.plan import parse_pairs
 
         given = asdict(self)
-        given.update(model=model, sampling=parse_pairs(self.sampling or []))
+        given["sampling"] = parse_pairs(self.sampling or [])
         given.pop("max_wait", None)  # A job waits, and not its model.
-        return configured_model(**given)
+        if given.get("price") is not None:
+            given["price"] = Price.parse(given["price"])
+        return given
+
+    def cast(self, names: Sequence[str] = (), model: str | None = None) -> "Cast":
+        """Returns the models of these roles, or with no roles the one `model`."""
+        from rollbook.backend.models.roles import cast
+
+        # An older database has no saved models, and `doctor` must not upgrade it.
+        with existing_db(upgrade=False) as db:
+            return cast(db, names, model, **self.given())
 
 
 @dataclass
@@ -64,4 +80,11 @@ class JobFlags(EndpointFlags):
 @dataclass
 class BudgetFlags(JobFlags):
     token_budget: Annotated[int | None, typer.Option(min=1, help="Stop after this many tokens.")] = None
+    budget: Annotated[
+        float | None, typer.Option(metavar="DOLLARS", help="Stop once its models have cost this much.")
+    ] = None
+    price: Annotated[
+        str | None,
+        typer.Option(metavar="IN,OUT", help="Dollars for a million tokens. [default: a saved model's]"),
+    ] = None
     retries: Annotated[int, typer.Option(min=0, help="Further tries after an unreadable reply.")] = 2

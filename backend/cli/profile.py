@@ -101,7 +101,7 @@ def _manifest(path: Path | None) -> "Manifest | None":
 def _written_by(model: str, endpoint: EndpointFlags, plan: "Plan") -> str:
     from rollbook.backend.runs.instructions import draft_instructions
 
-    settings = endpoint.settings(model.removeprefix("llm:"))
+    settings = endpoint.cast(model=model).settings
     if settings is None:
         raise typer.BadParameter("--draft-with needs the model's endpoint. Add --base-url URL.")
     instructions = draft_instructions(plan, settings)

@@ -11,10 +11,13 @@ def ratings(
 ) -> None:
     """Print the leaderboard of each arena."""
     from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, leaderboards
+    from rollbook.backend.analysis.tasks import seen_in_training
+    from rollbook.db.filters.syntax import quote
 
     oversized: list[str] = []
     with open_db() as database:
         boards = leaderboards(database, arena, oversized.append)
+        warn(*seen_in_training(database, f"arena:{quote(arena)}" if arena else ""))
     warn(*oversized)
     for name, board in boards.items():
         if board[-1].group > 1:

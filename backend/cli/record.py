@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,6 +32,7 @@ class AttemptFlags:
     tasks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Run the command for each task, and grade it.")
     ] = None
+    split: Annotated[Literal["train", "held-out"] | None, "Only this side of the tasks."] = None
     episodes: Annotated[int | None, typer.Option(min=1, help="Only the first N tasks.")] = None
     task: Annotated[list[str] | None, "A task's id. Repeat it for several."] = None
     attempts: Annotated[int | None, typer.Option(min=1, help="Runs for each task. [default: 1]")] = None

@@ -57,7 +57,7 @@ def record_tasks(
         catch_up(database)
     warn(*job.counts.remarks())
     run = get_run(database, run_id)
-    report(run)
+    report(database, run)
     if run.tally.scored:
         say_what_was_solved(database, run)
 

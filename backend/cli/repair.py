@@ -32,7 +32,7 @@ def repair(
     from rollbook.backend.play.repair import Repairing, RepairPlan
 
     limits = without_nulls({"tries": tries, "max_branches": max_branches, "concurrency": concurrency})
-    settings = endpoint.settings(model)
+    [policy], settings = endpoint.cast([policy], model)
     plan = RepairPlan(
         policy=policy, model=settings, url=url, replay_tools=True, max_wait=endpoint.wait, **limits
     )

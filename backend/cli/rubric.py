@@ -101,7 +101,7 @@ def _draft(
 
     if model is None:
         raise typer.BadParameter("Name the model that reads the losses, with --judge llm:MODEL.")
-    settings = endpoint.settings()
+    [model], settings = endpoint.cast([model])
     if settings is None:
         raise typer.BadParameter("Give the model's endpoint, in --base-url or in OPENAI_BASE_URL.")
     judge = Judge(model=model, settings=settings, max_wait=endpoint.wait)

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,10 +17,14 @@ from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
 from rollbook.backend.cli.task_options import TaskFlags
 from rollbook.db.errors import RollbookError
+from rollbook.db.records import Json
 
 if TYPE_CHECKING:
     from rollbook.backend.runs.game import Game
+    from rollbook.backend.runs.plan import Plan
+    from rollbook.backend.tasks.sources import TaskSource
     from rollbook.db.database import Database
+    from rollbook.db.jobs.runs import Run
 
 
 _GO_WITH_RESUME = (
@@ -41,6 +47,13 @@ def run(
         int | None, typer.Option(min=1, metavar="N", help="Stop trying a task after N successes.")
     ] = None,
     *,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="FILTER", help="Play the tasks of these episodes again, as their runs did."),
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Play a --split of this dataset.")
+    ] = None,
     about_tasks: TaskFlags,
     seed: Annotated[
         int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
@@ -72,10 +85,8 @@ def run(
     no_sandbox: NoSandboxOption = False,
 ) -> None:
     """Play episodes and store them."""
-    from rollbook.backend.analysis import reversals
     from rollbook.backend.envs.profiles.library import find_profile
     from rollbook.backend.runs.amendments import amend, need_same_sampling, refuse_agent
-    from rollbook.backend.runs.game import Game, submit
     from rollbook.backend.runs.plan import Plan, parse_pairs
     from rollbook.backend.runs.ray_cluster import check_spreadable, load_ray
     from rollbook.backend.runs.tasks import whole_rounds
@@ -86,65 +97,114 @@ def run(
     given = {name: value for name, value in typed(context).items() if name in planned}
     if resume is not None:
         _refuse_replanning(context)
-    if resume is None and about_tasks.grader_key_variable and not about_tasks.grader_url:
-        raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
-    if resume is None and about_tasks.user_key_variable and not about_tasks.user_url:
-        raise typer.BadParameter("--user-api-key-env names the key for --user-url. Give that URL too.")
-    if about_tasks.tool_timeout is not None and not 0 < about_tasks.tool_timeout <= 86_400:
-        raise typer.BadParameter("--tool-timeout takes seconds: more than 0, and at most 86400.")
-    if resume is None and (env is None or retry_errors):
-        raise typer.BadParameter("Name an environment, as in `rollbook run blackjack`, or use --resume RUN.")
-    try:
-        if any(":" in name and not name.startswith("python:") for name in (policy, opponent) if name):
-            given["model"] = endpoint.settings(model)
+    elif [env, where, dataset].count(None) != 2 or retry_errors:
+        raise typer.BadParameter(
+            "Name an environment, as in `rollbook run blackjack`, or use one of --where FILTER, --dataset NAME "
+            "and --resume RUN."
+        )
+    _check_task_flags(about_tasks, is_resume=resume is not None)
+    with _as_bad_parameter():
         given["reset"], sent = parse_pairs(reset or []), parse_pairs(endpoint.sampling or [])
         has_tasks = env is not None and (any(astuple(about_tasks)) or _names_tasks(env))
-        plan = Plan(env=env, **given) if env is not None and not has_tasks else None
-    except RollbookError as error:
-        raise typer.BadParameter(str(error)) from error
-    source = None
-    if env is not None and has_tasks:
-        from rollbook.backend.cli.run_tasks import read_and_check
+    given |= _players(endpoint, policy, opponent, model)
+    plans: list[tuple[Plan, TaskSource | None]] = []
+    if resume is None and (has_tasks or env is None):
         from rollbook.backend.tasks.toolsets import loading_once
 
         context.with_resource(loading_once())
-        plan, source = read_and_check(env, about_tasks, endpoint, given, profile)
+    if env is not None and has_tasks:
+        from rollbook.backend.cli.run_tasks import read_and_check
+
+        plans = [read_and_check(env, about_tasks, endpoint, given, profile)]
+    elif env is not None:
+        with _as_bad_parameter():
+            plans = [(Plan(env=env, **given), None)]
     if ray:
         load_ray(ray)
-        if plan:
+        for plan, _ in plans:
             check_spreadable(plan)
     with open_db() as database:
-        run_id = resume or 0
+        options = {"retry_errors": retry_errors, "ray": ray, "max_wait": endpoint.max_wait, "sampling": sent}
         if resume is not None:
             refuse_agent(get_run(database, resume))
             need_same_sampling(database, resume, sent)
             keys = endpoint.key_variable, about_tasks.grader_key_variable
             amend(database, resume, *keys, timeout, about_tasks.user_key_variable, about_tasks.tool_timeout)
-        if plan:
-            plan.profile = find_profile(database, profile) if profile else None
+            _play(database, resume, options)
+        elif env is None:
+            from rollbook.backend.cli.run_again import plan_again
+
+            plans = plan_again(database, where, dataset, about_tasks, endpoint, given)
+        left = endpoint.budget
+        for plan, source in plans:
+            if profile:
+                plan.profile = find_profile(database, profile)
             if episodes is None and plan.task and not plan.tasks:
                 plan.episodes = whole_rounds(plan)
-            game = Game(plan, db=database, tasks=source)
-            tools = about_tasks.tools
-            if tools and not game.spec.tools:
-                raise RollbookError(
-                    f"{tools} has no tools. To give it tasks: rollbook run {tools} --tasks FILE"
-                )
-            if plan.tasks:
-                from rollbook.backend.cli.run_tasks import send_columns
+            if left is not None and left != endpoint.budget:
+                plan.limit_cost(left)
+            played = _play(database, _submit(database, plan, source, about_tasks.tools), options)
+            left = None if left is None else left - played.job.cost
 
-                send_columns(game)
-            _check_prompt(game, database)
-            run_id = submit(database, game)
-        played = play_in_foreground(
-            database, run_id, retry_errors=retry_errors, ray=ray, max_wait=endpoint.max_wait, sampling=sent
-        )
-        report(played)
-        warn(*map(reversals.with_command, reversals.in_run(database, played.id, played.env)))
-        if played.plan.get("tasks") and played.tally.scored:
-            from rollbook.backend.cli.run_tasks import say_what_was_solved
 
-            say_what_was_solved(database, played)
+@contextmanager
+def _as_bad_parameter() -> Iterator[None]:
+    try:
+        yield
+    except RollbookError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def _check_task_flags(flags: TaskFlags, *, is_resume: bool) -> None:
+    if not is_resume and flags.grader_key_variable and not flags.grader_url:
+        raise typer.BadParameter("--grader-api-key-env names the key for --grader-url. Give that URL too.")
+    if not is_resume and flags.user_key_variable and not flags.user_url:
+        raise typer.BadParameter("--user-api-key-env names the key for --user-url. Give that URL too.")
+    if flags.tool_timeout is not None and not 0 < flags.tool_timeout <= 86_400:
+        raise typer.BadParameter("--tool-timeout takes seconds: more than 0, and at most 86400.")
+
+
+def _players(
+    endpoint: model_options.BudgetFlags, policy: str | None, opponent: str | None, model: str | None
+) -> Json:
+    """Returns the fields of a plan that name its models and hold their settings."""
+    named = {role: name for role, name in (("policy", policy), ("opponent", opponent)) if name}
+    if not any(":" in name and not name.startswith("python:") for name in named.values()):
+        if endpoint.price:
+            raise typer.BadParameter("--price is that of the model which plays. Add --policy llm:MODEL.")
+        return {}
+    with _as_bad_parameter():
+        names, settings = endpoint.cast(list(named.values()), model)
+    return dict(zip(named, names, strict=True)) | {"model": settings}
+
+
+def _submit(db: "Database", plan: "Plan", source: "TaskSource | None", tools: str | None) -> int:
+    from rollbook.backend.runs.costs import estimate
+    from rollbook.backend.runs.game import Game, submit
+
+    game = Game(plan, db=db, tasks=source)
+    if tools and not game.spec.tools:
+        raise RollbookError(f"{tools} has no tools. To give it tasks: rollbook run {tools} --tasks FILE")
+    if plan.tasks:
+        from rollbook.backend.cli.run_tasks import send_columns
+
+        send_columns(game)
+    warn(*filter(None, [estimate(db, plan, tasks=source)]))
+    _check_prompt(game, db)
+    return submit(db, game)
+
+
+def _play(db: "Database", run_id: int, options: Json) -> "Run":
+    from rollbook.backend.analysis import reversals
+
+    played = play_in_foreground(db, run_id, **options)
+    report(db, played)
+    warn(*map(reversals.with_command, reversals.in_run(db, played.id, played.env)))
+    if played.plan.get("tasks") and played.tally.scored:
+        from rollbook.backend.cli.run_tasks import say_what_was_solved
+
+        say_what_was_solved(db, played)
+    return played
 
 
 def _refuse_replanning(context: typer.Context) -> None:

@@ -1,18 +1,19 @@
 """The part of `rollbook run` that reads and checks a task file."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import typer
 
-from rollbook.backend.cli.common import db_flag, field_pairs, open_db, warn
+from rollbook.backend.cli.common import existing_db, field_pairs, open_db, warn
 from rollbook.backend.cli.model_options import BudgetFlags
 from rollbook.backend.cli.task_options import TaskFlags, rubric_text
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.profiles.library import find_profile
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.holdout.sides import sides_of
 from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.models.roles import LIMITS, cast, cast_graders
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.review.episodes import count_episodes
 from rollbook.backend.runs.game import Game
@@ -22,8 +23,10 @@ from rollbook.backend.runs.task_runs import (
     calls_to_come,
     check_run,
     need_user_for,
+    on_one_side,
     plan_for,
     settle_reset,
+    share_budget,
 )
 from rollbook.backend.runs.tasks import task_ids
 from rollbook.backend.scoring.grader_agreement import grader_agreement
@@ -35,7 +38,7 @@ from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolsets import load_tools, resolve_tools
-from rollbook.db.database import Database, locate
+from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs.runs import Run
 from rollbook.db.library.tasks import count_solved
@@ -48,50 +51,88 @@ def read_and_check(
     target: str, options: TaskFlags, endpoint: BudgetFlags, given: Json, profile: str | None
 ) -> tuple[Plan, TaskSource]:
     """`target` is a task file, the built-in set, or the server that `options.tasks` is played on."""
-    graders, rubric = options.graders or [], rubric_text(options.rubric, options.rubric_file)
-    is_judged = options.second_opinion or any(map(calls_a_model, graders))
-    model = _settings(endpoint, options.grader_url, options.grader_key_variable) if is_judged else None
+    if options.split == "validation":
+        raise typer.BadParameter(
+            "Only a dataset has a validation split: rollbook run --dataset NAME --split validation."
+        )
+    source, tasks = _read(target, options, given.get("timeout", 60), profile)
+    choose_helpers(tasks, options, endpoint, given)
+    need_user_for(tasks, source)
+    if not (options.graders or tasks.graders):
+        _choose_fitting_grader(source, tasks, bool(options.tools))
+    given = with_defaults(tasks, given)
+    if "task" in given:
+        given = given | {"task": task_ids(given["task"], lambda name: source.find(name) is not None)}
+    if options.split:
+        with open_db() as db:
+            sides = sides_of(db, source)
+        given = on_one_side(sides, options.split, given)
+        warn(sides.describe())
+    plan = plan_for(tasks, **given)
+    check_and_announce(plan, source, skip=options.skip_check)
+    return plan, source
+
+
+def choose_helpers(tasks: TaskPlan, options: TaskFlags, endpoint: BudgetFlags, given: Json) -> None:
+    """Puts the graders and the simulated user that the command names in the place of those that the tasks have."""
     if options.user_url and not options.user:
         raise typer.BadParameter("--user-url is where a simulated user is served. Add --user llm:MODEL.")
-    source, tasks = _read(target, options, given.get("timeout", 60), profile)
-    tasks.user, tasks.max_turns = options.user or tasks.user, options.max_turns
+    tasks.max_turns = options.max_turns or tasks.max_turns
     tasks.tool_timeout = options.tool_timeout or tasks.tool_timeout
-    if is_model(tasks.user):
-        tasks.user_model = _settings(endpoint, options.user_url, options.user_key_variable)
-    need_user_for(tasks, source)
-    if graders:
-        tasks.graders = [] if graders == [NO_GRADER] else graders
-    elif not tasks.graders and (
-        fitting := fitting_grader(source, load_tools(tasks).toolset, bool(options.tools))
-    ):
+    if options.graders:
+        tasks.graders = [] if options.graders == [NO_GRADER] else list(options.graders)
+        tasks.second_opinion, tasks.rubric = "", ""
+    tasks.second_opinion = options.second_opinion or tasks.second_opinion
+    tasks.rubric = rubric_text(options.rubric, options.rubric_file) or tasks.rubric
+    limits = {name: value for name, value in endpoint.given().items() if name in LIMITS}
+    with existing_db() as db:
+        if options.graders or options.second_opinion or options.grader_url:
+            access = {"base_url": options.grader_url, "key_variable": options.grader_key_variable}
+            beside = _player(endpoint, given) if tasks.calls_a_model else None
+            cast_graders(db, tasks, beside, **limits, **(access if options.grader_url else {}))
+        if options.user:
+            tasks.user, tasks.user_model = options.user, None
+        if options.user and is_model(options.user):
+            access = {"base_url": options.user_url, "key_variable": options.user_key_variable}
+            beside = _player(endpoint, given)
+            [tasks.user], tasks.user_model = cast(db, [tasks.user], beside=beside, **limits, **access)
+    share_budget(tasks, endpoint.budget)
+
+
+def _player(endpoint: BudgetFlags, given: Json) -> ModelSettings | None:
+    """Returns the settings at whose endpoint a grader or a user is looked for, unless it has its own."""
+    player: ModelSettings | None = given.get("model")
+    if player is None:
+        return replace(endpoint, budget=None).cast().settings
+    return player.model_copy(update={"model": player.model or given.get("policy", "").removeprefix("llm:")})
+
+
+def _choose_fitting_grader(source: TaskSource, tasks: TaskPlan, has_tools: bool) -> None:
+    fitting = fitting_grader(source, load_tools(tasks).toolset, has_tools)
+    if fitting:
         tasks.graders = [fitting]
         cause = "tasks" if fitting in ("state", "calls") else "references"
         warn(f"The {cause} call for the grader {fitting}. --grader chooses another, or {NO_GRADER}.")
-    elif not tasks.graders and has_references(source):
+    elif has_references(source):
         warn(f"{NO_RULE_FITS} Add --grader llm:MODEL to have a model judge them.")
-    tasks.rubric, tasks.model, tasks.second_opinion = rubric, model, options.second_opinion or ""
-    if is_model(given.get("policy")) or is_model(tasks.user):
-        given = {"concurrency": MODEL_CONCURRENCY} | given
+
+
+def with_defaults(tasks: TaskPlan, given: Json) -> Json:
     if "policy" not in given and "agent" not in given:
         warn("Warning: with no --policy, `random` plays. For a model, add --policy llm:MODEL --base-url URL.")
-    if "task" in given:
-        given = given | {"task": task_ids(given["task"], lambda name: source.find(name) is not None)}
-    plan = plan_for(tasks, **given)
-    if not options.skip_check:
+    if is_model(given.get("policy")) or is_model(tasks.user):
+        return {"concurrency": MODEL_CONCURRENCY} | given
+    return given
+
+
+def check_and_announce(plan: Plan, source: TaskSource, *, skip: bool) -> None:
+    if not skip:
         check = check_run(plan, source)
         warn(*check.facts, *(f"Warning: {warning}" for warning in check.warnings))
         if check.faults:
             way_out = "Nothing was played. Correct the tasks, choose another --grader, or add --skip-check."
             raise RollbookError("\n".join([*check.faults, way_out]))
     warn(calls_to_come(plan))
-    return plan, source
-
-
-def _settings(endpoint: BudgetFlags, url: str | None, key_variable: str | None) -> ModelSettings | None:
-    """Returns those of a grader or a user. It gets none of the player's sampling, and at its own URL not its key."""
-    if url:
-        endpoint = replace(endpoint, base_url=url, key_variable=key_variable, api=None)
-    return replace(endpoint, sampling=None).settings()
 
 
 def send_columns(game: Game) -> None:
@@ -110,8 +151,9 @@ def say_what_was_solved(db: Database, run: Run) -> None:
     if not count_episodes(db, f"run:{run.id} outcome:solved,unsolved"):
         return
     solved, played = count_solved(db, run.id)
+    can_train = solved and count_episodes(db, f"run:{run.id} success:true -split:held-out -split:validation")
     export = f"rollbook export --where 'run:{run.id} success:true' --per-instance 1 -o train.jsonl"
-    way_on = f" For the best attempt at each: {export}" if solved else ""
+    way_on = f" For the best attempt at each: {export}" if can_train else ""
     warn(f"Solved at least once: {solved:,} of {plural(played, 'task')}.{way_on}")
     _say_what_is_doubtful(db, run)
 
@@ -144,12 +186,16 @@ def _read(
             )
         return BUILT_IN[target]()
     if not options.tasks and (is_url(target) or target in ENVIRONMENTS):
+        if options.split:
+            raise typer.BadParameter(
+                f"--split needs a task file. To play stored games of a side again: --where split:{options.split}"
+            )
         raise typer.BadParameter(
             "--grader, --field, --tools and --user need a task file, alone or in --tasks FILE."
         )
     tools = target if options.tasks else _resolved(options.tools or "", timeout, profile)
     # A file that is refused must not leave a new database behind.
-    with open_db() if locate(db_flag.get()).exists() else nullcontext() as db:
+    with existing_db() as db:
         path, fields = options.tasks or Path(target), field_pairs(options.field or [])
         file = TaskFile(path, None, fields, options.encoding, db, is_url(tools), for_user=bool(options.user))
     if file.roles:

@@ -5,24 +5,30 @@ from typing import Annotated, Any
 import typer
 
 from rollbook.backend.cli.common import JsonOption, Terms, filter_from, open_db, print_json, print_table, warn
+from rollbook.backend.core.wording import dollars
 
 
 def stats(
     terms: Terms = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="KEY", help="Such as policy, task, run or meta.KEY. Also tool and finding."),
+        typer.Option(
+            metavar="KEY", help="Such as policy, task, run, a column or meta.KEY. Also tool and finding."
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Success rates with their intervals, pass@k, failing tools and findings."""
     from rollbook.backend.analysis.reversals import reversals, with_command
     from rollbook.backend.analysis.statistics import grouped
+    from rollbook.backend.analysis.tasks import seen_in_training
     from rollbook.backend.analysis.tools import NONE_EXPLAINS, NONE_MARKED
     from rollbook.backend.review.episodes import count_episodes
 
     with open_db() as database:
         rows = [group.as_json() for group in grouped(database, filter_from(terms), by)]
+        if any(row.get("seen_in_training") for row in rows):
+            warn(*seen_in_training(database, filter_from(terms)))
         branches = count_episodes(database, f"{filter_from(terms)} has:parent")
         if by not in ("tool", "finding"):
             warn(*map(with_command, reversals(database, filter_from(terms))))
@@ -33,8 +39,13 @@ def stats(
         warn(f"No episode matches{lacking}. Forks and sub-agents are not counted as tries.")
     else:
         cells_of = {"tool": _of_tool, "finding": _of_finding}.get(by or "", _of_tasks)
-        header = [by or "group", *cells_of(rows[0])]
-        print_table(header, [[row["group"], *cells_of(row).values()] for row in rows])
+        table = [cells_of(row) for row in rows]
+        if any(row.get("seen_in_training") for row in rows):
+            table = [_of_training(row) | cells for row, cells in zip(rows, table, strict=True)]
+        if any(row.get("cost") for row in rows):
+            table = [cells | _of_cost(row) for row, cells in zip(rows, table, strict=True)]
+        lines = [[row["group"], *cells.values()] for row, cells in zip(rows, table, strict=True)]
+        print_table([by or "group", *table[0]], lines)
         if by == "tool" and not any(row["failed"] for row in rows):
             warn(NONE_MARKED)
         if by == "finding" and rows[0]["lost"] and rows[0]["won"] and not rows[0]["commoner_in_losses"]:
@@ -68,6 +79,18 @@ def _of_tasks(row: dict[str, Any]) -> dict[str, Any]:
         **{kind: row[kind] if has_rate else None for kind in ("always", "sometimes", "never")},
         "mean return": None if row["mean_return"] is None else f"{row['mean_return']:.4g}",
     }
+
+
+def _of_training(row: dict[str, Any]) -> dict[str, Any]:
+    fair, figure = row["unseen"], None
+    if fair and fair["success_rate"] is not None:
+        figure = f"{fair['success_rate']:.1%} of {fair['tasks']:,} {fair['kind']}"
+    return {"fair success": figure, "trained on": row["seen_in_training"]}
+
+
+def _of_cost(row: dict[str, Any]) -> dict[str, Any]:
+    costs = {"cost": row["cost"], "a solved task": row["cost_per_solved_task"]}
+    return {name: None if cost is None else dollars(cost) for name, cost in costs.items()}
 
 
 def _of_tool(row: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,6 +37,10 @@ RubricFile = Annotated[Path | None, "The same, from a file."]
 @dataclass
 class TaskFlags:
     tasks: Annotated[Path | None, typer.Option(metavar="FILE", help="Tasks to play on the server.")] = None
+    split: Annotated[
+        Literal["train", "held-out", "validation"] | None,
+        "Play only this side. validation goes with --dataset.",
+    ] = None
     field: Fields = None
     all_tools: Annotated[
         list[str] | None,

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from rollbook.backend.exporting.recipes import recipe_text
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.selection import Selection, Unit
+from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.training.snippets import Dataset
 from rollbook.backend.llm.tokenizer import load_tokenizer
 from rollbook.db import datasets
@@ -34,18 +35,24 @@ def contents_of(unit: Unit) -> set[str]:
     return found | {"tool_calls"} if unit.chats[0].tools else found
 
 
+def published_options(selection: Selection) -> ExportOptions:
+    """A recipe is published with its rows, so it is redacted as they are."""
+    return selection.redaction.of(selection.options.model_copy(update={"where": selection.where}))
+
+
 def write_card(
-    name: str, selection: Selection, rows: dict[str, int], hashes: dict[str, str], holds: set[str]
+    title: str, selection: Selection, rows: dict[str, int], hashes: dict[str, str], holds: set[str]
 ) -> str:
-    # The card is published with the rows.
-    options = selection.redaction.of(selection.options.model_copy(update={"where": selection.where}))
+    options, (name, _, version) = published_options(selection), title.partition("@")
+    made = "Written again from that dataset" if selection.is_frozen else "Frozen"
     credentials = "replaced" if selection.redaction.replaces_credentials else "kept"
     report, writer = selection.report, selection.writer
     lines = [
         *("---", "configs:", "- config_name: default", "  data_files:"),
         *(f"  - split: {PurePath(file).stem}\n    path: {file}" for file in rows),
         *("---", "", f"# {name}", ""),
-        f"Frozen by Rollbook on {datetime.now(UTC):%Y-%m-%d}, in the format `{options.format}`. {writer.description}.",
+        f"Version {version}. {made} by Rollbook on {datetime.now(UTC):%Y-%m-%d}, in the format `{options.format}`. "
+        f"{writer.description}.",
         "",
         f"- Filter: {_code(options.where) if options.where and options.where.strip() else 'everything'}",
         f"- Episodes: {report.matched:,} matched, and {report.written:,} gave {report.rows:,} rows",
@@ -62,7 +69,10 @@ def write_card(
         ),
         *("", "## Files", "", "| File | Rows | SHA-256 |", "|---|---|---|"),
         *(f"| {file} | {rows.get(file, '')} | `{digest}` |" for file, digest in hashes.items()),
-        *("", "`provenance.jsonl` names the episodes behind each row. No question is in two splits."),
+        *(
+            "",
+            "`provenance.jsonl` names the task and the episodes behind each row. No question is in two splits.",
+        ),
     ]
     recipe = recipe_text(options)
     fence = "`" * max(3, _longest_ticks(recipe) + 1)

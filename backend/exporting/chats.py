@@ -26,7 +26,11 @@ MOST_READ_AHEAD = 128
 
 
 class Chats:
-    def __init__(self, db: Database, options: ExportOptions, writer: Writer) -> None:
+    def __init__(
+        self, db: Database, options: ExportOptions, writer: Writer, *, is_frozen: bool = False
+    ) -> None:
+        """An episode that `is_frozen` has all of its marks, and takes none that its parent was given since."""
+        self._is_frozen = is_frozen
         self._db, self._options, self._template_of = db, options, by_identity(Template)
         self._paired, self._lossless = writer.paired, writer.lossless
         self._verdicts = Verdicts(db, hindsight=options.hindsight)
@@ -144,6 +148,8 @@ class Chats:
                 raise SkipEpisode("it was played only to find a decisive step")
             if may_be_hindsight(episode) and not self._options.hindsight:
                 raise SkipEpisode("it is a repair that may have won by hindsight; --hindsight keeps it")
+        if self._is_frozen:
+            return episode
         # The steps that it shares are its parent's, and so is what a reviewer says of them, now or later.
         marks = standing(self._db, episode.parent or 0).get("marks", {})
         shared = {int(step): mark for step, mark in marks.items() if int(step) < (episode.fork_step or 0)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rensa import RMinHash
 
-from rollbook.backend.exporting.trigrams import ANSWER, PROMPT, SharedText, said_by, trigrams, words_in
+from rollbook.backend.core.trigrams import ANSWER, PROMPT, SharedText, said_by, trigrams, words_in
 from rollbook.db.jsontext import digest
 from rollbook.db.records import Message
 from rollbook.db.scratch import Scratch

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from rollbook.backend.exporting.trigrams import SharedText, trigrams, words_in
+from rollbook.backend.core.trigrams import SharedText, trigrams, words_in
 from rollbook.db.records import Message
 
 OVERLAP = 0.6

@@ -30,7 +30,7 @@ def save_recipe(db: Database, name: str, options: ExportOptions, *, new: bool = 
     compile_filter(options.where or "")
     if options.tokenizer and Path(options.tokenizer).exists():
         options = options.model_copy(update={"tokenizer": str(Path(options.tokenizer).resolve())})
-    version = RECIPES.save(db, name, {"options": _chosen(with_stored_files(db, options))}, new=new)
+    version = RECIPES.save(db, name, {"options": chosen_options(with_stored_files(db, options))}, new=new)
     return f"{name}@{version}"
 
 
@@ -61,12 +61,12 @@ def find_recipe(db: Database, name_or_file: str) -> ExportOptions:
 
 def options_from(db: Database, recipe: str | None, given: Json) -> ExportOptions:
     """Those that are `given` outrank the recipe's."""
-    return ExportOptions(**(_chosen(find_recipe(db, recipe)) if recipe else {}) | given)
+    return ExportOptions(**(chosen_options(find_recipe(db, recipe)) if recipe else {}) | given)
 
 
 def recipe_text(options: ExportOptions) -> str:
-    return as_toml({"format": options.format} | _chosen(options))
+    return as_toml({"format": options.format} | chosen_options(options))
 
 
-def _chosen(options: ExportOptions) -> Json:
+def chosen_options(options: ExportOptions) -> Json:
     return options.model_dump(exclude_defaults=True)

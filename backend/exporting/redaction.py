@@ -8,6 +8,7 @@ from rollbook.backend.core.memo import by_identity
 from rollbook.backend.formats.base import Chat, Pair, Writer
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.redaction.redactor import Kind, Redactor, holds_credentials
+from rollbook.db.records import Episode
 
 Value = TypeVar("Value")
 
@@ -43,6 +44,10 @@ class Redaction:
     def of_chat(self, chat: Chat) -> Chat:
         redactor = self._redactor_for([chat])
         return self._redacted(chat, redactor) if redactor else chat
+
+    def episode_of(self, chat: Chat) -> Episode:
+        """Returns the whole episode with the stand-ins that its rows have, and adds nothing to the report."""
+        return self.of_chat(replace(chat, notes=set(), cleaned=set())).episode
 
     def of_pair(self, pair: Pair) -> Pair:
         """Numbers both sides together, so that answers which differ in a value still differ."""

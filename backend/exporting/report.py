@@ -46,6 +46,8 @@ class Report:
     lengths: Counter[int] = field(default_factory=Counter)
     """Rows by their length in tokens."""
     sources: Counter[tuple[str, str]] = field(default_factory=Counter)
+    dataset: str = ""
+    """The name and version, as in best@2, under which it was frozen."""
 
     @property
     def left_out(self) -> dict[str, int]:

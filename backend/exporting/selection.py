@@ -1,6 +1,7 @@
 """From a filter to training rows, with an account of every episode."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, groupby, islice
@@ -8,6 +9,7 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
+from rollbook.backend.core.trigrams import SharedText
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
 from rollbook.backend.exporting.attachments import prompts_in
@@ -20,18 +22,23 @@ from rollbook.backend.exporting.overlaps import Evaluation
 from rollbook.backend.exporting.pairs import find_pairs, why_unpaired
 from rollbook.backend.exporting.redaction import Redaction
 from rollbook.backend.exporting.report import Report
-from rollbook.backend.exporting.trigrams import SharedText
+from rollbook.backend.exporting.top import Top
 from rollbook.backend.formats.base import Chat, Pair, Row, SkipEpisode, Writer
 from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.formats.ragen.writer import Ragen
+from rollbook.backend.formats.training.dpo import DpoWriter
+from rollbook.backend.holdout import gists
+from rollbook.backend.holdout.guard import HELD, Guard
 from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
 from rollbook.db import datasets
 from rollbook.db.database import Database
 from rollbook.db.episodes.branches import continued_elsewhere
+from rollbook.db.episodes.queries import load_episodes, tries_by_merit
 from rollbook.db.episodes.selecting import analyse_stale
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import json_line
 from rollbook.db.judgements.picks import preferences
+from rollbook.db.library import held_out
 from rollbook.db.records import Episode, Message
 from rollbook.db.records.identity import draw_of, question_of
 from rollbook.db.scratch import Scratch
@@ -49,6 +56,8 @@ class Unit(NamedTuple):
     draw: float
     row: Row
     line: bytes
+    sources: Sequence[Chat]
+    """The whole chats, before they were redacted or cut into views."""
 
     @property
     def episodes(self) -> list[Episode]:
@@ -57,6 +66,9 @@ class Unit(NamedTuple):
 
 class Selection:
     """One pass over the matching episodes. The report is complete when `units()` ends."""
+
+    is_frozen = False
+    """Whether its episodes are those that a dataset has kept."""
 
     def __init__(
         self,
@@ -83,9 +95,10 @@ class Selection:
         can_mask = "mask" not in kind.cannot_honour
         self._masks_off = [mask for mask in masks.NOTES if can_mask and mask not in options.mask]
         self._db, self._validation, self._on_progress = db, validation, on_progress
-        self._chats, self.lengths = Chats(db, options, self.writer), Lengths(options.tokenizer, self.writer)
+        self._chats = Chats(db, options, self.writer, is_frozen=self.is_frozen)
+        self.lengths = Lengths(options.tokenizer, self.writer)
         self._follows_earlier_splits = bool(datasets.all_datasets(db))
-        self._excluded = [datasets.find(db, name) for name in options.exclude]
+        self._excluded = [each for name in options.exclude for each in datasets.versions(db, name)]
         self._evaluations = [(name, Evaluation(prompts_in(db, name))) for name in options.unlike]
 
     def units(self) -> Iterator[Unit]:
@@ -95,13 +108,16 @@ class Selection:
         self._continued = continued_elsewhere(self._db, self.where)
         self._caps = balance.caps(self._db, self.where) if self.options.balance else {}
         self._shared = SharedText(self._sample() if self.options.dedupe_near or self._evaluations else ())
+        held_out_at = held_out.latest_change(self._db)
+        self._guard = Guard.of_held_out(self._db, lambda: map(gists.of_episode, self._some_episodes()))
+        self._keeps_held_out = self.options.include_held_out or self.writer.lossless
         with closing(Scratch()) as self._seen:
             self._near_copies = NearCopies(self._seen, self._shared)
-            for _, group in groupby(
-                self._usable(grouped), key=attrgetter("episode.task_key", "episode.seat")
-            ):
-                self._kept: set[object] = set()
-                yield from (self._pairs if self._across_episodes else self._singles)(group)
+            yield from self._best(self.options.top) if self.options.top else self._task_by_task(grouped)
+        if not self._keeps_held_out and held_out.latest_change(self._db) not in (held_out_at, None):
+            raise RollbookError(
+                "The held-out tasks changed during the export, so nothing was written. Try again."
+            )
         for dataset in self._excluded:
             # Fail if an excluded dataset was deleted during the export.
             datasets.need_published(self._db, dataset)
@@ -115,39 +131,82 @@ class Selection:
         if not self.report.rows:
             raise RollbookError(self._why_empty())
 
-    def _sample(self) -> Iterator[list[Message]]:
-        stride = count_episodes(self._db, self.where) // SAMPLED + 1
-        for summary in islice(summaries(self._db, self.where), 0, None, stride):
-            for episode in find_episodes(self._db, f"id:{summary['id']}"):
-                with suppress(SkipEpisode):
-                    yield self._chats.of(episode).messages
+    def _task_by_task(self, best_first: bool) -> Iterator[Unit]:
+        chats = self._usable(self._episodes(best_first))
+        for _, group in groupby(chats, key=attrgetter("episode.task_key", "episode.seat")):
+            self._kept: set[object] = set()
+            yield from (self._pairs if self._across_episodes else self._singles)(group)
 
-    def _usable(self, best_first: bool) -> Iterator[Chat]:
-        for episode in find_episodes(
-            self._db, self.where, best_first=best_first, shared=not self.writer.lossless
-        ):
+    def _best(self, wanted: int) -> Iterator[Unit]:
+        top = Top(tries_by_merit(self._db, self.where), wanted)
+        kept: dict[tuple[str, str], set[object]] = defaultdict(set)
+        with self._db.read() as connection:
+            for tried in top:
+                self._kept, before = kept[tried.task_key, tried.seat], self.report.written
+                episodes = load_episodes(self._db, connection, tried.ids, shared=not self.writer.lossless)
+                yield from self._singles(self._usable(episodes))
+                if self.report.written > before:
+                    top.taken()
+        for tried in top.rest():
+            is_held = not self._keeps_held_out and self._guard.has(tried.task_key)
+            self.report.matched += len(tried.ids)
+            for episode_id in tried.ids:
+                self.report.excluded.add(HELD if is_held else f"not among the best {wanted:,}", episode_id)
+        if 0 < top.count < wanted:
+            self.report.warn(
+                f"The best {wanted:,} were asked for, but only {top.count:,} of the matching tries can be written. "
+                "All of those are. For more, play more attempts or widen the filter."
+            )
+
+    def _episodes(self, best_first: bool) -> Iterator[Episode]:
+        return find_episodes(self._db, self.where, best_first=best_first, shared=not self.writer.lossless)
+
+    def _some_episodes(self) -> Iterator[Episode]:
+        stride = count_episodes(self._db, self.where) // SAMPLED + 1
+        ids = [line["id"] for line in islice(summaries(self._db, self.where), 0, None, stride)]
+        with self._db.read() as connection:
+            yield from load_episodes(self._db, connection, ids)
+
+    def _sample(self) -> Iterator[list[Message]]:
+        for episode in self._some_episodes():
+            with suppress(SkipEpisode):
+                yield self._chats.of(episode).messages
+
+    def _usable(self, episodes: Iterator[Episode]) -> Iterator[Chat]:
+        for episode in episodes:
             self.report.matched += 1
             if self._on_progress and self.report.matched % 500 == 0:
                 self._on_progress(self.report.matched)
-            if episode.status == "running":
-                self.report.excluded.add("still running", episode.id)
-            elif episode.status == "error" and not self.writer.lossless:
-                self.report.excluded.add("ended in error", episode.id)
+            try:
+                self._need_usable(episode)
+                chat = self._chat_of(episode)
+            except SkipEpisode as reason:
+                self.report.excluded.add(str(reason), episode.id)
             else:
-                try:
-                    chat = self._chats.of(episode)
-                    if not self.writer.lossless:
-                        check_imported(chat, self.writer)
-                    for name, evaluation in self._evaluations:
-                        if evaluation.overlaps(chat.messages, self._shared):
-                            raise SkipEpisode(f"its task overlaps one in {PurePath(name).name}")
-                    holds_images = self.writer.lossless or self.writer.writes_images
-                    if not holds_images and any(message.images for message in chat.messages):
-                        raise SkipEpisode("it has images, which this format cannot hold")
-                except SkipEpisode as reason:
-                    self.report.excluded.add(str(reason), episode.id)
-                else:
-                    yield chat
+                yield chat
+
+    def _need_usable(self, episode: Episode) -> None:
+        if episode.status == "running":
+            raise SkipEpisode("still running")
+        if episode.status == "error" and not self.writer.lossless:
+            raise SkipEpisode("ended in error")
+
+    def _chat_of(self, episode: Episode) -> Chat:
+        held = self._guard.why_left_out(episode)
+        if held and not self._keeps_held_out:
+            raise SkipEpisode(held)
+        chat = self._chats.of(episode)
+        if held:
+            chat.notes.add(f"{held}, so do not train on it and then test on that")
+        if not self.writer.lossless:
+            check_imported(chat, self.writer)
+        for name, evaluation in self._evaluations:
+            if evaluation.overlaps(chat.messages, self._shared):
+                raise SkipEpisode(f"its task overlaps one in {PurePath(name).name}")
+        holds_images = self.writer.lossless or self.writer.writes_images
+        if not holds_images and any(message.images for message in chat.messages):
+            raise SkipEpisode("it has images, which this format cannot hold")
+        return chat
 
     def _singles(self, chats: Iterator[Chat]) -> Iterator[Unit]:
         for chat in chats:
@@ -238,7 +297,7 @@ class Selection:
                 else:
                     written += 1
                     self._count_row(chat, tokens)
-                    yield Unit([given, *chats[1:]], split, draw, row, line)
+                    yield Unit([given, *chats[1:]], split, draw, row, line, chats)
         except SkipEpisode as fault:
             chat.notes.add(f"later steps left out: {fault}")
         if not written:
@@ -251,7 +310,7 @@ class Selection:
     def _need_room(self, chat: Chat) -> None:
         for dataset in self._excluded:
             if datasets.holds_question(self._db, dataset.id, question_of(chat.episode.task_key)):
-                raise SkipEpisode(f"its question is in the dataset {dataset.name}")
+                raise SkipEpisode(f"its question is in the dataset {dataset.title}")
         # A task that was played under several names is counted under one of them.
         cap = self._caps.get(chat.episode.env) or max(self._caps.values(), default=None)
         best = self.options.per_instance
@@ -327,6 +386,8 @@ class Selection:
 def _honoured(options: ExportOptions, kind: type[Writer], report: Report) -> ExportOptions:
     """Puts each option that the format cannot honour back to its default, so that it has no half effect."""
     reasons = dict(kind.cannot_honour)
+    if kind.paired:
+        reasons |= DpoWriter.cannot_honour
     if not issubclass(kind, Ragen):
         reasons["ragen"] = "Those settings are for the format ragen."
     defaults, reset = ExportOptions(), {}

@@ -33,6 +33,8 @@ class ExportOptions(BaseModel):
     )
     dedupe: bool = _option(False, "Drop exact duplicates", "Drop repeated rows.")
     per_instance: int | None = _option(None, "Best tries of each task", "Keep a task's best K.", ge=1)
+    top: int | None = _option(None, "Best episodes in all", "Keep the best N, spread over tasks.", ge=1)
+    include_held_out: bool = _option(False, "Include held-out tasks", "Write held-out tasks too.")
     exclude: list[str] = _option([], "Leave out the questions of", "Leave out its questions.")
     system_prompt: str | None = _option(None, "System prompt", 'Replace it. "" removes it.')
     merge_system: bool = _option(

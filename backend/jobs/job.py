@@ -11,7 +11,7 @@ from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.jobs.waiting import Stopped, Waiter, working_for
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, describe
-from rollbook.db.jobs import NOTICES, JobLease, JobState, JobStatus, Progress, get_job, new_lease
+from rollbook.db.jobs import COST, NOTICES, JobLease, JobState, JobStatus, Progress, get_job, new_lease
 from rollbook.db.records import Json
 
 Item = TypeVar("Item")
@@ -33,6 +33,8 @@ class Job(Generic[Item]):
     """Whether it is refused while another of its kind and subject is under way."""
     threads = 0
     """How many items are done at once. With 0 they are done by the caller's thread, which Stop cannot leave."""
+    cost_before = 0.0
+    """The dollars that it had cost when it was resumed."""
     lease: JobLease
 
     def __init__(
@@ -82,6 +84,8 @@ class Job(Generic[Item]):
         result = self.result()
         if self.waiter.notices:
             result = result | {NOTICES: list(self.waiter.notices)}
+        if cost := self.cost_before + self.waiter.spent:
+            result = result | {COST: cost}
         return Progress(self.done, self.total, *self.waiter.waiting, self.message, result)
 
     def report(self) -> None:

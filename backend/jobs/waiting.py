@@ -43,6 +43,13 @@ class Waiter:
         self.notices: dict[str, None] = {}
         """What the user should be told once, in order."""
         self._requests: dict[object, tuple[str, float]] = {}
+        self.spent = 0.0
+        """The dollars that the job's models have cost, where their prices are known."""
+        self._spending = threading.Lock()
+
+    def spend(self, dollars: float) -> None:
+        with self._spending:
+            self.spent += dollars
 
     @property
     def waiting(self) -> Waiting:

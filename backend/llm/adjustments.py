@@ -52,6 +52,9 @@ class Adjustment(NamedTuple):
         return f"{model} does not take {self.name}, so it is left out."
 
 
+NO_CACHE = Adjustment("leave out", "cache_control")
+
+
 def adjusted(body: Json, adjustments: Sequence[Adjustment]) -> Json:
     for action, name in adjustments:
         if action == "leave out":

@@ -9,6 +9,7 @@ from rollbook.backend.llm.codec import (
     BROKEN_OFF,
     FILTERED,
     REFUSED,
+    CacheUse,
     Reply,
     Request,
     Role,
@@ -221,6 +222,14 @@ def read_reply(body: Json) -> Reply:
 
 def searches_beside(body: Json) -> list[Unread]:
     return [built_in_use(key, body[key]) for key in SEARCH_KEYS if as_list(body.get(key))]
+
+
+def read_cache_use(body: Json) -> CacheUse:
+    usage = as_object(body.get("usage"))
+    details = as_object(usage.get("prompt_tokens_details"))
+    # DeepSeek and LiteLLM each have a name of their own.
+    read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    return CacheUse.of(read, details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"))
 
 
 def read_ending(body: Json) -> tuple[Json, str]:

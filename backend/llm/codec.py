@@ -1,7 +1,7 @@
 """What the codec of a model API does, and what all three share."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from rollbook.backend.core.json_values import as_object, without_nulls
 from rollbook.backend.core.policy import PolicyError
@@ -26,6 +26,8 @@ class Request:
     tools: list[Tool] = field(default_factory=list)
     fields: Json = field(default_factory=dict)
     """The rest of the body, under the API's own names."""
+    goes_on: bool = False
+    """Whether the next request will begin with all of this one."""
 
 
 @dataclass
@@ -42,6 +44,17 @@ class Reply:
     """Why the provider broke off, where asking again may help."""
     item_ids: list[str] = field(default_factory=list)
     """The ids by which a later request may refer to its parts."""
+
+
+class CacheUse(NamedTuple):
+    """How many of a prompt's tokens came from the provider's cache, and how many went into it."""
+
+    read: int
+    written: int
+
+    @classmethod
+    def of(cls, read: object, written: object) -> "CacheUse":
+        return cls(*(count if isinstance(count, int) and is_count(count) else 0 for count in (read, written)))
 
 
 class Codec(Protocol):
@@ -68,6 +81,8 @@ class Codec(Protocol):
 
     def read_ending(self, body: Json) -> tuple[Json, str]:
         """Returns what a reply took and how it ended, as `Reply` has them: its message's `meta`, and its fault."""
+
+    def read_cache_use(self, body: Json) -> CacheUse: ...
 
 
 def state_of(holder: Message | ToolCall, api: Api) -> Json:

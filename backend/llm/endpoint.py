@@ -1,4 +1,4 @@
-"""A model's endpoint, of any API. It waits out an outage, learns from refusals and keeps a token budget."""
+"""A model's endpoint, of any API. It waits out an outage, learns from refusals and keeps a budget."""
 
 import threading
 import time
@@ -8,10 +8,12 @@ from typing import Any
 
 from rollbook.backend.core.json_values import as_list, without_nulls
 from rollbook.backend.core.policy import CannotPlay, PolicyError
+from rollbook.backend.core.wording import dollars
 from rollbook.backend.jobs.waiting import Backoff, current_waiter, notify
-from rollbook.backend.llm.adjustments import Adjustment, adjusted, asked_for, left_out, wrong_value
+from rollbook.backend.llm import caching
+from rollbook.backend.llm.adjustments import NO_CACHE, Adjustment, adjusted, asked_for, left_out, wrong_value
 from rollbook.backend.llm.advice import GIVE_SAMPLING
-from rollbook.backend.llm.codec import LIMIT_FIELDS, Reply, Request, is_count, without
+from rollbook.backend.llm.codec import LIMIT_FIELDS, CacheUse, Reply, Request, is_count, without
 from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
@@ -56,6 +58,15 @@ class CallBudget:
             self.left -= count
 
 
+def budget_spent(settings: ModelSettings, tokens: int, cost: float) -> str:
+    """Says which budget is spent, if any is."""
+    if settings.token_budget and tokens >= settings.token_budget:
+        return f"The budget of {settings.token_budget:,} tokens is spent. Resuming allows as many again."
+    if settings.budget and cost >= settings.budget:
+        return f"The budget of {dollars(settings.budget)} is spent. Resuming allows as much again."
+    return ""
+
+
 class ChatEndpoint:
     """Safe to share between threads. Raises `CannotPlay` for what no later call could do better."""
 
@@ -89,7 +100,10 @@ class ChatEndpoint:
     def sampling_used(self, model: str) -> Json:
         """The user's settings, as they may be stored, and without those that the model has refused so far."""
         sampling = without_credentials(self.settings.sampling)
-        return without(sampling, *left_out(self._learned.get(model, []), self.settings.api, sampling))
+        return without(
+            sampling,
+            *left_out(self._learned.get(self.settings.id_of(model), []), self.settings.api, sampling),
+        )
 
     def complete(
         self,
@@ -99,12 +113,14 @@ class ChatEndpoint:
         *,
         tries: int | None = None,
         reply_schema: Json | None = None,
+        goes_on: bool = False,
         **fields: Any,
     ) -> Message:
         """The model's next turn, with the `meta` of a `Reply` and its latency. The settings outrank `fields`.
 
         An outage is waited out for as long as this thread's job allows, or for at most `tries` tries.
         `reply_schema` is asked for where the model takes one, so the reply may or may not fit it.
+        A conversation that `goes_on` is sent again with its next turn, so it is worth caching.
         """
         self._need_budget()
         if self.call_budget:
@@ -112,6 +128,7 @@ class ChatEndpoint:
         if self.settings.api != "chat":
             fields = without(fields, "seed")  # The other APIs have none.
         request = self._request(model, messages, tools or [], fields | self.settings.sampling)
+        request.goes_on = goes_on
         structured = {}
         if reply_schema:
             structured = schema_fields(reply_schema, self.settings.api, self.settings.sampling)
@@ -126,15 +143,17 @@ class ChatEndpoint:
         self, model: str, messages: Sequence[Message], tools: Sequence[Tool], fields: Json
     ) -> Request:
         history = sendable(messages, self.settings.api, bool(tools))
-        return Request(model, history, list(tools), without_nulls(self._codec.request_fields(fields)))
+        return Request(
+            self.settings.id_of(model),
+            history,
+            list(tools),
+            without_nulls(self._codec.request_fields(fields)),
+        )
 
     def _need_budget(self, failure: RetryableError | None = None) -> None:
-        budget = self.settings.token_budget
-        if budget and self.tokens_used >= budget:
-            last = f" The last try gave no reply ({failure})." if failure else ""
-            raise CannotPlay(
-                f"The budget of {budget:,} tokens is spent. Resuming allows as many again.{last}"
-            )
+        spent = budget_spent(self.settings, self.tokens_used, current_waiter().spent)
+        if spent:
+            raise CannotPlay(f"{spent} The last try gave no reply ({failure})." if failure else spent)
 
     def _through_outages(self, request: Request, structured: Json, most_tries: int | None) -> Message:
         waiter = current_waiter()
@@ -225,14 +244,26 @@ class ChatEndpoint:
         api, sampling = self.settings.api, {} if is_probe else self.settings.sampling
         while True:
             sent, started = adjusted(body, adjustments), time.perf_counter()
+            marked = (
+                sent
+                if NO_CACHE in adjustments
+                else caching.marked(sent, self.settings, goes_on=request.goes_on)
+            )
             try:
-                answer = self._connection.request(self._codec.PATH, sent)
+                answer = self._connection.request(self._codec.PATH, marked)
                 reply = self._codec.read_reply(answer)
                 break
             except Refusal as refusal:
                 if failed := refusal.failed_reply():
                     answer, reply = {}, Reply(failed)
                     break
+                if (
+                    marked != sent
+                    and refusal.status in (400, 422)
+                    and caching.FIELD in str(refusal.complaints)
+                ):
+                    adjustments = [*adjustments, NO_CACHE]
+                    continue
                 setting = wrong_value(refusal, sent, api, sampling)
                 more = asked_for(refusal, without(sent, *on_trial), api, adjustments)
                 if on_trial and refusal.may_be_about_a_field and (setting or not more):
@@ -249,7 +280,7 @@ class ChatEndpoint:
         message = reply.message
         # A server's own extra keys would put a warning on every episode.
         message.unread = [part for part in message.unread if part.needed]
-        self._count_tokens(request, message)
+        self._count_tokens(request, message, self._codec.read_cache_use(answer))
         if reply.fault:
             raise RetryableError("a reply that broke off", reply.fault[:500], status=200)
         self._need_prompt_read(request, message, answer)
@@ -286,16 +317,29 @@ class ChatEndpoint:
         for adjustment in new:
             notify(adjustment.describe(model))
 
-    def _count_tokens(self, request: Request, reply: Message) -> None:
-        tokens = reply.meta.get("prompt_tokens", 0) + reply.meta.get("completion_tokens", 0)
+    def _count_tokens(self, request: Request, reply: Message, cache: CacheUse) -> None:
+        prompt, completion = reply.meta.get("prompt_tokens", 0), reply.meta.get("completion_tokens", 0)
+        if not prompt + completion:
+            prompt, completion = _estimated_tokens(request.messages), _estimated_tokens([reply])
+        cost = self._spend(prompt, completion, cache)
+        if cost is not None:
+            reply.meta["cost"] = cost
+        if cache.read:
+            reply.meta["cached_tokens"] = cache.read
+
+    def _spend(self, prompt: int, completion: int, cache: CacheUse | None = None) -> float | None:
         with self._lock:
-            self.tokens_used += tokens or _estimated_tokens([*request.messages, reply])
+            self.tokens_used += prompt + completion
+        if self.settings.price is None:
+            return None
+        cost = self.settings.price.of(prompt, completion, cache, self.settings.api)
+        current_waiter().spend(cost)
+        return cost
 
     def _count_lost_reply(self, request: Request) -> None:
         """Its length is unknown, so it counts as the longest that the request allowed."""
         limits = [request.fields[name] for name in LIMIT_FIELDS if is_count(request.fields.get(name))]
-        with self._lock:
-            self.tokens_used += _estimated_tokens(request.messages) + max(limits, default=LOST_REPLY_TOKENS)
+        self._spend(_estimated_tokens(request.messages), max(limits, default=LOST_REPLY_TOKENS))
 
     def _unreachable(self, failure: RetryableError) -> str:
         return f"Cannot reach {self.settings.base_url} ({failure}). Check the URL, and that the server is running."

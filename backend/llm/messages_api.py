@@ -9,6 +9,7 @@ from rollbook.backend.llm.codec import (
     BROKEN_OFF,
     LIMIT_FIELDS,
     REFUSED,
+    CacheUse,
     Reply,
     Request,
     Role,
@@ -175,6 +176,11 @@ def read_turn(blocks: list[Json]) -> Message:
 
 def read_reply(body: Json) -> Reply:
     return as_reply(body, read_turn(as_parts(body.get("content"))), read_ending(body))
+
+
+def read_cache_use(body: Json) -> CacheUse:
+    usage = as_object(body.get("usage"))
+    return CacheUse.of(usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens"))
 
 
 def read_ending(body: Json) -> tuple[Json, str]:

@@ -9,6 +9,7 @@ from rollbook.backend.llm.codec import (
     BROKEN_OFF,
     FILTERED,
     LIMIT_FIELDS,
+    CacheUse,
     Reply,
     Request,
     as_reply,
@@ -181,6 +182,11 @@ def read_reply(body: Json) -> Reply:
     reply = as_reply(body, read_turn(items), read_ending(body))
     reply.item_ids = [as_string(item["id"]) for item in items if item.get("id")]
     return reply
+
+
+def read_cache_use(body: Json) -> CacheUse:
+    details = as_object(as_object(body.get("usage")).get("input_tokens_details"))
+    return CacheUse.of(details.get("cached_tokens"), details.get("cache_write_tokens"))
 
 
 def read_ending(body: Json) -> tuple[Json, str]:

@@ -1,5 +1,6 @@
 """How to reach a model and how to sample from it. Safe to store: it names a key's variable, never the key."""
 
+import operator
 import os
 import re
 from typing import Any, Self
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
+from rollbook.backend.llm.prices import Price
 from rollbook.backend.system.urls import same_address
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -33,7 +35,7 @@ class ModelSettings(BaseModel):
     api: Api = "chat"
     """Where it is not given, the URL may show it."""
     model: str | None = None
-    """For a policy whose name does not say which model plays it."""
+    """What the endpoint calls a saved model, or the one behind a policy whose name does not say."""
     key_variable: str | None = None
     key_named: bool | None = None
     """Whether the user chose `key_variable` for this endpoint, or chose no key. None where that is not known."""
@@ -43,6 +45,13 @@ class ModelSettings(BaseModel):
     """How often an unreadable reply is shown to the model."""
     timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     token_budget: int | None = Field(default=None, ge=1)
+    price: Price | None = Field(default=None, exclude_if=operator.not_)
+    budget: float | None = Field(default=None, gt=0, allow_inf_nan=False, exclude_if=operator.not_)
+    """The dollars that all the models of a job may cost together."""
+    saved: str | None = Field(default=None, exclude_if=operator.not_)
+    """The title, as in student@2, of the saved model whose settings these are."""
+    others: list["ModelSettings"] = Field(default_factory=list, exclude_if=operator.not_)
+    """Further saved models in roles like its own, such as an opponent or a second grader."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +74,38 @@ class ModelSettings(BaseModel):
                 "The variable for the model's key is not set. Export the key in a variable, and give its name."
             )
         return self
+
+    @property
+    def name(self) -> str:
+        """What follows `llm:` in the name of its model."""
+        return self.saved or self.model or ""
+
+    def of(self, name: str) -> "ModelSettings":
+        """Returns the settings of the model `llm:NAME`. One that is not saved is at this endpoint."""
+        for settings in (self, *self.others):
+            if settings.saved == name:
+                return settings
+        if self.saved:
+            return self.for_helper(name)
+        return self
+
+    def id_of(self, name: str) -> str:
+        """Returns what the endpoint calls the model `llm:NAME`."""
+        return self.model if self.model and name == self.saved else name
+
+    def for_helper(self, name: str) -> "ModelSettings":
+        """Returns the settings of another role's model at this endpoint, which gets none of this one's sampling."""
+        price = self.price if name == self.model else None
+        return self.model_copy(
+            update={"sampling": {}, "model": None, "saved": None, "others": [], "price": price}
+        )
+
+    def need_price(self, name: str) -> None:
+        if self.budget and not self.price:
+            raise RollbookError(
+                f"{name[:80]} has no price, so a budget of money cannot count it. "
+                "Save it with a price, which is 0,0 for a free model."
+            )
 
     def key_to_send(self) -> str | None:
         """The variable whose key this endpoint gets. A pair is looked up anew, since it may have changed."""

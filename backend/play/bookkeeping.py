@@ -118,10 +118,10 @@ def add_step(episode: Episode, turn: Turn, result: StepResult[Json]) -> None:
 
 
 def add_messages(episode: Episode, messages: Sequence[Message]) -> None:
-    """The episode keeps count of their tokens and failed tries."""
+    """The episode keeps count of their tokens, cost and failed tries."""
     for message in messages:
         episode.messages.append(message)
-        for name in ("prompt_tokens", "completion_tokens"):
+        for name in ("prompt_tokens", "completion_tokens", "cost"):
             if name in message.meta:
                 usage = episode.usage = episode.usage or Usage(started_at=episode.created_at)
                 setattr(usage, name, (getattr(usage, name) or 0) + message.meta[name])

@@ -87,7 +87,7 @@ def is_observed(episode: Episode) -> bool:
 def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Origin, ...]:
     """The places to try, in order: `url` alone, or what its run played and the built-in of its name."""
     if episode.env_spec.task_set:
-        planned = _plan(db, episode).get("tasks")
+        planned = plan_of(db, episode).get("tasks")
         if url and not (planned and is_url(planned["tools"]) and is_url(url)):
             raise RollbookError("Its tasks were not played on a server, so leave the URL out.")
         if not planned:
@@ -98,7 +98,7 @@ def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Ori
         if not is_url(url):
             raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
         return (url,)
-    name = str(_plan(db, episode).get("env", ""))
+    name = str(plan_of(db, episode).get("env", ""))
     found = [name] if is_url(name) or name in ENVIRONMENTS else []
     return tuple(dict.fromkeys(found + ([episode.env] if episode.env in ENVIRONMENTS else [])))
 
@@ -109,7 +109,7 @@ def origin_key(episode: Episode) -> tuple[object, ...]:
     return episode.env, episode.run, episode.parent, bool(episode.env_spec.task_set), own_plan
 
 
-def _plan(db: Database, episode: Episode) -> Json:
+def plan_of(db: Database, episode: Episode) -> Json:
     """Returns that of its run or its hand-played game, or else of the episode that it comes from."""
     try:
         while episode.run is None:

@@ -9,7 +9,7 @@ from rollbook.backend.core.template import Template
 from rollbook.backend.llm.conversation import Conversation
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.records import EnvSpec, Message, PolicySpec
+from rollbook.db.records import SAVED_MODEL, EnvSpec, Json, Message, PolicySpec
 from rollbook.db.records.credentials import without_credentials
 
 
@@ -19,14 +19,19 @@ class LanguageModel:
             raise CannotPlay(
                 "Name a model and its endpoint, as in --policy llm:MODEL --base-url http://localhost:8000/v1."
             )
-        self.model, self.endpoint = model, ChatEndpoint(settings)
-        stored = {
+        settings = settings.of(model)
+        self.model, self.endpoint = settings.id_of(model), ChatEndpoint(settings)
+        stored: Json = {
             "base_url": settings.base_url,
             "retries": settings.retries,
             **without_credentials(settings.sampling),
         }
         if settings.api != "chat":
             stored["api"] = settings.api
+        if settings.saved:
+            stored |= {SAVED_MODEL: settings.saved, "model": self.model}
+        if settings.price:
+            stored["price"] = str(settings.price)
         self.spec = PolicySpec(name=f"llm:{model}", settings=stored)
         self._template_of = by_identity(Template)
 
@@ -43,7 +48,10 @@ class LanguageModel:
         def reply(messages: list[Message]) -> Message:
             sent = recent(messages, template.profile.history)
             request = request_seed(seed, len(messages))
-            return self.endpoint.complete(self.model, sent, template.tools, seed=request)
+            # A limited history starts anew each turn, and a task with no tools is most often one turn.
+            is_long = template.tools or not template.spec.task_set or template.spec.task_set.user
+            goes_on = bool(is_long) and template.profile.history is None
+            return self.endpoint.complete(self.model, sent, template.tools, goes_on=goes_on, seed=request)
 
         return Conversation(template, reply, self.endpoint.settings.retries)
 

@@ -47,7 +47,7 @@ def connect(settings: ModelSettings | None) -> LanguageModel:
     """The model that the settings name, or the only one that their endpoint has."""
     if settings is None:
         raise CannotPlay(NO_MODEL)
-    names = [settings.model] if settings.model else ChatEndpoint(settings).list_models()
+    names = [settings.name] if settings.name else ChatEndpoint(settings).list_models()
     if len(names) != 1:
         raise CannotPlay(NO_MODEL)
     return LanguageModel(names[0], settings)

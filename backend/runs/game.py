@@ -183,10 +183,9 @@ class Game:
         plan = self.plan
         start, attempt = divmod(index, plan.attempts)
         seed = plan.seed + start
-        reset = {
-            **self.tasks.arguments(start),
-            **plan.stored_reset,
-        }
+        reset = self.tasks.arguments(start) | plan.stored_reset
+        if plan.starts:
+            reset |= plan.starts[start] | plan.reset  # Its run may have overruled the profile.
         if plan.ladder:
             reset["difficulty"] = self._ladder.difficulty(index)
         return [

@@ -49,6 +49,10 @@ class Plan(BaseModel):
     seed: int = Field(default=0, ge=0, le=MAX_INTEGER - MAX_EPISODES)
     task: str | list[str] | None = None
     """Several are played in turn."""
+    starts: list[Json] = Field(default_factory=list, exclude_if=operator.not_)
+    """For games that are played again: the arguments of each start's reset."""
+    about: str = Field(default="", exclude_if=operator.not_)
+    """How its tasks or starts were chosen, in words, where they are too many to name."""
     reset: Json = Field(default_factory=dict)
     max_steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     concurrency: int = Field(default=1, ge=1, le=MAX_CONCURRENCY)
@@ -101,6 +105,15 @@ class Plan(BaseModel):
                     f"The reset argument '{key}' takes the column '{column_in(value)}' of a task file to a server. "
                     f"Play a task file on a server, or give '{key}' a value of its own."
                 )
+
+    def limit_cost(self, dollars: float) -> None:
+        """Gives all of its models what is left of a budget that several runs share."""
+        if dollars <= 0:
+            raise RollbookError("The budget is spent, so the other runs were not started.")
+        helpers = [self.tasks.model, self.tasks.user_model] if self.tasks else []
+        for settings in filter(None, [self.model, *helpers]):
+            for each in (settings, *settings.others):
+                each.budget = dollars
 
     def check_reset(self) -> None:
         """Refuses a profile that needs a task file, where there is none. A preview does without."""

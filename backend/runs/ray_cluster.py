@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rollbook.backend.jobs.waiting import Waiter, Waiting
+from rollbook.backend.llm.endpoint import budget_spent
 from rollbook.backend.runs.game import NO_REPLAY, Game
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.process_pool import game_of
@@ -35,8 +36,8 @@ BATCHES_AHEAD = 4
 """A worker waits once the writer is this many of its batches behind."""
 DEATHS_A_CHUNK = 3
 
-Batch = tuple[list[list[Packed]], int, Waiting, list[str]]
-"""Episodes by index, the model tokens that they took, what their worker waits for, and its notices."""
+Batch = tuple[list[list[Packed]], tuple[int, float], Waiting, list[str]]
+"""Episodes by index, the tokens and dollars that they took, what their worker waits for, and its notices."""
 
 
 def load_ray(address: str) -> Any:
@@ -140,7 +141,7 @@ class RayExecutor:
         chunk = self._chunks.pop(stream)
         self._note_waiting(stream, Waiting())
         try:
-            played, tokens, waiting, notices = ray.get(next(stream))
+            played, taken, waiting, notices = ray.get(next(stream))
         except StopIteration:
             # Chunks grow until handing them out costs little.
             fitting = int(chunk.size * CHUNK_SECONDS / (time.monotonic() - chunk.started))
@@ -163,7 +164,7 @@ class RayExecutor:
                     if (following := self._game.next_try(index, episodes)) is not None:
                         chunk.unended.add(following)
             yield from played
-            self._spend(tokens)
+            self._spend(*taken)
 
     def _hand_back(self, unended: list[int], cause: Exception) -> None:
         if unended:
@@ -174,13 +175,14 @@ class RayExecutor:
                 )
             self._handed_back.append(unended)
 
-    def _spend(self, tokens: int) -> None:
+    def _spend(self, tokens: int, cost: float) -> None:
         self._tokens += tokens
-        model = self._game.plan.model
-        if model and model.token_budget and self._tokens >= model.token_budget:
-            raise RollbookError(
-                f"The budget of {model.token_budget:,} tokens is spent. Resuming allows as many again."
-            )
+        self._waiter.spend(cost)
+        plan = self._game.plan
+        helpers = [plan.tasks.model, plan.tasks.user_model] if plan.tasks else []
+        for model in filter(None, [plan.model, *helpers]):
+            if spent := budget_spent(model, self._tokens if model is plan.model else 0, self._waiter.spent):
+                raise RollbookError(spent)
 
 
 def _play_chunk(plan: str, run_id: int, order: _Order) -> Iterator[Batch]:
@@ -193,19 +195,24 @@ def _play_chunk(plan: str, run_id: int, order: _Order) -> Iterator[Batch]:
         for index, known in order.tries.items():
             game.tries.learn(index, known)
     played: list[list[Packed]] = []
-    counted, sent_at = game.tokens_used, time.monotonic()
+    counted, sent_at = (game.tokens_used, 0.0), time.monotonic()
     waiter, told = Waiter(game.plan.max_wait), Waiting()
+
+    def taken() -> tuple[int, float]:
+        nonlocal counted
+        before, counted = counted, (game.tokens_used, waiter.spent)
+        return counted[0] - before[0], counted[1] - before[1]
+
     try:
         for episodes in ThreadExecutor(game, run_id, iter(order.indexes), waiter):
             played += [episodes] if episodes else []
             if time.monotonic() - sent_at > BATCH_SECONDS and (played or waiter.waiting != told):
-                before, counted = counted, game.tokens_used
-                yield played, counted - before, (told := waiter.waiting), list(waiter.notices)
+                yield played, taken(), (told := waiter.waiting), list(waiter.notices)
                 played, sent_at = [], time.monotonic()
     except RollbookError:
-        yield played, 0, Waiting(), list(waiter.notices)
+        yield played, (0, taken()[1]), Waiting(), list(waiter.notices)
         raise
-    yield played, game.tokens_used - counted, Waiting(), list(waiter.notices)
+    yield played, taken(), Waiting(), list(waiter.notices)
 
 
 @contextmanager

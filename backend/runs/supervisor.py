@@ -126,7 +126,7 @@ def repeated_run(db: Database, plan: Plan) -> Run | None:
     for run in recent_runs(db, REPEATS_SEARCHED):
         if run.kind != "play" or run.policy != plan.policy or run.tally.episodes == run.tally.errors:
             continue
-        if run.seed_warning:
+        if run.seed_warning or run.plan.get("starts"):
             continue
         same = all(run.plan.get(name) == asked[name] for name in _SAME_GAME)
         overlaps = run.plan["seed"] <= plan.seed < run.plan["seed"] + run.plan["episodes"]

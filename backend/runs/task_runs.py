@@ -4,10 +4,11 @@ from collections import Counter
 from typing import Any
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.holdout.sides import Sides
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.runs.tasks import need_task
-from rollbook.backend.scoring.grading import calls_a_model, make_graders
+from rollbook.backend.scoring.grading import calls_a_model, make_graders, split_name
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import cells_of, value_of
 from rollbook.backend.tasks.cells import plain
@@ -35,11 +36,35 @@ def plan_for(tasks: TaskPlan, episodes: int | None = None, **options: Any) -> Pl
     return Plan(env=tasks.name, tasks=tasks, episodes=count, **options)
 
 
+def on_one_side(sides: Sides, split: str, fields: Json) -> Json:
+    """Returns a plan's fields with the tasks of one side: all, or the first `episodes`, or those that `task` names."""
+    side, named = sides.of(split), as_list(fields.get("task"))
+    if elsewhere := set(named).difference(side):
+        raise RollbookError(f"The task '{min(elsewhere)}' is not on the side {split}.")
+    about = "held-out tasks" if split == "held-out" else "tasks to train on"
+    return fields | {"task": named or side[: fields.get("episodes")], "about": about}
+
+
+def share_budget(tasks: TaskPlan, budget: float | None) -> None:
+    """Puts a run's graders and its user under the run's budget of money, in the place of an earlier run's."""
+    judges = [split_name(each)[1] for each in [*tasks.graders, tasks.second_opinion] if calls_a_model(each)]
+    for names, settings in ((judges, tasks.model), ([tasks.user], tasks.user_model)):
+        if settings is None:
+            continue
+        for each in (settings, *settings.others):
+            each.budget = budget
+        for name in names:
+            settings.of(name.removeprefix("llm:")).need_price(name)
+
+
 def check_run(plan: Plan, source: TaskSource) -> Check:
     if plan.tasks is None:
         return Check()
     if plan.task:
-        chosen = [need_task(source, task_id) for task_id in as_list(plan.task)]
+        # In one pass, since a file is searched from its start for each id.
+        wanted = set(as_list(plan.task))
+        found = {task.id: task for task in source if task.id in wanted}
+        chosen = [found.get(task_id) or need_task(source, task_id) for task_id in as_list(plan.task)]
         source = HeldTasks(
             source.task_set, [task.model_copy(update={"number": at}) for at, task in enumerate(chosen)]
         )

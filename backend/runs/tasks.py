@@ -64,13 +64,14 @@ class Tasks:
     def __init__(self, plan: Plan, env: Environment, source: TaskSource | None = None) -> None:
         """Refuses a task that the environment is known not to have."""
         self.source, self._first_seed, self._starts = source, plan.seed, plan.episodes
+        self._given = plan.starts
         listed = env.spec.tasks
         self.ids = as_list(plan.task) if source else chosen_tasks(plan.task, env.spec)
         if len(self.ids) > plan.episodes:
             raise RollbookError(
                 f"{len(self.ids)} tasks need at least as many episodes. Ask for {len(self.ids)} or more."
             )
-        unlisted = [task for task in self.ids if task not in listed]
+        unlisted = [] if source else [task for task in self.ids if task not in listed]
         # Another server's list of tasks may be incomplete.
         if listed and unlisted and env.spec.name in ENVIRONMENTS:
             raise RollbookError(
@@ -94,6 +95,8 @@ class Tasks:
 
     def arguments(self, start: int) -> Json:
         """Returns a reset's arguments. A stored task's seed is its number, so it is the same start in every run."""
+        if self._given:
+            return self._given[start]
         if stored := self.stored_task(start):
             return {"seed": stored.number, "task_id": stored.id}
         if not self.ids:

@@ -82,6 +82,7 @@ class Playing(Job[int]):
 
     def claim(self) -> JobLease:
         self._run_lease = Lease(self.db, self._run_id)
+        self.cost_before = self._run_lease.run.job.cost
         return self._run_lease.of_job
 
     def work(self) -> None:

@@ -144,7 +144,7 @@ class Scorer:
     """One model at its endpoint. Several threads may share it."""
 
     def __init__(self, model: str, settings: ModelSettings) -> None:
-        self.model, self.endpoint = model, ChatEndpoint(settings)
+        self.model, self.endpoint = model, ChatEndpoint(settings.of(model))
 
     def ask(self, prompt: Prompt, transcript: Transcript) -> list[Answer]:
         """Raises `GraderError` if no reply can be read. The last try's answers are kept even with a false quote."""

@@ -12,15 +12,18 @@ from typing import Any
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.backend.core.policy import CannotPlay
+from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.llm.advice import for_python, with_arguments
 from rollbook.backend.llm.endpoint import CallBudget
 from rollbook.backend.llm.settings import ModelSettings, configured_model
+from rollbook.backend.models.saved import find_model
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.backend.policies.specialist import connect
 from rollbook.backend.specialists.memory import MemoryEntry, SpecialistMemory
 from rollbook.backend.specialists.proposal import examples, propose
 from rollbook.backend.specialists.registry import SpecialistRegistry
+from rollbook.backend.specialists.task_trial import SHOWN
 from rollbook.backend.specialists.trial import (
     SIGNIFICANCE,
     EnvTrial,
@@ -78,17 +81,12 @@ class SpecialistFinetuner:
         self._min_entries, self._threshold, self._trial = max(1, min_entries), improve_threshold, trial
         self._tasks, self._max_calls, self._chance = tasks, max_calls, random.Random(seed)
         self._settings = configured_model(base_url, api_key_env, model=model, timeout=timeout)
+        self._may_be_saved = bool(model) and not base_url
         self._model_name, self._key_variable, self._timeout = model, api_key_env, timeout
 
     def improve_all(self, registry: SpecialistRegistry, memory: SpecialistMemory) -> int:
         """Returns how many specialists got a new prompt. Warns of each that could not be tried."""
-        settings = self._settings or registry._model
-        if settings:
-            own = without_nulls({"model": self._model_name, "timeout": self._timeout})
-            if self._key_variable:
-                own |= {"key_variable": self._key_variable, "key_named": True}
-            settings = ModelSettings.model_validate(settings.model_dump(exclude_unset=True) | own)
-        job = Improving(self, registry, memory, settings)
+        job = Improving(self, registry, memory, self._proposer(registry))
         job.run()
         self.outcomes = [replace(each, reason=with_arguments(each.reason)) for each in job.outcomes]
         if job.error:
@@ -96,6 +94,20 @@ class SpecialistFinetuner:
         for outcome in self.outcomes:
             logger.log(logging.WARNING if outcome.status == "failed" else logging.INFO, "%s", outcome)
         return sum(outcome.status == "promoted" for outcome in self.outcomes)
+
+    def _proposer(self, registry: SpecialistRegistry) -> ModelSettings | None:
+        own = without_nulls({"timeout": self._timeout, "key_variable": self._key_variable})
+        if self._may_be_saved and (saved := find_model(registry._db, self._model_name or "")):
+            return saved.settings(**own)
+        settings = self._settings or registry._model
+        if settings is None:
+            return None
+        if self._model_name:
+            settings = settings.of(self._model_name)
+            own["model"] = self._model_name
+        if self._key_variable:
+            own["key_named"] = True
+        return ModelSettings.model_validate(settings.model_dump(exclude_unset=True) | own)
 
 
 class Improving(Job[Specialist]):
@@ -131,6 +143,9 @@ class Improving(Job[Specialist]):
 
     def do(self, specialist: Specialist) -> None:
         entries = [entry for entry in self._memory.entries(specialist.name) if entry.reward is not None]
+        # A prompt learns from what its proposer reads, as a model does from its rows.
+        guard = Guard.of_held_out(self.db)
+        entries = [entry for entry in entries if not guard.why_left_out(entry.episode)]
         try:
             status, reason = self._skipped(entries) or self._rewrite(specialist, entries)
         except RollbookError as error:
@@ -161,24 +176,29 @@ class Improving(Job[Specialist]):
                 f"a trial takes at least {1 + 2 * self._tasks} calls, more than the budget has left"
             )
         trial = self._trial or EnvTrial(self.db, entries, self._given)
+        shown, count = examples(entries), self._tasks
         if isinstance(trial, EnvTrial):
             trial.player.endpoint.call_budget = self._budget
-        shown = examples(entries)
+            count = trial.choose(specialist, [entry.episode for entry in shown], count, self._chance)
+        read: Json = {SHOWN: [entry.episode.task_key for entry in shown if entry.episode.env_spec.task_set]}
         prompt = propose(self.db, self._proposer, specialist, shown)
         version = specialists.add_proposal(self.db, specialist, prompt)
-        self.total = self.done + self._tasks
+        self.total = self.done + count
         try:
             if isinstance(trial, EnvTrial):
-                seen = {entry.episode.family for entry in shown}
-                rewards = self._play(trial.play(specialist, version, prompt, seen, self._chance))
+                rewards = self._play(trial.play(specialist, version, prompt, self._chance), count)
             else:
                 rewards = [self._call(trial, specialist, prompt) for _ in range(self._tasks)]
         except Exception as error:
             specialists.decide(
-                self.db, specialist, version, "undecided", {"error": describe(error)} | self._models(trial)
+                self.db,
+                specialist,
+                version,
+                "undecided",
+                {"error": describe(error)} | self._models(trial) | read,
             )
             raise RollbookError(f"version {version} is undecided: {describe(error)}") from error
-        evidence = weigh(rewards) | self._models(trial)
+        evidence = weigh(rewards) | self._models(trial) | read
         verdict: specialists.Status = "promoted" if evidence["p"] <= SIGNIFICANCE else "rejected"
         status = specialists.decide(self.db, specialist, version, verdict, evidence)
         if status == "undecided":
@@ -197,14 +217,14 @@ class Improving(Job[Specialist]):
         self.done += 1
         return old, new
 
-    def _play(self, pairs: Generator[list[Episode], None, None]) -> Rewards:
+    def _play(self, pairs: Generator[list[Episode], None, None], count: int) -> Rewards:
         played = []
         with closing(pairs):
-            for _ in range(self._tasks):
+            for _ in range(count):
                 self._begin_task()
                 played.append(next(pairs))
                 self.done += 1
-        if len(rewards := paired_rewards(played)) < self._tasks / 2:
+        if len(rewards := paired_rewards(played)) < count / 2:
             errors = Counter(episode.error for pair in played for episode in pair if episode.error)
             if not errors:
                 raise RollbookError("most of its trial's episodes got no reward")

@@ -4,7 +4,8 @@ import os
 import re
 from typing import Any
 
-from rollbook.backend.llm.settings import ModelSettings, configured_model
+from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.models.roles import cast
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.library import specialists
@@ -16,7 +17,7 @@ MAX_PROMPT_LENGTH = 50_000
 class SpecialistRegistry:
     """Every call reads the database, so all processes see a new prompt at once. It can be pickled.
 
-    `model` and `base_url` say who plays the specialists and, by default, who rewrites their prompts.
+    `model`, a saved one or one at `base_url`, says who plays the specialists and, by default, who rewrites their prompts.
     `api_key_env` names the variable with that endpoint's key.
     """
 
@@ -30,9 +31,9 @@ class SpecialistRegistry:
         timeout: float | None = None,
     ) -> None:
         self._db = Database(db)
-        self._model: ModelSettings | None = configured_model(
-            base_url, api_key_env, model=model, timeout=timeout
-        )
+        self._model: ModelSettings | None = cast(
+            self._db, [], model, base_url=base_url, key_variable=api_key_env, timeout=timeout
+        ).settings
 
     def add(self, name: str, prompt: str, *, role: str = "", description: str = "") -> Specialist:
         """One that exists is left as it is, so a script that starts again keeps its improved prompts."""

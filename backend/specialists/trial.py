@@ -3,15 +3,18 @@
 import os
 import random
 import statistics
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
 
-from rollbook.backend.core.environment import Connectable, Environment, closing_env
+from rollbook.backend.core.environment import Connectable, EnvFactory, Environment, closing_env
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
+from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.jobs.waiting import Stopped, current_waiter
+from rollbook.backend.llm.prices import Price
 from rollbook.backend.llm.settings import (
     DEFAULT_TIMEOUT,
     ModelSettings,
@@ -21,17 +24,21 @@ from rollbook.backend.llm.settings import (
     with_credentials,
 )
 from rollbook.backend.play.bookkeeping import new_episode
+from rollbook.backend.play.origins import open_first, origins
 from rollbook.backend.play.rollout import Rollout
 from rollbook.backend.policies.llm import LanguageModel
 from rollbook.backend.policies.specialist import SpecialistPolicy
 from rollbook.backend.specialists.memory import MemoryEntry, rewards_of
+from rollbook.backend.specialists.task_trial import fresh_tasks
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs.runs import get_run
 from rollbook.db.library.specialists import Specialist
-from rollbook.db.records import Episode, Json
+from rollbook.db.library.tasks import Task
+from rollbook.db.records import SAVED_MODEL, Episode, Json
 from rollbook.db.records.facts import fail
+from rollbook.db.records.identity import task_key_of
 
 Trial = Callable[[str, str, int], float]
 """The reward that a specialist, by name, earns with a prompt on the fresh task that a seed chooses."""
@@ -79,14 +86,26 @@ class EnvTrial:
             raise RollbookError(
                 f"its episodes of {last.env} cannot be played again, so pass a `trial` of your own"
             )
-        self._open = env_factory(target)
+        self._task_set = last.env_spec.task_set
+        if self._task_set:
+            self._open: EnvFactory = partial(open_first, origins(db, last), last.env_spec.profile)
+        else:
+            self._open = env_factory(target)
+        self._last, self._stored = last, list[Task]()
         self.player = player_of(last, plan, given)
         self._like = [entry.episode for entry in entries if entry.episode.env == last.env]
 
+    def choose(self, specialist: Specialist, shown: list[Episode], count: int, chance: random.Random) -> int:
+        """Takes the episodes that the proposer is to read, and returns how many tasks the trial can have."""
+        self._seen, self._held_out = {episode.family for episode in shown}, Guard.of_held_out(self._db)
+        if self._task_set:
+            self._stored = fresh_tasks(self._db, specialist.name, self._task_set.key, shown, count, chance)
+        return len(self._stored) or count
+
     def play(
-        self, old: Specialist, version: int, prompt: str, seen: set[str], chance: random.Random
+        self, old: Specialist, version: int, prompt: str, chance: random.Random
     ) -> Generator[list[Episode], None, None]:
-        """Endless pairs of episodes, on tasks whose family is not among those `seen` by the proposer."""
+        """Yields pairs of episodes, on tasks that the proposer has not seen."""
         policies = [
             SpecialistPolicy(each, self.player)
             for each in (old, replace(old, version=version, prompt=prompt))
@@ -94,14 +113,22 @@ class EnvTrial:
         with closing_env(self._open()) as env:
             if isinstance(env, Connectable):
                 env.connect()  # A wrong address fails at once, and only an outage is waited for.
-            for like in cycle(chance.sample(self._like, len(self._like))):
-                reset = self._fresh_reset(env, like, seen, chance)
+            for like, reset, task in self._starts(env, chance):
                 pair = [
-                    new_episode(like.env_spec, policy.spec, reset, task=like.task, trial=version)
+                    new_episode(like.env_spec, policy.spec, reset, task=task, trial=version)
                     for policy in policies
                 ]
                 self._play_pair(env, policies, pair)
                 yield pair
+
+    def _starts(self, env: Environment, chance: random.Random) -> Iterator[tuple[Episode, Json, str | None]]:
+        """Yields an episode whose conditions are to hold, with a fresh reset and its task."""
+        if self._task_set:
+            for task in self._stored:
+                yield self._last, self._last.reset | {"seed": task.number, "task_id": task.id}, task.id
+            return
+        for like in cycle(chance.sample(self._like, len(self._like))):
+            yield like, self._fresh_reset(env, like, chance), like.task
 
     def _play_pair(self, env: Environment, policies: list[SpecialistPolicy], pair: list[Episode]) -> None:
         try:
@@ -116,12 +143,12 @@ class EnvTrial:
             raise
         add_episodes(self._db, pair)
 
-    def _fresh_reset(self, env: Environment, like: Episode, seen: set[str], chance: random.Random) -> Json:
+    def _fresh_reset(self, env: Environment, like: Episode, chance: random.Random) -> Json:
         for _ in range(_DRAWS_FOR_A_FRESH_TASK):
             reset = like.reset | {"seed": fresh_seed(chance)}
             probe = new_episode(like.env_spec, like.policy_spec, reset, task=like.task)
             Rollout(env, [probe], waiter=current_waiter()).reset()
-            if probe.family not in seen:
+            if probe.family not in self._seen and not self._held_out.has(task_key_of(probe)):
                 return reset
         raise RollbookError(f"{like.env} gives no task that the proposer has not seen")
 
@@ -150,6 +177,9 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
     fields: Json = {"base_url": url, "model": model, "api": sampling.pop("api", "chat")}
     if "retries" in sampling:
         fields["retries"] = sampling.pop("retries")
+    if "price" in sampling:
+        fields["price"] = Price.parse(sampling.pop("price"))
+    fields["saved"] = sampling.pop(SAVED_MODEL, None)
     planned = plan.get("model") or {}
     if planned.get("base_url") != url:
         planned = {}
@@ -159,7 +189,8 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
         sampling = with_credentials(sampling, settings.sampling)
     timeouts = [settings.timeout for settings in given if "timeout" in settings.model_fields_set]
     fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_TIMEOUT)
-    return LanguageModel(model, ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling))
+    settings = ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling)
+    return LanguageModel(settings.name, settings)
 
 
 def _key_fields(url: str, planned: Json, here: Sequence[ModelSettings]) -> Json:

@@ -114,10 +114,10 @@ class TaskFile:
         dataset = _dataset_of(db, files[0]) if len(files) == 1 else None
         if dataset is None:
             return False
-        self._write(_renumbered(datasets.validation_tasks(db, dataset.id)))
+        self._write(renumbered(datasets.validation_tasks(db, dataset.id)))
         self.columns, self.roles = [], {}
         self.notes = [
-            f"This is the validation file of the dataset {dataset.name}, so its tasks are played as they were, "
+            f"This is the validation file of the dataset {dataset.title}, so its tasks are played as they were, "
             "with their own references and columns."
         ]
         return self.task_set.size > 0
@@ -278,12 +278,12 @@ def _dataset_of(db: Database, file: Source) -> datasets.Dataset | None:
         found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     in_card = re.compile(rf"^\| validation\.\w+ .*`{found}`".encode(), re.MULTILINE)
     for dataset in frozen:
-        if in_card.search(b"".join(datasets.files(db, dataset.name)["README.md"])):
+        if in_card.search(b"".join(datasets.files(db, dataset.title)["README.md"])):
             return dataset
     return None
 
 
-def _renumbered(tasks: Iterable[Task]) -> Iterator[Json]:
+def renumbered(tasks: Iterable[Task]) -> Iterator[Json]:
     """Tasks from several files may have one id, or none."""
     with closing(Scratch()) as ids:
         for number, task in enumerate(tasks):

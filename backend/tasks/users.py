@@ -88,7 +88,7 @@ class ModelUser:
     def __init__(self, model: str, settings: ModelSettings) -> None:
         from rollbook.backend.llm.endpoint import ChatEndpoint
 
-        self._model, self._endpoint = model, ChatEndpoint(settings)
+        self._model, self._endpoint = model, ChatEndpoint(settings.of(model))
 
     def reply(self, scenario: str, said: Sequence[str], seed: int) -> UserTurn:
         from rollbook.backend.llm.answers import Unreadable
@@ -102,7 +102,7 @@ class ModelUser:
             # Attempts that open alike can be paired. A seed on any other turn would only repeat a failure.
             seeded: Json = {} if said or tried else {"seed": seed}
             try:
-                reply = self._endpoint.complete(self._model, messages, None, **seeded)
+                reply = self._endpoint.complete(self._model, messages, None, goes_on=True, **seeded)
                 return _read(reply, scenario, is_opening=not said)
             except Unreadable as reason:
                 why = str(reason)

@@ -14,8 +14,7 @@ from rollbook.db.connection import Connection
 from rollbook.db.derived.trees import REPORTED_PARTS
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import compile_filter
-from rollbook.db.filters.keys import Condition
-from rollbook.db.filters.syntax import Term, parse
+from rollbook.db.filters.syntax import Condition, Term, parse
 from rollbook.db.sql import LISTED, NO_SIDE, UNANSWERED, UNFINISHED, VISIBLE, VOID
 
 _RULE_KEYS = (

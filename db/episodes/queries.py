@@ -23,6 +23,7 @@ from rollbook.db.episodes.selecting import has_trees, select, select_tries
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.jsontext import decode
+from rollbook.db.library.definitions import LIBRARY_CHANGES
 from rollbook.db.records import MAX_INTEGER, Episode, Json
 from rollbook.db.records.merit import BEST_FIRST
 from rollbook.db.sql import LISTED, OUTCOME, ROOT, VISIBLE, listed
@@ -79,10 +80,11 @@ def count_labels(db: Database) -> dict[str, int]:
 
 
 def last_change(db: Database) -> tuple[object, ...]:
-    """Differs once episodes or judgements have been added, changed, taken back or removed."""
+    """Differs once episodes, judgements, datasets or held-out tasks have been added, changed or removed."""
     sql = (
         "SELECT (SELECT group_concat(seq) FROM sqlite_sequence), (SELECT max(undone_at) FROM judgement), "
-        "(SELECT value FROM setting WHERE key = 'changes')"
+        "(SELECT value FROM setting WHERE key = 'changes'), "
+        f"(SELECT value FROM setting WHERE key = '{LIBRARY_CHANGES}')"
     )
     return tuple(db.row(sql))
 
@@ -146,8 +148,42 @@ def find_episodes(
             yield unpack(row, connection, db.specs, shared=shared)[0]
 
 
-def load_episodes(db: Database, connection: Connection, ids: Sequence[int]) -> Iterator[Episode]:
-    return (unpack(row, connection, db.specs, shared=True)[0] for row in packed_rows(connection, ids))
+class RankedTry(NamedTuple):
+    task_key: str
+    seat: str
+    ids: list[int]
+    """Those of its episodes that match."""
+
+
+def tries_by_merit(db: Database, where: str) -> list[RankedTry]:
+    """Returns the tries that have a matching episode, in the order of merit over all tasks."""
+    selection = select(db, where)
+    in_order = re.sub(r"\be\.", "try.", BEST_FIRST)
+    sql = f"""
+        SELECT try.id, e.task_key, try.seat, e.id FROM {selection.source} CROSS JOIN episode try ON try.id = {ROOT}
+        WHERE {selection.where} ORDER BY {in_order}, e.id"""
+    tries: dict[int, RankedTry] = {}
+    with db.read() as connection:
+        for root, task_key, seat, episode_id in connection.run(sql, *selection.parameters):
+            tries.setdefault(root, RankedTry(task_key, seat, [])).ids.append(episode_id)
+    return list(tries.values())
+
+
+def one_of_each_task(db: Database, where: str) -> list[int]:
+    """Returns the latest matching try at each task. A part or a side request is given as its parent's try."""
+    selection = select(db, where)
+    of_parent = "(SELECT coalesce(root, id) FROM episode WHERE id = e.parent)"
+    whose = f"iif(e.branch IS 'side', {of_parent}, {ROOT})"
+    sql = f"""
+        SELECT max(id) FROM episode WHERE id IN ({selection.sql(f"coalesce({whose}, e.id)")})
+        GROUP BY +task_key ORDER BY min(id)"""
+    return db.values(sql, *selection.parameters)
+
+
+def load_episodes(
+    db: Database, connection: Connection, ids: Sequence[int], *, shared: bool = True
+) -> Iterator[Episode]:
+    return (unpack(row, connection, db.specs, shared=shared)[0] for row in packed_rows(connection, ids))
 
 
 def get_episode(db: Database, episode_id: int) -> Episode:

@@ -2,10 +2,11 @@
 
 import threading
 
+from rollbook.db import datasets
 from rollbook.db.database import Database
 from rollbook.db.derived.matches.catching_up import catch_up
 from rollbook.db.derived.quality.stored import stale_envs
-from rollbook.db.filters import Selection, compile_filter, needs_matches, needs_quality
+from rollbook.db.filters import Selection, compile_filter, named_datasets, needs_matches, needs_quality
 from rollbook.db.recorded.attempts import void_abandoned
 from rollbook.db.recorded.endings import end_abandoned
 from rollbook.db.sql import IN_A_TREE
@@ -16,6 +17,8 @@ _analysing = threading.Lock()
 def select(db: Database, where: str) -> Selection:
     """Call it outside any transaction, since it may write."""
     selection = compile_filter(where)
+    for title in named_datasets(where):
+        datasets.find(db, title)
     void_abandoned(db)
     end_abandoned(db)
     if needs_matches(where):

@@ -110,6 +110,8 @@ def remove(connection: Connection, ids: Sequence[int], known: dict[int, index.En
     index.remove(connection, ids, known)
     for table in ("judgement", "recorded", "recorded_call", "recorded_name", "deleting"):
         connection.run(f"DELETE FROM {table} WHERE episode IN {LISTED}", listed(ids))
+    lost = f"SELECT count(*) FROM dataset_episode WHERE dataset = dataset.id AND episode IN {LISTED}"
+    connection.run(f"UPDATE dataset SET deleted_episodes = deleted_episodes + ({lost})", listed(ids))
     _delete_rows(connection, ids)
     remains.note(connection)
 

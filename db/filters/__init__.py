@@ -3,13 +3,12 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rollbook.db.derived.search import phrase
 from rollbook.db.errors import FilterError, suggest
-from rollbook.db.filters import keys
-from rollbook.db.filters.keys import Condition
-from rollbook.db.filters.syntax import Term, parse
+from rollbook.db.filters import datasets, keys
+from rollbook.db.filters.syntax import Condition, Term, parse
 from rollbook.db.sql import A_TRY, COUNTED, IN_A_TREE, NO_SIDE, ROOT, VISIBLE, with_parts
 
 KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]
@@ -70,6 +69,13 @@ class Selection:
         return Selection(f"e.id IN ({working.sql(ROOT)})", working.parameters)
 
 
+class _Context(NamedTuple):
+    """What other terms of a filter say about the meaning of one."""
+
+    answerer: str
+    dataset: str
+
+
 def compile_filter(text: str, *, whole_tries: bool = False) -> Selection:
     """With `whole_tries`, a key such as `tool` means `try.tool`."""
     clauses = parse(text)
@@ -78,6 +84,7 @@ def compile_filter(text: str, *, whole_tries: bool = False) -> Selection:
     terms = [term for clause in clauses for term in clause]
     settings = {name: term for term in terms if (name := (term.key or "").lower()) in _SETTINGS}
     answerer = _one_name(settings["answers-of"]) if "answers-of" in settings else ""
+    context = _Context(answerer, _only_dataset(clauses))
     shuffled = _shuffle(_whole(settings["sample-seed"]) if "sample-seed" in settings else 0)
     conditions: list[Condition] = []
     wanted: list[str] = []
@@ -87,14 +94,14 @@ def compile_filter(text: str, *, whole_tries: bool = False) -> Selection:
         if all(each.key is None and not each.negated for each in clause):
             wanted.append(f"({' OR '.join(map(_search, clause))})")
         elif len(clause) > 1:
-            conditions.append(_join(" OR ", [_alternative(each, answerer) for each in clause]))
+            conditions.append(_join(" OR ", [_alternative(each, context) for each in clause]))
         elif name == "sample":
             # Drawn from the terms before it, so that later ones, such as label:none, do not refill it.
             conditions, wanted = [_sample(_selection(conditions, wanted), shuffled, _whole(term))], []
         elif name == "solved":
             conditions, wanted = [_solved(term, _selection(conditions, wanted))], []
         elif name not in settings:
-            conditions.append(_condition(term, answerer))
+            conditions.append(_condition(term, context))
     if sum((term.key or "").lower() == "sample" for term in terms) > 1:
         raise FilterError("A filter takes one sample.")
     selection = _selection(conditions, wanted)
@@ -109,6 +116,20 @@ def needs_quality(text: str) -> bool:
 
 def needs_matches(text: str) -> bool:
     return any((term.key or "").lower() in keys.MATCH_KEYS for clause in parse(text) for term in clause)
+
+
+def named_datasets(text: str) -> list[str]:
+    terms = [term for clause in parse(text) for term in clause]
+    return [
+        name for term in terms if (term.key or "").lower() in datasets.NAME_A_DATASET for name in term.values
+    ]
+
+
+def _only_dataset(clauses: list[list[Term]]) -> str:
+    """Returns the dataset that every match must be in, if the filter names just one such."""
+    required = [clause[0] for clause in clauses if len(clause) == 1 and not clause[0].negated]
+    names = [name for term in required if (term.key or "").lower() == "dataset" for name in term.values]
+    return names[0] if len(names) == 1 else ""
 
 
 def pointers(text: str) -> dict[str, list[str]]:
@@ -212,15 +233,15 @@ def _search(term: Term) -> str:
     return f"({' OR '.join(map(phrase, term.values))})"
 
 
-def _alternative(term: Term, answerer: str) -> Condition:
+def _alternative(term: Term, context: _Context) -> Condition:
     if (term.key or "").lower() in _WHOLE_FILTER_KEYS:
         raise FilterError(
             f"'{term.key}' orders or draws the episodes, so it cannot stand beside OR. Make it a term of its own."
         )
-    return _condition(term, answerer)
+    return _condition(term, context)
 
 
-def _condition(term: Term, answerer: str) -> Condition:
+def _condition(term: Term, context: _Context) -> Condition:
     if term.key is None:
         among = "NOT IN" if term.negated else "IN"
         return f"e.id {among} (SELECT rowid FROM episode_text(?))", [_search(term)]
@@ -228,7 +249,9 @@ def _condition(term: Term, answerer: str) -> Condition:
     family, dot, _ = name.partition(".")
     key = keys.FAMILIES.get(family) if dot and family != "try" else keys.KEYS.get(name)
     if key is keys.answer:
-        key = partial(keys.answer, reviewer=answerer)
+        key = partial(keys.answer, reviewer=context.answerer)
+    elif key is datasets.in_split:
+        key = partial(datasets.in_split, dataset=context.dataset)
     if key is None:
         raise FilterError(
             f"There is no filter key '{term.key}'. {suggest(name, [*KEYS, *_FAMILIES])} "

@@ -6,15 +6,15 @@ from typing import Any, get_args
 
 from rollbook.db.derived.search import fold_case
 from rollbook.db.errors import FilterError, suggest
+from rollbook.db.filters import datasets
 from rollbook.db.filters.answers import effective_answers, standing_answers
 from rollbook.db.filters.ranks import ranks
-from rollbook.db.filters.syntax import Term
+from rollbook.db.filters.syntax import Condition, Term, need_equality
 from rollbook.db.filters.verdicts import VOTES, verdict_pairs
 from rollbook.db.records import MAX_INTEGER, Branch, Fault
 from rollbook.db.records.findings import KINDS
 from rollbook.db.sql import IN_A_TREE, IN_LINE, OUTCOME, OWN_FAILURE, ROOT, of_the_root, with_parts
 
-Condition = tuple[str, list[Any]]
 Key = Callable[[Term, str], Condition]
 """Turns one value of a term into a condition."""
 
@@ -83,11 +83,6 @@ def as_number(text: str) -> int | float | None:
     return int(text) if whole else number
 
 
-def _need_equality(term: Term) -> None:
-    if term.operator != "=":
-        raise FilterError(f"'{term.key}' is not a number, so it takes ':' and not '{term.operator}'.")
-
-
 def _number(column: str) -> Key:
     def condition(term: Term, value: str) -> Condition:
         if value.lower() == "none" and term.operator == "=":
@@ -102,7 +97,7 @@ def _number(column: str) -> Key:
 
 def _text(column: str, missing: str = "IS NULL") -> Key:
     def condition(term: Term, value: str) -> Condition:
-        _need_equality(term)
+        need_equality(term)
         if value == "none":
             return f"({column} {missing} OR {column} = ?)", [value]
         if value.endswith("*"):
@@ -112,9 +107,15 @@ def _text(column: str, missing: str = "IS NULL") -> Key:
     return condition
 
 
+def _policy(term: Term, value: str) -> Condition:
+    if term.operator != "=" or value == "none" or value.endswith("*"):
+        return _text("e.policy")(term, value)
+    return f"e.policy = {datasets.POLICY_MEANT}", [value] * 3
+
+
 def _one_of(choices: dict[str, str]) -> Key:
     def condition(term: Term, value: str) -> Condition:
-        _need_equality(term)
+        need_equality(term)
         if value.lower() not in choices:
             raise FilterError(f"'{value}' is not a value of '{term.key}'. {suggest(value, choices)}")
         return choices[value.lower()], []
@@ -171,7 +172,7 @@ def answer(term: Term, value: str, reviewer: str = "") -> Condition:
 
 
 def _answered_by(term: Term, value: str) -> Condition:
-    _need_equality(term)
+    need_equality(term)
     answers, parameters = standing_answers((term.key or "").partition(".")[2], reviewer=value)
     return _in_tries(f"SELECT episode FROM ({answers})"), parameters
 
@@ -181,7 +182,7 @@ def _in_tries(ids: str) -> str:
 
 
 def _in_tree(term: Term, value: str) -> Condition:
-    _need_equality(term)
+    need_equality(term)
     if not isinstance(as_number(value), int):
         raise FilterError(
             f"'try' takes the id of any episode of a try, as in try:12, and '{value}' is not one."
@@ -224,7 +225,7 @@ def _in_match(left: str, right: str) -> Key:
     """A match's column, which may differ by the side that the episode was on."""
 
     def condition(term: Term, value: str) -> Condition:
-        _need_equality(term)
+        need_equality(term)
         side = "EXISTS (SELECT 1 FROM match WHERE {}_episode = e.id AND +{} = ?)"
         return f"({side.format('left', left)} OR {side.format('right', right)})", [value, value]
 
@@ -233,7 +234,7 @@ def _in_match(left: str, right: str) -> Key:
 
 def _among(episodes: str, normalise: Callable[[str], str] = str) -> Key:
     def condition(term: Term, value: str) -> Condition:
-        _need_equality(term)
+        need_equality(term)
         return f"e.id IN ({episodes})", [normalise(value)]
 
     return condition
@@ -282,7 +283,7 @@ KEYS: dict[str, Key] = {
     "id": _number("e.id"),
     "run": _number("e.run"),
     "env": _text("e.env"),
-    "policy": _text("e.policy"),
+    "policy": _policy,
     "profile": _text("(SELECT json_extract(body, '$.profile.name') FROM spec WHERE id = e.env_spec)"),
     "version": _text("(SELECT json_extract(body, '$.version') FROM spec WHERE id = e.policy_spec)", "= ''"),
     "task": _text("e.task"),
@@ -303,6 +304,11 @@ KEYS: dict[str, Key] = {
     "tokens": _number("+e.tokens"),
     "prompt-tokens": _number("e.prompt_tokens"),
     "completion-tokens": _number("e.completion_tokens"),
+    "cost": _number("e.cost"),
+    "dataset": datasets.in_dataset,
+    "task-in": datasets.task_in_dataset,
+    "split": datasets.in_split,
+    "seen": _one_of({"true": datasets.SEEN, "false": f"NOT {datasets.SEEN}"}),
     "trial": _number("e.trial"),
     "status": _one_of(_equal_to("e.status", "finished", "truncated", "error", "running")),
     "fault": _one_of(_equal_to("e.fault", *get_args(Fault)) | {"none": "e.fault IS NULL"}),

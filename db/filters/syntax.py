@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from rollbook.db.errors import FilterError
 from rollbook.db.jsontext import scrub
@@ -41,6 +42,15 @@ class Term:
     operator: str
     values: tuple[str, ...]
     negated: bool
+
+
+Condition = tuple[str, list[Any]]
+"""SQL on `episode e`, with its parameters."""
+
+
+def need_equality(term: Term) -> None:
+    if term.operator != "=":
+        raise FilterError(f"'{term.key}' is not a number, so it takes ':' and not '{term.operator}'.")
 
 
 def parse(text: str) -> list[list[Term]]:

@@ -17,8 +17,8 @@ LEASE_SECONDS = 90.0
 """Longer than a writer may wait for the lock. A dead process on this machine is noticed at once."""
 JOBS_KEPT = 100
 """Of each kind. A run's job stays for as long as the run."""
-NOTICES = "notices"
-"""Their key in a job's result."""
+NOTICES, COST = "notices", "cost"
+"""Their keys in a job's result."""
 _AFRESH = {"waiting": "", "message": "", "stop_requested": False}
 
 
@@ -57,6 +57,11 @@ class JobState:
     def notices(self) -> list[str]:
         """What it did otherwise than it was asked to, such as a parameter that the endpoint does not take."""
         return list(self.result.get(NOTICES, []))
+
+    @property
+    def cost(self) -> float:
+        """In dollars, for the models whose prices are known."""
+        return float(self.result.get(COST, 0))
 
     @property
     def rate(self) -> float | None:

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
 from rollbook.db.jsontext import decode_own, encode, scrub
 from rollbook.db.records import Json
 
 Saved = TypeVar("Saved")
-_NAME = re.compile(r"\w[\w-]{0,63}")
+LIBRARY_CHANGES = "library changes"
+_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,18 @@ class Library(Generic[Saved]):
     read: Callable[[Json], Saved]
     """Makes one from its stored body, which comes with its `name` and `version`."""
     how_to_add: str = ""
+    allows_dots: bool = False
+    """Where a file may be named in a title's place, a dot tells the two apart."""
 
     def save(self, db: Database, name: str, body: Json, *, new: bool = False) -> int:
         """Returns its version, which is the latest one if nothing has changed since.
 
         One that is meant to be `new` is refused if its name is in use for something else.
         """
-        if not _NAME.fullmatch(name):
+        if not _NAME.fullmatch(name) or ("." in name and not self.allows_dots):
+            signs = "dots, - and _" if self.allows_dots else "- and _"
             raise RollbookError(
-                f"'{name[:80]}' cannot name a {self.kind}. Use up to 64 letters, digits, - and _."
+                f"'{name[:80]}' cannot name a {self.kind}. Use up to 64 letters, digits, {signs}."
             )
         text = encode(body).decode()
         sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
@@ -81,6 +86,12 @@ def not_found(kind: str, title: str, known: Iterable[str], how_to_add: str = "")
     choices = list(known)
     advice = suggest(title, choices) if choices else how_to_add
     return f"There is no {kind} '{title[:80]}'. {advice}"
+
+
+def note_change(connection: Connection) -> None:
+    """Tells pages that filters may now match other episodes, although none of those has changed."""
+    sql = "INSERT INTO setting VALUES (?, 1) ON CONFLICT DO UPDATE SET value = value + 1"
+    connection.run(sql, LIBRARY_CHANGES)
 
 
 def count(db: Database) -> int:

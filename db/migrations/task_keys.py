@@ -102,10 +102,10 @@ def _key_and_source(connection: Connection, row: Any, specs: dict[int, Any]) -> 
 
 def _key_dataset(connection: Connection, dataset: int) -> None:
     # A redacted dataset must not be played with its original words.
-    is_redacted = b"redact = true" in _lines(connection, dataset, "README.md")
-    origins = map(decode_own, _lines(connection, dataset, "provenance.jsonl"))
+    is_redacted = b"redact = true" in lines_of(connection, dataset, "README.md")
+    origins = map(decode_own, lines_of(connection, dataset, "provenance.jsonl"))
     for file, of_file in groupby(origins, itemgetter("file")):
-        split, lines = file.partition(".")[0], _lines(connection, dataset, file)
+        split, lines = file.partition(".")[0], lines_of(connection, dataset, file)
         for origin in of_file:
             line = next(lines, b"") if file.endswith(".jsonl") else b""
             sql = (
@@ -147,7 +147,7 @@ def _keys_of_deleted(origin: Json, line: bytes) -> Iterator[str]:
             yield prompt_key(chat.messages)
 
 
-def _lines(connection: Connection, dataset: int, file: str) -> Iterator[bytes]:
+def lines_of(connection: Connection, dataset: int, file: str) -> Iterator[bytes]:
     sql = "SELECT data FROM dataset_piece WHERE dataset = ? AND file = ? AND number = ?"
     number, rest = 0, b""
     while data := connection.value(sql, dataset, file, number):

@@ -23,6 +23,8 @@ WORKING_BRANCHES = (*LINE_BRANCHES, "subagent")
 """The branches that are parts of their parent's try, and share its outcome. A side request does not."""
 REPAIR_BRANCHES = ("probe", "repair")
 """The branches that a repair plays. They share their parent's luck, so they are no sample of anything."""
+SAVED_MODEL = "saved_model"
+"""In a policy's settings: the title, as in student@2, of the saved model that played."""
 MAX_INTEGER = 2**63 - 1
 MAX_EPISODE_BYTES = 256 * 2**20
 
@@ -234,6 +236,8 @@ class Usage(Record):
     ended_at: FiniteFloat | None = None
     outside_id: str | None = None
     """What another system calls this episode, such as a session's id."""
+    cost: FiniteFloat | None = _optional()
+    """In dollars, at the price that its model had when it played."""
 
 
 class Episode(Record):

@@ -47,6 +47,11 @@ def draw_of(task_key: str) -> float:
     return int(task_key[:8], 16) / 2**32
 
 
+def held_out_draw_of(task_key: str) -> float:
+    """Returns another such number. With one for both, a hold-out would take every question of a validation file."""
+    return int(task_key[8:QUESTION_LENGTH], 16) / 2**32
+
+
 def task_key_of(episode: Episode) -> str:
     """Returns the key that the episode was given, or else the one that its own fields make. It is never empty."""
     if episode.task_key:

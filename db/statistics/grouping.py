@@ -1,5 +1,7 @@
 """The queries behind the statistics: episodes by task."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from rollbook.db.database import Database
@@ -47,6 +49,8 @@ class TaskTally(NamedTuple):
     mean_return: float | None
     example: int
     """The id of one of its episodes."""
+    cost: float | None = None
+    """The dollars for all of its tries, where their model had a price."""
 
 
 class ReturnRange(NamedTuple):
@@ -68,7 +72,7 @@ def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
         count(*) FILTER (WHERE {VOID}), count(*) FILTER (WHERE {OWN_FAILURE} AND {COUNTED}),
         count(*) FILTER (WHERE e.success IS NULL AND {COUNTED}),
         count(e.success) FILTER (WHERE {COUNTED}), count(*) FILTER (WHERE e.success AND {COUNTED}),
-        max(e.success IS 1), {MEAN_RETURN}, min(e.id)"""
+        max(e.success IS 1), {MEAN_RETURN}, min(e.id), sum(e.cost)"""
     # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
     sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1")
     rows = db.rows(sql, *parameters, *selection.parameters)
@@ -90,6 +94,23 @@ def return_range(db: Database, where: str) -> ReturnRange:
     with db.read() as connection:
         sql = selection.sql(columns, f"AND {COUNTED}")
         return ReturnRange(*connection.run(sql, *selection.parameters).one())
+
+
+def group_key(db: Database, filters: Sequence[str], by: str) -> str:
+    """Returns the key under which episodes have a task's column, or any other key as it is."""
+    if by.lower() in GROUPS or by.lower().startswith("meta."):
+        return by
+    for where, key in product(filters, (f"meta.task.{by}", f"meta.{by}")):
+        selection = select(db, where)
+        value, path = _group(key)
+        if db.row(selection.sql("1", f"AND {value} NOT NULL LIMIT 1"), *selection.parameters, *path):
+            return key
+    selection = select(db, filters[0])
+    sql = f"SELECT key FROM json_each((SELECT meta FROM episode_body WHERE id = ({selection.sql('max(e.id)')})), '$.task')"
+    columns = filter(None, db.values(sql, *selection.parameters))
+    raise FilterError(
+        f"Cannot group by '{by}'. {suggest(by, [*map(str, columns), *GROUPS, 'tool', 'finding', 'meta.KEY'])}"
+    )
 
 
 def _group(by: str | None) -> tuple[str, list[str]]:

@@ -13,7 +13,6 @@ from rollbook.pages.components.linked_table import Entry, share_cell
 POLICIES_SHOWN = 8
 FINDINGS_SHOWN = 3
 ALWAYS_FRESH = 5000
-LIVE_SECONDS = 15
 MOST_EPISODES = 200_000
 """With more, only the Analyse pages count them."""
 _SIDES = (
@@ -34,7 +33,7 @@ class AgentSummary:
         if self._is_counted:
             # A live page is drawn every second, and many episodes take longer to count.
             is_slow = live and episodes > ALWAYS_FRESH
-            version = (time.time() // LIVE_SECONDS,) if is_slow else analysis.version()
+            version = (time.time() // analysis.LIVE_SECONDS,) if is_slow else analysis.version()
             found, self._counted = analysis.tasks_by(where, by, version)
             self.groups = [stats for stats in found if stats.success][:POLICIES_SHOWN]
             self._findings, self._counted = analysis.findings(where, version)

@@ -1,27 +1,33 @@
 """What the Analyse pages and the Overview share: the filter, cached statistics, and the table of success."""
 
+import time
 from itertools import islice
 from typing import Any, get_args
 
 import streamlit as st
 
 from rollbook.backend.analysis.tasks import (
+    UNSEEN,
     Solved,
     Stats,
     counted_filter,
     group_filter,
+    seen_in_training,
     task_filter,
     task_stats,
 )
 from rollbook.backend.analysis.tools import FindingStats, ToolStats, finding_stats, tool_stats
+from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.review.episodes import agent_envs, last_change, summaries
 from rollbook.db.filters.syntax import quote
 from rollbook.db.statistics import tallies
 from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import context, frame, inputs, linked_table
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, interval, percent, review_url
+from rollbook.pages.components.text import plain
 
 KINDS_OF_TASK: tuple[Solved, ...] = get_args(Solved)
+LIVE_SECONDS = 15
 Version = tuple[object, ...]
 
 
@@ -70,6 +76,26 @@ def findings(where: str, version: Version) -> tuple[list[FindingStats], str]:
     return finding_stats(context.db(), where), counted_filter(context.db(), where)
 
 
+def warn_of_seen(where: str, *, live: bool = False) -> None:
+    """Says which models these episodes score on tasks that they were trained on, with their fair figures."""
+    with st.container():
+        for said in _seen(where, (time.time() // LIVE_SECONDS,) if live else version()):
+            st.warning(plain(said), icon=":material/school:")
+
+
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _seen(where: str, version: Version) -> list[str]:
+    return seen_in_training(context.db(), where)
+
+
+def _fair_cell(stats: Stats, *terms: str) -> Entry:
+    if stats.unseen is None:
+        return "none" if stats.seen else "-"
+    kind, fair = stats.unseen
+    terms = (*terms, UNSEEN[kind])
+    return [success_cell(fair, *terms), Cell(plural(len(fair.tasks), f"{kind} task"), review_url(*terms))]
+
+
 def group_name(group: Any) -> str:
     return "(none)" if group is None or group == "" else str(group)
 
@@ -89,6 +115,9 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
     for stats in groups:
         own = where, group_filter(by, stats.group)
         row: dict[str, Entry] = {(by or "").capitalize(): group_name(stats.group)} if by else {}
+        if any(each.seen for each in groups):
+            row["Success on unseen tasks"] = _fair_cell(stats, *own)
+            row["Trained on"] = count_cell(stats.seen, *own, "seen:true")
         # The counts beside the rate are of episodes, and not of tasks.
         if not brief or any(each.own_failures or each.void for each in groups):
             row["Episodes"] = count_cell(stats.episodes, *own)
@@ -117,8 +146,17 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
             row["Mean return"] = (
                 Cell(f"{mean.value:+.3g}", review_url(*own), interval(mean, "+.3g")) if mean else "-"
             )
+        if not brief and any(each.cost for each in groups):
+            solved = stats.cost_per_solved_task
+            row["Cost a solved task"] = (
+                Cell(dollars(solved), note=f"of {dollars(stats.cost or 0)}") if solved else "-"
+            )
         rows.append(row)
     linked_table.show(name, list(rows[0]), [list(row.values()) for row in rows])
+    if any(each.seen for each in groups):
+        st.caption(
+            "A model was trained on some of these tasks, so only its success on the others is a fair figure."
+        )
 
 
 def has_own_returns(stats: Stats) -> bool:

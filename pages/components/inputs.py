@@ -77,11 +77,15 @@ def whole(
 
 
 def decimal(
-    label: str, name: str, default: Default, span: tuple[float, float] | None = None
+    label: str,
+    name: str,
+    default: Default,
+    span: tuple[float, float] | None = None,
+    placeholder: str = "Default",
 ) -> float | Default:
     place = st.container(gap="xxsmall")
     with place:
-        typed = text(label, name, visits.as_parameter(default), placeholder="Default").strip()
+        typed = text(label, name, visits.as_parameter(default), placeholder=placeholder).strip()
     if not typed and default is None:
         return default
     try:

@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
+from rollbook.backend.core.wording import dollars
 from rollbook.backend.jobs.job import Job
 from rollbook.db.jobs import JobState, get_job, latest_jobs, request_stop
 from rollbook.pages.components import clicks, context, inputs
@@ -45,6 +46,8 @@ def bar(job: JobState, unit: str, before: str = "", after: str = "") -> None:
     elif job.status == "running" and job.rate and job.total and not job.waiting:
         rate = f"{job.rate / 1000:,.0f} kB" if unit == MEGABYTES else f"{job.rate:,.1f}"
         facts += [f"{rate} a second", f"{duration(job.seconds_left or 0)} left"]
+    if job.cost and job.active:
+        facts.append(f"{dollars(job.cost)} so far")
     st.progress(min(1.0, job.done / max(1, job.total)), plain(" · ".join(filter(None, [*facts, after]))))
 
 

@@ -13,8 +13,8 @@ ENTRIES = {
     "Collect": (":material/play_circle:", ["run", "play", "record", "import"]),
     "Review": (":material/rate_review:", ["review"]),
     "Analyse": (":material/leaderboard:", ["tasks", "compare", "tools", "rubrics", "ratings", "labels"]),
-    "Prompts": (":material/edit_note:", ["prompts"]),
-    "Export": (":material/download:", ["export"]),
+    "Export": (":material/download:", ["export", "datasets"]),
+    "Models": (":material/neurology:", ["models", "prompts"]),
 }
 
 

@@ -9,6 +9,7 @@ from rollbook.backend.analysis import reversals
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import (
     apply_return_rule,
+    count_episodes,
     delete_run,
     doomed_by,
     find_episodes,
@@ -16,6 +17,7 @@ from rollbook.backend.review.episodes import (
     summaries,
 )
 from rollbook.backend.runs.amendments import resume_command
+from rollbook.backend.runs.costs import spent
 from rollbook.backend.runs.plan import as_list
 from rollbook.backend.runs.tasks import ALL
 from rollbook.backend.system.urls import MCP_URL, is_url
@@ -32,7 +34,7 @@ from rollbook.db.records import Json
 from rollbook.db.records.profile import Profile
 from rollbook.db.records.rules import default_return_rule
 from rollbook.db.statistics.training import RECORDED
-from rollbook.pages.components import analysis, clicks, context, frame, job_status, visits
+from rollbook.pages.components import analysis, clicks, context, frame, job_status, links, visits
 from rollbook.pages.components.advice import for_this_page
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
 from rollbook.pages.components.text import plain, show_error
@@ -71,7 +73,9 @@ def settings(run: Run) -> None:
         facts.append(plan["env"])
     if plan.get("profile"):
         facts.append(f"profile {Profile.model_validate(plan['profile']).title}")
-    if plan.get("task"):
+    if plan.get("about"):
+        facts.append(plan["about"])
+    elif plan.get("task"):
         facts.append("all tasks" if plan["task"] == ALL else f"task {', '.join(as_list(plan['task']))}")
     last_seed = plan["seed"] + plan["episodes"] - 1
     if tasks := plan.get("tasks"):
@@ -80,6 +84,8 @@ def settings(run: Run) -> None:
         if tasks.get("second_opinion"):
             facts.append(f"second opinion by {tasks['second_opinion']}")
         facts += _tools_and_user(tasks)
+    elif plan.get("starts"):
+        facts.append(plural(plan["episodes"], "start"))
     elif plan.get("task") == ALL or len(as_list(plan.get("task"))) > 1:
         facts.append(f"seeds from {plan['seed']}")  # Each task has the same ones.
     else:
@@ -160,10 +166,22 @@ def review_link(run: Run) -> None:
         frame.link("review", "Review", q=f"run:{run.id}")
 
 
-def best_attempts_link(run: Run) -> None:
-    if run.plan.get("tasks") and run.tally.scored:
-        options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
-        frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
+def cost(run: Run) -> None:
+    """While it runs, its progress bar has the cost so far."""
+    with st.container():
+        if run.job.cost and not run.active:
+            st.caption(plain(spent(context.db(), run)))
+
+
+def next_steps(run: Run) -> None:
+    if not (run.plan.get("tasks") and run.tally.scored):
+        return
+    with st.container(horizontal=True):
+        if run.plan.get("about") != "held-out tasks":
+            options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
+            frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
+        if count_episodes(context.db(), f"run:{run.id} success:false"):
+            links.play_again(f"run:{run.id} success:false", "Play its failures again")
 
 
 def reversed_returns(run: Run) -> None:

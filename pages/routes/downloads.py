@@ -9,6 +9,7 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.review.label_files import LabelFile, LabelFormat
+from rollbook.db import datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
@@ -72,8 +73,18 @@ def _download_judgements(where: str = "", format: LabelFormat = "jsonl") -> Stre
 
 
 @router.get("/dataset")
-def _download_dataset(name: str, keep_secrets: bool = False) -> StreamingResponse:
-    return attachment(frozen.download(db(), name, keep_secrets=keep_secrets), f"{name}.zip")
+def _download_dataset(
+    name: str,
+    keep_secrets: bool = False,
+    include_held_out: bool = False,
+    format: str | None = None,
+    tokenizer: str | None = None,
+) -> StreamingResponse:
+    refuse_paths(ExportOptions(tokenizer=tokenizer))
+    dataset = datasets.find(db(), name)
+    allowed = {"keep_secrets": keep_secrets, "include_held_out": include_held_out}
+    chunks = frozen.download(db(), dataset.title, format=format, tokenizer=tokenizer, **allowed)
+    return attachment(chunks, f"{dataset.title}.zip")
 
 
 @router.get("/export/receipt")

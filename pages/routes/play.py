@@ -32,7 +32,7 @@ from rollbook.pages.components.context import db, supervisor
 from rollbook.pages.components.forms import hand_form
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
 from rollbook.pages.routes.markdown import with_markdown
-from rollbook.pages.routes.named_policy import NamedPolicy
+from rollbook.pages.routes.named_policy import NamedPolicy, saved_policies
 
 LISTED_STEPS = 30
 Step = Annotated[int, Field(ge=1)]
@@ -98,7 +98,7 @@ def _view(game: LiveGame) -> Json:
             "takes_text": takes_text(episode.env_spec),
             "return": game.parent.total_reward,
             "pairs": gives_a_pair(game.parent) and episode.status != "error",
-            "policies": policy_names(game.env.spec.name),
+            "policies": [*policy_names(game.env.spec.name), *saved_policies()],
         }
     return view
 

@@ -12,7 +12,7 @@ from rollbook.db.records import Json
 from rollbook.pages.components import job_status
 from rollbook.pages.components.context import db
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, router
-from rollbook.pages.routes.named_policy import NamedPolicy
+from rollbook.pages.routes.named_policy import NamedPolicy, saved_policies
 
 
 class Asked(NamedPolicy):
@@ -28,7 +28,7 @@ def _standing(id: EpisodeId) -> Json:
     job = Repairing(db(), f"id:{id}", RepairPlan(policy="random"))
     job.need_ready()
     own = [name for name in policy_names(episode.env) if name != "random"]
-    return {"policies": [*own, "random"], "tools": job.tools_question(), **_progress(id)}
+    return {"policies": [*own, *saved_policies(), "random"], "tools": job.tools_question(), **_progress(id)}
 
 
 @router.post("/repair/budget")

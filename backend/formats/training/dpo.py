@@ -1,5 +1,7 @@
 """`dpo`: a better and a worse answer to the same prompt. `exporting/pairs.py` finds them."""
 
+from collections.abc import Mapping
+
 from rollbook.backend.formats.base import Pair, Row
 from rollbook.backend.formats.chats.messages import Trl, trl_row
 
@@ -9,6 +11,7 @@ class DpoWriter(Trl):
     default_filter = "label:good,bad"
     paired = True
     trainer = "DPO"
+    cannot_honour: Mapping[str, str] = {"top": "The best episodes leave no worse ones to pair them with."}
 
     def pair_row(self, pair: Pair) -> Row:
         data = trl_row(pair.chosen, prompt=pair.prompt, chosen=[pair.better], rejected=[pair.worse]).data

@@ -86,4 +86,4 @@ def _offer(where: str, last: JobState | None) -> None:
     inputs.check()
     if model is None:
         raise RollbookError("Give the Endpoint and the Model that is to read the losses.")
-    job_status.start(Drafting(context.db(), Judge(model=f"llm:{model.model}", settings=model), losses))
+    job_status.start(Drafting(context.db(), Judge(model=f"llm:{model.name}", settings=model), losses))

@@ -25,6 +25,7 @@ _CLEANING = ("mask-failed-calls", "mask-loops", *_CLEANING_SWITCHES, "unlike", "
 _MORE = (
     "per-instance",
     "max-tokens",
+    "include-held-out",
     "replace-system",
     "merge-system",
     "strip-reasoning",
@@ -50,6 +51,8 @@ _HELP = {
     "redact": "E-mail addresses, card and identity numbers, and home paths are replaced, as credentials are.",
     "keep_secrets": "Keys, tokens and passwords are replaced by stand-ins, unless this is on.",
     "dedupe_near": "Episodes whose questions and answers are both nearly an earlier one's.",
+    "top": "By label, success and return. Every task gets a place before any gets a second.",
+    "include_held_out": "A model that is trained on them can no longer be tested on them.",
     "balance": "A task with many episodes keeps as many as those with few have.",
     "allow_incomplete": "Those that lost a part on import, such as a sound or a missing image, "
     "and replies that were cut off.",
@@ -77,6 +80,7 @@ def choose() -> tuple[Json, DeltaGenerator]:
     reasons = defaultdict(str, writer.cannot_honour)
     if writer.lossless:
         reasons["allow_incomplete"] = "This format keeps every part."
+        reasons["include_held_out"] = "This format is no training file, and keeps them."
     st.caption(_AUTO if format == AUTO else writer.description)
     where = inputs.text(_LABELS["where"], "where", writer.default_filter, placeholder="Everything")
     model = inputs.address(
@@ -87,6 +91,7 @@ def choose() -> tuple[Json, DeltaGenerator]:
     sound = inputs.switch(_LABELS["steps"], "sound", **_looks(reasons, "steps"))
     fields: Json = {"where": where, "format": format, "steps": "sound" if sound else "all"}
     fields |= {"tokenizer": model or None} | _plain_options(reasons, "dedupe")
+    fields |= _plain_options(reasons, "top", placeholder="All")
     action = st.container()
     with inputs.fold("Cleaning", *_CLEANING):
         fields |= _cleaning(reasons)
@@ -130,6 +135,16 @@ def as_parameters(options: ExportOptions) -> dict[str, object]:
         "sound": options.steps == "sound",
         "replace-system": options.system_prompt is not None,
         "strip-reasoning": options.reasoning == "strip",
+    }
+
+
+def as_query(options: ExportOptions) -> dict[str, str]:
+    """Returns the query of a link that opens the page with these options."""
+    usual = as_parameters(ExportOptions())
+    return {
+        name: visits.as_parameter(value)
+        for name, value in as_parameters(options).items()
+        if value != usual[name]
     }
 
 
@@ -191,8 +206,8 @@ def _more(reasons: Mapping[str, str]) -> Json:
     fields |= _plain_options(reasons, "merge-system")
     strip = inputs.switch(_LABELS["reasoning"], "strip-reasoning", disabled=reasons["reasoning"])
     fields["reasoning"] = "strip" if strip else "keep"
-    fields |= _plain_options(reasons, "allow-incomplete", "hindsight")
-    frozen = [dataset.name for dataset in all_datasets(context.db())]
+    fields |= _plain_options(reasons, "allow-incomplete", "hindsight", "include-held-out")
+    frozen = list(dict.fromkeys(dataset.name for dataset in all_datasets(context.db())))
     fields["exclude"] = inputs.several(_LABELS["exclude"], "exclude", frozen, disabled=reasons["exclude"])
     return fields
 

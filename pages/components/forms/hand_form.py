@@ -71,7 +71,10 @@ def render(name: str, stage: DeltaGenerator) -> Ready | None:
             return None
         if has_model_user and model:
             # No other model plays here, so the sampling on the page is the user's.
-            tasks.user, tasks.user_model = f"llm:{model.model}", model.model_copy(update={"model": None})
+            tasks.user, tasks.user_model = (
+                f"llm:{model.name}",
+                model if model.saved else model.model_copy(update={"model": None}),
+            )
         plan, _ = task_setup.make_plan(source, tasks, fields)
         if name not in BUILT_IN:
             _link_to(source)

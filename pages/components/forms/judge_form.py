@@ -3,7 +3,7 @@
 import streamlit as st
 
 from rollbook.backend.core.limits import MAX_CONCURRENCY
-from rollbook.backend.core.wording import plural
+from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.scoring.job import CONCURRENCY
 from rollbook.backend.scoring.judge import Answering, Judge, Judging, judging
 from rollbook.backend.scoring.transcript import MAX_CHARACTERS
@@ -46,7 +46,7 @@ def _choose(rubric: str) -> Judge | None:
         st.caption(f"Give {missing} to see how many episodes there are to judge.")
         return None
     return Judge(
-        model=f"llm:{model.model}",
+        model=f"llm:{model.name}",
         settings=model,
         concurrency=concurrency,
         max_characters=characters,
@@ -78,7 +78,7 @@ def _remarks(job: JobState) -> None:
 def _outcome(job: JobState) -> None:
     result = job.result
     lines = filter(None, [job_status.why_unfinished(job), result.get("summary"), *result.get("remarks", [])])
-    text = plain("\n".join(lines))
+    text = plain("\n".join([*lines, *([f"Cost: {dollars(job.cost)}."] if job.cost else [])]))
     if job.status == "failed":
         st.error(text)
     elif result.get("whole"):

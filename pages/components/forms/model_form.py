@@ -1,33 +1,91 @@
-"""Setting up a model: its endpoint, its name, its sampling, and one trial call."""
+"""Choosing a model: a saved one, or any other by its endpoint, name and sampling."""
 
 import streamlit as st
 
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.endpoint import ChatEndpoint
+from rollbook.backend.llm.prices import Price
 from rollbook.backend.llm.settings import MOST_RETRIES, ModelSettings, paired_key_variables
+from rollbook.backend.models.roles import LIMITS, cast
+from rollbook.backend.models.saved import SavedModel, all_models, find_model, get_model
 from rollbook.backend.runs.plan import parse_lines
 from rollbook.db.errors import RollbookError
-from rollbook.db.jsontext import encode
+from rollbook.db.jsontext import as_text, encode
 from rollbook.db.records import Json
 from rollbook.db.records.credentials import without_credentials
-from rollbook.pages.components import inputs, visits
-from rollbook.pages.components.text import plain, show_error
+from rollbook.pages.components import context, inputs, visits
+from rollbook.pages.components.text import plain, show_error, showing_errors
 
 _KEY_HELP = (
     "A key in NAME_API_KEY is sent only to the URL in NAME_BASE_URL. Export both before you start Rollbook."
 )
-_NO_KEY = "No key"
+NO_KEY = "No key"
 _APIS: dict[Api, str] = {
     "chat": "Chat Completions",
     "responses": "Responses",
     "messages": "Anthropic Messages",
 }
-_FOLDED = ("temperature", "reply-tokens", "sampling", "token-budget", "retries", "timeout")
+ANOTHER = "Another model"
+_LIMITS = ("budget", "token-budget", "retries", "timeout")
+_FOLDED = ("temperature", "reply-tokens", "sampling", "price", *_LIMITS)
 
 
 def choose() -> ModelSettings | None:
-    """Returns None until both the endpoint and the model are named."""
+    """Offers the saved models, and the boxes for any other. Returns None until a model is named."""
+    visit = visits.current()
+    with st.container(gap="xxsmall"):
+        picked = _pick_saved()
+        settings = None
+        if picked not in (None, ANOTHER):
+            with showing_errors():
+                saved = get_model(context.db(), str(picked))
+                st.caption(plain(summary(saved)))
+                settings = saved.settings()
+    if picked == ANOTHER:
+        settings = describe("model")
+    if settings is None:
+        return None
+    with inputs.fold("Budget" if settings.saved else "Sampling and budget", *_FOLDED):
+        if not settings.saved:
+            settings.sampling, settings.price = choose_sampling(), choose_price()
+        _choose_limits(settings)
+    try:
+        settings.need_price(settings.name)
+    except RollbookError as error:
+        visit.faults.append(str(error))
+    return settings if settings.model else None
+
+
+def _pick_saved() -> str | None:
+    """One that a link names stays on show, so that it is refused by name if it was deleted."""
+    asked = inputs.given("saved-model")
+    titles = list(
+        dict.fromkeys([*(model.title for model in all_models(context.db())), *filter(None, [asked])])
+    )
+    if not titles:
+        return ANOTHER
+    usual = ANOTHER if inputs.given("endpoint") and not asked else None
+    if usual:
+        visits.current().change("saved-model", usual)
+    choices = list(dict.fromkeys([*titles, ANOTHER]))
+    return inputs.optional_choice("Saved model", "saved-model", choices, placeholder="Choose a model")
+
+
+def summary(model: SavedModel) -> str:
+    facts = [
+        f"{model.model} at {model.base_url}",
+        *(f"{name} {as_text(v)}" for name, v in model.sampling.items()),
+    ]
+    if model.price:
+        facts.append(f"${model.price.input:g} in and ${model.price.output:g} out, a million tokens")
+    if model.trained_on:
+        facts.append(f"trained on {model.trained_on}")
+    return " · ".join(facts)
+
+
+def describe(parameter: str) -> ModelSettings | None:
+    """Draws the boxes for an endpoint and for the model there, whose name in the URL is `parameter`."""
     visit = visits.current()
     # The endpoint follows the user from page to page.
     if "endpoint" not in visit.defaults and "endpoint" not in visit.values:
@@ -51,15 +109,43 @@ def choose() -> ModelSettings | None:
     with second:
         usual = next(iter(models), None)
         settings.model = inputs.optional_choice(
-            "Model", "model", models, usual, accept_new_options=True, placeholder="Type its name"
+            "Model", parameter, models, usual, accept_new_options=True, placeholder="Type its name"
         )
     with st.container():
         if trouble:
             st.warning(plain(f"The models could not be listed. {trouble}"))
-    with inputs.fold("Sampling and budget", *_FOLDED):
-        settings.sampling = _choose_sampling()
-        _choose_limits(settings)
-    return settings if settings.model else None
+    return settings
+
+
+def choose_helper(label: str, name: str, placeholder: str) -> str:
+    """Returns the name of a model for another role: a saved one, one at the player's endpoint, or nothing."""
+    titles = [model.title for model in all_models(context.db())]
+    if not titles:
+        return inputs.text(label, name, placeholder=placeholder).strip()
+    return inputs.optional_choice(label, name, titles, accept_new_options=True, placeholder=placeholder) or ""
+
+
+def helper(name: str, player: ModelSettings | None) -> tuple[str, ModelSettings | None]:
+    """Returns `llm:NAME` and the settings for what `choose_helper` gave. Nothing means the player's own model."""
+    may_be_saved = bool(name) or bool(player and player.saved)
+    limits = player.model_dump(include=set(LIMITS)) if player else {}
+    named = f"llm:{name or (player.name if player else '')}"
+    if player is None and not find_model(context.db(), name):
+        return named, None  # A page names no endpoint unasked.
+    [named], settings = cast(context.db() if may_be_saved else None, [named], beside=player, **limits)
+    return named, settings
+
+
+def choose_price() -> Price | None:
+    about = "In dollars for a million tokens: in, out and, if it is less, cached input."
+    with st.container(gap="xxsmall"):
+        typed = inputs.text("Price", "price", placeholder="Such as 3,15", help=about).strip()
+        try:
+            return Price.parse(typed) if typed else None
+        except RollbookError as error:
+            visits.current().faults.append(str(error))
+            st.caption(f":red[:material/error: {plain(str(error))}]")
+    return None
 
 
 def _choose_access(settings: ModelSettings) -> None:
@@ -67,14 +153,14 @@ def _choose_access(settings: ModelSettings) -> None:
         chosen = inputs.choice("API", "api", list(_APIS), settings.api, format_func=_APIS.get)
         settings.api = next(api for api in _APIS if api == chosen)
         # Not any variable, as in a command: a visitor could then have any secret sent to a server of theirs.
-        variables = [*paired_key_variables(settings.base_url), _NO_KEY]
+        variables = [*paired_key_variables(settings.base_url), NO_KEY]
         variable = inputs.choice("Key", "key", variables, help=_KEY_HELP)
-        settings.key_variable = None if variable == _NO_KEY else variable
+        settings.key_variable = None if variable == NO_KEY else variable
         # Only to turn a key down is a choice. A key that is taken is sent for as long as it stays paired.
-        settings.key_named = variable == _NO_KEY and len(variables) > 1
+        settings.key_named = variable == NO_KEY and len(variables) > 1
 
 
-def _choose_sampling() -> Json:
+def choose_sampling() -> Json:
     with st.container(horizontal=True):
         temperature = inputs.decimal("Temperature", "temperature", None, (0, 2))
         max_tokens = inputs.whole("Tokens a reply", "reply-tokens", None, 1, placeholder="Default")
@@ -103,6 +189,9 @@ def _choose_sampling() -> Json:
 
 def _choose_limits(settings: ModelSettings) -> None:
     with st.container(horizontal=True):
+        settings.budget = inputs.decimal(
+            "Budget ($)", "budget", None, (0.0001, 1_000_000), placeholder="None"
+        )
         settings.token_budget = inputs.whole("Token budget", "token-budget", None, 1, placeholder="None")
         about = "Further tries after an unreadable reply."
         settings.retries = inputs.whole("Retries", "retries", settings.retries, 0, MOST_RETRIES, help=about)

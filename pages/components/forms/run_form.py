@@ -1,5 +1,6 @@
 """What the forms for an environment and for tasks share."""
 
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
@@ -8,15 +9,20 @@ from rollbook.backend.core.environment import ServerFull
 from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.trial import try_call
+from rollbook.backend.models.saved import all_models
 from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.policies.registry import policy_names
+from rollbook.backend.runs.costs import estimate, has_price
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.preview import first_request
 from rollbook.backend.runs.supervisor import run_playing
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.jsontext import digest
 from rollbook.db.library.specialists import all_specialists
 from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, inputs, job_status, visits
+from rollbook.pages.components.text import plain
 
 A_MODEL = "A language model"
 
@@ -32,7 +38,7 @@ def needs_model(policy: str | None) -> bool:
 
 def with_model(fields: Json, model: ModelSettings | None) -> Json:
     """The fields of a plan, with the model's name in each seat that it takes."""
-    named = f"llm:{model.model if model else ''}"
+    named = f"llm:{model.name if model else ''}"
     fields = fields | {role: named for role in ("policy", "opponent") if fields.get(role) == A_MODEL}
     return fields | {"model": model}
 
@@ -51,8 +57,26 @@ def start_button(lacks_model: bool) -> bool:
     """Everything that may come and go must be below it, so that it does not move under a click."""
     clicked = st.button("Start run", type="primary", icon=":material/play_arrow:", disabled=lacks_model)
     if lacks_model:
-        st.caption("Give the model's endpoint and its name.")
+        st.caption(
+            "Choose a model." if all_models(context.db()) else "Give the model's endpoint and its name."
+        )
     return clicked and not lacks_model
+
+
+def show_estimate(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools | None = None) -> None:
+    with st.container():
+        if not has_price(plan):
+            return
+        work = partial(estimate, context.db(), plan, context.supervisor().address(plan.env), tasks)
+        # It may start a game, which is too slow for every click.
+        asked = digest([plan, [run.id for run in recent_runs(context.db(), 1)]])
+        if said := _estimate(context.db().identity(), asked, partial(tools.serve, work) if tools else work):
+            st.caption(plain(said))
+
+
+@st.cache_data(max_entries=20, ttl=60, show_spinner="Estimating the cost")
+def _estimate(database: str, asked: str, _work: Callable[[], str]) -> str:
+    return _work()
 
 
 def start(

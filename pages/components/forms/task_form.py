@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run
+from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, on_one_side
 from rollbook.backend.scoring.graders.registry import GRADERS
 from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.backend.tasks.plan import TaskPlan
@@ -19,7 +19,14 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components import inputs, prompt_preview
 from rollbook.pages.components.advice import for_this_page, showing_advice
-from rollbook.pages.components.forms import model_form, run_form, task_picker, task_setup, user_form
+from rollbook.pages.components.forms import (
+    holdout_form,
+    model_form,
+    run_form,
+    task_picker,
+    task_setup,
+    user_form,
+)
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.text import plain
 
@@ -45,11 +52,15 @@ def render(name: str, details: DeltaGenerator) -> None:
         picked = task_picker.choose(name)
     if picked is None:
         return
+    with details:
+        holdout_form.offer_for(picked.source)
     source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
     with picked.about_user:
         user_name = user_form.choose_name() if has_model_user else ""
     players_place, model_place = st.container(), st.container()
-    fields = _amounts(tasks)
+    with st.container():
+        side = holdout_form.choose_side()
+    fields = _amounts(tasks, side)
     more = inputs.fold("More options", *_FOLDED)
     with more:
         task_setup.choose_limits(tasks)
@@ -81,6 +92,8 @@ def render(name: str, details: DeltaGenerator) -> None:
             tasks.user = "llm:"
         elif has_model_user:
             user_form.settle(tasks, user_name, user_url, model)
+        if side:
+            fields = on_one_side(holdout_form.sides(source), side, fields)
         plan, about_columns = task_setup.make_plan(source, tasks, run_form.with_model(fields, model))
         can_check = bool(model) or not is_judged
         check = _check(_as_checked(plan), tools.version, source, tools) if can_check else Check()
@@ -90,6 +103,8 @@ def render(name: str, details: DeltaGenerator) -> None:
             _show_check(check, plan, about_columns)
         if check.faults and not skip_check:
             raise RollbookError("The check failed. Choose another grader or column, or see More options.")
+        if can_check and not lacks_model:
+            run_form.show_estimate(plan, source, tools)
         run_form.start(clicked, plan, model if is_played_by_model else None, source, tools)
         if can_check and not (has_model_user and lacks_model):
             with details:
@@ -115,11 +130,17 @@ def _wants_second_opinion() -> bool:
     return inputs.switch("Get a second opinion", "second-opinion", help=about)
 
 
-def _amounts(tasks: TaskPlan) -> Json:
+def _amounts(tasks: TaskPlan, side: str) -> Json:
     with st.container(horizontal=True):
         about = "The first so many."
         episodes = inputs.whole(
-            "Tasks", "first", None, 1, MAX_EPISODES, placeholder=f"All {tasks.size:,}", help=about
+            "Tasks",
+            "first",
+            None,
+            1,
+            MAX_EPISODES,
+            placeholder="All" if side else f"All {tasks.size:,}",
+            help=about,
         )
         attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
         about = "A task gets no more attempts once it has this many successes."
@@ -148,7 +169,7 @@ def _show_check(check: Check, plan: Plan, about_columns: list[str]) -> None:
 def _as_checked(plan: Plan) -> str:
     """Leaves out what the check does not depend on, since it may start servers."""
     return plan.model_dump_json(
-        include={"env", "tasks", "episodes"}, exclude={"tasks": {"user", "user_model", "max_turns"}}
+        include={"env", "tasks", "episodes", "task"}, exclude={"tasks": {"user", "user_model", "max_turns"}}
     )
 
 

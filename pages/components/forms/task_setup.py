@@ -15,10 +15,11 @@ from rollbook.backend.tasks.check import NO_RULE_FITS, fitting_grader, has_refer
 from rollbook.backend.tasks.environment import server_spec
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
+from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
-from rollbook.pages.components import context, inputs
+from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.advice import for_this_page
-from rollbook.pages.components.forms import tools_form, user_form
+from rollbook.pages.components.forms import model_form, tools_form, user_form
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.forms.task_picker import Picked
 
@@ -57,16 +58,19 @@ def choose_grader(
 
 
 def choose_judge(tasks: TaskPlan, model: ModelSettings | None) -> None:
-    """It is at the same endpoint as the player, and is sent none of the player's sampling."""
-    player = model.model if model else ""
-    name = inputs.text("Grader's model", "grader-model", placeholder=player).strip()
+    """Unless it is a saved model, it is at the player's endpoint, and is sent none of the player's sampling."""
+    name = model_form.choose_helper("Grader's model", "grader-model", model.name if model else "")
     usual = "By default: does the answer agree with the reference?"
     tasks.rubric = inputs.text("Rubric", "rubric", area=True, placeholder=usual).strip()
+    judge = "llm:"
+    try:
+        judge, tasks.model = model_form.helper(name, model)
+    except RollbookError as error:
+        visits.current().faults.append(str(error))
     if A_MODEL in tasks.graders:
-        tasks.graders[0] = f"llm:{name or player}"
+        tasks.graders[0] = judge
     else:
-        tasks.second_opinion = f"llm:{name or player}"
-    tasks.model = model.model_copy(update={"sampling": {}, "model": None}) if model else None
+        tasks.second_opinion = judge
 
 
 def choose_server_options() -> Json:

@@ -3,11 +3,13 @@
 from itertools import islice
 
 from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.models.roles import LIMITS
 from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, MOST_TURNS, TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.users import SCRIPTED
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import inputs
+from rollbook.pages.components.forms import model_form
 from rollbook.pages.components.forms.run_form import A_MODEL
 
 NO_USER = "None"
@@ -40,7 +42,7 @@ def has_scenarios(source: TaskSource) -> bool:
 
 
 def choose_name() -> str:
-    return inputs.text("User's model", "user-model", placeholder="The one under Model").strip()
+    return model_form.choose_helper("User's model", "user-model", "The one under Model")
 
 
 def choose_turns(tasks: TaskPlan) -> None:
@@ -58,12 +60,12 @@ def settle(tasks: TaskPlan, name: str, url: str | None, player: ModelSettings | 
     """The user gets none of the player's sampling, and at an endpoint of its own not the player's key."""
     if url is None:
         raise RollbookError("Agree to the user's endpoint under More options, or clear it.")
-    name = name or (player.model if player else "") or ""
-    if not name:
+    if not (name or player):
         raise RollbookError("Name the simulated user's model in the box 'User's model'.")
-    tasks.user = f"llm:{name}"
     if url:
-        limits = player.model_dump(include={"retries", "timeout", "token_budget"}) if player else {}
+        limits = player.model_dump(include=set(LIMITS)) if player else {}
+        tasks.user = f"llm:{name or (player.model if player else '')}"
         tasks.user_model = ModelSettings(base_url=url, **limits)
-    elif player:
-        tasks.user_model = player.model_copy(update={"sampling": {}, "model": None})
+        tasks.user_model.need_price(tasks.user)
+    else:
+        tasks.user, tasks.user_model = model_form.helper(name, player)

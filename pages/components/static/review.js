@@ -78,6 +78,7 @@ class Review {
       this.matches,
       this.live.newer,
       button("Download JSONL", () => this.#onFilter(() => download({ where: this.queue.where }, (...said) => this.say(...said), this.signal)), null, { title: "Every episode that matches this filter" }),
+      button("Play these again", () => this.#onFilter(playAgain), null, { title: "Let another model play the tasks of every match" }),
       button("All…", () => this.#onFilter(openBulk), "a", { title: "Label, tag or delete every match" }),
       button("Help", () => this.help(), "?"),
     );
@@ -388,6 +389,11 @@ class Review {
     const view = { q: this.queue.where, episode: this.queue.current?.id, step, view: tab !== "Replay" && tab.toLowerCase(), refine: this.#refining && "true", beside: this.#beside, rubric: this.answering.rubric?.title, blind: blind.on && "true" };
     history.replaceState(history.state, "", `?${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`);
   }
+}
+
+async function playAgain(review) {
+  await outbox.saved();
+  location.assign(`/run?${new URLSearchParams({ env: "Tasks of stored episodes", where: review.queue.where || "parent:none" })}`);
 }
 
 export function mount(root, settings, signal) {

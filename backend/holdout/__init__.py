@@ -1,0 +1,1 @@
+"""Tasks that are held out of every training file."""

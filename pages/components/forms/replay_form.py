@@ -1,0 +1,116 @@
+"""Starting a run of the tasks that some episodes, or a dataset's validation split, had."""
+
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_EPISODES
+from rollbook.backend.core.wording import plural
+from rollbook.backend.llm.settings import ModelSettings
+from rollbook.backend.runs import replays
+from rollbook.backend.runs.plan import Plan
+from rollbook.backend.runs.replays import Replay, Replays
+from rollbook.backend.runs.supervisor import refuse_code
+from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, share_budget
+from rollbook.pages.components import analysis, clicks, context, frame, inputs, visits
+from rollbook.pages.components.forms import model_form, run_form
+from rollbook.pages.components.links import AGAIN
+from rollbook.pages.components.text import plain, showing_errors
+
+
+def render(details: DeltaGenerator) -> None:
+    found = _choose_tasks()
+    if found is None:
+        return
+    first = found.runs[0]
+    names = run_form.policy_choices(first.tasks.name if first.tasks else first.fields["env"])
+    policy = inputs.choice("Policy", "policy", names, run_form.A_MODEL)
+    with st.container():
+        model = model_form.choose() if run_form.needs_model(policy) else None
+    with st.container(horizontal=True):
+        most = inputs.whole("Tasks", "first", None, 1, MAX_EPISODES, placeholder=f"All {found.tasks:,}")
+        attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
+        connections = inputs.whole("Connections", "connections", MODEL_CONCURRENCY, 1, MAX_CONCURRENCY)
+    lacks_model = run_form.needs_model(policy) and not model
+    clicked = run_form.start_button(lacks_model)
+    found = found.first(most) if most else found
+    with details:
+        _describe(found)
+    with showing_errors():
+        inputs.check()
+        if lacks_model:
+            return
+        fields = run_form.with_model(
+            {"policy": policy, "attempts": attempts, "concurrency": connections}, model
+        )
+        plans = [_plan(replay, found.tasks, model, fields) for replay in found.runs]
+        for plan, replay in zip(plans, found.runs, strict=True):
+            refuse_code(plan)
+            run_form.show_estimate(plan, replay.source)
+        if len(plans) == 1:
+            run_form.start(clicked, plans[0], model, first.source)
+        elif clicked:
+            clicks.once(("start again", plans), partial(_start, plans, found.runs), _show, "Starting")
+
+
+def _choose_tasks() -> Replays | None:
+    dataset, like = inputs.given("dataset") or "", inputs.given("like") or ""
+    run_id = int(like) if like.isdecimal() and len(like) < 19 else 0
+    if dataset or run_id:
+        title = (
+            f"The validation tasks of {dataset}" if dataset else f"The held-out tasks of run {run_id}'s file"
+        )
+        with frame.buttons_beside(plain(title)):
+            frame.link("run", "Choose by a filter", env=AGAIN)
+        where = ""
+    else:
+        about = "The tasks of these episodes are played once more, with the tools and graders that they had."
+        where = inputs.text("Filter", "where", placeholder="Such as run:3 success:false", help=about).strip()
+    if not (where or dataset or run_id):
+        st.info("Give a filter, or press 'Play these again' beside a list of episodes.")
+        return None
+    with showing_errors():
+        # A run that has started must not change the tasks that the form stands for.
+        key = visits.current().scoped(f"replays-{where}-{dataset}-{run_id}")
+        if key not in st.session_state or not inputs.given("run"):
+            st.session_state[key] = _found(where, dataset, run_id, analysis.version())
+        found: Replays = st.session_state[key]
+        return found
+    return None
+
+
+@st.cache_resource(max_entries=4, show_spinner="Finding the tasks")
+def _found(where: str, dataset: str, run_id: int, version: analysis.Version) -> Replays:
+    if dataset:
+        return replays.of_dataset(context.db(), dataset, "validation")
+    if run_id:
+        return replays.of_run(context.db(), run_id, "held-out")
+    return replays.of_episodes(context.db(), where)
+
+
+def _describe(found: Replays) -> None:
+    st.markdown("**What is played**")
+    st.markdown("\n".join(f"- {plain(replay.describe())}" for replay in found.runs))
+    for note in found.notes():
+        st.warning(plain(note), icon=":material/warning:")
+
+
+def _plan(replay: Replay, all_tasks: int, model: ModelSettings | None, fields: dict[str, object]) -> Plan:
+    """Several runs share a budget by their numbers of tasks."""
+    plan = replay.plan(**fields).model_copy(deep=True)
+    if plan.tasks:
+        share_budget(plan.tasks, model.budget if model else None)
+    if model and model.budget:
+        plan.limit_cost(model.budget * len(replay.chosen) / all_tasks)
+    return plan
+
+
+def _start(plans: list[Plan], runs: list[Replay]) -> list[int]:
+    start = context.supervisor().start
+    return [start(plan, tasks=replay.source)[0] for plan, replay in zip(plans, runs, strict=True)]
+
+
+def _show(run_ids: list[int]) -> str:
+    visits.current().change("run", str(run_ids[0]))
+    return f"Started {plural(len(run_ids), 'run')}."
