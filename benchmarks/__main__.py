@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import analyse, collecting, long_episodes, scale, tasks
+from benchmarks import analyse, collecting, long_episodes, rounds, scale, tasks
 from rollbook.backend.cli.main import GC_THRESHOLD
 
 AT_LEAST = {
@@ -28,6 +28,7 @@ AT_MOST = {
     "lists": (scale.lists, 3),
     "browser": (scale.browser, 2),
     "analyse": (analyse.pages, 2),
+    "rounds": (rounds.pages, 2),
     "memory": (scale.memory, 1.3),
     "long-chat": (scale.long_chat, 2),
     "task-memory": (tasks.memory, 1.3),

@@ -144,7 +144,7 @@ def _counted(database: str, state: str, _rounds: list[SavedModel]) -> Json:
 
 def _rounds(rounds: list[SavedModel], found: Json, sides: list[str]) -> None:
     lead = sides[0]
-    scored = {each: found[each.title]["sides"].get(lead) for each in rounds}
+    scored = {each.title: found[each.title]["sides"].get(lead) for each in rounds}
     points = {each: stats for each, stats in scored.items() if stats and stats["success_rate"] is not None}
     st.markdown("**Success, round after round**")
     rows: list[list[Entry]] = [
@@ -183,18 +183,18 @@ def _figure(stats: Json | None) -> Entry:
     return lines
 
 
-def _chart(points: dict[SavedModel, Json]) -> go.Figure:
+def _chart(points: dict[str, Json]) -> go.Figure:
     rates, colour = [stats["success_rate"] for stats in points.values()], charts.policy_colours()
     above = [stats["high"] and stats["high"] - stats["success_rate"] for stats in points.values()]
     below = [
         None if stats["low"] is None else stats["success_rate"] - stats["low"] for stats in points.values()
     ]
     line = go.Scatter(
-        x=[chart_text(model.title) for model in points],
+        x=[chart_text(title) for title in points],
         y=rates,
         error_y={"array": above, "arrayminus": below, "color": charts.PALETTE[-1]},
         customdata=[[stats["filter"]] for stats in points.values()],
-        marker={"color": [colour(model.policy) for model in points], "size": 11},
+        marker={"color": [colour(f"llm:{title}") for title in points], "size": 11},
         line_color=charts.PALETTE[-1],
         mode="lines+markers",
         hovertemplate="%{x}: %{y:.1%}<extra></extra>",

@@ -75,6 +75,20 @@ def test_a_released_database_opens_whole(release, tmp_path):
 
 
 @EVERY_RELEASE
+def test_a_released_dataset_is_the_first_version_of_its_name(release, tmp_path):
+    with opened(release, tmp_path) as db, Book(db.path) as book:
+        [first, *_] = stored = book.datasets()
+        for about in stored:
+            assert (about["version"], about["recipe"]["format"]) == (1, about["format"])
+            assert sum(split["rows"] for split in about["splits"].values()) == about["rows"]
+            assert 0 < book.count(f"dataset:{about['name']}") == about["episodes"] - about["deleted_episodes"]
+        assert book.freeze(first["name"], f"dataset:{first['name']}", format="rollbook").dataset.endswith(
+            "@2"
+        )
+        assert book.datasets(first["name"])["diff"]["added_episodes"] == 0
+
+
+@EVERY_RELEASE
 def test_work_goes_on_in_a_released_database(release, tmp_path):
     with opened(release, tmp_path) as db, Book(db.path) as book:
         [stopped] = [run for run in recent_runs(db, 1000) if run.status == "stopped"]

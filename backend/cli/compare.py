@@ -49,7 +49,7 @@ def compare(
         header = [by or "", "tasks", "B less A", "95% interval", "better", "worse"]
         print_table(header, [[group, *_cells(within)] for group, within in found.groups.items()])
     if found.worse:
-        failures = shlex.quote(f"{b} success:false")
+        failures = shlex.quote(f"{b} success:false -split:held-out")
         warn(f"To have another model play what B failed: rollbook run --where {failures} --policy llm:NAME")
 
 

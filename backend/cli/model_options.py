@@ -51,6 +51,13 @@ class EndpointFlags:
             given["price"] = Price.parse(given["price"])
         return given
 
+    def check(self) -> None:
+        """Refuses flags that are wrong whichever model they are for."""
+        from rollbook.backend.llm.settings import configured_model
+
+        if self.base_url:
+            configured_model(**self.given())
+
     def cast(self, names: Sequence[str] = (), model: str | None = None) -> "Cast":
         """Returns the models of these roles, or with no roles the one `model`."""
         from rollbook.backend.models.roles import cast

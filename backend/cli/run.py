@@ -106,6 +106,8 @@ def run(
     with _as_bad_parameter():
         given["reset"], sent = parse_pairs(reset or []), parse_pairs(endpoint.sampling or [])
         has_tasks = env is not None and (any(astuple(about_tasks)) or _names_tasks(env))
+        if any(map(_is_a_model, (policy, opponent))):
+            endpoint.check()
     given |= _players(endpoint, policy, opponent, model)
     plans: list[tuple[Plan, TaskSource | None]] = []
     if resume is None and (has_tasks or env is None):
@@ -164,17 +166,21 @@ def _check_task_flags(flags: TaskFlags, *, is_resume: bool) -> None:
         raise typer.BadParameter("--tool-timeout takes seconds: more than 0, and at most 86400.")
 
 
+def _is_a_model(name: str | None) -> bool:
+    """A plug-in's kind of policy may call a model too."""
+    return name is not None and ":" in name and not name.startswith("python:")
+
+
 def _players(
     endpoint: model_options.BudgetFlags, policy: str | None, opponent: str | None, model: str | None
 ) -> Json:
     """Returns the fields of a plan that name its models and hold their settings."""
     named = {role: name for role, name in (("policy", policy), ("opponent", opponent)) if name}
-    if not any(":" in name and not name.startswith("python:") for name in named.values()):
+    if not any(map(_is_a_model, named.values())):
         if endpoint.price:
             raise typer.BadParameter("--price is that of the model which plays. Add --policy llm:MODEL.")
         return {}
-    with _as_bad_parameter():
-        names, settings = endpoint.cast(list(named.values()), model)
+    names, settings = endpoint.cast(list(named.values()), model)
     return dict(zip(named, names, strict=True)) | {"model": settings}
 
 

@@ -17,6 +17,8 @@ _RARE = 50
 """A word that more tasks than this have cannot point to a few of them."""
 _SENTENCE_END = re.compile(r"""[?!;\n"<>]|[.:](?!\d)""")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_WIDE_STOPS = re.compile(r"[\u3001-\u303f\uff01\uff1a\uff1f]")
+"""The punctuation of Chinese and Japanese."""
 _DIGIT = re.compile(r"\d")
 _LEAST_WORDS = 3
 _QUOTABLE_WORDS = 8
@@ -33,7 +35,7 @@ _OWN_STRETCH = 5
 class _Text:
     def __init__(self, gist: Gist) -> None:
         self.reference, self.images = gist.reference, set(gist.images)
-        self._text = _THOUSANDS.sub("", gist.text)
+        self._text = _WIDE_STOPS.sub("\n", _THOUSANDS.sub("", gist.text))
         self.words = words_in(self._text)
         self.distinct = set(self.words)
 

@@ -9,6 +9,8 @@ from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 
+ABOUT_A_SIDE = {"train": "tasks to train on", "held-out": "held-out tasks"}
+
 
 class Sides(NamedTuple):
     """The ids of a set's tasks."""

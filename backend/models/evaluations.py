@@ -6,10 +6,10 @@ from rollbook.backend.analysis.tasks import counted_filter, task_stats
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.models.saved import SavedModel, all_models
 from rollbook.db.database import Database
-from rollbook.db.episodes.queries import last_change
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jsontext import digest
 from rollbook.db.library import lineage
+from rollbook.db.library.definitions import LIBRARY_CHANGES
 from rollbook.db.records import Json
 
 SIDES = {
@@ -73,7 +73,7 @@ def with_rounds(db: Database, model: SavedModel) -> Json:
 
 def state_of(db: Database, models: Iterable[SavedModel]) -> str:
     """Returns a mark that differs once the figures of these models may."""
-    return digest([last_change(db), [model.title for model in models]])
+    return digest([db.setting("changes"), db.setting(LIBRARY_CHANGES), [model.title for model in models]])
 
 
 class Counting(Job[SavedModel]):

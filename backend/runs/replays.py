@@ -7,7 +7,7 @@ from typing import Any
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
-from rollbook.backend.holdout.sides import sides_of
+from rollbook.backend.holdout.sides import ABOUT_A_SIDE, sides_of
 from rollbook.backend.play.origins import origin_key, plan_of
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan
@@ -140,13 +140,13 @@ def of_dataset(db: Database, title: str, split: str, *, has_tools: bool = False)
 
 
 def of_run(db: Database, run_id: int, split: str) -> Replays:
-    """Returns one side of the tasks that a run's file has, played or not, under that run's conditions."""
+    """Returns one side of a run's task file, or with no `split` all of it, under that run's conditions."""
     planned = get_run(db, run_id).plan
     if not planned.get("tasks"):
         raise RollbookError(f"Run {run_id} played no task file.")
-    replay = _replay(db, "held-out tasks" if split == "held-out" else "tasks to train on", _of_plan(planned))
+    replay = _replay(db, ABOUT_A_SIDE.get(split, "all tasks"), _of_plan(planned))
     assert replay.source is not None
-    replay.chosen = sides_of(db, replay.source).of(split)
+    replay.chosen = sides_of(db, replay.source).of(split) if split else [task.id for task in replay.source]
     return Replays([replay])
 
 

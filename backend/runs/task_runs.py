@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.holdout.sides import Sides
+from rollbook.backend.holdout.sides import ABOUT_A_SIDE, Sides
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan, as_list
 from rollbook.backend.runs.tasks import need_task
@@ -41,8 +41,7 @@ def on_one_side(sides: Sides, split: str, fields: Json) -> Json:
     side, named = sides.of(split), as_list(fields.get("task"))
     if elsewhere := set(named).difference(side):
         raise RollbookError(f"The task '{min(elsewhere)}' is not on the side {split}.")
-    about = "held-out tasks" if split == "held-out" else "tasks to train on"
-    return fields | {"task": named or side[: fields.get("episodes")], "about": about}
+    return fields | {"task": named or side[: fields.get("episodes")], "about": ABOUT_A_SIDE[split]}
 
 
 def share_budget(tasks: TaskPlan, budget: float | None) -> None:

@@ -19,8 +19,8 @@ SEEN = f"""EXISTS (
         AND seen.split IN ('train', 'copy') AND seen.task_key > {_QUESTION} AND seen.task_key < {_QUESTION} || '~')"""
 """Says that the saved model which played `episode e` was trained on its question."""
 POLICY_MEANT = """coalesce((SELECT policy FROM tally WHERE policy = ? LIMIT 1), (
-    SELECT 'llm:' || name || '@' || version FROM definition
-    WHERE kind = 'model' AND ? IN (name, 'llm:' || name, name || '@' || version) ORDER BY version DESC LIMIT 1), ?)"""
+    SELECT 'llm:' || name || '@' || max(version) FROM definition
+    WHERE kind = 'model' AND ? IN (name, 'llm:' || name, name || '@' || version)), ?)"""
 """Takes a name three times. Unless episodes have that very name, it may be short for a saved model's latest version."""
 
 

@@ -7,6 +7,7 @@ import streamlit as st
 
 from rollbook.backend.analysis import reversals
 from rollbook.backend.core.wording import plural
+from rollbook.backend.holdout.sides import ABOUT_A_SIDE
 from rollbook.backend.review.episodes import (
     apply_return_rule,
     count_episodes,
@@ -177,11 +178,13 @@ def next_steps(run: Run) -> None:
     if not (run.plan.get("tasks") and run.tally.scored):
         return
     with st.container(horizontal=True):
-        if run.plan.get("about") != "held-out tasks":
+        if run.plan.get("about") != ABOUT_A_SIDE["held-out"]:
             options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
             frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
-        if count_episodes(context.db(), f"run:{run.id} success:false"):
-            links.play_again(f"run:{run.id} success:false", "Play its failures again")
+        # More attempts at a held-out task would be in no training file.
+        failures = f"run:{run.id} success:false -split:held-out"
+        if count_episodes(context.db(), failures):
+            links.play_again(failures, "Play its failures again")
 
 
 def reversed_returns(run: Run) -> None:

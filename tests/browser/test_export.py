@@ -8,7 +8,7 @@ from rollbook.backend.review.labels import label_episodes
 from rollbook.db.datasets import all_datasets
 from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.storing import add_episodes
-from support.hands import box, choose, press, settled, type_in
+from support.hands import box, choose, go_to, press, settled, type_in
 from support.review_page import download
 from support.tools import make_episode, play, read_jsonl
 
@@ -35,6 +35,7 @@ def test_a_format_is_chosen_downloaded_and_frozen(page, db):
 
     page.get_by_text("Freeze as a dataset").click()
     type_in(page, "Name", "pairs\n")
+    go_to(page, "Open pairs@1")
     with page.expect_download() as started:
         page.get_by_role("link", name="Zip").click()
     with zipfile.ZipFile(started.value.path()) as archive:
@@ -108,10 +109,11 @@ def test_frozen_datasets_stay_in_view_behind_a_typo_and_can_be_deleted(page, db)
     frozen.freeze(db, "cards", ExportOptions(where=""))
     page.goto("/export?where=lable:good")
     expect(page.get_by_text("Did you mean 'label'?")).to_be_visible()
+    go_to(page, "Frozen datasets: 1")
     expect(page.get_by_role("link", name="Zip")).to_be_visible()
     press(page, "Delete")
-    press(page, "Delete cards")
-    expect(page.get_by_text("Deleted the dataset cards.")).to_be_visible()
+    press(page, "Delete cards@1")
+    expect(page.get_by_text("Deleted the dataset cards@1.")).to_be_visible()
     assert all_datasets(db) == []
 
 
@@ -123,9 +125,9 @@ def test_freeze_takes_a_typed_filter_and_its_answer_is_not_left_beside_a_later_r
     type_in(page, "Filter", "seed<4")
     press(page, "Freeze")
     expect(answer := page.get_by_text("Froze 4 rows")).to_be_visible()
-    type_in(page, "Filter", "seed<5")
+    type_in(page, "Name", "no name")
     press(page, "Freeze")
-    expect(page.get_by_text("A dataset named 'cards' exists")).to_be_visible()
+    expect(page.get_by_text("A dataset's name has up to 80")).to_be_visible()
     expect(answer).to_have_count(0)
 
 

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from rollbook.backend.exporting.recipes import RECIPES, save_recipe
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import datasets
+from rollbook.db.datasets.draft import Draft
 from rollbook.db.episodes.storing import add_episodes
 from support.agents import agent, calls
 from support.dashboard import running_dashboard
@@ -103,14 +104,14 @@ def test_a_failed_call_is_masked_in_one_click_and_a_credential_is_kept_only_by_a
 
 
 def test_a_dataset_from_before_credentials_were_replaced_is_searched_before_its_download(page, db):
-    with datasets.Draft(db, "early") as draft:
+    with Draft(db, "early") as draft:
         draft.add_file("README.md", [b"# early"])
         draft.add_file("train.jsonl", [json.dumps({"text": f"DB_PASS={PASSWORD}"}).encode()])
-        draft.publish("messages", "", 1)
-    page.goto("/export")
+        draft.publish("messages", "", {"train": 1}, {"recipe": {}})
+    page.goto("/datasets")
     assert page.request.get("/api/dataset?name=early").status == 400
     page.get_by_role("button", name="Zip").click()
-    expect(page.get_by_text("early holds a credential, in row 1 of train.jsonl")).to_be_visible()
+    expect(page.get_by_text("early@1 holds a credential, in row 1 of train.jsonl")).to_be_visible()
     with page.expect_download() as saved:
         page.get_by_role("link", name="Download it with the credential").click()
     assert PASSWORD.encode() in zipfile.ZipFile(saved.value.path()).read("train.jsonl")

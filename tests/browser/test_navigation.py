@@ -20,6 +20,8 @@ HEADINGS = {
     "labels": "Model judge",
     "prompts": "Create a specialist",
     "export": "More options",
+    "datasets": "Held-out tasks",
+    "models": "Save a model",
 }
 
 
@@ -30,7 +32,9 @@ def test_six_entries_lead_to_every_page_and_every_released_url_opens(page, db):
         page.goto(f"/{path}")
         expect(page.get_by_text(heading).first).to_be_visible()
     entries = page.locator(".st-key-navigation a p")
-    expect(entries).to_have_text(["Overview", "Collect", "Review", "Analyse", "Prompts", "Export"])
+    expect(entries).to_have_text(
+        ["Overview", "Collect", "Review", "Analyse", "Export", "Models", "Models", "Prompts"]
+    )
     for entry, path in (
         ("Collect", "run"),
         ("Import", "import"),

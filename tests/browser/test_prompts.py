@@ -67,6 +67,8 @@ def test_an_unsaved_prompt_survives_another_specialist_another_page_and_a_reload
     type_in(page, "Prompt", "half a prompt")
     go_to(page, "Export")
     expect(box(page, "Filter")).to_be_visible()
+    go_to(page, "Models")
+    expect(page.get_by_text("Save a model")).to_be_visible()
     go_to(page, "Prompts")
     choose(page, "Specialist", "other")
     expect(box(page, "Prompt")).to_have_value("idle")

@@ -186,7 +186,7 @@ def test_the_command_names_the_copies_that_stay(db, tmp_path):
     backup = rollbook(tmp_path, "backup").stdout.strip().rpartition("/")[2]
     rollbook(tmp_path, "delete", "--where", f"id:{parent}", "--yes")
     said = rollbook(tmp_path, "compact").stderr
-    assert "rollbook ls id:2" in said and "rows: kept." in said and backup in said
+    assert "rollbook ls id:2" in said and "rows: kept@1." in said and backup in said
 
 
 def test_it_makes_no_database(tmp_path):

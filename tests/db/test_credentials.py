@@ -223,6 +223,7 @@ def test_an_upgrade_removes_them_from_all_that_is_stored(as_before, tmp_path, ca
         access = {"base_url": model.url, "sampling": {"api_key": TOKEN}}
         stopped = play(db, policy="llm:tiny", episodes=1, model=access)
     rollbook(tmp_path, "export", "--format", "rollbook", "--where", "", "--freeze", "all")
+    db.change("DELETE FROM dataset_piece WHERE file GLOB 'kept/*'")  # Earlier releases kept no conversations.
     with (
         provider(lambda _: responses_body(text_item("a", "Five."))) as upstream,
         recording(db, upstream.url) as job,

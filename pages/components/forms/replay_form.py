@@ -13,8 +13,8 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.replays import Replay, Replays
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, share_budget
-from rollbook.pages.components import analysis, clicks, context, frame, inputs, visits
-from rollbook.pages.components.forms import model_form, run_form
+from rollbook.pages.components import clicks, context, frame, inputs, visits
+from rollbook.pages.components.forms import holdout_form, model_form, run_form
 from rollbook.pages.components.links import AGAIN
 from rollbook.pages.components.text import plain, showing_errors
 
@@ -55,38 +55,33 @@ def render(details: DeltaGenerator) -> None:
 
 
 def _choose_tasks() -> Replays | None:
-    dataset, like = inputs.given("dataset") or "", inputs.given("like") or ""
-    run_id = int(like) if like.isdecimal() and len(like) < 19 else 0
-    if dataset or run_id:
-        title = (
-            f"The validation tasks of {dataset}" if dataset else f"The held-out tasks of run {run_id}'s file"
-        )
-        with frame.buttons_beside(plain(title)):
-            frame.link("run", "Choose by a filter", env=AGAIN)
-        where = ""
+    """A link may name a dataset, or a run whose file is to be played, in the filter's place."""
+    dataset, like, db = inputs.given("dataset"), inputs.given("like") or "", context.db()
+    if dataset:
+        _name_the_tasks(f"The validation tasks of {dataset}")
+        find = partial(replays.of_dataset, db, dataset, "validation")
+    elif like.isdecimal() and len(like) < 19:
+        _name_the_tasks(f"The task file of run {like}")
+        find = partial(replays.of_run, db, int(like), holdout_form.choose_side())
     else:
         about = "The tasks of these episodes are played once more, with the tools and graders that they had."
         where = inputs.text("Filter", "where", placeholder="Such as run:3 success:false", help=about).strip()
-    if not (where or dataset or run_id):
-        st.info("Give a filter, or press 'Play these again' beside a list of episodes.")
-        return None
-    with showing_errors():
-        # A run that has started must not change the tasks that the form stands for.
-        key = visits.current().scoped(f"replays-{where}-{dataset}-{run_id}")
-        if key not in st.session_state or not inputs.given("run"):
-            st.session_state[key] = _found(where, dataset, run_id, analysis.version())
-        found: Replays = st.session_state[key]
-        return found
-    return None
+        if not where:
+            st.info("Give a filter, or press 'Play these again' beside a list of episodes.")
+            return None
+        find = partial(replays.of_episodes, db, where)
+    key = visits.current().scoped(f"replays-{find.args[1:]}")
+    with showing_errors(), st.spinner("Finding the tasks"):
+        # Once a visit, so that a run which has started does not change the tasks that the form stands for.
+        if key not in st.session_state:
+            st.session_state[key] = find()
+    found: Replays | None = st.session_state.get(key)
+    return found
 
 
-@st.cache_resource(max_entries=4, show_spinner="Finding the tasks")
-def _found(where: str, dataset: str, run_id: int, version: analysis.Version) -> Replays:
-    if dataset:
-        return replays.of_dataset(context.db(), dataset, "validation")
-    if run_id:
-        return replays.of_run(context.db(), run_id, "held-out")
-    return replays.of_episodes(context.db(), where)
+def _name_the_tasks(title: str) -> None:
+    with frame.buttons_beside(plain(title)):
+        frame.link("run", "Choose by a filter", env=AGAIN, where="parent:none")
 
 
 def _describe(found: Replays) -> None:

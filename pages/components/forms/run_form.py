@@ -69,7 +69,7 @@ def show_estimate(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools 
             return
         work = partial(estimate, context.db(), plan, context.supervisor().address(plan.env), tasks)
         # It may start a game, which is too slow for every click.
-        asked = digest([plan, [run.id for run in recent_runs(context.db(), 1)]])
+        asked = digest([plan.model_dump_json(), [run.id for run in recent_runs(context.db(), 1)]])
         if said := _estimate(context.db().identity(), asked, partial(tools.serve, work) if tools else work):
             st.caption(plain(said))
 

@@ -47,7 +47,7 @@ def test_a_flag_that_would_change_the_plan_is_refused_by_name(db, flag):
     elif FLAGS[flag].is_flag:
         arguments = [flag]
     else:
-        arguments = [flag, "chat" if flag == "--api" else "2"]  # 2 is also the default of --retries.
+        arguments = [flag, {"--api": "chat", "--split": "train"}.get(flag, "2")]  # 2 is --retries' default.
     done = resume(db, *arguments)
     assert done.exit_code == 2
     assert f"cannot take {flag}." in done.output

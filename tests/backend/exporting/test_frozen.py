@@ -55,7 +55,7 @@ def test_an_evaluation_sets_families_can_be_left_out(db, cards):
     written = [unit.episodes[0] for unit in job.selection.units()]
     assert written
     assert not any(episode.label for episode in written)
-    assert job.report.left_out["its question is in the dataset cards"] > cards.rows
+    assert job.report.left_out["its question is in the dataset cards@1"] > cards.rows
 
 
 def test_a_duplicate_never_crosses_the_split(db):
@@ -64,13 +64,11 @@ def test_a_duplicate_never_crosses_the_split(db):
     assert list(report.left_out) == ["a duplicate of a row in the other split"]
 
 
-def test_a_refused_freeze_leaves_nothing_and_a_name_is_used_once(db, cards):
+def test_a_refused_freeze_leaves_nothing_and_uses_up_no_version(db, cards):
     with pytest.raises(RollbookError, match="split would be empty"):
         frozen.freeze(db, "one", ExportOptions(where="id:1"), validation=0.5)
-    with pytest.raises(RollbookError, match="never changes"):
-        frozen.freeze(db, "cards", ExportOptions())
     frozen.freeze(db, "one", ExportOptions(where="id:1"))
-    assert [dataset.name for dataset in all_datasets(db)] == ["one", "cards"]
+    assert [dataset.title for dataset in all_datasets(db)] == ["one@1", "cards@1"]
 
 
 @pytest.mark.parametrize("name", ["prompt-completion", "kto"])
@@ -99,17 +97,17 @@ def test_a_card_lists_only_the_options_that_were_applied(db):
 
 def stored_parts(db):
     with db.read() as connection:
-        tables = ("dataset", "dataset_piece", "dataset_task")
+        tables = ("dataset WHERE summary NOT NULL", "dataset_piece", "dataset_task", "dataset_episode")
         return [connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar() for table in tables]
 
 
-def test_a_deleted_dataset_leaves_nothing_and_frees_its_name(db, monkeypatch):
+def test_a_deleted_dataset_leaves_nothing_but_its_title(db, monkeypatch):
     play(db, episodes=20)
     frozen.freeze(db, "other", ExportOptions(where="id:1..5"))
     before, other = stored_parts(db), b"".join(frozen.download(db, "other"))
     frozen.freeze(db, "d", ExportOptions(where=""))
     monkeypatch.setattr(datasets, "PIECES_A_WRITE", 1)
-    monkeypatch.setattr(datasets, "TASKS_A_WRITE", 3)
+    monkeypatch.setattr(datasets, "ROWS_A_WRITE", 3)
     frozen.delete(db, "d")
     assert (stored_parts(db), b"".join(frozen.download(db, "other"))) == (before, other)
     with pytest.raises(RollbookError, match="no frozen dataset 'd'"):
@@ -123,7 +121,8 @@ def test_a_killed_deletion_is_invisible_and_is_cleared_later(db):
     one = stored_parts(db)
     dies_midway = (
         "import os, sys; from rollbook.db import database, datasets;"
-        "datasets._clear = lambda *_: os._exit(9); datasets.delete(database.Database(sys.argv[1]), 'd')"
+        "datasets.clear = lambda *_: os._exit(9); db = database.Database(sys.argv[1]);"
+        "datasets.delete(db, datasets.find(db, 'd'))"
     )
     assert subprocess.run([sys.executable, "-P", "-c", dies_midway, db.path]).returncode == 9
     assert (all_datasets(db), stored_parts(db)) == ([], one)
@@ -135,6 +134,7 @@ def test_a_reader_of_a_dataset_that_is_deleted_gets_an_error_and_no_short_file(d
     play(db, episodes=5)
     frozen.freeze(db, "d", ExportOptions(where=""))
     download, without_it = frozen.download(db, "d"), Export(db, "", exclude=["d"])
+    next(download)
     frozen.delete(db, "d")
     with pytest.raises(RollbookError, match="was deleted while it was read"):
         b"".join(download)
@@ -149,7 +149,7 @@ def test_the_command_asks_before_it_deletes_a_dataset(db):
     command = [*ROLLBOOK, "datasets", "a", "--delete", "--db", db.path]
     for reply, left in (("n", ["b", "a"]), ("y", ["b"])):
         asked = subprocess.run(command, input=reply, capture_output=True, text=True)
-        assert "Delete the dataset a, of 2 rows, for good?" in asked.stderr
+        assert "Delete the dataset a@1, of 2 rows, for good?" in asked.stderr
         assert [dataset.name for dataset in all_datasets(db)] == left
     assert "Deleted the dataset b" in rollbook(db.path.parent, "datasets", "b", "--delete", "--yes").stdout
     assert all_datasets(db) == []

@@ -14,6 +14,7 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.labels import label_episodes
 from rollbook.db import datasets
+from rollbook.db.datasets.draft import Draft
 from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
@@ -108,10 +109,10 @@ def test_a_dataset_from_before_credentials_were_replaced_gives_one_up_only_when_
     add_episodes(db, [chat(user(asked), answer("Hello.")) for asked in ("Hi", f"DB_PASS={PASSWORD}")])
     for name, where in (("clean", "id:1"), ("leaky", "")):
         frozen.freeze(db, f"new-{name}", ExportOptions(where=where, format=format, keep_secrets=True))
-        with datasets.Draft(db, name) as earlier:
+        with Draft(db, name) as earlier:
             for file, chunks in datasets.files(db, f"new-{name}").items():
                 earlier.add_file(file, [b"".join(chunks).replace(b"- Credentials: kept\n", b"")])
-            earlier.publish(format, where, 1)
+            earlier.publish(format, where, {"train": 1}, {})
     for name in ("clean", "new-leaky"):
         assert "README.md" in zipfile.ZipFile(io.BytesIO(b"".join(frozen.download(db, name)))).namelist()
     with pytest.raises(RollbookError, match=r"a credential, in row 2 of train\..*--keep-secrets"):
