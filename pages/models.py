@@ -53,7 +53,7 @@ def _list(saved: list[SavedModel]) -> None:
     rows: list[list[Entry]] = [
         [_model_cell(model), model.model, _dataset_cell(model)] for model in linked_table.one_page(saved)
     ]
-    linked_table.show("Models", ["Name", "Model", "Trained on"], rows, wide=1)
+    linked_table.show("Models", ["Name", "Model", "Trained on"], rows)
 
 
 def _model_cell(model: SavedModel) -> Cell:
@@ -75,9 +75,10 @@ def _details(model: SavedModel) -> None:
             _confirm_delete(model)
     st.caption(plain(model_form.summary(model)))
     rounds = evaluations.rounds_of(context.db(), model)
-    with st.container(horizontal=True):
-        _next_steps(model, rounds)
+    next_steps = st.container(horizontal=True)
     found = _evaluations(model.name, rounds)
+    with next_steps:
+        _next_steps(model, rounds, found[model.title]["sides"] if found else {})
     if found is None:
         return
     sides = [side for side in SIDES if any(side in found[each.title]["sides"] for each in rounds)]
@@ -88,19 +89,20 @@ def _details(model: SavedModel) -> None:
     _runs(found[model.title]["runs"])
 
 
-def _next_steps(model: SavedModel, rounds: list[SavedModel]) -> None:
+def _next_steps(model: SavedModel, rounds: list[SavedModel], sides: Json) -> None:
     own = {"policy": A_MODEL, "saved-model": model.title}
     if held_out.sources(context.db()):
         options = _last_tasks() | own | {"split": "held-out"}
         frame.link("run", "Play the held-out tasks", ":material/play_arrow:", **options)
     else:
         frame.link("run", "Let it play", ":material/play_arrow:", env=A_FILE, **own)
-    if not evaluations.episodes_of(context.db(), [model]):
-        return
-    links.play_again(f"policy:{quote(model.policy)} success:false -split:held-out", "Play its failures again")
-    if place := rounds.index(model):
-        sides = {"a": f"policy:{quote(rounds[place - 1].policy)}", "b": f"policy:{quote(model.policy)}"}
-        frame.link("compare", plain(f"Compare with {rounds[place - 1].title}"), **sides)
+    if any(stats["never"] or stats["sometimes"] for side, stats in sides.items() if side != "held-out"):
+        links.play_again(
+            f"policy:{quote(model.policy)} success:false -split:held-out", "Play its failures again"
+        )
+    if sides and (place := rounds.index(model)):
+        both = {"a": f"policy:{quote(rounds[place - 1].policy)}", "b": f"policy:{quote(model.policy)}"}
+        frame.link("compare", plain(f"Compare with {rounds[place - 1].title}"), **both)
 
 
 def _last_tasks() -> dict[str, str]:
@@ -173,8 +175,9 @@ def _figure(stats: Json | None) -> Entry:
     rate, where = stats["success_rate"], stats["filter"]
     lines = [Cell("unknown")]
     if rate is not None:
-        spread = interval(Estimate(rate, stats["low"], stats["high"]))
-        lines = [Cell(percent(rate), review_url(where, "success:true" if rate else ""), spread, share=rate)]
+        lines = [Cell(percent(rate), review_url(where, "success:true" if rate else ""), share=rate)]
+    if stats["low"] is not None:
+        lines.append(Cell("", note=interval(Estimate(rate, stats["low"], stats["high"]))))
     lines.append(Cell(plural(stats["tasks"], "task"), review_url(where)))
     if stats["void"]:
         lines.append(Cell(f"{stats['void']:,} void", review_url(where, "outcome:void")))

@@ -327,10 +327,11 @@ class Book:
 
     def rubric_stats(self, rubric: str, where: str = "", *, judge: str | None = None) -> list[Json]:
         """What `rollbook rubric NAME --json` prints."""
+        from rollbook.backend.models.saved import as_reviewer
         from rollbook.backend.scoring.rubric_report import rubric_report
         from rollbook.backend.scoring.rubrics import find_rubric
 
-        report = rubric_report(self._db, find_rubric(self._db, rubric), where, judge)
+        report = rubric_report(self._db, find_rubric(self._db, rubric), where, as_reviewer(self._db, judge))
         return [question.as_json() for question in report.questions]
 
     def draft_rubric(

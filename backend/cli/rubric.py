@@ -47,6 +47,7 @@ def rubric(
     endpoint: model_options.BudgetFlags,
 ) -> None:
     """Save or draft a rubric, or show its answers, with the judge's precision, recall and corrected rates."""
+    from rollbook.backend.models.saved import as_reviewer
     from rollbook.backend.scoring import rubric_files, rubrics
     from rollbook.backend.scoring.rubric_report import rubric_report
     from rollbook.backend.scoring.samples import draw_sample
@@ -82,7 +83,9 @@ def rubric(
             say(f"The sample holds {len(sample.drawn):,} of {plural(len(sample.population), 'episode')}.")
             say(f"Answer them from the Rubrics page. The filter drawn:{found.name} lists them.")
         else:
-            report = rubric_report(database, rubrics.find_rubric(database, name), where, judge)
+            report = rubric_report(
+                database, rubrics.find_rubric(database, name), where, as_reviewer(database, judge)
+            )
             if as_json:
                 print_json([question.as_json() for question in report.questions])
             else:

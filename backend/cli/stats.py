@@ -82,7 +82,7 @@ def _of_tasks(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _of_training(row: dict[str, Any]) -> dict[str, Any]:
-    fair, figure = row["unseen"], None
+    fair, figure = row["unseen"] if row["seen_in_training"] else row | {"kind": "unseen"}, None
     if fair and fair["success_rate"] is not None:
         figure = f"{fair['success_rate']:.1%} of {fair['tasks']:,} {fair['kind']}"
     return {"fair success": figure, "trained on": row["seen_in_training"]}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollbook.backend.envs.blackjack.env import ACTIONS
 from rollbook.backend.gym.cards import is_blackjack
+from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.review.episodes import find_episodes
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
@@ -45,8 +46,9 @@ def write_run_folder(db: Database, where: str, folder: Path, every: int = 10_000
 
 def _write(db: Database, where: str, parent: Path, every: int) -> RunFolder:
     written, held = RunFolder(), dict[int, list[bytes]]()
+    guard = Guard.of_held_out(db)  # The folder is made into training rows.
     for count, episode in enumerate(find_episodes(db, where), 1):
-        if reason := _why_not(episode):
+        if reason := _why_not(episode) or guard.why_left_out(episode):
             written.skipped[reason] += 1
         else:
             step = -(-(episode.train_step or 0) // every) * every

@@ -1,7 +1,7 @@
 """What a task asks, as far as its near-copies can be known by that."""
 
+import re
 from collections.abc import Sequence
-from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from rollbook.backend.core.trigrams import words_in
@@ -10,6 +10,8 @@ from rollbook.db.jsontext import as_written, digest
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode, Json, Message
 from rollbook.db.records.identity import opening_messages, reference_of, shown_task
+
+_LETTER = re.compile(r"\(?([A-Z])\)?")
 
 
 class Gist(NamedTuple):
@@ -58,7 +60,7 @@ def _answer_in(reference: Any, question: str) -> str:
     if reference is None:
         return ""
     answer = reference_answer(as_written(reference))
-    if len(answer) == 1 and answer in ascii_uppercase:
-        options = (line[3:] for line in question.splitlines() if line.startswith(f"{answer}) "))
-        answer = next(options, answer)
-    return " ".join(words_in(answer.replace(",", "").removesuffix(".0")))
+    if letter := _LETTER.fullmatch(answer):
+        option = re.search(rf"^\(?{letter[1]}[).] (.+)", question, re.MULTILINE)
+        answer = option[1] if option else answer
+    return " ".join(words_in(answer.replace(",", "").removesuffix(".0"))) or answer

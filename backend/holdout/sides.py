@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from rollbook.backend.core.wording import plural
 from rollbook.backend.holdout import gists
 from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.tasks.sources import TaskSource
@@ -32,7 +31,7 @@ class Sides(NamedTuple):
         return self.train if split == "train" else self.held_out
 
     def describe(self) -> str:
-        said = f"{self.name} has {plural(len(self.train), 'task')} to train on, and {len(self.held_out):,} held out."
+        said = f"Tasks to train on: {len(self.train):,}. Held out: {len(self.held_out):,}."
         if self.near_copies:
             said += f" Near-copies of held-out tasks, which are on neither side: {len(self.near_copies):,}."
         return said

@@ -102,6 +102,12 @@ def get_model(db: Database, title: str) -> SavedModel:
     return model
 
 
+def as_reviewer(db: Database, judge: str | None) -> str | None:
+    """Returns the name under which a judge's verdicts are stored, which for a saved model has its version."""
+    latest = MODELS.find(db, judge.removeprefix("llm:")) if judge else None
+    return latest.policy if latest else judge
+
+
 def save_model(db: Database, name: str, changes: Mapping[str, Any]) -> tuple[SavedModel, bool]:
     """Saves a model, or changes some fields of its latest version. Returns whether that made a new version."""
     name = name.removeprefix("llm:")

@@ -7,6 +7,7 @@ from typing import Any
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
+from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.holdout.sides import ABOUT_A_SIDE, sides_of
 from rollbook.backend.play.origins import origin_key, plan_of
 from rollbook.backend.policies.registry import is_model
@@ -47,7 +48,7 @@ class Replay:
         graders = f"graded by {', '.join(self.tasks.graders)}" if self.tasks.graders else "with no grader"
         tools = ", with their tools" if self.tasks.tools else ""
         user = f", and {self.tasks.user} as the user" if self.tasks.user else ""
-        return f"{plural(len(self.chosen), 'task')} of {self.tasks.name}, {graders}{tools}{user}."
+        return f"{plural(len(self.chosen), 'task')} from {self.tasks.name}, {graders}{tools}{user}."
 
     def plan(self, **fields: Any) -> Plan:
         """Takes the fields that say who plays, and how often."""
@@ -66,6 +67,8 @@ class Replays:
     runs: list[Replay]
     left_out: Counter[str] = field(default_factory=Counter)
     """Tasks that cannot be played again, by the reason."""
+    held_out: int = 0
+    """How many of the tasks that were found are held out."""
 
     @property
     def tasks(self) -> int:
@@ -77,10 +80,15 @@ class Replays:
             if count > 0:
                 runs.append(replace(run, chosen=run.chosen[:count]))
             count -= len(run.chosen)
-        return Replays(runs, self.left_out)
+        return replace(self, runs=runs, held_out=0 if count < 0 else self.held_out)
 
     def notes(self) -> list[str]:
         notes = [f"Left out {plural(count, 'task')}: {reason}." for reason, count in self.left_out.items()]
+        if 0 < self.held_out < self.tasks:
+            notes.append(
+                f"Held out, so that no training file will take their attempts: {self.held_out:,} of the tasks. "
+                "To leave them out, add -split:held-out to the filter."
+            )
         if len(self.runs) > 1:
             notes.append(
                 f"They differ in their files, tools or graders, so they make {len(self.runs):,} runs."
@@ -96,8 +104,10 @@ def of_episodes(db: Database, where: str, *, has_tools: bool = False) -> Replays
     runs: dict[str, Replay] = {}
     plans: dict[object, Json] = {}
     found, bare = Replays([]), []
+    guard = Guard.of_held_out(db)
     with db.read() as connection:
         for episode in load_episodes(db, connection, ids):
+            found.held_out += guard.has(episode.task_key)
             origin = origin_key(episode)
             if origin not in plans:
                 plans[origin] = plan_of(db, episode)

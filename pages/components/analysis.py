@@ -89,9 +89,9 @@ def _seen(where: str, version: Version) -> list[str]:
 
 
 def _fair_cell(stats: Stats, *terms: str) -> Entry:
-    if stats.unseen is None:
-        return "none" if stats.seen else "-"
-    kind, fair = stats.unseen
+    if stats.seen and stats.unseen is None:
+        return "none"
+    kind, fair = stats.unseen or ("unseen", stats)
     terms = (*terms, UNSEEN[kind])
     return [success_cell(fair, *terms), Cell(plural(len(fair.tasks), f"{kind} task"), review_url(*terms))]
 

@@ -21,7 +21,7 @@ def choose_side() -> str:
     """Returns nothing for all tasks. Until some task is held out, there is no choice."""
     if held_out.latest_change(context.db()) is None and not inputs.given("split"):
         return ""
-    side = inputs.choice("Side", "split", list(_SIDES), format_func=_SIDES.get)
+    side = inputs.choice("Side", "split", list(_SIDES), format_func=_SIDES.get, width=220)
     return "" if side == "all" else side
 
 
@@ -29,16 +29,20 @@ def sides(source: TaskSource) -> Sides:
     return _sides(source.task_set.key, context.db().identity(), held_out.sources(context.db()), source)
 
 
-def offer_for(source: TaskSource) -> None:
+def offer_for(source: TaskSource) -> str:
+    """Returns the side that is to be played, or nothing for all tasks."""
     first = source.at(0)
     if not (first.has_prompt or first.scenario):
-        return
+        return ""
     with st.container(gap="xsmall"):
         with st.expander("Hold out some of these tasks"):
             st.caption("No training file will hold them, so they stay a fair test of what you train.")
             offer(source.task_set.key, lambda: marking.tasks_in(source), 20)
-        if held_out.sources(context.db()) and (found := sides(source)).held_out:
-            st.caption(plain(found.describe()))
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            side = choose_side()
+            if held_out.latest_change(context.db()):
+                st.caption(plain(sides(source).describe()))
+    return side
 
 
 def offer(subject: str, tasks: Callable[[], list[Mark]], usual_share: int) -> None:

@@ -15,7 +15,6 @@ from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, share_budget
 from rollbook.pages.components import clicks, context, frame, inputs, visits
 from rollbook.pages.components.forms import holdout_form, model_form, run_form
-from rollbook.pages.components.links import AGAIN
 from rollbook.pages.components.text import plain, showing_errors
 
 
@@ -81,7 +80,12 @@ def _choose_tasks() -> Replays | None:
 
 def _name_the_tasks(title: str) -> None:
     with frame.buttons_beside(plain(title)):
-        frame.link("run", "Choose by a filter", env=AGAIN, where="parent:none")
+        st.button("Choose by a filter", type="tertiary", on_click=_forget_the_link)
+
+
+def _forget_the_link() -> None:
+    for name in ("dataset", "like", "split"):
+        visits.current().change(name, None)
 
 
 def _describe(found: Replays) -> None:

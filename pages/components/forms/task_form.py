@@ -53,13 +53,11 @@ def render(name: str, details: DeltaGenerator) -> None:
     if picked is None:
         return
     with details:
-        holdout_form.offer_for(picked.source)
+        side = holdout_form.offer_for(picked.source)
     source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
     with picked.about_user:
         user_name = user_form.choose_name() if has_model_user else ""
     players_place, model_place = st.container(), st.container()
-    with st.container():
-        side = holdout_form.choose_side()
     fields = _amounts(tasks, side)
     more = inputs.fold("More options", *_FOLDED)
     with more:

@@ -35,6 +35,7 @@ def is_copy(held, asked, others=()):
         (("What is 12 + 30?", 42), ("Solve this.\nWhat is 12 + 30?\nGive 2 decimals.", None)),
         (("Solve carefully. What is 12 + 30?", 42), ("What is 12 + 30?", None)),
         (("What is 12 + 30?", 42), ("Please, what is 12 + 30 exactly?", "Add them.\n#### 42")),
+        (("What is 12 + 30?", 42), ("<question>**What is 12 + 30**</question> Be brief", None)),
         (("Add 1,200 and 7.", "1,207"), ("Add 1200 and 7", 1207)),
         (("What is the capital of Portugal?", "Lisbon"), ("What is the captial of Portugal?", None)),
         (("What is the capital of Portugal?", "Lisbon"), ("What is the capital of Portgual?", "lisbon")),
@@ -62,6 +63,12 @@ def test_a_near_copy_is_found(held, asked):
         (("What is 12 + 30?", 42), ("What is 11 + 31?", 42)),
         (("What is 12 + 30?", 42), ("What is 12 * 30?", None)),
         (("What is 12 + 30?", 42), ("What is 12 + 30 + 4?", None)),
+        (("Simplify x + y.", None), ("Simplify x - y.", None)),
+        (
+            ("Close all of the brackets that are open in this: [ [", None),
+            ("Close all of the brackets that are open in this: [ [ < (", None),
+        ),
+        ((f"{STORY} She has 3 ovens.", None), (f"{STORY} She has 2 ovens.", None)),
         (("Add 12 and 7.", 19), ("Add 12 and 7.5.", None)),
         (("Is Paris in Europe?", "yes"), ("Is Rome in Europe?", "yes")),
         (("Is Paris north of Rome?", None), ("Is Rome north of Paris?", None)),
@@ -85,6 +92,18 @@ def test_a_long_instruction_with_numbers_does_not_make_tasks_alike():
     tasks = [brief + review for review in reviews]
     assert not any(is_copy((tasks[0], 3), (other, 3), tasks) for other in tasks[1:])
     assert is_copy((tasks[0], 3), (tasks[0].upper() + "!", 3), tasks)
+
+
+def test_tasks_that_are_combined_from_a_few_words_are_copies_only_word_for_word():
+    terms = ["true", "false", "not true", "not false"]
+    tasks = [
+        f"{a} {one} {b} {two} {c} is"
+        for a, b, c in itertools.product(terms, repeat=3)
+        for one, two in (("and", "or"), ("or", "or"))
+    ]
+    held = [task for task in tasks[::5] if task.startswith("not")]
+    copies = Copies({task: gist(task) for task in held}, lambda: map(gist, tasks))
+    assert [task for task in tasks if copies.copied_by(gist(f"Q: {task}\nA:"))] == held
 
 
 def test_the_same_words_with_another_image_are_another_task():

@@ -153,6 +153,7 @@ def test_games_are_held_out_by_a_filter(db, tmp_path):
     held = count_episodes(db, "split:held-out policy:noisy")
     assert 5 < held == count_episodes(db, "split:held-out policy:optimal") < 25
     assert Export(db, "policy:noisy").check().left_out == {HELD: held}
+    assert f"Left out {2 * held} episodes: {HELD}" in rollbook(tmp_path, "run-folder", "out").stderr
 
 
 def test_a_question_in_an_example_or_a_later_turn_is_left_out(tmp_path):

@@ -2,6 +2,8 @@ import json
 import re
 
 import pytest
+from anthropic.types import ToolResultBlockParam
+from pydantic import TypeAdapter
 
 from rollbook.backend.core.wording import dollars
 from rollbook.backend.llm import caching
@@ -41,6 +43,19 @@ def test_a_long_episodes_input_costs_less_than_a_third_and_as_much_as_is_billed(
         [3e-6 * each.billed for each in (marked, unmarked)]
     )
     assert "cache_control" not in episodes[0].model_dump_json()
+
+
+def test_marked_requests_are_of_the_official_clients_types(tmp_path):
+    _, requests = read_report(tmp_path, CachingModel(reading(4)), "--tools", "report.py")
+    blocks = [
+        block
+        for said in requests[-1]["messages"][1:]
+        for block in said["content"]
+        if "cache_control" in block
+    ]
+    assert len(blocks) == 2
+    for block in blocks:
+        assert TypeAdapter(ToolResultBlockParam).validate_python(block) == block
 
 
 def test_a_task_of_one_turn_pays_for_no_cache_that_nobody_reads(tmp_path):

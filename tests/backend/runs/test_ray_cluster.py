@@ -108,3 +108,19 @@ def test_a_dead_address_fails_at_once(tmp_path, watched):
             tmp_path, "run", "blackjack", "--ray", url.removeprefix("http://"), code=1, env=watched
         )
     assert "Cannot use the Ray cluster" in said.stderr
+
+
+def test_a_budget_of_money_counts_what_every_worker_spends(db, tmp_path, watched):
+    with scripted_model(teacher) as model:
+        player = ["--policy", "llm:any", "--base-url", model.url, "--price", "0,10000", "--budget", 2]
+        command = [
+            "run",
+            write_sums(tmp_path / "sums.csv", 300),
+            *player,
+            "--concurrency",
+            1,
+            "--ray",
+            "local",
+        ]
+        assert "The budget of $2.00 is spent" in rollbook(tmp_path, *command, code=1, env=watched).stderr
+    assert 2 <= round(get_run(db, 1).job.cost, 6) <= len(model.requests) / 10 < 8

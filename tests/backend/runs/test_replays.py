@@ -52,6 +52,12 @@ def test_each_setup_makes_a_run_and_a_task_is_played_in_only_one(db, tmp_path):
     assert [run.job.cost for run in recent_runs(db, 2)] == pytest.approx([0.9, 1.8])
 
 
+def test_held_out_tasks_among_them_are_pointed_out(tmp_path):
+    rollbook(tmp_path, "run", write_tasks(tmp_path / "a.csv", 4))
+    rollbook(tmp_path, "holdout", "--where", "task:t0")
+    assert "take their attempts: 1 of the tasks" in rollbook(tmp_path, "run", "--where", "").stderr
+
+
 def test_imported_chats_become_tasks_that_meet_them(db, tmp_path):
     chats = [
         {
