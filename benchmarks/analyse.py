@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -96,7 +97,13 @@ def _seconds(page: Page, path: Path, name: str) -> float:
 
 
 def pages(folder: Path, rounds: int = 5) -> dict[str, float]:
-    paths = [database(folder, size) for size in SIZES]
+    return compare_pages([database(folder, size) for size in SIZES], PAINTED, _seconds, rounds)
+
+
+def compare_pages(
+    paths: list[Path], names: Iterable[str], seconds: Callable[[Page, Path, str], float], rounds: int
+) -> dict[str, float]:
+    """Returns each page's time on the larger database, as a ratio to that on the smaller."""
     ratios = {}
     with (
         running_dashboard(paths[0]) as small,
@@ -105,10 +112,10 @@ def pages(folder: Path, rounds: int = 5) -> dict[str, float]:
     ):
         chromium = playwright.chromium.launch(executable_path=find_chromium())
         tabs = [chromium.new_page(base_url=dashboard.url) for dashboard in (small, large)]
-        for name in PAINTED:
+        for name in names:
             # The first turn loads the page's modules, at either size.
             _, *turns = (
-                [_seconds(*each, name) for each in zip(tabs, paths, strict=True)] for _ in range(rounds + 1)
+                [seconds(*each, name) for each in zip(tabs, paths, strict=True)] for _ in range(rounds + 1)
             )
             *_, ratios[name] = report(
                 {f"{name} at {size:,}": [turn[at] for turn in turns] for at, size in enumerate(SIZES)}

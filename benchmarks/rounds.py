@@ -6,9 +6,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
-from benchmarks.measure import compare, report
+from benchmarks.analyse import SIZES, compare_pages
+from benchmarks.measure import compare
 from rollbook import Book
 from rollbook.db.database import Database
 from rollbook.db.episodes.storing import add_episodes
@@ -16,15 +17,13 @@ from rollbook.db.jobs.runs import create_run
 from rollbook.db.library.definitions import note_change
 from rollbook.db.records import SAVED_MODEL, PolicySpec
 from support.agents import agent
-from support.dashboard import running_dashboard
-from support.tools import ROLLBOOK, find_chromium
+from support.tools import ROLLBOOK
 
-SIZES = (10_000, 100_000)
 TRIES = 4
 # What shows that each page has drawn its answer, or the progress of its job.
 PAINTED = {
     "datasets": "table[aria-label=Lengths]",
-    "models?model=student": "table[aria-label=Evaluations], [data-testid=stProgress]",
+    "models": "table[aria-label=Evaluations], [data-testid=stProgress]",
 }
 
 
@@ -84,19 +83,4 @@ def pages(folder: Path, rounds: int = 5) -> dict[str, float]:
     *_, diff = compare(
         {f"diff at {path.stem}": partial(_diff, path) for path in paths}, rounds=rounds
     ).values()
-    ratios = {"diff": diff}
-    with (
-        running_dashboard(paths[0]) as small,
-        running_dashboard(paths[1]) as large,
-        sync_playwright() as playwright,
-    ):
-        chromium = playwright.chromium.launch(executable_path=find_chromium())
-        tabs = [chromium.new_page(base_url=dashboard.url) for dashboard in (small, large)]
-        for name in PAINTED:
-            # The first turn loads the page's modules, at either size.
-            _, *turns = (
-                [_seconds(*each, name) for each in zip(tabs, paths, strict=True)] for _ in range(rounds + 1)
-            )
-            seconds = {f"{name} at {size:,}": [turn[at] for turn in turns] for at, size in enumerate(SIZES)}
-            *_, ratios[name.partition("?")[0]] = report(seconds).values()
-    return ratios
+    return {"diff": diff} | compare_pages(paths, PAINTED, _seconds, rounds)

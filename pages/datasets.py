@@ -94,7 +94,11 @@ def _next_steps(dataset: Dataset, summary: Json) -> None:
     frame.link(
         "export", "Freeze its next version", ":material/ac_unit:", **options, **share, dataset=dataset.name
     )
-    frame.link("models", "Save a model trained on it", ":material/add:", **{"trained-on": dataset.title})
+    earlier = [
+        m.name for m in all_models(context.db()) if (m.trained_on or "").startswith(f"{dataset.name}@")
+    ]
+    model = {"trained-on": dataset.title} | ({"name": earlier[0]} if earlier else {})
+    frame.link("models", "Save a model trained on it", ":material/add:", **model)
     if "validation" in summary["splits"]:
         frame.link("run", "Play its validation tasks", ":material/replay:", env=AGAIN, dataset=dataset.title)
 
@@ -163,7 +167,7 @@ def _mix(summary: Json, where: str) -> None:
         [f"{each['least']:,} to {each['most']:,}", share(each, f"tokens:{each['least']}..{each['most']}")]
         for each in summary["lengths"]
     ]
-    linked_table.show("Lengths", ["Tokens, estimated", "Episodes"], rows, wide=0)
+    linked_table.show("Lengths", ["Tokens in the whole episode, estimated", "Episodes"], rows, wide=0)
 
 
 def _held_out() -> None:

@@ -12,7 +12,7 @@ from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.backend.review.episodes import count_episodes
+from rollbook.backend.review.episodes import count_episodes, version_notice
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits
@@ -55,6 +55,8 @@ def render() -> None:
     with right:
         if not matching:
             st.info("No episode matches this filter, so there is nothing to export.")
+            if versions := version_notice(context.db(), options.where or ""):
+                st.caption(plain(versions))
             if export.selection.writer.paired:
                 st.caption("Forks pair without labels, under the filter `has:fork,parent`.")
             frame.link("review", "Label some episodes")

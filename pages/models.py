@@ -182,7 +182,7 @@ def _figure(stats: Json | None) -> Entry:
     if stats["void"]:
         lines.append(Cell(f"{stats['void']:,} void", review_url(where, "outcome:void")))
     if stats["cost_per_solved_task"]:
-        lines.append(Cell("", note=f"{dollars(stats['cost_per_solved_task'])} a solved task"))
+        lines.append(Cell("", note=f"{dollars(stats['cost_per_solved_task'])} of its own a solved task"))
     return lines
 
 

@@ -45,7 +45,7 @@ class Stats:
     seen: int = 0
     """The tasks that the model which played them was trained on."""
     unseen: "Unseen | None" = None
-    """Where there are such tasks: the fair figure, if any task is left for one."""
+    """Where any group has such tasks: the fair figure, if any task is left for one."""
 
     @property
     def cost(self) -> float | None:
@@ -125,8 +125,9 @@ def _add_unseen(db: Database, where: str, by: str | None, found: dict[Any, Stats
     for seen in task_stats(db, f"{where} seen:true", by, with_lineage=False):
         if seen.group in found:
             found[seen.group].seen = len(seen.tasks)
-    for kind, terms in UNSEEN.items():
-        lacking = {group: stats for group, stats in found.items() if stats.seen and not stats.unseen}
+    # Every group gets its fair figure, so that like stands beside like.
+    for kind, terms in UNSEEN.items() if any(stats.seen for stats in found.values()) else ():
+        lacking = {group: stats for group, stats in found.items() if not stats.unseen}
         for fair in task_stats(db, f"{where} {terms}", by, with_lineage=False) if lacking else ():
             if fair.group in lacking:
                 lacking[fair.group].unseen = Unseen(kind, fair)

@@ -16,6 +16,7 @@ from rollbook.backend.cli.flags import typed
 from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
 from rollbook.backend.cli.task_options import TaskFlags
+from rollbook.backend.core.wording import plural
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 
@@ -137,16 +138,35 @@ def run(
             from rollbook.backend.cli.run_again import plan_again
 
             plans = plan_again(database, where, dataset, about_tasks, endpoint, given)
-        left = endpoint.budget
-        for plan, source in plans:
+        for plan, _ in plans:
             if profile:
                 plan.profile = find_profile(database, profile)
             if episodes is None and plan.task and not plan.tasks:
                 plan.episodes = whole_rounds(plan)
-            if left is not None and left != endpoint.budget:
-                plan.limit_cost(left)
-            played = _play(database, _submit(database, plan, source, about_tasks.tools), options)
-            left = None if left is None else left - played.job.cost
+        games = [_prepare(database, plan, source, about_tasks.tools) for plan, source in plans]
+        _play_in_turn(database, games, options, endpoint.budget)
+
+
+def _play_in_turn(db: "Database", games: list["Game"], options: Json, budget: float | None) -> None:
+    """The runs of one command share its budget."""
+    from rollbook.backend.runs.game import submit
+
+    for done, game in enumerate(games):
+        started = done
+        try:
+            if done and budget is not None:
+                game.plan.limit_cost(budget)
+            run_id, started = submit(db, game), done + 1
+            cost = _play(db, run_id, options).job.cost
+        except RollbookError as error:
+            waiting = sum(later.plan.episodes for later in games[started:]) if started else 0
+            if not waiting:
+                raise
+            raise RollbookError(
+                f"{error}\nThe runs of the other {plural(waiting, 'task')} were not started. "
+                "A resume does not play those, so give them a command of their own."
+            ) from None
+        budget = None if budget is None else budget - cost
 
 
 @contextmanager
@@ -184,9 +204,9 @@ def _players(
     return dict(zip(named, names, strict=True)) | {"model": settings}
 
 
-def _submit(db: "Database", plan: "Plan", source: "TaskSource | None", tools: str | None) -> int:
+def _prepare(db: "Database", plan: "Plan", source: "TaskSource | None", tools: str | None) -> "Game":
     from rollbook.backend.runs.costs import estimate
-    from rollbook.backend.runs.game import Game, submit
+    from rollbook.backend.runs.game import Game
 
     game = Game(plan, db=db, tasks=source)
     if tools and not game.spec.tools:
@@ -197,7 +217,7 @@ def _submit(db: "Database", plan: "Plan", source: "TaskSource | None", tools: st
         send_columns(game)
     warn(*filter(None, [estimate(db, plan, tasks=source)]))
     _check_prompt(game, db)
-    return submit(db, game)
+    return game
 
 
 def _play(db: "Database", run_id: int, options: Json) -> "Run":

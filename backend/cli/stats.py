@@ -82,14 +82,14 @@ def _of_tasks(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _of_training(row: dict[str, Any]) -> dict[str, Any]:
-    fair, figure = row["unseen"] if row["seen_in_training"] else row | {"kind": "unseen"}, None
+    fair, figure = row["unseen"], None
     if fair and fair["success_rate"] is not None:
         figure = f"{fair['success_rate']:.1%} of {fair['tasks']:,} {fair['kind']}"
     return {"fair success": figure, "trained on": row["seen_in_training"]}
 
 
 def _of_cost(row: dict[str, Any]) -> dict[str, Any]:
-    costs = {"cost": row["cost"], "a solved task": row["cost_per_solved_task"]}
+    costs = {"player's cost": row["cost"], "a solved task": row["cost_per_solved_task"]}
     return {name: None if cost is None else dollars(cost) for name, cost in costs.items()}
 
 

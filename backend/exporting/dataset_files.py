@@ -24,7 +24,7 @@ class DatasetFiles:
             for split in splits
         }
         self._holds: set[str] = set()
-        self._hashes: dict[str, str] = {}
+        self.hashes: dict[str, str] = {}
 
     @property
     def rows(self) -> dict[str, int]:
@@ -67,10 +67,10 @@ class DatasetFiles:
         for chunk in chunks:
             digest.update(chunk)
             yield chunk
-        self._hashes[name] = digest.hexdigest()
+        self.hashes[name] = digest.hexdigest()
 
     def _card(self, rows: dict[str, int]) -> Iterator[bytes]:
-        yield write_card(self._title, self._selection, rows, self._hashes, self._holds).encode()
+        yield write_card(self._title, self._selection, rows, self.hashes, self._holds).encode()
 
 
 def _origin(unit: Unit) -> bytes:

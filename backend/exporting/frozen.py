@@ -171,6 +171,8 @@ def opened(db: Database, title: str, options: Json) -> Iterator[tuple[Files, Rep
         for unit in selection.units():
             files.add(unit)
         yield files.finished(), selection.report
+    if written := files.hashes.get(f"validation{selection.writer.suffix}"):
+        datasets.note_validation_file(db, dataset, written)
 
 
 def newly_held_out(db: Database, dataset: Dataset) -> int:

@@ -29,7 +29,13 @@ from rollbook.backend.formats.ragen.writer import Ragen
 from rollbook.backend.formats.training.dpo import DpoWriter
 from rollbook.backend.holdout import gists
 from rollbook.backend.holdout.guard import HELD, Guard
-from rollbook.backend.review.episodes import count_episodes, deletion_notice, find_episodes, summaries
+from rollbook.backend.review.episodes import (
+    count_episodes,
+    deletion_notice,
+    find_episodes,
+    summaries,
+    version_notice,
+)
 from rollbook.db import datasets
 from rollbook.db.database import Database
 from rollbook.db.episodes.branches import continued_elsewhere
@@ -121,7 +127,7 @@ class Selection:
         for dataset in self._excluded:
             # Fail if an excluded dataset was deleted during the export.
             datasets.need_published(self._db, dataset)
-        if notice := deletion_notice(self._db):
+        for notice in filter(None, [deletion_notice(self._db), version_notice(self._db, self.where)]):
             self.report.warn(notice)
         if lost := self.report.lost_steps:
             self.report.warn(
@@ -373,14 +379,18 @@ class Selection:
             self.report.cleaned.add(change, episode.id)
 
     def _why_empty(self) -> str:
-        forks = " Forks pair without labels, under the filter has:fork,parent." if self.writer.paired else ""
+        advice = " Forks pair without labels, under the filter has:fork,parent." if self.writer.paired else ""
+        if versions := version_notice(self._db, self.where):
+            advice += f" {versions}"
+        if HELD in self.report.left_out:
+            advice += " Only --include-held-out writes held-out tasks."
         if not self.report.matched:
             wanted = f"No episode matches '{self.where}'" if self.where.strip() else "No episode is stored"
             return (
-                f"{wanted}, so there is nothing to export. Label some episodes, or change the filter.{forks}"
+                f"{wanted}, so there is nothing to export. Label some episodes, or change the filter.{advice}"
             )
         reasons = "; ".join(f"{count:,}: {reason}" for reason, count in self.report.left_out.items())
-        return f"No matching episode gives a row ({reasons}). Change the filter or the format.{forks}"
+        return f"No matching episode gives a row ({reasons}). Change the filter or the format.{advice}"
 
 
 def _honoured(options: ExportOptions, kind: type[Writer], report: Report) -> ExportOptions:

@@ -23,7 +23,7 @@ _QUOTABLE_WORDS = 8
 """A text of this length does not turn up in another by chance."""
 _RETOUCHED_WORDS = 4
 _LONGEST_ALIGNED = 300
-_TYPO, _LONGEST_TYPO = 0.8, 60
+_TYPO, _LONGEST_TYPO, _LEAST_LETTERS = 0.8, 60, 3
 _SHARED_WORDS = 0.5
 _OWN_TRIGRAMS, _LACKING_TRIGRAMS, _TRIGRAMS_A_WORD = 12, 0.4, 3
 _OWN_STRETCH = 5
@@ -35,44 +35,44 @@ class Copies:
 
     def __init__(self, tasks: Mapping[str, Gist], others: Callable[[], Iterable[Gist]] = tuple) -> None:
         """`tasks` are by key. `others` gives tasks like those that will be asked about, to show their templates."""
-        self._tasks = {key: text for key, gist in tasks.items() if (text := Text(gist)).words}
+        self._tasks = [(key, text) for key, gist in tasks.items() for text in _forms_of(gist)]
         self._others = others
-        self._with_word: dict[str, list[str]] = defaultdict(list)
-        self._with_answer: dict[object, list[str]] = defaultdict(list)
-        self._words_needed: dict[str, int] = {}
-        uses = Counter(word for task in self._tasks.values() for word in task.distinct)
-        for key, task in self._tasks.items():
-            self._index(key, task, uses)
+        self._with_word: dict[str, list[int]] = defaultdict(list)
+        self._with_answer: dict[object, list[int]] = defaultdict(list)
+        self._words_needed: dict[int, int] = {}
+        self._whole = [task for _, task in self._tasks if not task.is_core]
+        uses = Counter(word for task in self._whole for word in task.distinct)
+        for number, (_, task) in enumerate(self._tasks):
+            self._index(number, task, uses)
         # A task's attempts repeat its question, and a run repeats its system prompt.
         self.copied_by = lru_cache(256)(self._copied_by)
         self.quoted_in = lru_cache(256)(self._quoted_in)
 
-    def _index(self, key: str, task: Text, uses: Counter[str]) -> None:
+    def _index(self, number: int, task: Text, uses: Counter[str]) -> None:
         rarest = sorted(
             task.distinct, key=lambda word: (uses[word], not _DIGIT.search(word), -len(word), word)
         )
-        rare = min(_RARE, max(2, len(self._tasks) // 20))
+        rare = min(_RARE, max(2, len(self._whole) // 20))
         anchors = [word for word in rarest[:_ANCHORS] if uses[word] <= max(rare, 2 * uses[rarest[0]])]
-        self._words_needed[key] = -(-len(anchors) // 3) if uses[rarest[0]] <= rare else len(anchors)
+        self._words_needed[number] = -(-len(anchors) // 3) if uses[rarest[0]] <= rare else len(anchors)
         for word in anchors:
-            self._with_word[word].append(key)
+            self._with_word[word].append(number)
         if task.reference and len(self._with_answer[task.reference, task.particulars]) < _RARE:
-            self._with_answer[task.reference, task.particulars].append(key)
+            self._with_answer[task.reference, task.particulars].append(number)
 
     @cached_property
     def _templates(self) -> Templates:
         others = map(Text, islice(self._others(), SAMPLED))
-        return Templates(chain(islice(self._tasks.values(), SAMPLED), others))
+        return Templates(chain(self._whole[:SAMPLED], others))
 
     def _candidates(self, text: Text) -> Iterator[tuple[str, Text]]:
         anchors = filter(self._with_word.__contains__, text.distinct)
         found = Counter(chain.from_iterable(map(self._with_word.__getitem__, anchors)))
-        keys = {key for key, count in found.items() if count >= self._words_needed[key]}
-        if text.reference:
-            keys.update(self._with_answer.get((text.reference, text.particulars), ()))
-        for key in sorted(keys):
-            if self._tasks[key].images <= text.images:
-                yield key, self._tasks[key]
+        numbers = {number for number, count in found.items() if count >= self._words_needed[number]}
+        numbers.update(self._with_answer.get((text.answer, text.particulars), ()))
+        for key, task in map(self._tasks.__getitem__, sorted(numbers)):
+            if task.images <= text.images:
+                yield key, task
 
     def _copied_by(self, asked: Gist) -> str | None:
         """Returns the key of the task of which this question is a near-copy."""
@@ -85,9 +85,12 @@ class Copies:
         return next((key for key, task in self._candidates(text) if _is_quoted(task, text)), None)
 
     def _is_copy(self, text: Text, task: Text) -> bool:
-        if _is_quoted(task, text):
+        if not task.is_core and _is_quoted(task, text):
             return True  # Even as an example before another question.
         if text.reference and task.reference and text.reference != task.reference:
+            return False
+        has_other_options = text.options and task.options and text.options != task.options
+        if task.is_core and has_other_options and not (text.reference and task.reference):
             return False
         if text.words == task.words or (len(task.words) >= _LEAST_WORDS and text.place_of(task) is not None):
             return True
@@ -99,7 +102,9 @@ class Copies:
 
     def _is_reworded(self, text: Text, task: Text) -> bool:
         """Says whether most words are alike, where the numbers make the task and give the same number."""
-        is_sum = bool(_DIGIT.search(task.spaced) and text.reference and _DIGIT.search(task.reference))
+        is_sum = text.answer == task.reference and bool(
+            _DIGIT.search(task.spaced) and _DIGIT.search(task.reference)
+        )
         shared = len(text.distinct & task.distinct) / len(text.distinct | task.distinct)
         return is_sum and shared >= _SHARED_WORDS and task.particulars not in self._templates.particulars
 
@@ -146,6 +151,17 @@ class Copies:
         return len(text.words) < len(task.words) or not common.isdisjoint(added)
 
 
+def _forms_of(gist: Gist) -> Iterator[Text]:
+    """Yields the whole task, and its core if that is less and can stand for it."""
+    whole = Text(gist)
+    if whole.words:
+        yield whole
+    if gist.core and gist.core != gist.text:
+        core = Text(gist, is_core=True)
+        if _LEAST_WORDS <= len(core.words) < len(whole.words):
+            yield core
+
+
 def _is_quoted(task: Text, text: Text) -> bool:
     return len(task.words) >= _QUOTABLE_WORDS and text.place_of(task) is not None
 
@@ -176,9 +192,18 @@ def _between_equal_ends(one: list[str], other: list[str]) -> tuple[list[str], li
     return one[: len(one) - end], other[: len(other) - end]
 
 
+def _is_a_slip(word: str, typed: str) -> bool:
+    """Says whether one letter is lost or added, or two have changed places."""
+    ours, theirs = _between_equal_ends(list(word), list(typed))
+    is_swapped = len(ours) == 2 and ours == theirs[::-1]
+    return max(len(word), len(typed)) >= _LEAST_LETTERS and (is_swapped or len(ours) + len(theirs) == 1)
+
+
 def _is_typo(old: list[str], new: list[str]) -> bool:
     before, after = "".join(old), "".join(new)
     if any(map(PARTICULAR.search, old + new)) or len(before + after) > 2 * _LONGEST_TYPO:
         return False
+    if _is_a_slip(before, after):
+        return True
     letters = SequenceMatcher(None, before, after)
     return letters.quick_ratio() >= _TYPO and letters.ratio() >= _TYPO

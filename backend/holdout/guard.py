@@ -13,7 +13,7 @@ from rollbook.db.library import held_out
 from rollbook.db.library.held_out import Mark
 from rollbook.db.library.tasks import Task
 from rollbook.db.records import Episode
-from rollbook.db.records.identity import question_of
+from rollbook.db.records.identity import opening_messages, question_of
 
 HELD = "its task is held out"
 NEAR_COPY = "it holds a near-copy of a held-out task"
@@ -68,15 +68,12 @@ class Guard:
 
 def _copied(copies: Copies, episode: Episode) -> Iterator[str | None]:
     """Looks at the question, at each other turn of the user's, and at what any other turn quotes."""
-    question = gists.of_episode(episode)
-    yield copies.copied_by(question)
+    yield copies.copied_by(gists.of_episode(episode))
     images = gists.images_in(episode.messages)
+    question = [] if episode.scenario else gists.question_turns(opening_messages(episode))
     for said in episode.messages:
-        is_asked = (
-            said.role == "user"
-            and len(said.content.split(None, _WORDS_IN_A_QUESTION)) >= _WORDS_IN_A_QUESTION
-        )
-        if is_asked and said.content not in question.text:
-            yield copies.copied_by(Gist(said.content, images=images))
-        elif said.role != "user" and said.content:
-            yield copies.quoted_in(Gist(said.content, images=images))
+        if not said.content or any(said is turn for turn in question):
+            continue
+        turn = gists.of_text(said.content, images=images)
+        is_long = len(said.content.split(None, _WORDS_IN_A_QUESTION)) >= _WORDS_IN_A_QUESTION
+        yield copies.copied_by(turn) if said.role == "user" and is_long else copies.quoted_in(turn)

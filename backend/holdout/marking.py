@@ -1,11 +1,13 @@
 """Holds tasks out, and frees them again."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.holdout import gists
+from rollbook.backend.holdout.gists import Gist
 from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.backend.tasks.fields import ColumnError
@@ -15,9 +17,9 @@ from rollbook.db import datasets
 from rollbook.db.database import Database
 from rollbook.db.datasets import conversations
 from rollbook.db.datasets.draft import COPY, HeldTask, add_tasks
-from rollbook.db.episodes.queries import get_episode, one_of_each_task
+from rollbook.db.episodes.queries import load_episodes, one_of_each_task
 from rollbook.db.errors import RollbookError
-from rollbook.db.library import held_out
+from rollbook.db.library import held_out, lineage
 from rollbook.db.library.held_out import Mark
 from rollbook.db.library.tasks import task_of
 from rollbook.db.records.identity import draw_of, held_out_draw_of, question_of
@@ -77,28 +79,57 @@ def tasks_in_file(
 
 
 def tasks_in(source: TaskSource) -> list[Mark]:
-    marks = {}
+    found = {}
     for task in source:
-        gist = gists.of_task(task)
+        gist = found[task.task_key] = gists.of_task(task)
         if not (gist.text or gist.images):
             raise RollbookError(
                 f"The task '{task.id}' has no prompt, so only its server knows what it asks. "
                 "Play it, and then hold it out by a filter."
             )
-        marks[task.task_key] = Mark(task.task_key, source.task_set.name, gist._asdict())
-    return list(marks.values())
+    return _marks(source.task_set.name, found)
 
 
 def tasks_of(db: Database, where: str) -> list[Mark]:
     """Returns the tasks of the matching episodes."""
-    marks = []
-    for episode_id in one_of_each_task(db, where):
-        episode = get_episode(db, episode_id)
-        task = task_of(db, episode)
-        marks.append(Mark(episode.task_key, episode.env, gists.of_task(task)._asdict() if task else None))
-    if not marks:
+    games: list[Mark] = []
+    by_source: dict[str, dict[str, Gist]] = defaultdict(dict)
+    ids = one_of_each_task(db, where)
+    with db.read() as connection:
+        for episode in load_episodes(db, connection, ids):
+            if task := task_of(db, episode):
+                by_source[episode.env][episode.task_key] = gists.of_task(task)
+            else:
+                games.append(Mark(episode.task_key, episode.env, None))
+    if not (games or by_source):
         raise RollbookError(f"No episode matches '{where}', so it names no task. Change the filter.")
-    return marks
+    return [*games, *(mark for source, found in by_source.items() for mark in _marks(source, found))]
+
+
+def _marks(source: str, found: dict[str, Gist]) -> list[Mark]:
+    with_cores = gists.with_cores(list(found.values()))
+    return [Mark(key, source, gist._asdict()) for key, gist in zip(found, with_cores, strict=True)]
+
+
+def note_seen(db: Database, model: str, source: TaskSource) -> None:
+    """Before a saved model plays these tasks: finds those that its dataset has in other words."""
+    title = lineage.dataset_of(db, model)
+    if title is None or not (source.at(0).has_prompt or source.at(0).scenario):
+        return
+    dataset, held = (
+        datasets.find(db, title),
+        Guard(db, (mark._replace(gist=None) for mark in held_out.marks(db))),
+    )
+    # Held-out tasks were searched for when they were held out.
+    unknown = [
+        task
+        for task in tasks_in(source)
+        if not (
+            held.has(task.task_key) or datasets.holds_question(db, dataset.id, question_of(task.task_key))
+        )
+    ]
+    if unknown:
+        note_copies(db, dataset, unknown)
 
 
 def hold_out(db: Database, tasks: Sequence[Mark], share: float | None = None) -> Holdout:

@@ -12,10 +12,8 @@ from rollbook.backend.holdout.gists import Gist
 
 _SENTENCE_END = re.compile(r"""[?!;\n"]|[.:](?!\d)""")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-# Tags, Markdown's bold, the letters of options, and the punctuation of Chinese and Japanese.
-_LAYOUT = re.compile(
-    r"</?[A-Za-z_]\w{2,30}>|\*\*(?!\d)|^\(?[A-Z][).] |[\u3001-\u303f\uff01\uff1a\uff1f]", re.MULTILINE
-)
+# Tags, Markdown's bold, and the punctuation of Chinese and Japanese.
+_LAYOUT = re.compile(r"</?[A-Za-z_]\w{2,30}>|\*\*(?!\d)|[\u3001-\u303f\uff01\uff1a\uff1f]", re.MULTILINE)
 _SIGN = re.compile(r"([(){}\[\]<>+*/^=|&%]|(?<![^\W\d])-|-(?![^\W\d]))")
 PARTICULAR = re.compile(r"\d|^\W")
 """Matches a number or a sign. One of those that differs makes another task."""
@@ -37,9 +35,10 @@ def _words(text: str) -> list[str]:
 class Text:
     own: OwnText | None = None
 
-    def __init__(self, gist: Gist) -> None:
-        self.reference, self.images = gist.reference, set(gist.images)
-        self._text = _LAYOUT.sub("\n", _THOUSANDS.sub("", gist.text))
+    def __init__(self, gist: Gist, *, is_core: bool = False) -> None:
+        self.reference, self.images, self.options = gist.reference, set(gist.images), gist.options
+        self.answer, self.is_core = gist.reference or gist.replied, is_core
+        self._text = _LAYOUT.sub("\n", _THOUSANDS.sub("", gist.core if is_core else gist.text))
         self.words = _words(self._text)
         self.distinct = set(self.words)
 
@@ -64,12 +63,15 @@ class Text:
         return words in (0, len(self.words)) or words in self._sentence_ends
 
     def place_of(self, other: "Text") -> int | None:
-        """Returns how many words come before the other text, if that stands in this one and ends a sentence."""
+        """Returns how many words come before the other text, if that stands in this one and ends a sentence.
+
+        The core of a task must also begin one.
+        """
         at, before, counted_to = self.spaced.find(other.spaced), 0, 0
         while at >= 0:
             before, counted_to = before + self.spaced.count(" ", counted_to, at), at
             end = before + len(other.words)
-            if self.ends_a_sentence(end):
+            if self.ends_a_sentence(end) and (self.ends_a_sentence(before) or not other.is_core):
                 return before
             at = self.spaced.find(other.spaced, at + 1)
         return None

@@ -19,7 +19,7 @@ SIDES = {
     "trained-on": "seen:true",
 }
 """The filter for each side. Every task is on one, and the fairest test comes first."""
-RUNS_COUNTED = 200
+RUNS_COUNTED = 150
 """The latest so many, since a filter names only so many values."""
 
 
@@ -49,14 +49,15 @@ def evaluations(db: Database, model: SavedModel) -> Json:
         return found
     of_run = {each["run"]: each["sides"] for each in found["runs"]}
     # Naming the runs lets the database pass over every other episode.
-    played = counted_filter(db, f"policy:{quote(model.policy)} run:{','.join(map(str, of_run))}")
+    names = ",".join(dict.fromkeys(quote(run.policy) for run in runs))
+    played = counted_filter(db, f"policy:{names} run:{','.join(map(str, of_run))}")
     for side, terms in SIDES.items():
         where = f"{played} {terms}"
         for stats in task_stats(db, where, with_lineage=False):
             tasks = digest(sorted(task.key for task in stats.tasks))
             found["sides"][side] = stats.as_json() | {"filter": where, "task_set": tasks}
         for stats in task_stats(db, where, "run", with_lineage=False) if side in found["sides"] else ():
-            own = counted_filter(db, f"policy:{quote(model.policy)} run:{stats.group}")
+            own = counted_filter(db, f"policy:{names} run:{stats.group}")
             of_run[stats.group][side] = stats.as_json() | {"filter": f"{own} {terms}"}
     return found
 

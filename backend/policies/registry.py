@@ -6,6 +6,7 @@ from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.function import as_policy
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.library.definitions import Library
 
 # `ENV/NAME` is a policy that one environment ships, and a bare name plays any. `KIND:` is called
 # with the rest of the name and the model settings, or if it has `from_database`, that is called with the database too.
@@ -63,4 +64,6 @@ def make_policy(
     for key in (f"{env}/{name}", name):
         if key in POLICIES and "/" not in name:
             return as_policy(POLICIES.load(key), name)
-    raise RollbookError(f"There is no policy '{name}' for {env}. {suggest(name, policy_names(env))}")
+    is_saved = db is not None and Library("model", dict).find(db, name) is not None
+    advice = f"The saved model is llm:{name}." if is_saved else suggest(name, policy_names(env))
+    raise RollbookError(f"There is no policy '{name}' for {env}. {advice}")

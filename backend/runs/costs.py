@@ -64,7 +64,7 @@ def estimate(db: Database, plan: Plan, server: str | None = None, tasks: TaskSou
     span = f"{dollars(each * least)} to " if least < plan.total else "about "
     unpriced = dict.fromkeys(name for _, name, model in models if not model.price)
     without = f" That is without {', '.join(unpriced)}, for lack of a price." if unpriced else ""
-    return f"Estimated cost: {span}{dollars(each * plan.total)}, {basis}.{without}"
+    return f"Estimated cost: {span}{dollars(each * plan.total)} for {plural(plan.total, 'episode')}, {basis}.{without}"
 
 
 def spent(db: Database, run: Run) -> str:
@@ -77,7 +77,15 @@ def spent(db: Database, run: Run) -> str:
         if solved
         else ""
     )
-    return f"Cost: {dollars(run.job.cost)}{each}."
+    tasks = run.plan.get("tasks") or {}
+    roles = {
+        "player": run.plan.get("model"),
+        "grader": tasks.get("model"),
+        "simulated user": tasks.get("user_model"),
+    }
+    unpriced = [role for role, model in roles.items() if model and not model.get("price")]
+    without = f" That is without the {' and the '.join(unpriced)}, for lack of a price." if unpriced else ""
+    return f"Cost: {dollars(run.job.cost)}{each}.{without}"
 
 
 def _models(plan: Plan) -> list[tuple[str, str, ModelSettings]]:

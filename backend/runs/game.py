@@ -289,6 +289,10 @@ def submit(db: Database, game: Game) -> int:
         check_grading_rubric(db, plan.tasks.rubric)
     if (source := game.tasks.source) is not None:
         stored_tasks.store(db, source.task_set, source)
+        if plan.model and plan.model.saved:
+            from rollbook.backend.holdout.marking import note_seen
+
+            note_seen(db, plan.model.saved, source)
     return create_run(
         db,
         kind=AGENT if plan.agent else "play",

@@ -109,7 +109,7 @@ class Plan(BaseModel):
     def limit_cost(self, dollars: float) -> None:
         """Gives all of its models what is left of a budget that several runs share."""
         if dollars <= 0:
-            raise RollbookError("The budget is spent, so the other runs were not started.")
+            raise RollbookError("The budget is spent.")
         helpers = [self.tasks.model, self.tasks.user_model] if self.tasks else []
         for settings in filter(None, [self.model, *helpers]):
             for each in (settings, *settings.others):

@@ -87,7 +87,7 @@ class Replays:
         if 0 < self.held_out < self.tasks:
             notes.append(
                 f"Held out, so that no training file will take their attempts: {self.held_out:,} of the tasks. "
-                "To leave them out, add -split:held-out to the filter."
+                "To leave them out, play the tasks of a filter with -split:held-out."
             )
         if len(self.runs) > 1:
             notes.append(
@@ -112,7 +112,7 @@ def of_episodes(db: Database, where: str, *, has_tools: bool = False) -> Replays
             if origin not in plans:
                 plans[origin] = plan_of(db, episode)
             if conditions := _conditions(episode, plans[origin]):
-                key = digest(conditions)
+                key = _likeness(conditions)
                 if key not in runs:
                     runs[key] = _replay(db, about, conditions)
                 runs[key].chosen.append(episode.task if runs[key].tasks else episode.reset)
@@ -174,6 +174,14 @@ def _conditions(episode: Episode, planned: Json) -> Json:
     if not (env and episode.reset):
         return {}
     return _of_plan(planned) | {"env": env}
+
+
+def _likeness(conditions: Json) -> str:
+    """Leaves out what says only how patiently a server or a model is called."""
+    tasks = dict(conditions.get("tasks", {}))
+    for role in ("model", "user_model"):
+        tasks[role] = (tasks.get(role) or {}).get("base_url")
+    return digest(conditions | {"timeout": None, "tasks": tasks | {"tool_timeout": None}})
 
 
 def _replay(db: Database, about: str, conditions: Json) -> Replay:

@@ -270,17 +270,13 @@ def _has(row: Row, column: str) -> bool:
 
 
 def _dataset_of(db: Database, file: Source) -> datasets.Dataset | None:
-    """Knows a validation file under any name, by the hash that its dataset's card gives."""
+    """Knows a validation file under any name, by its hash."""
     frozen = datasets.all_datasets(db)
     if not frozen or file.nested:
         return None
     with file.open() as stream:
         found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-    in_card = re.compile(rf"^\| validation\.\w+ .*`{found}`".encode(), re.MULTILINE)
-    for dataset in frozen:
-        if in_card.search(b"".join(datasets.files(db, dataset.title)["README.md"])):
-            return dataset
-    return None
+    return next((dataset for dataset in frozen if datasets.has_validation_file(db, dataset, found)), None)
 
 
 def renumbered(tasks: Iterable[Task]) -> Iterator[Json]:

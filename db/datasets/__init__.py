@@ -1,5 +1,6 @@
 """Frozen datasets, by name and version. Each holds its own files, so deleting episodes cannot harm it."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -119,6 +120,21 @@ def validation_tasks(db: Database, dataset_id: int) -> Iterator[Task]:
         sql = f"SELECT task_key, task {rows} ORDER BY rowid"
         for key, body in connection.run(sql, dataset_id):
             yield Task.model_validate(decode_own(body) | {"key": key})
+
+
+def note_validation_file(db: Database, dataset: Dataset, sha256: str) -> None:
+    """Remembers a validation file that was written later, and so is not on the dataset's card."""
+    sql = (
+        f"INSERT OR IGNORE INTO dataset_piece SELECT id, ?, 0, x'' FROM dataset WHERE id = ? AND {PUBLISHED}"
+    )
+    db.change(sql, f"{KEPT}{sha256}", dataset.id)
+
+
+def has_validation_file(db: Database, dataset: Dataset, sha256: str) -> bool:
+    if db.row("SELECT 1 FROM dataset_piece WHERE dataset = ? AND file = ?", dataset.id, f"{KEPT}{sha256}"):
+        return True
+    card = b"".join(pieces(db, dataset, "README.md"))
+    return re.search(rf"^\| validation\.\w+ .*`{sha256}`".encode(), card, re.MULTILINE) is not None
 
 
 def files(db: Database, title: str) -> dict[str, Iterator[bytes]]:

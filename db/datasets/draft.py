@@ -15,7 +15,7 @@ from rollbook.db.sql import insert_rows
 
 PIECE_BYTES = 2**20
 COPY = "copy"
-"""The split of a held-out task that has no row of its own, but a near-copy among the training rows."""
+"""The split of a task that has no row of its own, but a near-copy among the training rows."""
 
 
 class HeldTask(NamedTuple):

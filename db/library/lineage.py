@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rollbook.db.database import Database
+from rollbook.db.filters.datasets import POLICY_MEANT
 from rollbook.db.library.definitions import note_change
-from rollbook.db.sql import HIDDEN
+from rollbook.db.sql import HIDDEN, PUBLISHED
 
 _DELETED = "deleted model"
 
@@ -15,6 +16,8 @@ class Played(NamedTuple):
     run: int
     env: str
     episodes: int
+    policy: str
+    """The name under which the run stored it."""
 
 
 def record(db: Database, model: str, dataset_id: int | None) -> None:
@@ -49,9 +52,28 @@ def is_known(db: Database) -> bool:
     return db.row("SELECT 1 FROM lineage") is not None
 
 
+def dataset_of(db: Database, model: str) -> str | None:
+    """Returns the title of the dataset that a model was trained on, unless that was deleted."""
+    sql = f"SELECT name FROM lineage CROSS JOIN dataset ON id = dataset WHERE model = ? AND {PUBLISHED}"
+    title: str | None = db.value(sql, model)
+    return title
+
+
+def versions_passed_over(db: Database, name: str) -> tuple[str, int] | None:
+    """If `policy:NAME` means a saved model's latest version: returns that, and how many episodes the others have."""
+    meant = db.value(f"SELECT {POLICY_MEANT}", name, name, name)
+    if meant == name or "@" in name:
+        return None
+    sql = "SELECT total(episodes) FROM tally WHERE policy GLOB ? AND policy != ?"
+    return meant, int(db.value(sql, f"{meant.partition('@')[0]}@*", meant))
+
+
 def runs_of(db: Database, policy: str) -> list[Played]:
-    """Returns the runs in which a policy has tries, the latest first."""
+    """Returns the runs in which a policy has tries, under its own name or one that the run gave it, the latest first."""
     sql = f"""
-        SELECT run, min(env), sum(episodes) FROM tally WHERE policy = ? AND run > 0 AND run NOT IN ({HIDDEN})
+        SELECT run, min(env), sum(episodes), policy FROM tally WHERE run > 0 AND run NOT IN ({HIDDEN}) AND (
+            policy = ?1 OR (run, policy) IN (
+                SELECT id, policy FROM run WHERE kind = 'play' AND policy NOT GLOB 'llm:*@*'
+                    AND json_extract(plan, '$.policy') = ?1))
         GROUP BY run ORDER BY run DESC"""
     return [Played(*row) for row in db.rows(sql, policy)]

@@ -89,9 +89,9 @@ def _seen(where: str, version: Version) -> list[str]:
 
 
 def _fair_cell(stats: Stats, *terms: str) -> Entry:
-    if stats.seen and stats.unseen is None:
+    if stats.unseen is None:
         return "none"
-    kind, fair = stats.unseen or ("unseen", stats)
+    kind, fair = stats.unseen
     terms = (*terms, UNSEEN[kind])
     return [success_cell(fair, *terms), Cell(plural(len(fair.tasks), f"{kind} task"), review_url(*terms))]
 
@@ -148,7 +148,7 @@ def success_table(name: str, groups: list[Stats], where: str, by: str | None, *,
             )
         if not brief and any(each.cost for each in groups):
             solved = stats.cost_per_solved_task
-            row["Cost a solved task"] = (
+            row["Player's cost a solved task"] = (
                 Cell(dollars(solved), note=f"of {dollars(stats.cost or 0)}") if solved else "-"
             )
         rows.append(row)

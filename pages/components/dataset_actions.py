@@ -53,7 +53,7 @@ def _ask_first(dataset: Dataset) -> None:
     if not (place or held):
         st.write(plain(f"No credential was found in {dataset.title}."))
     unsafe = " and ".join(filter(None, [place and "the credential", "the held-out tasks" if held else ""]))
-    allowed = {"keep_secrets": "true"} | ({"include_held_out": "true"} if held else {})
+    allowed = ({"keep_secrets": "true"} if place else {}) | ({"include_held_out": "true"} if held else {})
     st.link_button(
         f"Download it with {unsafe}" if unsafe else "Download", _url(dataset, **allowed), icon=_DOWNLOAD
     )

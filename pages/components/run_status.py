@@ -177,7 +177,7 @@ def cost(run: Run) -> None:
 def next_steps(run: Run) -> None:
     if not (run.plan.get("tasks") and run.tally.scored):
         return
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, vertical_alignment="center"):
         if run.plan.get("about") != ABOUT_A_SIDE["held-out"]:
             options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
             frame.link("export", "Export the best attempt at each task", ":material/download:", **options)

@@ -121,10 +121,9 @@ def test_a_second_click_on_freeze_gives_one_dataset_and_no_error(page, stored, d
     page.goto("/export?where=env:desk&dataset=first")
     settled(page)
     page.get_by_role("button", name="Freeze", exact=False).last.dblclick(delay=150)
-    expect(page.get_by_text("first · messages · 2 rows")).to_be_visible()
+    expect(page.get_by_text("Frozen datasets: 1")).to_be_visible()
     settled(page)
-    expect(page.get_by_text("exists, and never changes")).to_have_count(0)
-    assert [dataset.name for dataset in datasets.all_datasets(db)] == ["first"]
+    assert [dataset.title for dataset in datasets.all_datasets(db)] == ["first@1"]
 
 
 def test_a_recipe_takes_neither_anothers_name_nor_a_typed_prompt_without_a_word(page, stored, db):

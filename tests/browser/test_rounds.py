@@ -165,6 +165,19 @@ def test_a_dataset_that_trains_on_what_was_held_out_since_asks_first_or_is_writt
     assert len(zipfile.ZipFile(saved.value.path()).read("train.jsonl").splitlines()) == 5
 
 
+def test_the_next_version_starts_from_the_settings_of_the_last(page, db):
+    with scripted_model("unused") as model, Book(db.path) as book:
+        book.save_model("student", base_url=model.url, sampling={"temperature": 0}, price="1,2")
+        page.goto("/models")
+        type_in(page, "Name", "student\n")
+        expect(box(page, "Price")).to_have_value("1,2")
+        name_model(page, "round-2")
+        press(page, "Save the model")
+        expect(page.get_by_role("heading", name="student@2")).to_be_visible()
+        new, old = book.models()
+    assert new == old | {"version": 2, "policy": "llm:student@2", "model": "round-2"}
+
+
 def test_a_model_with_many_episodes_is_counted_by_a_job(page, db):
     with scripted_model("unused") as model, Book(db.path) as book:
         book.save_model("big", base_url=model.url)

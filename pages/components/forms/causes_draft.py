@@ -68,7 +68,8 @@ def _sample(where: str, size: int, version: analysis.Version) -> Losses:
 
 
 def _offer(where: str, last: JobState | None) -> None:
-    model = model_form.choose()
+    with st.container():
+        model = model_form.choose()
     with st.container(width=150):
         size = inputs.whole("Losses to read", "losses", LOSSES_READ, 1, MOST_LOSSES_READ)
     losses = _sample(where, size, analysis.version())

@@ -62,6 +62,7 @@ _AUTO = "Whole conversations, for TRL. One row a step, if some come after a hand
 _LABELS = {name: str(field.title) for name, field in ExportOptions.model_fields.items()}
 _FLAGS = {
     "--allow-incomplete": "the Export page's option Keep incomplete episodes",
+    "--include-held-out": "the switch Include held-out tasks",
     "--hindsight": "the Export page's option Use lucky repairs",
     "--redact": "Redact, under Cleaning,",
     "--keep-secrets": "the switch Keep credentials",

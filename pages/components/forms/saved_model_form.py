@@ -4,13 +4,13 @@ from functools import partial
 
 import streamlit as st
 
-from rollbook.backend.models.saved import NONE, SavedModel, save_model
+from rollbook.backend.models.saved import NONE, SavedModel, all_models, save_model
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_text
 from rollbook.pages.components import clicks, context, inputs, visits
 from rollbook.pages.components.forms import model_form
-from rollbook.pages.components.text import showing_errors
+from rollbook.pages.components.text import plain, showing_errors
 
 FIELDS = (
     "name",
@@ -29,7 +29,14 @@ FIELDS = (
 def show() -> None:
     about = "Every form then offers it. A name that is in use gets its next version."
     name = inputs.text("Name", "name", placeholder="teacher", help=about).strip()
+    latest = next((model for model in all_models(context.db()) if model.name == name), None)
+    _start_from(latest)
     settings = model_form.describe("model-id")
+    with st.container():
+        if latest and latest.key_variable:
+            st.caption(
+                plain(f"It keeps the key in {latest.key_variable}, for as long as its endpoint stays.")
+            )
     with st.container(horizontal=True):
         price = model_form.choose_price()
         titles = [dataset.title for dataset in all_datasets(context.db())]
@@ -57,9 +64,27 @@ def show() -> None:
         )
 
 
+def _start_from(latest: SavedModel | None) -> None:
+    """When a saved name is given, its settings fill the empty boxes, so that its next version loses none unseen."""
+    visit, title = visits.current(), latest.title if latest else ""
+    key = visit.scoped("started-from")
+    is_new, st.session_state[key] = st.session_state.get(key) != title, title
+    if latest and is_new:
+        for name, value in _as_options(latest).items():
+            if value and name not in visit.values:
+                visit.change(name, value)
+
+
 def fill_with(model: SavedModel) -> None:
+    values = _as_options(model)
+    st.session_state[visits.current().scoped("started-from")] = model.title
+    for name in FIELDS:
+        visits.current().change(name, values.get(name) or None)
+
+
+def _as_options(model: SavedModel) -> dict[str, str | None]:
     lines = [f"{name}={as_text(value)}" for name, value in model.sampling.items()]
-    values = {
+    return {
         "name": model.name,
         "endpoint": model.base_url,
         "api": model.api,
@@ -69,8 +94,6 @@ def fill_with(model: SavedModel) -> None:
         "price": str(model.price or ""),
         "trained-on": model.trained_on,
     }
-    for name in FIELDS:
-        visits.current().change(name, values.get(name) or None)
 
 
 def _show_saved(saved: tuple[SavedModel, bool]) -> str:

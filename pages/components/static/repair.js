@@ -17,7 +17,8 @@ export async function openRepair(review) {
   const endpoint = el("input.grow", { "aria-label": "Endpoint", placeholder: "http://localhost:8000/v1" });
   const name = el("input.grow", { "aria-label": "Model", placeholder: "Model" });
   [endpoint.value, name.value] = typed.get() ?? ["", ""];
-  if (policies.length === 1) choice.value = "";
+  // No saved model is chosen unasked, since it may be paid for.
+  if (policies.length === 1 || policies[0].startsWith("llm:")) choice.value = "";
   const model = el(".row", { hidden: Boolean(choice.value), oninput: () => typed.set([endpoint.value, name.value]) }, endpoint, name);
   const tries = el("input", { type: "number", min: 1, max: 100, value: 4, required: true, oninput: showBudget });
   const agreed = el("input", { type: "checkbox" });

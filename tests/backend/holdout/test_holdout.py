@@ -171,6 +171,45 @@ def test_a_question_in_an_example_or_a_later_turn_is_left_out(tmp_path):
     assert "spiders" not in text and "goats" in text and f"Left out 2 episodes: {NEAR_COPY}" in said
 
 
+@pytest.mark.parametrize(
+    "reworded",
+    [
+        {"question": "Which team should read this? Think first.\n{}"},
+        {"system": "Sort this message into billing or delivery.", "question": "{}"},
+    ],
+)
+def test_another_instruction_does_not_free_a_held_out_item(tmp_path, reworded):
+    said = [
+        f"My {thing} {what}"
+        for thing in ("lamp", "desk", "sofa")
+        for what in ("came late", "cost double", "broke")
+    ]
+    first = {"question": "Sort this message into billing or delivery. Give one word.\nMessage: {}\nCategory:"}
+    for name, wording in (("old.csv", first), ("new.csv", reworded)):
+        rows = [
+            {column: text.format(each) for column, text in wording.items()} | {"answer": "billing"}
+            for each in said
+        ]
+        write_tasks(tmp_path / name, rows)
+    held = int(rollbook(tmp_path, "holdout", "old.csv", "--share", 0.4).stdout.split()[2])
+    rollbook(tmp_path, "run", "new.csv")
+    text, report = exported(tmp_path)
+    assert len(text.splitlines()) == 9 - held and f"{NEAR_COPY}. See" in report
+
+
+def test_a_chat_with_another_name_that_reaches_the_same_answer_is_left_out(tmp_path):
+    asked = "{} has {} apples and gives 3 away. How many are left?"
+    rollbook(
+        tmp_path,
+        "holdout",
+        write_tasks(tmp_path / "test.csv", [{"question": asked.format("Ola", 84), "answer": 81}]),
+    )
+    chats = [chat_row(asked.format("Ben", count), f"That leaves {count - 3}.") for count in (84, 85)]
+    rollbook(tmp_path, "import", write_lines(tmp_path / "chats.jsonl", chats))
+    text, _ = exported(tmp_path)
+    assert "85" in text and "84" not in text
+
+
 def test_a_share_takes_the_same_tasks_of_any_file_and_leaves_some_for_validation(db, tmp_path):
     rows = list(task_rows(200))
     said = rollbook(tmp_path, "holdout", write_tasks(tmp_path / "a.csv", rows), "--share", 0.2).stdout

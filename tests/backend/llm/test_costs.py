@@ -122,10 +122,10 @@ def test_the_cost_is_estimated_before_and_counted_after(db, tmp_path):
             rollbook(tmp_path, "run", "t.csv", "--policy", "llm:teacher").stderr for _ in range(2)
         )
     assert re.search(
-        r"Estimated cost: about \$6\.0\d, from the first prompt, if an episode has 1 turn of 300 tokens",
+        r"Estimated cost: about \$6\.0\d for 20 episodes, from the first prompt, if an episode has 1 turn of 300 tokens",
         first,
     )
-    assert "Estimated cost: about $0.38, from 20 earlier episodes" in second
+    assert "Estimated cost: about $0.38 for 20 episodes, from 20 earlier episodes" in second
     solved = count_episodes(db, "run:1 success:true")
     assert f"Cost: $0.38, which is {dollars(0.38 / solved)} for each of {solved} solved tasks." in first
     [stats] = json.loads(rollbook(tmp_path, "stats", "run:1", "--json").stdout)

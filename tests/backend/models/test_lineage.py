@@ -44,7 +44,11 @@ def test_the_held_out_figure_leads_wherever_it_is_scored(trained, tmp_path):
     table = rollbook(tmp_path, "stats", "--by", "policy").stdout
     assert table.index("25.0% of 8 held-out") < table.index("66.7%")
     base, student = json.loads(rollbook(tmp_path, "stats", "--by", "policy", "--json").stdout)
-    assert (base["seen_in_training"], base["unseen"], student["seen_in_training"]) == (0, None, 18)
+    assert (base["seen_in_training"], base["unseen"]["success_rate"], student["seen_in_training"]) == (
+        0,
+        0.75,
+        18,
+    )
     assert (student["unseen"]["kind"], student["unseen"]["success_rate"]) == ("held-out", 0.25)
     assert "is no test of it" in rollbook(tmp_path, "stats", "run:2 seen:true").stderr
     assert "trained on" not in rollbook(tmp_path, "stats", "run:2 split:held-out").stderr
@@ -90,6 +94,34 @@ def test_each_side_of_an_evaluation_opens_what_it_counts_and_a_job_finds_the_sam
     for stats in [*found["sides"].values(), *found["runs"][0]["sides"].values()]:
         assert count_episodes(db, stats["filter"]) == stats["episodes"]
     assert evaluations.Counting(db, "student", [model]).run().result["evaluations"] == {"student@1": found}
+
+
+def test_a_trained_task_in_other_words_is_seen_and_a_run_under_another_name_counts(db, trained, tmp_path):
+    wrapped = [row | {"question": f"Solve step by step. {row['question']}"} for row in ROWS[10:22]]
+    run = [
+        "run",
+        write_tasks(tmp_path / "wrapped.csv", wrapped),
+        "--policy",
+        "llm:student",
+        "--policy-name",
+        "mine",
+    ]
+    assert "It was trained on 8 of the 12 tasks" in rollbook(tmp_path, *run).stderr
+    latest = evaluations.evaluations(db, get_model(db, "student"))["runs"][0]
+    assert (latest["run"], latest["sides"]["trained-on"]["tasks"]) == (3, 8)
+
+
+def test_an_export_says_when_a_name_passes_over_earlier_versions(trained, tmp_path):
+    rollbook(tmp_path, "models", "base", "--price", "1,1")
+    said = rollbook(tmp_path, "export", "--where", "policy:base", "--check", code=1).stderr
+    assert (
+        "policy:base means llm:base@2. Its other versions have 30 episodes, which policy:llm:base@* includes"
+        in said
+    )
+    assert (
+        "The saved model is llm:base"
+        in rollbook(tmp_path, "run", "all.csv", "--policy", "base", code=1).stderr
+    )
 
 
 def test_what_was_seen_stays_known_after_a_later_hold_out_or_a_deletion(db, trained, tmp_path):

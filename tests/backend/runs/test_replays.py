@@ -48,8 +48,46 @@ def test_each_setup_makes_a_run_and_a_task_is_played_in_only_one(db, tmp_path):
 
         paid = ["--price", "10000,0", "--budget", 2.5, "--concurrency", 1]
         stopped = rollbook(tmp_path, "run", "--where", "run:1,2", *player, *paid, code=1)
-    assert "is spent" in stopped.stderr
+    assert "is spent" in stopped.stderr and stopped.stderr.count("Estimated cost") == 2
     assert [run.job.cost for run in recent_runs(db, 2)] == pytest.approx([0.9, 1.8])
+
+
+def test_a_run_and_its_replay_are_one_setup(db, tmp_path):
+    rollbook(tmp_path, "run", write_tasks(tmp_path / "a.csv", 4))
+    rollbook(tmp_path, "run", "--where", "task:t0", "--timeout", 5)
+    rollbook(tmp_path, "run", "--where", "run:1,2")
+    assert [run.total for run in recent_runs(db)] == [4, 1, 4]
+
+
+def test_a_stop_names_the_runs_that_were_not_started(tmp_path):
+    for name, rows in (("a.csv", slice(3)), ("b.csv", slice(3, 5))):
+        rollbook(tmp_path, "run", write_tasks(tmp_path / name, list(task_rows(5))[rows]))
+    with scripted_model(teacher) as model:
+        paid = [
+            "--policy",
+            "llm:any",
+            "--base-url",
+            model.url,
+            "--price",
+            "10000,0",
+            "--budget",
+            1,
+            "--concurrency",
+            1,
+        ]
+        assert (
+            "other 2 tasks were not started" in rollbook(tmp_path, "run", "--where", "", *paid, code=1).stderr
+        )
+
+
+def test_a_validation_file_in_a_later_format_plays_the_same_tasks(db, tmp_path):
+    rollbook(tmp_path, "run", write_tasks(tmp_path / "a.csv", 20), "--attempts", 2)
+    rollbook(tmp_path, "export", "--where", "", "--freeze", "best", "--validation", 0.3)
+    rollbook(tmp_path, "datasets", "best", "-o", "later", "--format", "sharegpt")
+    rollbook(tmp_path, "run", "later/validation.jsonl")
+    assert sorted(each.task_key for each in find_episodes(db, "run:2")) == keys(
+        db, "dataset:best split:validation"
+    )
 
 
 def test_held_out_tasks_among_them_are_pointed_out(tmp_path):
