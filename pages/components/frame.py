@@ -22,11 +22,11 @@ def page(name: str) -> Any:
     return st.Page(render, title=name.capitalize(), url_path=name, default=name == "overview")
 
 
-def link(name: str, label: str, icon: str | None = None, **query: str) -> None:
+def link(name: str, label: str, /, icon: str | None = None, **query: str) -> None:
     st.page_link(page(name), label=label, icon=icon or ":material/arrow_forward:", query_params=query)
 
 
-def main_link(name: str, label: str, icon: str | None = None, **query: str) -> None:
+def main_link(name: str, label: str, /, icon: str | None = None, **query: str) -> None:
     """The page's next action, drawn as a primary button."""
     with st.container(key="main-link", width="content"):
         link(name, label, icon, **query)

@@ -90,11 +90,9 @@ def test_two_rounds_take_no_script(page, db, tmp_path):
         freeze_and_train(page, "best@2", tmp_path / "round-2")
         expect(page.get_by_role("table", name="Difference")).to_contain_text(str(added(db)))
 
-        page.goto("/models?model=student")
-        press(page, "Change")
+        go_to(page, "Save a model trained on it")
         expect(box(page, "Name")).to_have_value("student")
         name_model(page, "round-2")
-        choose(page, "Trained on", "best@2")
         press(page, "Save the model")
         expect(page.get_by_role("heading", name="student@2")).to_be_visible()
         go_to(page, "Play the held-out tasks")
@@ -170,12 +168,20 @@ def test_the_next_version_starts_from_the_settings_of_the_last(page, db):
         book.save_model("student", base_url=model.url, sampling={"temperature": 0}, price="1,2")
         page.goto("/models")
         type_in(page, "Name", "student\n")
+        page.wait_for_url(re.compile("name=student"))
+        settled(page)
         expect(box(page, "Price")).to_have_value("1,2")
         name_model(page, "round-2")
         press(page, "Save the model")
         expect(page.get_by_role("heading", name="student@2")).to_be_visible()
-        new, old = book.models()
-    assert new == old | {"version": 2, "policy": "llm:student@2", "model": "round-2"}
+        press(page, "Change")
+        expect(box(page, "Name")).to_have_value("student")
+        name_model(page, "round-3")
+        press(page, "Save the model")
+        expect(page.get_by_role("heading", name="student@3")).to_be_visible()
+        third, second, first = book.models()
+    assert second == first | {"version": 2, "policy": "llm:student@2", "model": "round-2"}
+    assert third == first | {"version": 3, "policy": "llm:student@3", "model": "round-3"}
 
 
 def test_a_model_with_many_episodes_is_counted_by_a_job(page, db):
