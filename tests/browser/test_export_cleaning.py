@@ -119,6 +119,7 @@ def test_a_dataset_from_before_credentials_were_replaced_is_searched_before_its_
 
 def test_a_second_click_on_freeze_gives_one_dataset_and_no_error(page, stored, db):
     page.goto("/export?where=env:desk&dataset=first")
+    expect(page.get_by_role("button", name="Mask failed calls")).to_be_visible()
     settled(page)
     page.get_by_role("button", name="Freeze", exact=False).last.dblclick(delay=150)
     expect(page.get_by_text("Frozen datasets: 1")).to_be_visible()

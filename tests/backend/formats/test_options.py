@@ -81,11 +81,17 @@ def one_of_each(plain, chosen):
     return len(chosen.rows) == len(set(chosen.rows)) == (3 if '"rejected"' in plain.text else 6)
 
 
+def best_of_each_task(plain, chosen):
+    counts = [sum(f"{task}-better" in row for row in chosen.rows) for task in ("HELD", "LONG", "PLAIN")]
+    return len(chosen.rows) == 3 and counts == [1, 1, 1]
+
+
 CASES = {
     "where": ("id:81..240", without("HELD")),
     "steps": ("sound", only_sound_steps),
     "dedupe": (True, one_of_each),
-    "per_instance": (1, lambda plain, chosen: ["-better" in row for row in chosen.rows] == [True] * 3),
+    "per_instance": (1, best_of_each_task),
+    "top": (3, best_of_each_task),
     "exclude": (["held"], without("HELD")),
     "system_prompt": ("NEW RULES", system_prompt_replaced),
     "merge_system": (True, system_prompt_merged),
@@ -97,8 +103,18 @@ CASES = {
 }
 
 
-# test_cleaning.py, test_redaction.py and test_repair.py hold these against every format.
-CLEANERS = {"mask", "keep_secrets", "redact", "dedupe_near", "unlike", "balance", "tools", "hindsight"}
+# test_cleaning.py, test_redaction.py, test_repair.py and test_holdout.py hold these against every format.
+CLEANERS = {
+    "mask",
+    "keep_secrets",
+    "redact",
+    "dedupe_near",
+    "unlike",
+    "balance",
+    "tools",
+    "hindsight",
+    "include_held_out",
+}
 
 
 @pytest.mark.parametrize("option", sorted(ExportOptions.model_fields.keys() - {"format"} - CLEANERS))
