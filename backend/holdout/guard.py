@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from rollbook.backend.holdout import gists
 from rollbook.backend.holdout.copies import Copies
@@ -28,11 +29,15 @@ class Guard:
         self, db: Database, marks: Iterable[Mark], others: Callable[[], Iterable[Gist]] = tuple
     ) -> None:
         """`others` gives tasks like those that will be asked about, and is called only if that is needed."""
-        self._db = db
-        marked = {mark.task_key: mark.gist for mark in marks}
-        self._questions = set(map(question_of, marked))
-        known = {key: Gist.from_json(gist) for key, gist in marked.items() if gist}
-        self._copies = Copies(known, others) if known else None
+        self._db, self._others = db, others
+        self._marked = {mark.task_key: mark.gist for mark in marks}
+        self._questions = set(map(question_of, self._marked))
+
+    @cached_property
+    def _copies(self) -> Copies | None:
+        """It is slow to build, and many callers ask only about keys."""
+        known = {key: Gist.from_json(gist) for key, gist in self._marked.items() if gist}
+        return Copies(known, self._others) if known else None
 
     @classmethod
     def of_held_out(cls, db: Database, others: Callable[[], Iterable[Gist]] = tuple) -> "Guard":

@@ -114,12 +114,9 @@ def _marks(source: str, found: dict[str, Gist]) -> list[Mark]:
 def note_seen(db: Database, model: str, source: TaskSource) -> None:
     """Before a saved model plays these tasks: finds those that its dataset has in other words."""
     title = lineage.dataset_of(db, model)
-    if title is None or not (source.at(0).has_prompt or source.at(0).scenario):
+    if title is None or not source.at(0).is_stated:
         return
-    dataset, held = (
-        datasets.find(db, title),
-        Guard(db, (mark._replace(gist=None) for mark in held_out.marks(db))),
-    )
+    dataset, held = datasets.find(db, title), Guard.of_held_out(db)
     # Held-out tasks were searched for when they were held out.
     unknown = [
         task

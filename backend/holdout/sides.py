@@ -41,7 +41,7 @@ def sides_of(db: Database, source: TaskSource) -> Sides:
     guard = Guard.of_held_out(db, lambda: map(gists.of_task, source))
     sides = Sides(source.task_set.name, [], [], [])
     for task in source:
-        if not (task.has_prompt or task.scenario):
+        if not task.is_stated:
             raise RollbookError(
                 f"The tasks of {sides.name} have no prompt, so only their server knows what they ask. "
                 "Play the episodes of a side again instead, with a filter such as split:held-out."

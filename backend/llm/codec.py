@@ -85,6 +85,11 @@ class Codec(Protocol):
     def read_cache_use(self, body: Json) -> CacheUse: ...
 
 
+def reply_limits(fields: Json) -> list[int]:
+    """Returns the limits that a request's fields put on its reply's tokens, under any API's name."""
+    return [fields[name] for name in LIMIT_FIELDS if is_count(fields.get(name))]
+
+
 def state_of(holder: Message | ToolCall, api: Api) -> Json:
     return as_object(holder.provider_state.get(api))
 

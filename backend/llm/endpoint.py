@@ -13,7 +13,7 @@ from rollbook.backend.jobs.waiting import Backoff, current_waiter, notify
 from rollbook.backend.llm import caching
 from rollbook.backend.llm.adjustments import NO_CACHE, Adjustment, adjusted, asked_for, left_out, wrong_value
 from rollbook.backend.llm.advice import GIVE_SAMPLING
-from rollbook.backend.llm.codec import LIMIT_FIELDS, CacheUse, Reply, Request, is_count, without
+from rollbook.backend.llm.codec import CacheUse, Reply, Request, reply_limits, without
 from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
@@ -338,7 +338,7 @@ class ChatEndpoint:
 
     def _count_lost_reply(self, request: Request) -> None:
         """Its length is unknown, so it counts as the longest that the request allowed."""
-        limits = [request.fields[name] for name in LIMIT_FIELDS if is_count(request.fields.get(name))]
+        limits = reply_limits(request.fields)
         self._spend(_estimated_tokens(request.messages), max(limits, default=LOST_REPLY_TOKENS))
 
     def _unreachable(self, failure: RetryableError) -> str:

@@ -100,6 +100,10 @@ class ModelSettings(BaseModel):
             update={"sampling": {}, "model": None, "saved": None, "others": [], "price": price}
         )
 
+    def set_budget(self, dollars: float | None) -> None:
+        for settings in (self, *self.others):
+            settings.budget = dollars
+
     def need_price(self, name: str) -> None:
         if self.budget and not self.price:
             raise RollbookError(

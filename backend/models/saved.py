@@ -138,9 +138,9 @@ def save_model(db: Database, name: str, changes: Mapping[str, Any]) -> tuple[Sav
 
 def delete_model(db: Database, title: str) -> list[str]:
     """Deletes one version, or all of a name, and returns their titles. No later model gets one of those."""
-    named = get_model(db, title)
+    get_model(db, title)  # This refuses one that is missing or deleted.
     titles = [each.title for each in all_models(db) if title.removeprefix("llm:") in (each.name, each.title)]
-    lineage.note_deleted(db, titles or [named.title])
+    lineage.note_deleted(db, titles)
     return titles
 
 

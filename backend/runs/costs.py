@@ -2,7 +2,7 @@
 
 from rollbook.backend.core.environment import EnvError
 from rollbook.backend.core.wording import dollars, plural
-from rollbook.backend.llm.codec import LIMIT_FIELDS, is_count
+from rollbook.backend.llm.codec import reply_limits
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.policies.registry import is_model
 from rollbook.backend.runs.plan import Plan
@@ -104,7 +104,5 @@ def _models(plan: Plan) -> list[tuple[str, str, ModelSettings]]:
 
 
 def _reply_tokens(model: ModelSettings | None) -> int:
-    limits = (
-        [model.sampling[name] for name in LIMIT_FIELDS if is_count(model.sampling.get(name))] if model else []
-    )
+    limits = reply_limits(model.sampling) if model else []
     return int(min([REPLY_TOKENS, *limits]))

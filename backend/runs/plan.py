@@ -106,14 +106,17 @@ class Plan(BaseModel):
                     f"Play a task file on a server, or give '{key}' a value of its own."
                 )
 
+    def all_model_settings(self) -> list[ModelSettings]:
+        """Returns those of its players, its graders and its simulated user."""
+        helpers = [self.tasks.model, self.tasks.user_model] if self.tasks else []
+        return list(filter(None, [self.model, *helpers]))
+
     def limit_cost(self, dollars: float) -> None:
         """Gives all of its models what is left of a budget that several runs share."""
         if dollars <= 0:
             raise RollbookError("The budget is spent.")
-        helpers = [self.tasks.model, self.tasks.user_model] if self.tasks else []
-        for settings in filter(None, [self.model, *helpers]):
-            for each in (settings, *settings.others):
-                each.budget = dollars
+        for settings in self.all_model_settings():
+            settings.set_budget(dollars)
 
     def check_reset(self) -> None:
         """Refuses a profile that needs a task file, where there is none. A preview does without."""

@@ -179,8 +179,7 @@ class RayExecutor:
         self._tokens += tokens
         self._waiter.spend(cost)
         plan = self._game.plan
-        helpers = [plan.tasks.model, plan.tasks.user_model] if plan.tasks else []
-        for model in filter(None, [plan.model, *helpers]):
+        for model in plan.all_model_settings():
             if spent := budget_spent(model, self._tokens if model is plan.model else 0, self._waiter.spent):
                 raise RollbookError(spent)
 

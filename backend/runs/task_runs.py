@@ -50,8 +50,7 @@ def share_budget(tasks: TaskPlan, budget: float | None) -> None:
     for names, settings in ((judges, tasks.model), ([tasks.user], tasks.user_model)):
         if settings is None:
             continue
-        for each in (settings, *settings.others):
-            each.budget = budget
+        settings.set_budget(budget)
         for name in names:
             settings.of(name.removeprefix("llm:")).need_price(name)
 

@@ -42,10 +42,9 @@ def fresh_tasks(
     found: dict[object, Task] = {}
     for task in map(source.at, numbers):
         # A task with no prompt has no key until its server has stated it.
-        is_stated = task.has_prompt or task.scenario
         is_known = any(guard.has(task.task_key) or guard.is_copy(task) for guard in guards)
-        if not (is_known if is_stated else task.id in played):
-            found.setdefault(task.task_key if is_stated else task.id, task)
+        if not (is_known if task.is_stated else task.id in played):
+            found.setdefault(task.task_key if task.is_stated else task.id, task)
         if len(found) == count:
             break
     if len(found) < LEAST_TASKS:

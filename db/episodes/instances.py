@@ -7,7 +7,7 @@ from rollbook.db.database import Database
 from rollbook.db.jsontext import decode, scrub
 from rollbook.db.records import Json
 from rollbook.db.records.identity import BY_ID, QUESTION_LENGTH, game_key, told_apart
-from rollbook.db.sql import LISTED, VISIBLE, listed
+from rollbook.db.sql import LISTED, VISIBLE, listed, question_in
 
 _TASKS_A_WRITE = 500
 _NEW = "id >= :first AND (:run IS NULL OR run = :run)"
@@ -39,7 +39,7 @@ _INHERIT = f"""
         SELECT e.id, line.family, iif(
             e.branch IS NOT 'side',
             line.key,
-            substr(line.key, 1, {QUESTION_LENGTH}) || substr(e.task_key, {QUESTION_LENGTH + 1}))
+            {question_in("line.key")} || substr(e.task_key, {QUESTION_LENGTH + 1}))
         FROM episode e JOIN line ON e.parent = line.id)
     UPDATE episode SET family = line.family, task_key = line.key FROM line
     WHERE episode.id = line.id AND (episode.family != line.family OR task_key != line.key)"""
@@ -51,7 +51,7 @@ _SHARED_STARTS = f"""
 _SHARED_OPENINGS = f"""
     SELECT json_group_array(id) FROM (
         SELECT e.id, e.task_key, e.family, e.task, e.rules, e.run FROM (
-            SELECT DISTINCT substr(task_key, 1, {QUESTION_LENGTH}) AS question FROM episode WHERE run = ?1
+            SELECT DISTINCT {question_in("task_key")} AS question FROM episode WHERE run = ?1
         ) JOIN episode e ON e.task_key > question AND e.task_key < question || '~'
         WHERE e.instance IN (e.family, e.family || '#' || e.seed) AND e.status != 'running' AND {VISIBLE}
         ORDER BY e.status = 'error', e.success DESC, e.total_reward DESC, e.steps DESC)

@@ -26,15 +26,13 @@ class Source(NamedTuple):
     held_at: float
 
 
-def add(db: Database, marks: Sequence[Mark]) -> int:
-    """Stores all of the marks or none, and returns how many are new."""
+def add(db: Database, marks: Sequence[Mark]) -> None:
+    """Stores all of the marks or none."""
     now = time.time()
     rows = [(key, scrub(source), gist and encode(gist).decode(), now) for key, source, gist in marks]
     with db.write() as connection:
-        before = connection.value("SELECT count(*) FROM held_out")
         insert_rows(connection, "INSERT OR IGNORE INTO held_out (task_key, source, gist, created_at)", rows)
         note_change(connection)
-        return int(connection.value("SELECT count(*) FROM held_out") - before)
 
 
 def remove(db: Database, questions: Sequence[str] | None) -> int:

@@ -57,6 +57,11 @@ class Task(Record):
         return self.columns.get("scenario") or self.columns.get("user_scenario")
 
     @property
+    def is_stated(self) -> bool:
+        """Whether its file says what it asks. Otherwise only its server knows that."""
+        return bool(self.has_prompt or self.scenario)
+
+    @property
     def task_key(self) -> str:
         if not self.key and self.scenario and not self.has_prompt:
             return scenario_key(self.messages[:-1], self.reference, self.columns, self.id)

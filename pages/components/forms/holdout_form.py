@@ -31,8 +31,7 @@ def sides(source: TaskSource) -> Sides:
 
 def offer_for(source: TaskSource) -> str:
     """Returns the side that is to be played, or nothing for all tasks."""
-    first = source.at(0)
-    if not (first.has_prompt or first.scenario):
+    if not source.at(0).is_stated:
         return ""
     with st.container(gap="xsmall"):
         with st.expander("Hold out some of these tasks"):
