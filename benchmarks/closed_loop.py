@@ -1,139 +1,186 @@
-"""A teacher plays tool tasks, students are trained on three selections of that, and play tasks that were held out.
+"""Which of a teacher's steps train the best student, when each selection has cost the teacher the same?
 
 Everything is kept in the folder that is named, and a stage whose result is already there is passed over.
 """
 
 import argparse
 import json
+import os
+import re
 import subprocess
-import sys
-from itertools import accumulate
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from random import Random
 
-from benchmarks import student
-from benchmarks.measure import ROLLBOOK, serving
-from rollbook.backend.envs.shop.questions import read_question
+from benchmarks.measure import ROLLBOOK
 from rollbook.backend.envs.shop.tasks import generate
+from rollbook.backend.envs.shop.world import world
+from rollbook.backend.exporting.masks import masked_steps
+from rollbook.backend.review.episodes import find_episodes
+from rollbook.backend.review.labels import record
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
+from rollbook.db.database import Database
+from rollbook.db.records import Judgement
 
-TEACHER = "scripted-confused"
-SELECTIONS = {
-    "everything": ("--where", f"policy:{TEACHER} parent:none"),
-    "wins": ("--where", f"policy:{TEACHER} parent:none success:true"),
-    "ours": ("--where", f"policy:{TEACHER} success:true", "--mask", "failed-calls,loops"),
+BASE, TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct", "scripted-hasty"
+TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 90, 160, 3
+RULES = ("shop.jsonl", "--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
+TRAINING = ("--epochs", 1, "--batch-size", 1, "--learning-rate", 1e-3, "--sampling", "max_tokens=64")
+PLAYING = ("--retries", 0, "--concurrency", 16)
+MASKS = ("failed-calls", "loops")
+TAUGHT = f"policy:{TEACHER} parent:none"
+HALF = f"index<{TEACHERS_TASKS // 2}"
+BOTH_ROUNDS = f"policy:{TEACHER} success:true {HALF} OR branch:takeover"
+MODELS = {
+    "base": "student-base@1",
+    "everything": "everything@1",
+    "wins": "wins@1",
+    "wins with masks": "masks@1",
+    "the first round alone": "student@1",
+    "a second round of takeovers": "student@2",
+    "the same, with the student's steps trained": "unmasked@1",
 }
-SHOP_TASKS = 2000
-TEACHERS_TASKS = 150
-IGNORED = -100
+COMPARED = (
+    ("everything@1", "wins@1"),
+    ("wins@1", "masks@1"),
+    ("wins@1", "student@2"),
+    ("masks@1", "student@2"),
+    ("unmasked@1", "student@2"),
+)
 
 
-class Loop:
-    def __init__(self, folder: Path, tokens: int, tasks: int) -> None:
-        self.folder, self.tokens, self.tasks = folder, tokens, tasks
+def rollbook(*arguments: object, check: bool = True) -> str:
+    return subprocess.run([*ROLLBOOK, *map(str, arguments)], check=check, stdout=subprocess.PIPE, text=True).stdout
 
-    def rollbook(self, *arguments: object) -> str:
-        command = [*ROLLBOOK, *map(str, arguments)]
-        return subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def count(self, where: str) -> int:
-        return int(self.rollbook("ls", "--count", where)) if (self.folder / "rollbook.db").exists() else 0
+def listed(where: str) -> list[dict]:
+    return [json.loads(line) for line in rollbook("ls", "--json", where).splitlines()]
 
-    def play(self, split: str, *options: object) -> None:
-        rules = ("--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 10)
-        self.rollbook("run", f"{split}/shop.jsonl", *rules, *options)
 
-    def write_tasks(self) -> None:
-        """The shortest kind, which takes three calls. A product is asked about in only one split."""
-        splits: dict[str, list[str]] = {"train": [], "test": []}
-        for task in generate(SHOP_TASKS):
-            if (question := read_question(str(task.prompt))) and question.kind == "restock_cost":
-                split = "test" if Random(question.values["product"]).random() < 0.25 else "train"
-                splits[split].append(
-                    json.dumps({"id": task.id, "prompt": task.prompt, "answer": task.reference})
-                )
-        for split, lines in splits.items():
-            (self.folder / split).mkdir(parents=True, exist_ok=True)
-            (self.folder / split / "shop.jsonl").write_text("\n".join(lines))
+def write_tasks() -> None:
+    """The shop's three shortest kinds, and of its orders those with up to three lines."""
+    lines = []
+    for task in generate(3000):
+        order = re.search(r"ORD-\d+", str(task.prompt))
+        if task.columns["kind"] == "restock_cost" or (order and len(world().orders[order[0]].lines) <= 3):
+            row = {"id": task.id, "prompt": task.prompt, "answer": task.reference, "kind": task.columns["kind"]}
+            lines.append(json.dumps(row))
+    Path("shop.jsonl").write_text("\n".join(lines[:TASKS]))
 
-    def collect(self) -> None:
-        if not self.count(f"policy:{TEACHER}"):
-            self.play("train", "--policy", TEACHER, "--episodes", TEACHERS_TASKS)
-        self.rollbook("repair", f"policy:{TEACHER}", "--policy", TEACHER)
-        student.save_tokenizer(self.folder / "tokenizer")
-        for name, selection in SELECTIONS.items():
-            self.rollbook(
-                "export", *selection, "--format", "tokens", "--tokenizer", "tokenizer", "-o", f"{name}.jsonl"
-            )
 
-    def sample(self, name: str, seed: int) -> Path:
-        """Random rows with exactly `tokens` trained tokens: the last of them loses its excess."""
-        rows = [json.loads(line) for line in (self.folder / f"{name}.jsonl").read_text().splitlines()]
-        Random(seed).shuffle(rows)
-        left, kept = self.tokens, []
-        for row in rows:
-            trained = list(accumulate(label != IGNORED for label in row["labels"]))
-            length = trained.index(left) + 1 if trained[-1] >= left else len(trained)
-            kept.append(json.dumps({column: values[:length] for column, values in row.items()}))
-            if not (left := left - trained[length - 1]):
-                (path := self.folder / f"{name}-{seed}.jsonl").write_text("\n".join(kept))
-                return path
-        raise SystemExit(
-            f"The selection '{name}' has only {self.tokens - left:,} trained tokens. Lower --tokens."
-        )
+def has(command: str, title: str) -> bool:
+    return title in rollbook(command).split()
 
-    def train_and_play(self, name: str, seed: int) -> None:
-        if self.count(f"policy:{name}-{seed} -status:running") == self.tasks:
-            return
-        if self.count(f"policy:{name}-{seed}"):  # Its server is gone, so a run that was stopped starts again.
-            self.rollbook("delete", "--where", f"policy:{name}-{seed}", "--yes")
-        if not (tuned := self.folder / f"{name}-{seed}").exists():
-            student.fine_tune(self.sample(name, seed), self.folder / "tokenizer", seed, tuned)
-        server = (Path(sys.executable).with_name("transformers"), "serve", tuned, "--device", "cpu")
-        batching = (
-            "--dtype",
-            "bfloat16",
-            "--continuous-batching",
-            "--cb-num-blocks",
-            1024,
-            "--cb-block-size",
-            32,
-        )
-        with serving(*server, *batching, "--host", "127.0.0.1", "--port") as url:
-            self.play(
-                "test",
-                *("--policy", f"llm:{tuned}", "--policy-name", f"{name}-{seed}", "--base-url", url),
-                *("--sampling", "temperature=0", "--sampling", "max_tokens=80"),
-                *("--episodes", self.tasks, "--concurrency", 10),
-            )
 
-    def report(self, seeds: int) -> None:
-        def students(name: str) -> str:
-            return "policy:" + ",".join(f"{name}-{seed}" for seed in range(seeds))
+def freeze(title: str, where: str, *, masked: bool) -> None:
+    if not has("datasets", title):
+        masks = ("--mask", ",".join(MASKS)) if masked else ()
+        rollbook("export", "--where", where, *masks, "--format", "prompt-completion", "--freeze", title[:-2])
 
-        print(self.rollbook("stats", "--by", "policy"))
-        for worse, better in (("everything", "wins"), ("everything", "ours"), ("wins", "ours")):
-            print(
-                f"== {better} against {worse}",
-                self.rollbook("compare", students(worse), students(better)),
-                sep="\n",
-            )
+
+def train(title: str, seeds: int = SEEDS) -> None:
+    if not has("models", title):
+        template = ("--chat-template", Path(__file__).with_suffix(".jinja"))
+        rollbook("train", title, "--base", BASE, "--name", title[:-2], "--seeds", seeds, *template, *TRAINING)
+
+
+def play(title: str, split: str, tasks: int, seeds: int) -> None:
+    where = f"policy:{title} split:{split}"
+    stored = listed(where)
+    if sum(line["status"] != "running" for line in stored) == tasks * seeds:
+        return
+    if stored:
+        rollbook("delete", "--where", where, "--yes")
+    rollbook("run", *RULES, "--split", split, "--episodes", tasks, "--policy", f"llm:{title}", *PLAYING)
+
+
+def test(title: str, seeds: int = SEEDS) -> None:
+    play(title, "held-out", HELD_OUT, seeds)
+
+
+def train_and_test(title: str) -> None:
+    train(title)
+    test(title)
+
+
+def teachers_steps(where: str) -> int:
+    """Every branch counts, also one that lost."""
+    with Database("rollbook.db") as db:
+        episodes = find_episodes(db, f"policy:{TEACHER} {where}")
+        return sum(len(episode.steps) - (episode.fork_step or 0) for episode in episodes)
+
+
+def take_over() -> None:
+    """Spends on takeovers what the other selections spend on their second half of the tasks."""
+    while (left := teachers_steps("parent:none") - teachers_steps(f"{HALF} OR has:parent")) > 2:
+        losses = ("policy:student@1 success:false split:train", "--policy", TEACHER, "--takeover")
+        said = rollbook("repair", *losses, "--max-branches", max(1, left // 8), check=False)
+        if "Played 0 " in said or not said:
+            raise SystemExit("The student has lost too few tasks to spend the teacher's steps on.")
+
+
+def keep_students_steps() -> None:
+    """Marks them as the Review page would, except for those that the masks leave out of any episode."""
+    with Database("rollbook.db") as db:
+        for episode in list(find_episodes(db, "branch:takeover")):
+            masked = set().union(*masked_steps(episode, MASKS).values())
+            for step in set(range(episode.fork_step or 0)) - masked:
+                record(db, Judgement(kind="mark", value="keep", step=step, reviewer="script"), ids=[episode.id])
+
+
+def two_rounds() -> None:
+    freeze("student@1", f"{TAUGHT} success:true {HALF}", masked=True)
+    train("student@1", seeds=1)
+    play("student@1", "train", STUDENTS_TASKS, seeds=1)
+    if not has("datasets", "student@2"):
+        take_over()
+    freeze("student@2", BOTH_ROUNDS, masked=True)
+    keep_students_steps()
+    freeze("unmasked@1", BOTH_ROUNDS, masked=True)
+
+
+def report() -> None:
+    print(f"The teacher's steps: {teachers_steps('parent:none')}, and in two rounds {teachers_steps(f'{HALF} OR has:parent')}.")
+    for name, title in MODELS.items():
+        [stats] = json.loads(rollbook("stats", f"policy:{title} split:held-out", "--json"))
+        training = json.loads(rollbook("models", title, "--json")).get("training", {})
+        seeds = ", ".join(f"{seed['rate']:.1%}" for seed in stats["seeds"])
+        rate = f"{stats['success_rate']:.1%} ({stats['low']:.1%} to {stats['high']:.1%})"
+        print(f"| {name} | {training.get('rows')} | {training.get('trained_tokens')} | {seeds} | {rate} |")
+    for pair in COMPARED:
+        found = json.loads(rollbook("compare", *(f"policy:{title} split:held-out" for title in pair), "--json"))
+        points = [f"{100 * found[name]:+.1f}" for name in ("difference", "low", "high")]
+        print(f"| {pair[1]} against {pair[0]} | {points[0]} ({points[1]} to {points[2]}) |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tokens", type=int, default=6000, help="trained tokens for each student")
-    parser.add_argument("--tasks", type=int, default=20, help="held-out tasks that each student plays")
-    parser.add_argument("--seeds", type=int, default=3, help="students for each selection")
+    parser.add_argument("--jobs", type=int, default=1, help="models that train or play at once")
     asked = parser.parse_args()
-    loop = Loop(asked.folder.resolve(), asked.tokens, asked.tasks)
-    loop.write_tasks()
-    loop.collect()
-    for seed in range(asked.seeds):
-        for name in SELECTIONS:
-            loop.train_and_play(name, seed)
-    loop.report(asked.seeds)
+    asked.folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(asked.folder)
+    os.environ["ROLLBOOK_DB"] = "rollbook.db"
+    write_tasks()
+    rollbook("holdout", "shop.jsonl", "--share", 0.25)
+    if not listed(TAUGHT):
+        rollbook("run", *RULES, "--split", "train", "--policy", TEACHER, "--episodes", TEACHERS_TASKS)
+    freeze("everything@1", TAUGHT, masked=False)
+    freeze("wins@1", f"{TAUGHT} success:true", masked=False)
+    freeze("masks@1", f"{TAUGHT} success:true", masked=True)
+    with ThreadPoolExecutor(asked.jobs) as pool:
+        rounds = pool.submit(two_rounds)
+
+        def after_the_rounds(work: partial[None]) -> None:
+            rounds.result()
+            work()
+
+        later = [partial(train_and_test, title) for title in ("student@2", "unmasked@1", "everything@1", "masks@1")]
+        later += [partial(test, title, seeds=1) for title in ("student@1", "student-base@1")]
+        stages = [pool.submit(train_and_test, "wins@1"), *(pool.submit(after_the_rounds, each) for each in later)]
+        for stage in stages:
+            stage.result()
+    report()
 
 
 if __name__ == "__main__":

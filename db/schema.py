@@ -19,6 +19,7 @@ MIGRATIONS = {
     "0020": "task_keys",
     "0021": "outcomes",
     "0024": "dataset_versions",
+    "0025": "ancestors",
 }
 """For each revision that moved data, its module in `migrations`."""
 REVISIONS = sorted(["0008", "0022", "0023", *MIGRATIONS])

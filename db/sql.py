@@ -28,6 +28,8 @@ ROOT = "coalesce(e.root, e.id)"
 A_TRY = "(e.parent IS NULL AND e.status != 'running')"
 """A fork or a sub-agent is no try of its own."""
 NO_SIDE = "e.branch IS NOT 'side'"
+IS_TAKEOVER = """(e.branch IS 'repair' AND EXISTS (
+    SELECT 1 FROM episode_body WHERE id = e.id AND json_extract(meta, '$.repair.takeover') IS 1))"""
 UNANSWERED = f"(e.status = 'error' AND coalesce(e.fault, '') IN {OWN_FAULTS!r})"
 """The model gave no answer that could be used."""
 VOID = f"((e.status = 'error' OR e.fault IS NOT NULL) AND NOT {UNANSWERED})"

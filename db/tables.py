@@ -552,10 +552,10 @@ class HeldOutRow(Table, table=True):
 
 
 class LineageRow(Table, table=True):
-    """The dataset that a version of a saved model was trained on."""
+    """A dataset that a version of a saved model was trained on, itself or through its base."""
 
     model: str = Field(primary_key=True)
-    dataset: int
+    dataset: int = Field(primary_key=True)
 
 
 class SpecialistRow(Table, table=True):

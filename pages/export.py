@@ -10,8 +10,8 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
-from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.formats.options import ExportOptions
+from rollbook.backend.llm.template_rows import message_row
 from rollbook.backend.review.episodes import count_episodes, version_notice
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError

@@ -101,7 +101,7 @@ def _correct(episode_id: int, step: int) -> None:
                 inputs.text("Server's URL", "url", placeholder="Where the episode was played").strip() or None
             )
     targets = origins(context.db(), parent, url) if observed else ()
-    urls = [target.url if isinstance(target, TaskOrigin) else target for target in targets]
+    urls = [target.url if isinstance(target, TaskOrigin) else str(target) for target in targets]
     of_tasks = [target for target in targets if isinstance(target, TaskOrigin)]
     own_tools = [target.own_tools.removeprefix(MCP_URL) for target in of_tasks]
     _mount(

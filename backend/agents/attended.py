@@ -8,7 +8,7 @@ from contextlib import suppress
 from rollbook.backend.agents.command import Command, environment
 from rollbook.backend.recording.proxy.job import Recording
 from rollbook.backend.recording.proxy.settings import RecordingSettings
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError, StorageError
 from rollbook.db.recorded import Ledger, attempts

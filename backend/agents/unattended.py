@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from rollbook.backend.agents.answers import as_seen
 from rollbook.backend.agents.command import PLACEHOLDER, Command
 from rollbook.backend.jobs.waiting import Waiter, notify
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import encode, scrub
 from rollbook.db.library.tasks import Task

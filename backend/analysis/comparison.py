@@ -7,6 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, p_value
+from rollbook.backend.analysis.seeds import (
+    by_seed,
+    mean_return,
+    p_with_seeds,
+    seed_rates,
+    seed_spreads,
+    success_rate,
+    with_seeds,
+)
 from rollbook.backend.analysis.tasks import UNSEEN, listed_tries
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
@@ -60,6 +69,8 @@ class Comparison:
     """Of such a comparison: whether its tasks are held out, or merely unseen."""
     by: str | None = None
     groups: "dict[Any, Comparison]" = field(default_factory=dict)
+    by_seed: tuple[Sequence[TaskTally], Sequence[TaskTally]] = (), ()
+    """The tries of A and of B by training seed, where a side has several."""
 
     @property
     def seen_in_training(self) -> int:
@@ -68,6 +79,11 @@ class Comparison:
     def among(self, pairs: list[TaskPair]) -> "Comparison":
         """Returns the comparison on some of its tasks."""
         difference, p = _paired_test([pair.difference for pair in pairs])
+        compared = {(pair.a.key, pair.a.seat) for pair in pairs}
+        sides = [[task for task in side if (task.key, task.seat) in compared] for side in self.by_seed]
+        value = mean_return if self.measure == "return" else success_rate
+        spreads = [spread for side in sides for spread in seed_spreads(side, value)]
+        difference, p = with_seeds(difference, spreads), p_with_seeds(difference, spreads, p)
         failed = sum(pair.a.own_failures for pair in pairs), sum(pair.b.own_failures for pair in pairs)
         return replace(
             self, pairs=pairs, difference=difference, p=p, own_failures=failed, unseen=None, groups={}
@@ -87,7 +103,7 @@ class Comparison:
         return sum(pair.difference < 0 for pair in self.pairs)
 
     def value(self, task: TaskTally) -> float:
-        return (_mean_return if self.measure == "return" else _success_rate)(task) or 0.0
+        return (mean_return if self.measure == "return" else success_rate)(task) or 0.0
 
     def verdict(self) -> str:
         """Where a side was trained on some of the tasks, only the others decide."""
@@ -114,6 +130,10 @@ class Comparison:
                 f"Seen in training by A or B: {self.seen_in_training:,} of {plural(len(self.pairs), 'shared task')}. "
                 "Figures that include those flatter the model that was trained on them."
             )
+        for side, tallies in zip("AB", self.by_seed, strict=True):
+            if tallies:
+                seeds = len(seed_rates(tallies))
+                notes.append(f"The interval includes the spread between {side}'s {seeds} training seeds.")
         if self.only_a or self.only_b:
             notes.append(
                 f"Left out: {plural(self.only_a, 'task')} with a result for A alone, and {self.only_b:,} for B alone."
@@ -166,7 +186,7 @@ def compare(db: Database, a: str, b: str, by: str | None = None) -> Comparison:
     if has_returns and all(any(task.judged for task in side) for side in sides):
         caveat = _why_returns_mislead(return_range(db, a), return_range(db, b))
     measure = "return" if has_returns and not caveat else "success"
-    value = _mean_return if measure == "return" else _success_rate
+    value = mean_return if measure == "return" else success_rate
     first, second = ({(t.key, t.seat): t for t in side if value(t) is not None} for side in sides)
     pairs = [
         TaskPair(task, second[key], _less(value(second[key]) or 0.0, value(task) or 0.0))
@@ -191,6 +211,9 @@ def compare(db: Database, a: str, b: str, by: str | None = None) -> Comparison:
     void, failed = (void_a, void_b), (failed_a, failed_b)
     unlike = list(_unlike_conditions(db, a, b))
     found = Comparison(pairs, measure, difference, p, only_a, only_b, void, failed, caveat, unlike)
+    found.by_seed = by_seed(db, a).get(None, []), by_seed(db, b).get(None, [])
+    if any(found.by_seed):
+        found = found.among(pairs)
     if lineage.is_known(db):
         _add_unseen(db, found, a, b)
     if by:
@@ -279,14 +302,6 @@ def _tasks(db: Database, where: str, side: str) -> list[TaskTally]:
     if not (tasks := by_task(db, where)):
         raise RollbookError(f"No episode matches {side}, '{where}'. Change that filter.")
     return tasks
-
-
-def _mean_return(task: TaskTally) -> float | None:
-    return task.mean_return
-
-
-def _success_rate(task: TaskTally) -> float | None:
-    return task.wins / task.judged if task.judged else None
 
 
 def _less(one: float, other: float) -> float:

@@ -43,6 +43,23 @@ def turn_starts(episode: Episode) -> list[int]:
     ]
 
 
+def turn_at(episode: Episode, step: int) -> range:
+    """Returns the steps of the turn that a step is in."""
+    steps, start, end = episode.steps, step, step + 1
+    message = steps[step].message
+    while message is not None and start and steps[start - 1].message == message:
+        start -= 1
+    while message is not None and end < len(steps) and steps[end].message == message:
+        end += 1
+    return range(start, end)
+
+
+def best_win(branches: Sequence[StoredBranch]) -> StoredBranch | None:
+    """Returns the win that leaves its parent latest, of those that begin soundly if any does."""
+    wins = [branch for branch in branches if branch.won]
+    return max(wins, key=lambda win: (not win.is_flawed, win.departs, win.step), default=None)
+
+
 def most_branches(turns: int, tries: int) -> int:
     """For one episode: enough to halve its turns down to one, at `tries` a step, and to check that one."""
     return tries * min(turns, turns.bit_length() + 1)
@@ -62,10 +79,11 @@ class Search:
 
     @property
     def repair(self) -> StoredBranch | None:
-        """A branch that acts otherwise at the decisive step, and wins."""
+        """A branch that acts otherwise at the decisive step, with no failed or repeated call, and wins."""
         if self.confidence < LIKELY:
             return None
-        return next((b for b in self._branches if b.won and b.step == b.departs == self.step), None)
+        wins = (branch for branch in self._branches if branch.won and not branch.is_flawed)
+        return next((win for win in wins if win.step == win.departs == self.step), None)
 
     def next_step(self) -> int | None:
         """Where to branch next, or None when the search is over."""
@@ -77,7 +95,12 @@ class Search:
             return max(gains, key=lambda step: gains[step])
         # What the answer rests on must have been played: a win at that step, or losses from the start.
         last = self.step or 0
-        return last if self.confidence >= LIKELY and not self.repair and last in gains else None
+        if self.confidence >= LIKELY and not self.repair and last in gains:
+            return last
+        win = best_win(self._branches)
+        if win and win.is_flawed:
+            return max((step for step in gains if step <= win.step), default=None)
+        return None
 
     def _posterior(self) -> dict[tuple[float, float], list[float]]:
         """For each pair of rates, the chance that the first 0, 1, 2… turns are those that can still be won."""

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from rollbook.backend.analysis.decisive import LIKELY, Search, turn_starts
+from rollbook.backend.analysis.decisive import LIKELY, Search, best_win, turn_starts
+from rollbook.backend.analysis.takeovers import next_takeover
 from rollbook.db.episodes.repairs import StoredBranch
 from rollbook.db.records import Episode, Json
 
-Verdict = Literal["found", "unwinnable", "unsure", "unfinished"]
+Verdict = Literal["found", "repaired", "taken-over", "unwinnable", "not-won", "unsure", "unfinished"]
+"""A repair is `found` at a decisive step, or `repaired` where no step stands out."""
 
 
 class Evidence(NamedTuple):
@@ -29,6 +31,8 @@ class Diagnosis(NamedTuple):
     hindsight: bool
     evidence: list[Evidence]
     errors: int
+    start: int | None = None
+    """The step from which the repair was played."""
 
     def as_json(self) -> Json:
         return self._asdict() | {"evidence": [each._asdict() for each in self.evidence], "said": self.said}
@@ -43,6 +47,14 @@ class Diagnosis(NamedTuple):
             return f"The repair by {self.policy} was stopped. Start it again to go on."
         if self.verdict == "unwinnable":
             return f"{self.policy} cannot win from the start either: it {self._won(0, 0)} from there."
+        if self.verdict == "not-won":
+            return f"{self.policy} took over, and {self._won(0)}. With more tries it starts earlier."
+        if self.verdict == "taken-over":
+            return f"{self.policy} took over at step {(self.start or 0) + 1}, and {self._won(0)}."
+        if self.verdict == "repaired":
+            luck = " It may be hindsight, so exports leave it out unless you ask." if self.hindsight else ""
+            kept = f"Its win from step {(self.start or 0) + 1} is the repair."
+            return f"No one step stands out. {self.policy} {self._won(0)}. {kept}{luck}"
         if self.step is None:
             return f"No one step stands out. {self.policy} {self._won(0)}. More tries may tell."
         is_last = all(each.step <= self.step for each in self.evidence)
@@ -68,26 +80,44 @@ def may_be_hindsight(episode: Episode) -> bool:
 def diagnose(episode: Episode, branches: Sequence[StoredBranch]) -> Diagnosis:
     """By the policy that repaired it, or else by the last that tried."""
     repair = next((branch for branch in reversed(branches) if branch.is_repair), None)
-    own = [branch for branch in branches if branch.policy_spec == (repair or branches[-1]).policy_spec]
+    last = repair or branches[-1]
+    own = [
+        each
+        for each in branches
+        if (each.policy_spec, each.is_takeover) == (last.policy_spec, last.is_takeover)
+    ]
     search = Search(turn_starts(episode) or [0], own, own[-1].tries)
     outcomes = defaultdict(list)
     for branch in own:
         if branch.won is not None:
             outcomes[branch.step].append(bool(branch.won))
     verdict: Verdict = "unsure"
-    if repair:
-        verdict = "found"
-    elif search.next_step() is not None or search.repair:
+    if last.is_takeover:
+        verdict = _takeover_verdict(episode, own, has_lost_from_the_start=0 in outcomes)
+    elif repair:
+        verdict = "found" if search.repair and search.repair.id == repair.id else "repaired"
+    elif search.next_step() is not None or best_win(own):
         verdict = "unfinished"
     elif search.step is None and search.confidence >= LIKELY and 0 in outcomes and not any(outcomes[0]):
         verdict = "unwinnable"
     return Diagnosis(
         verdict,
         own[-1].policy,
-        repair and repair.step,
+        repair.step if repair and verdict == "found" else None,
         repair and repair.id,
         search.confidence,
         may_be_hindsight(episode),
         [Evidence(step, sum(each), len(each)) for step, each in sorted(outcomes.items())],
         sum(branch.won is None for branch in own),
+        repair and repair.step,
     )
+
+
+def _takeover_verdict(
+    episode: Episode, own: Sequence[StoredBranch], *, has_lost_from_the_start: bool
+) -> Verdict:
+    if any(branch.is_repair for branch in own):
+        return "taken-over"
+    if best_win(own) or next_takeover(episode, own, own[-1].tries) is not None:
+        return "unfinished"
+    return "unwinnable" if has_lost_from_the_start else "not-won"

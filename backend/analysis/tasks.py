@@ -7,6 +7,15 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from rollbook.backend.analysis.intervals import Estimate, mean_of, rate_of
+from rollbook.backend.analysis.seeds import (
+    SeedRate,
+    by_seed,
+    mean_return,
+    seed_rates,
+    seed_spreads,
+    success_rate,
+    with_seeds,
+)
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import count_episodes, summaries
@@ -46,6 +55,8 @@ class Stats:
     """The tasks that the model which played them was trained on."""
     unseen: "Unseen | None" = None
     """Where any group has such tasks: the fair figure, if any task is left for one."""
+    seeds: Sequence[SeedRate] = ()
+    """Where several training seeds of one model played. The intervals then include their spread."""
 
     @property
     def cost(self) -> float | None:
@@ -74,6 +85,14 @@ class Stats:
             figure = f"solves {rate.value:.1%}{interval} of"
         return f"{who} {figure} {plural(count, f'{self.unseen.kind} task')}. It {why}"
 
+    def describe_seeds(self, noun: str = "task") -> str:
+        if not (self.seeds and self.success):
+            return ""
+        rate, low, high, _ = self.success
+        each = ", ".join("unknown" if seed.rate is None else f"{seed.rate:.1%}" for seed in self.seeds)
+        interval = "" if low is None else f" ({low:.1%} to {high:.1%}, with the spread between them)"
+        return f"On {plural(len(self.tasks), noun)}, its seeds solve {each}. Together: {rate:.1%}{interval}."
+
     def as_json(self) -> Json:
         rate, low, high, _ = self.success or (None,) * 4
         return {
@@ -93,6 +112,7 @@ class Stats:
             **{kind: self.solved[kind] for kind in ("always", "sometimes", "never")},
             "cost": self.cost,
             "cost_per_solved_task": self.cost_per_solved_task,
+            "seeds": [seed._asdict() for seed in self.seeds],
             "seen_in_training": self.seen,
             "unseen": {"kind": self.unseen.kind, **self.unseen.stats.as_json()} if self.unseen else None,
         }
@@ -115,6 +135,13 @@ def task_stats(
         groups, key=lambda group: (group is None, isinstance(group, str), 0 if group is None else group)
     )
     found = {group: stats_of(group, groups[group]) for group in in_order}
+    for group, tallies in by_seed(db, where, by).items():
+        if stats := found.get(group if by else "all"):
+            stats.seeds = seed_rates(tallies)
+            stats.success = stats.success and with_seeds(
+                stats.success, seed_spreads(tallies, success_rate), (0, 1)
+            )
+            stats.returns = stats.returns and with_seeds(stats.returns, seed_spreads(tallies, mean_return))
     if with_lineage and lineage.is_known(db):
         _add_unseen(db, where, by, found)
     return list(found.values())

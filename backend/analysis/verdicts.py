@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from rollbook.backend.analysis.repairs import may_be_hindsight
+from rollbook.backend.analysis.repairs import diagnose, may_be_hindsight
 from rollbook.db.database import Database
 from rollbook.db.derived.quality import stored as quality
 from rollbook.db.derived.quality.estimation import moves_of
@@ -57,10 +57,14 @@ class Verdicts:
         return self._best_tries.get(episode_id)
 
     def repair_of(self, episode: Episode) -> StoredBranch | None:
+        """Returns its repair, if that shows which step lost it."""
         if episode.success is not False or (may_be_hindsight(episode) and not self._hindsight):
             return None
         branches = played_from(self._db, [episode.id or 0]).get(episode.id or 0, [])
-        return next((branch for branch in reversed(branches) if branch.is_repair), None)
+        found = diagnose(episode, branches) if branches else None
+        if found is None or found.verdict != "found":
+            return None
+        return next(branch for branch in branches if branch.id == found.repair)
 
     def _verdict(self, env: str, situation: str, action: str) -> Json:
         moves = self._moves_in(env, situation)

@@ -86,10 +86,10 @@ class Book:
 
     def find(self, where: str = "") -> Iterator[Episode]:
         """Oldest first, and one at a time."""
-        return stored.find_episodes(self._db, where)
+        return stored.find_episodes(self._db, stored.as_listed(self._db, where))
 
     def count(self, where: str = "") -> int:
-        return stored.count_episodes(self._db, where)
+        return stored.count_episodes(self._db, stored.as_listed(self._db, where))
 
     def label(
         self,
@@ -102,6 +102,7 @@ class Book:
     ) -> int:
         """Label `good`, `bad`, `unsure` or `none`. Returns how many episodes that was."""
         chosen = None if ids is None else _as_ids(ids)
+        where = None if where is None else stored.as_listed(self._db, where)
         return label_episodes(self._db, label, ids=chosen, where=where, reviewer=reviewer, note=note).episodes
 
     def score(
@@ -164,6 +165,7 @@ class Book:
         where: str,
         policy: str,
         *,
+        takeover: bool = False,
         tries: int = 4,
         max_branches: int | None = None,
         base_url: str | None = None,
@@ -171,7 +173,7 @@ class Book:
         timeout: float | None = None,
         replay_tools: bool = False,
     ) -> "Repairs":
-        """Find the step that lost each episode, as `rollbook repair` does. `replay_tools` lets it call your tools."""
+        """Let a policy win lost episodes, as `rollbook repair` does. `replay_tools` lets it call your tools."""
         from rollbook.backend.models.roles import cast
         from rollbook.backend.play.repair import Repairing, RepairPlan
 
@@ -179,7 +181,13 @@ class Book:
             self._db, [policy], base_url=base_url, key_variable=api_key_env, timeout=timeout
         )
         plan = RepairPlan(
-            policy=policy, model=model, tries=tries, max_branches=max_branches, replay_tools=replay_tools
+            policy=policy,
+            model=model,
+            takeover=takeover,
+            imports_code=True,
+            tries=tries,
+            max_branches=max_branches,
+            replay_tools=replay_tools,
         )
         job = Repairing(self._db, where, plan)
         job.run()
@@ -308,14 +316,40 @@ class Book:
         sampling: Json | None = None,
         price: str | Sequence[float] | None = None,
         trained_on: str | None = None,
+        serve: str | None = None,
     ) -> str:
         """Save a model or change it, as `rollbook models` does, and return its NAME@VERSION."""
         from rollbook.backend.models.saved import save_model
 
         figures = price if price is None or isinstance(price, str) else ",".join(map(str, price))
         access = {"base_url": base_url, "model": model, "api": api, "key_variable": api_key_env}
-        changes = access | {"sampling": sampling, "price": figures, "trained_on": trained_on}
+        changes = access | {"sampling": sampling, "price": figures, "trained_on": trained_on, "serve": serve}
         return save_model(self._db, name, changes)[0].title
+
+    def train(
+        self,
+        dataset: str,
+        base: str | os.PathLike[str],
+        name: str,
+        *,
+        chat_template: str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> Json:
+        """Train a model and save it, as `rollbook train` does, and return what its `--json` prints.
+
+        The options are that command's flags, such as `seeds=3` or `learning_rate=1e-4`.
+        """
+        from rollbook.backend.training.job import STOPPED, TrainingJob
+        from rollbook.backend.training.plan import plan_of
+
+        template = chat_template and os.fspath(chat_template)
+        job = TrainingJob(
+            self._db, plan_of(dataset, os.fspath(base), name, chat_template=template, **options)
+        )
+        job.run()
+        if job.model is None:
+            raise for_python(job.error or RollbookError(STOPPED))
+        return job.model.as_json()
 
     def stats(self, where: str = "", by: str | None = None) -> list[Json]:
         """What `rollbook stats --json` prints."""
@@ -382,7 +416,7 @@ class Book:
         """A row for each episode, with the fields of `rollbook ls --json`."""
         import pandas as pd
 
-        rows = list(stored.summaries(self._db, where))[::-1]
+        rows = list(stored.summaries(self._db, stored.as_listed(self._db, where)))[::-1]
         return pd.DataFrame(rows, columns=stored.SUMMARY_FIELDS)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:

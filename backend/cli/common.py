@@ -102,9 +102,9 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
 
 @contextmanager
 def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """A bar on stderr, when that is a terminal. Yields a function that takes the count, and words to add."""
+    """A bar on stderr, when that is a terminal. Yields a function that takes the count, words to add and a new total."""
     if not sys.stderr.isatty():
-        yield lambda done, beside="": None
+        yield lambda done, beside="", total=None: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -112,8 +112,8 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(harmless(description), total=total)
-        yield lambda done, beside="": bar.update(
-            task, completed=done, description=harmless(description + beside)
+        yield lambda done, beside="", total=None: bar.update(
+            task, completed=done, total=total or None, description=harmless(description + beside)
         )
 
 

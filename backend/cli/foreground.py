@@ -147,5 +147,6 @@ def report(db: "Database", run: "Run") -> None:
             message = message.replace(AFTER_PAIRING, f"Or name the key's variable with {flag}")
             flags = [flag, "VARIABLE"]
         raise RollbookError(f"{message}\nTo go on with it: {resume_command(run, *flags)}")
-    if tally.errors == tally.episodes:
+    is_served = bool((run.plan.get("model") or {}).get("served"))
+    if tally.errors == tally.episodes and not (is_served and tally.unanswered):
         raise RollbookError("Every episode ended in error.")

@@ -29,6 +29,7 @@ def judge(
 ) -> None:
     """Let a model label episodes, or answer a saved rubric's questions about them."""
     from rollbook.backend.core.json_values import without_nulls
+    from rollbook.backend.review.episodes import as_listed
     from rollbook.backend.scoring.judge import Judge, judging
     from rollbook.backend.scoring.rubrics import find_rubric
 
@@ -41,6 +42,7 @@ def judge(
     chosen = Judge(model=model, settings=settings, max_wait=endpoint.wait, **limits)
     text, where = task_options.rubric_text(rubric, rubric_file), filter_from(terms)
     with open_db() as database:
+        where = as_listed(database, where)
         job = judging(database, chosen, find_rubric(database, questions).title if questions else text, where)
         if count:
             say(str(len(job.backlog.unjudged)))

@@ -17,11 +17,13 @@ def label(
     note: Annotated[str, "Why."] = "",
 ) -> None:
     """Label episodes. `none` withdraws your label."""
+    from rollbook.backend.review.episodes import as_listed
     from rollbook.backend.review.labels import label_episodes
 
     if not ids and where is None:
         raise typer.BadParameter("Name the episodes to label, by their ids or with --where FILTER.")
     with open_db() as database:
+        where = None if where is None else as_listed(database, where)
         receipt = label_episodes(database, value, ids=ids or None, where=where, reviewer=reviewer, note=note)
     if not receipt.episodes:
         raise RollbookError(f"No episode matches '{where}', so nothing was labelled.")

@@ -19,10 +19,16 @@ def ls(
     count: Annotated[bool, "Print only how many match."] = False,
 ) -> None:
     """List episodes, newest first. For example: rollbook ls 'policy:optimal return>=1'"""
-    from rollbook.backend.review.episodes import count_episodes, deletion_notice, search_notice, summaries
+    from rollbook.backend.review.episodes import (
+        as_listed,
+        count_episodes,
+        deletion_notice,
+        search_notice,
+        summaries,
+    )
 
     with open_db() as database:
-        where = filter_from(terms)
+        where = as_listed(database, filter_from(terms))
         if count:
             print(count_episodes(database, where))
         elif as_json:

@@ -19,8 +19,8 @@ GC_THRESHOLD = 50_000
 """At Python's 700, imports and batches are searched for cycles over and over."""
 COMMANDS = (
     "ui serve run record profile success grade ls show stats compare label undo delete labels rubric judge verify "
-    "repair import holdout export recipes datasets models convert run-folder specialist improve analyse duel ratings backup "
-    "compact doctor"
+    "repair import holdout export recipes datasets train models convert run-folder specialist improve analyse "
+    "duel ratings backup compact doctor"
 )
 """In the order of the help. Each is a function in the module of its name."""
 _TAKE_A_FILTER = ("success", "grade", "ls", "stats", "compare", "labels", "judge", "verify", "repair")

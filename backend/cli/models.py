@@ -45,16 +45,29 @@ def models(
         str | None,
         typer.Option(metavar="DATASET", help="The frozen dataset that it was trained on, or none."),
     ] = None,
+    serve: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            help="What serves {model} on {port} during a run: a command, transformers or none.",
+        ),
+    ] = None,
+    chat_template: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For a served model: a Jinja file, chatml or none.")
+    ] = None,
     delete: Annotated[bool, "Delete it. Its episodes stay."] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Save a model under a name, or list the saved ones. Every command then takes llm:NAME."""
     from rollbook.backend.core.json_values import without_nulls
     from rollbook.backend.models import saved
+    from rollbook.backend.models.templates import read_template
     from rollbook.backend.runs.plan import parse_pairs
 
     access = {"base_url": base_url, "model": model, "api": api, "key_variable": key_variable}
-    changes = without_nulls(access | {"price": price, "trained_on": trained_on})
+    changes = without_nulls(access | {"price": price, "trained_on": trained_on, "serve": serve})
+    if chat_template:
+        changes["chat_template"] = saved.NONE if chat_template == saved.NONE else read_template(chat_template)
     if sampling:
         changes["sampling"] = {} if sampling == [saved.NONE] else parse_pairs(sampling)
     if not name and (changes or delete):
@@ -63,7 +76,8 @@ def models(
         raise typer.BadParameter("--delete takes no other option.")
     with open_db() as database:
         if name and delete:
-            say(f"Deleted {', '.join(saved.delete_model(database, name))}. Its episodes stay.")
+            stays = saved.what_stays(saved.get_model(database, name))
+            say(f"Deleted {', '.join(saved.delete_model(database, name))}. {stays}")
         elif name and changes:
             found, is_new = saved.save_model(database, name, changes)
             said = f"Saved {found.title}." if is_new else f"{found.title} has these settings already."
@@ -83,7 +97,8 @@ def _list(found: list["SavedModel"], as_json: bool) -> None:
         print_json([model.as_json() for model in found])
     elif found:
         rows: list[list[object]] = [
-            [m.title, m.model, m.base_url, m.api, m.price, m.trained_on] for m in found
+            [m.title, m.model, m.base_url or f"served by {m.serve}", m.api, m.price, m.trained_on]
+            for m in found
         ]
         print_table(["name", "model", "endpoint", "api", "price", "trained on"], rows)
     else:
@@ -100,6 +115,8 @@ def _show(db: "Database", model: "SavedModel", as_json: bool) -> None:
     _list([model], as_json=False)
     if model.sampling:
         say(f"Sampling: {as_text(model.sampling)}")
+    if model.training:
+        say(model.training.describe())
     sides = [side for side in SIDES if any(side in each["sides"] for each in found["rounds"])]
     if not sides:
         warn(
@@ -121,4 +138,5 @@ def _figure(stats: Json | None) -> str | None:
         return f"no verdict on {stats['tasks']:,}"
     interval = "" if stats["low"] is None else f" ({stats['low']:.1%} to {stats['high']:.1%})"
     void = f", {stats['void']:,} void" if stats["void"] else ""
-    return f"{stats['success_rate']:.1%}{interval} of {stats['tasks']:,}{void}"
+    seeds = f", {len(stats['seeds'])} seeds" if stats["seeds"] else ""
+    return f"{stats['success_rate']:.1%}{interval} of {stats['tasks']:,}{seeds}{void}"

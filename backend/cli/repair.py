@@ -17,9 +17,12 @@ LISTED_EPISODES = 20
 def repair(
     policy: Annotated[str, "Who plays on, such as llm:MODEL."],
     terms: Terms = None,
-    tries: Annotated[int | None, "The most branches from one step. [default: 4]"] = None,
+    takeover: Annotated[
+        bool, "Aim at a win at the least cost. Only the policy's own steps are trained on."
+    ] = False,
+    tries: Annotated[int | None, "The most branches from one step, or of one takeover. [default: 4]"] = None,
     max_branches: Annotated[int | None, "Stop after this many in all."] = None,
-    check: Annotated[bool, "Show the budget, and play nothing."] = False,
+    check: Annotated[bool, "Show the cost, and play nothing."] = False,
     yes: Annotated[bool, "Call your own tools again without asking."] = False,
     url: Annotated[str | None, "Replay on this server, not on each episode's own."] = None,
     concurrency: Annotated[int | None, "Episodes at once. [default: 4 for a model]"] = None,
@@ -27,14 +30,21 @@ def repair(
     *,
     endpoint: model_options.BudgetFlags,
 ) -> None:
-    """Find the step that lost each episode, and keep a win from there."""
+    """Let a policy win lost episodes: from the step that lost each, or with --takeover from part-way."""
     from rollbook.backend.core.json_values import without_nulls
     from rollbook.backend.play.repair import Repairing, RepairPlan
 
     limits = without_nulls({"tries": tries, "max_branches": max_branches, "concurrency": concurrency})
     [policy], settings = endpoint.cast([policy], model)
     plan = RepairPlan(
-        policy=policy, model=settings, url=url, replay_tools=True, max_wait=endpoint.wait, **limits
+        policy=policy,
+        model=settings,
+        url=url,
+        takeover=takeover,
+        replay_tools=True,
+        imports_code=True,
+        max_wait=endpoint.wait,
+        **limits,
     )
     with open_db() as database:
         job = Repairing(database, filter_from(terms), plan)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rollbook.backend.cli import model_options
-from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, open_db, warn
+from rollbook.backend.cli.common import NoSandboxOption, ProfileOption, open_db, say, warn
 from rollbook.backend.cli.flags import typed
 from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
@@ -143,14 +143,22 @@ def run(
                 plan.profile = find_profile(database, profile)
             if episodes is None and plan.task and not plan.tasks:
                 plan.episodes = whole_rounds(plan)
-        games = [_prepare(database, plan, source, about_tasks.tools) for plan, source in plans]
-        _play_in_turn(database, games, options, endpoint.budget)
+        seeded = [(each, source) for plan, source in plans for each in plan.for_each_seed()]
+        if len(seeded) > len(plans):
+            warn(
+                f"The model was trained with {len(seeded) // len(plans)} seeds, and each plays a run of its own."
+            )
+        games = [_prepare(database, plan, source, about_tasks.tools) for plan, source in seeded]
+        run_ids = _play_in_turn(database, games, options, endpoint.budget)
+        if len(seeded) > len(plans):
+            _report_seeds(database, run_ids)
 
 
-def _play_in_turn(db: "Database", games: list["Game"], options: Json, budget: float | None) -> None:
-    """The runs of one command share its budget."""
+def _play_in_turn(db: "Database", games: list["Game"], options: Json, budget: float | None) -> list[int]:
+    """Returns the ids of the runs, which share the command's budget."""
     from rollbook.backend.runs.game import submit
 
+    run_ids = []
     for done, game in enumerate(games):
         started = done
         try:
@@ -162,11 +170,28 @@ def _play_in_turn(db: "Database", games: list["Game"], options: Json, budget: fl
             waiting = sum(later.plan.episodes for later in games[started:]) if started else 0
             if not waiting:
                 raise
+            if game.plan.model and game.plan.model.served and game.plan.model.served.seed is not None:
+                raise RollbookError(
+                    f"{error}\nNot started, and not played by a resume: {plural(len(games) - started, 'run')}, "
+                    "of other seeds or tasks. For all of them, give this command again."
+                ) from None
             raise RollbookError(
                 f"{error}\nThe runs of the other {plural(waiting, 'task')} were not started. "
                 "A resume does not play those, so give them a command of their own."
             ) from None
         budget = None if budget is None else budget - cost
+        run_ids.append(run_id)
+    return run_ids
+
+
+def _report_seeds(db: "Database", run_ids: list[int]) -> None:
+    from rollbook.backend.analysis.tasks import task_stats
+
+    for stats in task_stats(db, f"run:{','.join(map(str, run_ids))}"):
+        fair = stats.unseen.stats if stats.unseen else stats
+        noun = f"{stats.unseen.kind} task" if stats.unseen else "task"
+        if said := fair.describe_seeds(noun):
+            say(said)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rollbook.backend.analysis.repairs import may_be_hindsight
+from rollbook.backend.analysis.takeovers import context_steps, is_takeover
 from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.memo import by_identity
 from rollbook.backend.core.template import Template, readable_conversation
@@ -23,6 +24,8 @@ from rollbook.db.records import REPAIR_BRANCHES, Episode, Judgement, Message
 from rollbook.db.records.tries import has_views
 
 MOST_READ_AHEAD = 128
+STUDENTS_STEPS = "the steps before a takeover masked"
+POOR_START = "the failed or repeated call that a repair began with masked"
 
 
 class Chats:
@@ -48,6 +51,9 @@ class Chats:
         if fault and not self._lossless:
             raise SkipEpisode(f"its profile cannot show it: {fault}")
         skipped = {step for step, mark in episode.marks.items() if mark == "skip"}
+        context = set() if self._lossless else set(context_steps(episode))
+        context -= {step for step, mark in episode.marks.items() if mark == "keep"}
+        skipped |= context
         if self._options.steps == "sound" and episode.steps and not self._paired:
             if (unsound := self._verdicts.unsound_steps(episode)) is None:
                 raise SkipEpisode(
@@ -56,6 +62,8 @@ class Chats:
             if len(skipped := skipped | unsound) == len(episode.steps):
                 raise SkipEpisode("no step is estimated to be sound")
         cleaned = set()
+        if context:
+            cleaned.add(STUDENTS_STEPS if is_takeover(episode) else POOR_START)
         for mask, steps in masked_steps(episode, self._options.mask).items() if self._options.mask else ():
             skipped |= steps
             cleaned.add(masks.NOTES[mask])
@@ -145,14 +153,19 @@ class Chats:
             return episode
         if episode.label != "good":
             if episode.branch == "probe":
-                raise SkipEpisode("it was played only to find a decisive step")
-            if may_be_hindsight(episode) and not self._options.hindsight:
+                raise SkipEpisode("it was played only in search of a repair")
+            # A takeover is as lucky as any win. Only its pair would claim that one step was the better one.
+            claims_a_step = self._paired or not is_takeover(episode)
+            if claims_a_step and may_be_hindsight(episode) and not self._options.hindsight:
                 raise SkipEpisode("it is a repair that may have won by hindsight; --hindsight keeps it")
         if self._is_frozen:
             return episode
         # The steps that it shares are its parent's, and so is what a reviewer says of them, now or later.
         marks = standing(self._db, episode.parent or 0).get("marks", {})
         shared = {int(step): mark for step, mark in marks.items() if int(step) < (episode.fork_step or 0)}
+        if is_takeover(episode):
+            # To keep a step of the lost episode is no wish to train on the student's part of every takeover.
+            shared = {step: mark for step, mark in shared.items() if mark != "keep"}
         return episode.model_copy(update={"marks": shared | episode.marks})
 
     def _define_tools(self, chat: Chat) -> None:

@@ -6,13 +6,15 @@ from rollbook.backend.formats.options import AUTO
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.review.episodes import find_episodes
 from rollbook.db.database import Database
-from rollbook.db.episodes.branches import parts_and_rewritten
+from rollbook.db.episodes.branches import has_takeovers, parts_and_rewritten
 
 WHOLE, BY_TURN = "messages", "prompt-completion"
 WHY_BY_TURN = (
-    f"The format is {BY_TURN}, with one row a reply. Some replies came after a handoff or a rewritten history, "
-    f"and the format {WHOLE} would lose them."
+    f"The format is {BY_TURN}, with one row a reply. Some replies came after a takeover, a handoff or a rewritten "
+    f"history, and the format {WHOLE} would lose them."
 )
+WITH_MASKS = (BY_TURN, "tokens", "axolotl", "openai")
+"""The formats that can keep a turn as context only, and train on later ones."""
 _READ_AT_ONCE = 200
 
 
@@ -23,6 +25,8 @@ def writer_named(name: str) -> type[Writer]:
 
 
 def default_format(db: Database, where: str) -> str:
+    if has_takeovers(db, where):
+        return BY_TURN
     ids = parts_and_rewritten(db, where)
     for start in range(0, len(ids), _READ_AT_ONCE):
         for episode in find_episodes(db, "id:" + ",".join(map(str, ids[start : start + _READ_AT_ONCE]))):

@@ -1,7 +1,7 @@
 """Frozen datasets: finished files kept in the database, so that nothing done later changes a byte."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,8 +14,9 @@ from rollbook.backend.exporting.default_format import writer_named
 from rollbook.backend.exporting.recipes import chosen_options
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.rewriting import Rewriting
-from rollbook.backend.exporting.selection import Selection, Unit
+from rollbook.backend.exporting.selection import Selection
 from rollbook.backend.exporting.unsearched import unasked_credential
+from rollbook.backend.formats.base import Chat
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.holdout.marking import note_copies
 from rollbook.backend.play.origins import plan_of
@@ -59,9 +60,10 @@ def freeze(
         temporary_file() as kept,
     ):
         contents = _Contents(db, draft, selection, kept)
+        selection.keep_takeover = lambda chat, split, draw: contents.add([chat], split, draw)
         for unit in selection.units():
             files.add(unit)
-            contents.add(unit)
+            contents.add(unit.sources, unit.split, unit.draw)
         for file, chunks in files.finished().items():
             draft.add_file(file, chunks)
         kept.seek(0)
@@ -87,34 +89,34 @@ class _Contents:
         self.plan: Json = {}
         """The tools, user and graders of the first validation task, which outlive its run here."""
 
-    def add(self, unit: Unit) -> None:
-        selection, first = self._selection, unit.sources[0].episode
+    def add(self, sources: Sequence[Chat], split: str, draw: float) -> None:
+        selection, first = self._selection, sources[0].episode
         if first.task_key != self._last_key:
             self._last_key = first.task_key
             # A validation row holds a model's answer, but neither its task's reference nor its columns.
-            task = task_of(self._db, first) if unit.split == "validation" else None
+            task = task_of(self._db, first) if split == "validation" else None
             body = encode(selection.redaction.of(task)).decode() if task else None
-            self._draft.add_task(HeldTask(first.task_key, unit.split, unit.draw, body))
+            self._draft.add_task(HeldTask(first.task_key, split, draw, body))
             if task and first.env_spec.task_set and not self.plan:
                 planned = plan_of(self._db, first)
                 self.plan = {name: planned[name] for name in ("tasks", "reset", "profile") if name in planned}
-        for place, chat in enumerate(unit.sources):
+        for place, chat in enumerate(sources):
             episode = chat.episode
             if episode.id in self._noted:
                 continue
             self._noted.add(episode.id)
-            self._draft.add_episode(episode.id or 0, unit.split)
+            self._draft.add_episode(episode.id or 0, split)
             masks = dict.fromkeys(chat.skipped_steps, "skip")
             redacted = selection.redaction.episode_of(chat).model_copy(
                 update={"marks": episode.marks | masks}
             )
-            self._kept.write(Kept(redacted, unit.split, self._is_bad_example(unit, place)).line())
+            self._kept.write(Kept(redacted, split, self._is_bad_example(sources, place)).line())
 
-    def _is_bad_example(self, unit: Unit, place: int) -> bool:
+    def _is_bad_example(self, sources: Sequence[Chat], place: int) -> bool:
         writer = self._selection.writer
         if writer.paired:
-            return place == len(unit.sources) - 1  # A pair that is made of a mistake has only that side.
-        return unit.sources[place].episode.label == "bad" and (writer.learns_from_bad or writer.lossless)
+            return place == len(sources) - 1  # A pair that is made of a mistake has only that side.
+        return sources[place].episode.label == "bad" and (writer.learns_from_bad or writer.lossless)
 
 
 def delete(db: Database, title: str) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from rollbook.backend.analysis.decisive import turn_at
+from rollbook.backend.analysis.poor_calls import poor_steps
 from rollbook.backend.core.observations import first_difference, same_observation
 from rollbook.backend.formats.base import Chat, Pair
 from rollbook.db.records import Episode
@@ -60,12 +62,18 @@ def _outranks(one: Episode, other: Episode) -> bool:
 
 
 def at_divergence(chosen: Chat, rejected: Chat) -> Pair | None:
-    """None where only luck set the two apart, the better answer is masked, or a reviewer keeps the repaired step."""
+    """None where only luck set the two apart, the better answer is masked or poor, or a reviewer keeps the other."""
     found = _divergence(chosen, rejected)
     if found is None or not found.saw_the_same:
         return None
     is_kept = chosen.episode.branch == "repair" and rejected.episode.marks.get(found.step) == "keep"
-    return None if found.pair.better.masked or is_kept else found.pair
+    return None if found.pair.better.masked or is_kept or _is_poor(chosen.episode, found.step) else found.pair
+
+
+def _is_poor(episode: Episode, step: int) -> bool:
+    """A failed or repeated call is no better answer, however its episode went on. A reviewer's `keep` wins."""
+    kept = {at for at, mark in episode.marks.items() if mark == "keep"}
+    return not (poor_steps(episode) - kept).isdisjoint(turn_at(episode, step))
 
 
 def why_unpaired(chat: Chat, others: Sequence[Chat]) -> str:
@@ -75,6 +83,10 @@ def why_unpaired(chat: Chat, others: Sequence[Chat]) -> str:
     for other in {id(each): each for each in (*others[:_RIVALS], *others[-_RIVALS:])}.values():
         is_rival = _outranks(chat.episode, other.episode) or _outranks(other.episode, chat.episode)
         found = _divergence(chat, other) if is_rival else None
+        if found and found.saw_the_same:
+            better = chat if _outranks(chat.episode, other.episode) else other
+            if _is_poor(better.episode, found.step):
+                return "the better side of its pair would be a failed or repeated call"
         if found and found.saw_the_same and not (found.pair.better.masked or found.pair.worse.masked):
             return "the better or worse episodes of its task that act differently are in other pairs"
         if found and not found.saw_the_same and found.acts_differently:

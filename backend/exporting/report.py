@@ -30,6 +30,7 @@ class Report:
     written: int = 0
     """Episodes that are in at least one row."""
     rows: int = 0
+    rows_by_split: Counter[str] = field(default_factory=Counter)
     duplicates: int = 0
     """Rows that repeat an earlier row, whether they were kept or dropped."""
     duplicates_kept: int = 0
@@ -42,6 +43,8 @@ class Report:
     """What the cleaning options changed in episodes that were written."""
     lost_steps: int = 0
     """Good steps that are in no row, because the format had to cut before a masked one."""
+    needing_masks: int = 0
+    """The takeovers that are in no row, because the format cannot keep a turn as context only."""
     file_warnings: list[str] = field(default_factory=list)
     lengths: Counter[int] = field(default_factory=Counter)
     """Rows by their length in tokens."""

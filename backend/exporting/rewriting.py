@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from rollbook.backend.analysis.takeovers import is_takeover
 from rollbook.backend.exporting.default_format import BY_TURN, WHOLE, writer_named
 from rollbook.backend.exporting.selection import SAMPLED, Selection
 from rollbook.backend.exporting.views import needs_masks
@@ -43,7 +44,10 @@ class Rewriting(Selection):
         recipe = datasets.summary(db, dataset)["recipe"]
         options = {name: value for name, value in recipe.items() if name not in _ALREADY_APPLIED} | changes
         if options["format"] == AUTO:
-            has_masks = any(needs_masks(kept.episode.messages) for kept in conversations.read(db, dataset))
+            episodes = (kept.episode for kept in conversations.read(db, dataset))
+            has_masks = any(
+                needs_masks(each.messages) or (is_takeover(each) and each.fork_step) for each in episodes
+            )
             options["format"] = BY_TURN if has_masks else WHOLE
         super().__init__(db, ExportOptions.model_validate(options | {"where": f"dataset:{dataset.title}"}))
 

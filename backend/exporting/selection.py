@@ -9,21 +9,28 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
+from rollbook.backend.analysis.takeovers import is_takeover
 from rollbook.backend.core.trigrams import SharedText
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
 from rollbook.backend.exporting.attachments import prompts_in
 from rollbook.backend.exporting.chats import Chats
-from rollbook.backend.exporting.default_format import BY_TURN, WHY_BY_TURN, default_format, writer_named
+from rollbook.backend.exporting.default_format import (
+    BY_TURN,
+    WHY_BY_TURN,
+    WITH_MASKS,
+    default_format,
+    writer_named,
+)
 from rollbook.backend.exporting.imported import check_imported
 from rollbook.backend.exporting.lengths import Lengths
-from rollbook.backend.exporting.near_copies import NearCopies
+from rollbook.backend.exporting.near_copies import NearCopies, Signature
 from rollbook.backend.exporting.overlaps import Evaluation
 from rollbook.backend.exporting.pairs import find_pairs, why_unpaired
 from rollbook.backend.exporting.redaction import Redaction
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.exporting.top import Top
-from rollbook.backend.formats.base import Chat, Pair, Row, SkipEpisode, Writer
+from rollbook.backend.formats.base import Chat, Pair, Row, SkipEpisode, StartsMasked, Writer
 from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.formats.ragen.writer import Ragen
 from rollbook.backend.formats.training.dpo import DpoWriter
@@ -50,6 +57,9 @@ from rollbook.db.records.identity import draw_of, question_of
 from rollbook.db.scratch import Scratch
 
 PAIRED_AT_ONCE = 1000
+TAKEOVER = (
+    f"it is a takeover, whose first steps are only context; the formats {', '.join(WITH_MASKS)} hold it"
+)
 SAMPLED = 2000
 """The most episodes that are read to learn which text is a template's."""
 
@@ -75,6 +85,8 @@ class Selection:
 
     is_frozen = False
     """Whether its episodes are those that a dataset has kept."""
+    keep_takeover: Callable[[Chat, str, float], None] | None = None
+    """A dataset that is being frozen takes each takeover that its format cannot hold, with a split and a draw."""
 
     def __init__(
         self,
@@ -129,6 +141,11 @@ class Selection:
             datasets.need_published(self._db, dataset)
         for notice in filter(None, [deletion_notice(self._db), version_notice(self._db, self.where)]):
             self.report.warn(notice)
+        if self.keep_takeover and self.report.needing_masks:
+            self.report.warn(
+                f"The dataset keeps {plural(self.report.needing_masks, 'takeover')} beside its files, with their masks. "
+                "`rollbook train` uses them, and so does any format that can hold them."
+            )
         if lost := self.report.lost_steps:
             self.report.warn(
                 f"This format must cut a row before a masked turn, which cost {plural(lost, 'good step')}. "
@@ -148,10 +165,10 @@ class Selection:
         kept: dict[tuple[str, str], set[object]] = defaultdict(set)
         with self._db.read() as connection:
             for tried in top:
-                self._kept, before = kept[tried.task_key, tried.seat], self.report.written
+                self._kept, before = kept[tried.task_key, tried.seat], self._taken
                 episodes = load_episodes(self._db, connection, tried.ids, shared=not self.writer.lossless)
                 yield from self._singles(self._usable(episodes))
-                if self.report.written > before:
+                if self._taken > before:
                     top.taken()
         for tried in top.rest():
             is_held = not self._keeps_held_out and self._guard.has(tried.task_key)
@@ -163,6 +180,10 @@ class Selection:
                 f"The best {wanted:,} were asked for, but only {top.count:,} of the matching tries can be written. "
                 "All of those are. For more, play more attempts or widen the filter."
             )
+
+    @property
+    def _taken(self) -> int:
+        return self.report.written + (self.report.needing_masks if self.keep_takeover else 0)
 
     def _episodes(self, best_first: bool) -> Iterator[Episode]:
         return find_episodes(self._db, self.where, best_first=best_first, shared=not self.writer.lossless)
@@ -219,13 +240,28 @@ class Selection:
             try:
                 yield from self._admit([chat], self._rows(chat), chat.messages)
             except SkipEpisode as reason:
-                self.report.excluded.add(str(reason), chat.episode.id)
+                is_context_first = isinstance(reason, StartsMasked) and is_takeover(chat.episode)
+                why = self._set_aside(chat) if is_context_first else str(reason)
+                self.report.excluded.add(why, chat.episode.id)
             else:
                 is_bad_example = self.writer.learns_from_bad and chat.episode.label == "bad"
                 if not (self.writer.paired or is_bad_example):
                     masks.note_unmasked(chat, self._masks_off, chat.trained())
                 self._count_in(chat)
             self.report.lost_steps += chat.cut.good_steps
+
+    def _set_aside(self, chat: Chat) -> str:
+        """Takes a takeover that the format cannot hold, and returns the reason under which it is counted."""
+        chat.cut.good_steps = 0
+        if self.keep_takeover:
+            try:
+                signature = self._need_place(chat, chat.messages)
+            except SkipEpisode as reason:
+                return str(reason)
+            self._take_place(chat, signature)
+            self.keep_takeover(chat, *self._split_of(chat.episode.task_key))
+        self.report.needing_masks += 1
+        return TAKEOVER
 
     def _rows(self, chat: Chat) -> Iterator[tuple[Chat, Row]]:
         """Yields each row with the chat that its format was given, which may be a redacted copy."""
@@ -286,11 +322,7 @@ class Selection:
         chat = chats[0]
         if (first := next(rows, None)) is None:
             raise SkipEpisode("the format gives no row for it")
-        self._need_room(chat)
-        outcome = [chat.episode.label, chat.episode.success]
-        signature = self._near_copies.signature(said, outcome) if self.options.dedupe_near else None
-        if signature and self._near_copies.holds(signature):
-            raise SkipEpisode("a near-copy of an earlier episode")
+        signature = self._need_place(chat, said)
         split, draw = self._split_of(chat.episode.task_key)
         written, dropped = 0, []
         try:
@@ -303,12 +335,24 @@ class Selection:
                 else:
                     written += 1
                     self._count_row(chat, tokens)
+                    self.report.rows_by_split[split] += 1
                     yield Unit([given, *chats[1:]], split, draw, row, line, chats)
         except SkipEpisode as fault:
             chat.notes.add(f"later steps left out: {fault}")
         if not written:
             raise SkipEpisode(dropped[0])
         chat.notes.update(f"a step left out: {reason}" for reason in dropped)
+        self._take_place(chat, signature)
+
+    def _need_place(self, chat: Chat, said: list[Message]) -> Signature | None:
+        self._need_room(chat)
+        outcome = [chat.episode.label, chat.episode.success]
+        signature = self._near_copies.signature(said, outcome) if self.options.dedupe_near else None
+        if signature and self._near_copies.holds(signature):
+            raise SkipEpisode("a near-copy of an earlier episode")
+        return signature
+
+    def _take_place(self, chat: Chat, signature: Signature | None) -> None:
         self._kept.add(self._counted_as(chat))
         if signature:
             self._near_copies.add(signature)

@@ -21,6 +21,10 @@ class SkipEpisode(Exception):
     """An episode gives no row. The message is the reason, under which it is counted."""
 
 
+class StartsMasked(SkipEpisode):
+    """The format trains on every turn, and the episode's first is only context."""
+
+
 @dataclass(slots=True)
 class Cut:
     """Counts the good steps that are lost when a row ends before a masked turn. A chat's copies share it."""
@@ -107,7 +111,7 @@ class Chat:
         first_masked = next((at for at, said in enumerate(self.messages) if said.masked), len(self.messages))
         self.cut.good_steps = sum(at > first_masked for at in targets)
         if targets[0] > first_masked:
-            raise SkipEpisode(
+            raise StartsMasked(
                 "the first answer is masked; tokens, prompt-completion and openai keep the later ones"
             )
         if first_masked < len(self.messages):
@@ -122,8 +126,10 @@ class Chat:
         """The same for a format that is made of steps."""
         steps = self.episode.steps[: min(self.skipped_steps, default=None)]
         self.cut.good_steps = len(self.episode.steps) - len(steps) - len(self.skipped_steps)
+        if not self.episode.steps:
+            raise SkipEpisode("no assistant turn")
         if not steps:
-            raise SkipEpisode("the first step is masked" if self.episode.steps else "no assistant turn")
+            raise StartsMasked("the first step is masked")
         if self.skipped_steps:
             self.notes.add("cut before a masked turn")
         return steps

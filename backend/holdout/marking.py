@@ -112,11 +112,14 @@ def _marks(source: str, found: dict[str, Gist]) -> list[Mark]:
 
 
 def note_seen(db: Database, model: str, source: TaskSource) -> None:
-    """Before a saved model plays these tasks: finds those that its dataset has in other words."""
-    title = lineage.dataset_of(db, model)
-    if title is None or not source.at(0).is_stated:
-        return
-    dataset, held = datasets.find(db, title), Guard.of_held_out(db)
+    """Before a saved model plays these tasks: finds those that its datasets have in other words."""
+    if source.at(0).is_stated:
+        for title in lineage.datasets_of(db, model):
+            _note_seen_in(db, datasets.find(db, title), source)
+
+
+def _note_seen_in(db: Database, dataset: datasets.Dataset, source: TaskSource) -> None:
+    held = Guard.of_held_out(db)
     # Held-out tasks were searched for when they were held out.
     unknown = [
         task

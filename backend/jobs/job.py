@@ -118,7 +118,7 @@ class Job(Generic[Item]):
     def _work_and_release(self) -> None:
         status: JobStatus = "stopped"
         try:
-            with suppress(Stopped), working_for(self.waiter):
+            with suppress(Stopped), self.waiter.under_way():
                 self.work()
                 status = "finished"
         except Exception as error:

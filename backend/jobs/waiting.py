@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, Self
 
@@ -46,6 +46,17 @@ class Waiter:
         self.spent = 0.0
         """The dollars that the job's models have cost, where their prices are known."""
         self._spending = threading.Lock()
+        self.at_end: ExitStack | None = None
+        """While its job is under way: takes what is to be closed when that ends, such as a model's server."""
+
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        """Around the whole of its job."""
+        with ExitStack() as self.at_end, working_for(self):
+            try:
+                yield
+            finally:
+                self.at_end = None
 
     def spend(self, dollars: float) -> None:
         with self._spending:

@@ -31,7 +31,8 @@ class Connection:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._root, _, self._query = settings.base_url.partition("?")
-        check_allowed(self._root)
+        if not settings.served:
+            check_allowed(self._root)
         # Anthropic's own clients take a base URL without its version.
         if settings.api == "messages" and not re.search(r"/v\d\w*$", self._root):
             self._root += "/v1"

@@ -14,10 +14,10 @@ from rollbook.backend.llm import caching
 from rollbook.backend.llm.adjustments import NO_CACHE, Adjustment, adjusted, asked_for, left_out, wrong_value
 from rollbook.backend.llm.advice import GIVE_SAMPLING
 from rollbook.backend.llm.codec import CacheUse, Reply, Request, reply_limits, without
-from rollbook.backend.llm.connection import Connection
 from rollbook.backend.llm.history import sendable
 from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.registry import CODECS
+from rollbook.backend.llm.routes import Route, ServedRoute
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.llm.structured import SchemaSupport, schema_fields
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN, LEFT_OUT
@@ -79,18 +79,21 @@ class ChatEndpoint:
         self.settings = settings
         self.tokens_used = 0
         self.call_budget: CallBudget | None = None
-        self._codec, self._connection = CODECS[settings.api], Connection(settings)
+        self._codec = CODECS[settings.api]
+        self._route = ServedRoute(settings) if settings.served else Route(settings)
         self._learned: dict[str, list[Adjustment]] = {}
         self._took_sampling: set[str] = set()
         """The models that have answered a request with the user's settings."""
         self._schemas = SchemaSupport()
-        self._whom = f"the model at {settings.base_url}"
+        self._whom = f"the model at {settings.place}"
         self._lock = threading.Lock()
 
     def list_models(self) -> list[str]:
+        if self.settings.served:
+            return [self.settings.name]
         try:
             try:
-                listed = as_list(self._connection.request("/models", None).get("data"))
+                listed = as_list(self._route.connection.request("/models", None).get("data"))
             except Refusal as refusal:
                 raise refusal.failure(self.settings) from None
         except RetryableError as failure:
@@ -133,7 +136,8 @@ class ChatEndpoint:
         if reply_schema:
             structured = schema_fields(reply_schema, self.settings.api, self.settings.sampling)
         try:
-            return self._through_outages(request, structured, tries)
+            with self._route.open():
+                return self._through_outages(request, structured, tries)
         except NoConnection as failure:
             raise CannotPlay(self._unreachable(failure)) from None
         except RetryableError as failure:
@@ -167,7 +171,8 @@ class ChatEndpoint:
                         return self._ask_structured(request, structured)
                 except RetryableError as error:
                     failure = error
-                if isinstance(failure, NoConnection) and not self._connection.reached:
+                self._route.explain(failure)
+                if isinstance(failure, NoConnection) and not self._route.connection.reached:
                     raise failure  # A wrong address, and no outage.
                 was_slow = _was_slow(failure, time.monotonic() - started)
                 if was_slow:
@@ -240,7 +245,7 @@ class ChatEndpoint:
 
     def _ask(self, request: Request, *, is_probe: bool = False, on_trial: Sequence[str] = ()) -> Message:
         """`on_trial` names the fields that ask for a schema, which take the blame for an unexplained refusal."""
-        body, adjustments = self._codec.write_request(request), self._learned.get(request.model, [])
+        body, adjustments = self._route.write(request), self._learned.get(request.model, [])
         api, sampling = self.settings.api, {} if is_probe else self.settings.sampling
         while True:
             sent, started = adjusted(body, adjustments), time.perf_counter()
@@ -250,8 +255,7 @@ class ChatEndpoint:
                 else caching.marked(sent, self.settings, goes_on=request.goes_on)
             )
             try:
-                answer = self._connection.request(self._codec.PATH, marked)
-                reply = self._codec.read_reply(answer)
+                answer, reply = self._route.send(request, marked)
                 break
             except Refusal as refusal:
                 if failed := refusal.failed_reply():
@@ -342,7 +346,9 @@ class ChatEndpoint:
         self._spend(_estimated_tokens(request.messages), max(limits, default=LOST_REPLY_TOKENS))
 
     def _unreachable(self, failure: RetryableError) -> str:
-        return f"Cannot reach {self.settings.base_url} ({failure}). Check the URL, and that the server is running."
+        return (
+            f"Cannot reach {self.settings.place} ({failure}). Check the URL, and that the server is running."
+        )
 
 
 def _was_slow(failure: RetryableError, seconds: float) -> bool:

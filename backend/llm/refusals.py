@@ -98,11 +98,11 @@ class Refusal(Exception):
         if status == 403 and self._was_flagged():
             return Flagged(f"The endpoint flagged this input ({cause}).")
         if status in (401, 402, 403) or (status < 500 and _NO_ACCESS.search(said)):
-            return CannotPlay(f"{settings.base_url} refused access ({cause}). {_key_advice(settings)}")
+            return CannotPlay(f"{settings.place} refused access ({cause}). {_key_advice(settings)}")
         # A redirect is not followed, since the key is for this endpoint alone.
         if 300 <= status < 400 or status in (404, 405) or (status != 429 and _WRONG_MODEL.search(said)):
             return CannotPlay(
-                f"{settings.base_url} answered {cause}. Check the model's name, the base URL, "
+                f"{settings.place} answered {cause}. Check the model's name, the base URL, "
                 f"and that it has the {settings.api} API."
             )
         if status in (200, 408, 409, 429) or status >= 500:

@@ -6,11 +6,12 @@ import re
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.prices import Price
+from rollbook.backend.llm.served import Served
 from rollbook.backend.system.urls import same_address
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -32,6 +33,7 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     base_url: str
+    """Empty for a model that is `served` on any free port."""
     api: Api = "chat"
     """Where it is not given, the URL may show it."""
     model: str | None = None
@@ -50,6 +52,8 @@ class ModelSettings(BaseModel):
     """The dollars that all the models of a job may cost together."""
     saved: str | None = Field(default=None, exclude_if=operator.not_)
     """The title, as in student@2, of the saved model whose settings these are."""
+    served: Served | None = Field(default=None, exclude_if=operator.not_)
+    """Only a saved model has this, since only the command line may name a command."""
     others: list["ModelSettings"] = Field(default_factory=list, exclude_if=operator.not_)
     """Further saved models in roles like its own, such as an opponent or a second grader."""
 
@@ -60,10 +64,11 @@ class ModelSettings(BaseModel):
             return given | {"api": default_api(given["base_url"])}
         return given
 
-    @field_validator("base_url")
-    @classmethod
-    def _normalise(cls, url: str) -> str:
-        return normal_url(url)
+    @model_validator(mode="after")
+    def _normalise(self) -> Self:
+        if self.base_url or not self.served:
+            self.base_url = normal_url(self.base_url)
+        return self
 
     @model_validator(mode="after")
     def _need_key(self) -> Self:
@@ -80,6 +85,11 @@ class ModelSettings(BaseModel):
         """What follows `llm:` in the name of its model."""
         return self.saved or self.model or ""
 
+    @property
+    def place(self) -> str:
+        """Where the model is, for messages."""
+        return self.base_url or f"the server of {self.name}"
+
     def of(self, name: str) -> "ModelSettings":
         """Returns the settings of the model `llm:NAME`. One that is not saved is at this endpoint."""
         for settings in (self, *self.others):
@@ -91,14 +101,27 @@ class ModelSettings(BaseModel):
 
     def id_of(self, name: str) -> str:
         """Returns what the endpoint calls the model `llm:NAME`."""
+        if self.served:
+            return self.served.weights
         return self.model if self.model and name == self.saved else name
 
     def for_helper(self, name: str) -> "ModelSettings":
         """Returns the settings of another role's model at this endpoint, which gets none of this one's sampling."""
+        if self.served:
+            raise RollbookError(
+                f"The server of {self.name} has no other model. Save {name[:80] or 'that one'}, or give its URL."
+            )
         price = self.price if name == self.model else None
         return self.model_copy(
             update={"sampling": {}, "model": None, "saved": None, "others": [], "price": price}
         )
+
+    def each_seed(self) -> list["ModelSettings"]:
+        """Returns the settings of each of the weights that were trained together, or else only these."""
+        if not (self.served and len(self.served.seeds) > 1):
+            return [self]
+        seeds = map(self.served.of_seed, self.served.seeds)
+        return [self.model_copy(update={"served": served}, deep=True) for served in seeds]
 
     def set_budget(self, dollars: float | None) -> None:
         for settings in (self, *self.others):

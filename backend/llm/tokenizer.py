@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -21,34 +22,54 @@ _CHANGED_INTERFACE = (AttributeError, TypeError, ImportError)
 
 
 class ModelTokenizer:
-    def __init__(self, name: str) -> None:
-        """`name` is a model on the Hugging Face Hub, a tokenizer.json, or a folder with one."""
+    def __init__(self, name: str, chat_template: str | None = None) -> None:
+        """`name` is a model on the Hugging Face Hub, a tokenizer.json, or a folder with one.
+
+        `chat_template` is the text of one that takes the place of its own.
+        """
         self.name = name
-        file = _tokenizer_file(name)
+        self._file = file = _tokenizer_file(name)
         try:
             config = {
                 key: value for each in _CONFIGS for key, value in _read(file.with_name(each)).items() if value
             }
-            generation = _read(file.with_name("generation_config.json"))
+            self.generation = _read(file.with_name("generation_config.json"))
             special = _special_tokens(config)
-            self._templates = _templates(config, special, file.parent)
+            sources = {"default": chat_template} if chat_template else _template_sources(config, file.parent)
+            self._templates = {kind: ChatTemplate(source, special) for kind, source in sources.items()}
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise _cannot_load(
                 name, f"its settings cannot be read ({_cause(error)}). Check the files in {file.parent}."
             ) from error
         with _blaming("tokenizers", name):
             self._tokenizer = _open(name, file, config)
-            ends = generation.get("eos_token_id")
+            ends = self.generation.get("eos_token_id")
             stops = [self._tokenizer.token_to_id(special.get("eos_token", "")), *(as_list(ends) or [ends])]
             added = as_object(decode(self._tokenizer.to_str())).get("added_tokens")
             # A library that lacks a part of what is used fails here, and not in the middle of an export.
             self.text(self.ids_and_offsets("")[0])
+            plain = self._tokenizer.encode("a")
+            self.added_start = self.text(plain.ids[: plain.special_tokens_mask.index(0)])
+            """What the tokenizer puts before any text unless it is told not to, such as Llama's BOS."""
+        self._chat_template = chat_template
         self.stop_ids = {stop for stop in stops if isinstance(stop, int)}
         controls = [re.escape(token["content"]) for token in as_list(added) if token["special"]]
         self.control_tokens = re.compile("|".join(controls) or r"(?!)")
 
     def template(self, has_tools: bool) -> ChatTemplate | None:
         return (self._templates.get("tool_use") if has_tools else None) or self._templates.get("default")
+
+    def save(self, folder: Path) -> None:
+        """Copies its files, so that transformers loads this very tokenizer and template from the folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self._file, folder / "tokenizer.json")
+        names = ["generation_config.json", *_CONFIGS, *_TEMPLATE_FILES.values()]
+        for name in names:
+            if (self._file.parent / name).is_file():
+                (folder / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(self._file.parent / name, folder / name)
+        if self._chat_template:
+            replace_template(folder, self._chat_template)
 
     def ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
@@ -62,6 +83,13 @@ class ModelTokenizer:
 
 
 load_tokenizer = lru_cache(4)(ModelTokenizer)
+
+
+def replace_template(folder: Path, chat_template: str) -> None:
+    """A file of this name outranks a template in the settings."""
+    (folder / _TEMPLATE_FILES["default"]).write_bytes(chat_template.encode())
+    for other in (_TEMPLATE_FILES["tool_use"], "chat_template.json"):
+        (folder / other).unlink(missing_ok=True)
 
 
 def _tokenizer_file(name: str) -> Path:
@@ -129,15 +157,17 @@ def _special_tokens(config: Json) -> dict[str, str]:
     return {key: text for key, text in texts.items() if key.endswith("_token") and isinstance(text, str)}
 
 
-def _templates(config: Json, special: dict[str, str], folder: Path) -> dict[str, ChatTemplate]:
+def _template_sources(config: Json, folder: Path) -> dict[str, str]:
     given = config.get("chat_template", [])
     sources = (
         {"default": given} if isinstance(given, str) else {each["name"]: each["template"] for each in given}
     )
+    if (folder / _TEMPLATE_FILES["default"]).is_file():
+        sources = {}  # As in transformers, the files take the place of all that the settings hold.
     for kind, file in _TEMPLATE_FILES.items():
         if (folder / file).is_file():
             sources[kind] = (folder / file).read_text("utf-8")
-    return {kind: ChatTemplate(sources[kind], special) for kind in _TEMPLATE_FILES if kind in sources}
+    return {kind: sources[kind] for kind in _TEMPLATE_FILES if kind in sources}
 
 
 def _read(file: Path) -> Json:

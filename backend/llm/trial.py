@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rollbook.backend.jobs.waiting import WAIT_OUTSIDE_A_JOB, Waiter, working_for
+from rollbook.backend.jobs.waiting import WAIT_OUTSIDE_A_JOB, Waiter
 from rollbook.backend.llm.codec import FILTERED
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.refusals import Flagged
@@ -22,7 +22,7 @@ def try_call(
 ) -> Message:
     """Sends what a run would. `fields` are what its policy adds, such as `seed`."""
     # A waiter of its own takes the notices, which the run will give itself.
-    with working_for(Waiter(WAIT_OUTSIDE_A_JOB)):
+    with Waiter(WAIT_OUTSIDE_A_JOB).under_way():
         try:
             return ChatEndpoint(settings).complete(model, messages, tools, tries=TRIES, **fields)
         except Flagged:

@@ -24,10 +24,15 @@ RUNS_COUNTED = 150
 
 
 def rounds_of(db: Database, model: SavedModel) -> list[SavedModel]:
-    """Returns its name's versions and the models that were trained on its dataset's, in the order of saving."""
+    """Returns its name's versions, the models that were trained on its dataset's, and their bases, oldest first."""
     models = all_models(db)
     lines = {_line_of(each) for each in models if each.name == model.name and each.trained_on}
     related = [each for each in models if each.name == model.name or _line_of(each) in lines]
+    own = {each.title for each in related}
+    bases = {each.training.base_model for each in related if each.training}
+    related += [each for each in models if each.title in bases - own]
+    if model.is_base:
+        related += [each for each in models if each.training and each.training.base_model in own]
     order = lineage.order_saved(db)
     return sorted(related, key=lambda each: order.index(each.title))
 

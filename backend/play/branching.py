@@ -1,6 +1,7 @@
 """Replays a stored episode up to a step, and lets a policy play on from there."""
 
-from rollbook.backend.analysis.decisive import turn_starts
+from rollbook.backend.analysis.decisive import turn_at, turn_starts
+from rollbook.backend.analysis.poor_calls import poor_steps
 from rollbook.backend.core.environment import Environment
 from rollbook.backend.core.observations import first_difference
 from rollbook.backend.core.policy import Policy, Speaker, policy_seed
@@ -8,7 +9,7 @@ from rollbook.backend.jobs.waiting import Waiter
 from rollbook.backend.play import transcript
 from rollbook.backend.play.bookkeeping import unplayed
 from rollbook.backend.play.rollout import Rollout
-from rollbook.db.episodes.repairs import SEARCH
+from rollbook.db.episodes.repairs import FLAWED, SEARCH
 from rollbook.db.records import Episode
 
 
@@ -31,7 +32,11 @@ def play_branch(
             if len(branch.messages) == said:
                 transcript.record_last_step(branch)
         rollout.finish()
-    branch.meta[SEARCH] = {"departs": max(step, _departure(parent, branch))}
+    departs, poor = max(step, _departure(parent, branch)), poor_steps(branch)
+    branch.meta[SEARCH] = {"departs": departs}
+    # Its first own turn is the first that is trained on, and the first other one is the better side of its pair.
+    if any(not poor.isdisjoint(turn_at(branch, at)) for at in (step, departs) if at < len(branch.steps)):
+        branch.meta[SEARCH][FLAWED] = True
     return branch
 
 

@@ -1,12 +1,13 @@
-"""Where a stored episode can be played again. An episode may come from anywhere, so it never names code to import."""
+"""Where a stored episode can be played again. An episode may come from anywhere, so only its run may name code."""
 
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from rollbook.backend.core.environment import EnvFactory, Environment, Unreachable, close_env
-from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
+from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory, local_env_factory
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import find_episodes, get_episode
@@ -65,8 +66,21 @@ class TaskOrigin:
             raise Unreachable(str(error)) from error
 
 
-Origin = str | TaskOrigin
-"""A built-in environment's name, a URL, or stored tasks."""
+@dataclass(frozen=True)
+class OwnCode:
+    """The `module:Class` or `gym:ID` that a run of this database was started with."""
+
+    name: str
+
+    def open(self) -> Environment:
+        try:
+            return local_env_factory(self.name)()
+        except RollbookError as error:
+            raise Unreachable(f"{error} Run this command in the folder of the run.") from error
+
+
+Origin = str | TaskOrigin | OwnCode
+"""A built-in environment's name, a URL, stored tasks or the user's own code."""
 _in_use: WeakValueDictionary[tuple[Database, str], TaskOrigin] = WeakValueDictionary()
 """A job may meet the forks of hundreds of episodes, which must not each hold a process of the same tools."""
 
@@ -84,8 +98,13 @@ def is_observed(episode: Episode) -> bool:
     return all(step.observation is not None for step in episode.steps)
 
 
-def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Origin, ...]:
-    """The places to try, in order: `url` alone, or what its run played and the built-in of its name."""
+def origins(
+    db: Database, episode: Episode, url: str | None = None, *, imports_code: bool = False
+) -> tuple[Origin, ...]:
+    """The places to try, in order: `url` alone, or what its run played and the built-in of its name.
+
+    Only a command or a program `imports_code`, and never a page.
+    """
     if episode.env_spec.task_set:
         planned = plan_of(db, episode).get("tasks")
         if url and not (planned and is_url(planned["tools"]) and is_url(url)):
@@ -99,6 +118,8 @@ def origins(db: Database, episode: Episode, url: str | None = None) -> tuple[Ori
             raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
         return (url,)
     name = str(plan_of(db, episode).get("env", ""))
+    if imports_code and ":" in name and not is_url(name) and name not in ENVIRONMENTS:
+        return (OwnCode(name),)
     found = [name] if is_url(name) or name in ENVIRONMENTS else []
     return tuple(dict.fromkeys(found + ([episode.env] if episode.env in ENVIRONMENTS else [])))
 
@@ -140,6 +161,8 @@ def open_first(
 def open_env(target: Origin, address: Address = str, profile: Profile | None = None) -> Environment:
     if isinstance(target, TaskOrigin):
         return target.open(profile)
+    if isinstance(target, OwnCode):
+        return target.open()
     if target not in ENVIRONMENTS and not is_url(target):
         raise RollbookError(f"'{target}' is neither a registered environment nor a URL.")
     env = env_factory(address(target), profile=profile)()

@@ -1,4 +1,4 @@
-"""Finds the step that lost each episode, by letting a policy play on from its steps, and keeps the win."""
+"""Lets a policy play on from the steps of each lost episode, and keeps a win: from the step that lost it, or any."""
 
 import threading
 from collections import Counter
@@ -7,19 +7,36 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rollbook.backend.analysis.decisive import DEFAULT_TRIES, MOST_TRIES, Search, most_branches, turn_starts
+from rollbook.backend.analysis.decisive import (
+    DEFAULT_TRIES,
+    MOST_TRIES,
+    Search,
+    best_win,
+    most_branches,
+    turn_starts,
+)
 from rollbook.backend.analysis.repairs import Diagnosis, diagnose
+from rollbook.backend.analysis.takeovers import next_takeover, takeover_starts
 from rollbook.backend.core.environment import Environment, closing_env, has_one_game
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT, MAX_CONCURRENCY
 from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, Policy
-from rollbook.backend.core.wording import plural
+from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.play.branching import play_branch
-from rollbook.backend.play.origins import Origin, TaskOrigin, is_observed, open_first, origin_key, origins
+from rollbook.backend.play.origins import (
+    Origin,
+    OwnCode,
+    TaskOrigin,
+    is_observed,
+    open_first,
+    origin_key,
+    origins,
+)
+from rollbook.backend.play.repair_costs import cost_from
 from rollbook.backend.play.verify import need_reproduced
 from rollbook.backend.policies.registry import is_model, make_policy
 from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
@@ -28,10 +45,12 @@ from rollbook.db.database import Database
 from rollbook.db.episodes import repairs
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
-from rollbook.db.records import REPAIR_BRANCHES, Episode, Json
+from rollbook.db.records import OWN_FAULTS, REPAIR_BRANCHES, Episode, Json
 
 NOT_REPRODUCED = "its environment does not reproduce it"
 BROKE_DOWN = "the policy or the environment broke down"
+NO_ORIGIN = "no run names its environment; --url gives a server"
+OWN_CODE = "its environment is your own code, which only `rollbook repair` imports"
 MOST_BREAKDOWNS = 3
 """Before any episode is done. The rest would fare no better."""
 
@@ -46,7 +65,11 @@ class RepairPlan(BaseModel):
     policy: str
     model: ModelSettings | None = None
     tries: int = Field(default=DEFAULT_TRIES, ge=1, le=MOST_TRIES)
-    """The most branches from one step."""
+    """The most branches from one step, or in a takeover from one episode."""
+    takeover: bool = False
+    """Whether the aim is a win at the least cost, with no search for the decisive step."""
+    imports_code: bool = False
+    """Whether a run's own `module:Class` may be imported. No page sets this."""
     max_branches: int | None = Field(default=None, ge=1)
     """The job stops after so many in all."""
     url: str | None = None
@@ -68,20 +91,28 @@ class Repairs:
     """By id, what went wrong with each of the skipped that was tried."""
     branches: int = 0
     """How many this job played."""
+    steps: int = 0
+    """Those that its policy took in them."""
 
     def summary(self) -> str:
-        counts = Counter(
-            "hindsight" if d.hindsight and d.repair else d.verdict for d in self.diagnosed.values()
-        )
+        counts = Counter(map(_outcome, self.diagnosed.values()))
         names = {
             "found": "repaired",
             "hindsight": "won, perhaps by hindsight",
             "unwinnable": "not won from the start either",
+            "not-won": "not won",
             "unsure": "unsure",
         }
         outcomes = [f"{counts[verdict]:,} {name}" for verdict, name in names.items() if counts[verdict]]
-        played = plural(self.branches, "branch", "es")
+        played = f"{plural(self.branches, 'branch', 'es')}, with {plural(self.steps, 'new step')}"
         return f"Played {played}. Episodes: {'; '.join(outcomes) or 'none is done'}."
+
+
+def _outcome(diagnosis: Diagnosis) -> str:
+    if not diagnosis.repair:
+        return diagnosis.verdict
+    # A takeover is a win like any other, and claims nothing about the step at which it began.
+    return "hindsight" if diagnosis.hindsight and diagnosis.verdict != "taken-over" else "found"
 
 
 class Repairing(Job[int]):
@@ -101,6 +132,8 @@ class Repairing(Job[int]):
         self._lock, self._begun, self._is_spent = threading.Lock(), 0, False
         self._shares_a_game = False
         self._paid_users: set[str] = set()
+        self._price = plan.model.of(plan.policy.removeprefix("llm:")).price if plan.model else None
+        self._least_cost = self._most_cost = 0.0
         for episode in find_episodes(db, where):
             self._take_on(episode)
             self._shares_a_game |= has_one_game(episode.env_spec)
@@ -112,7 +145,15 @@ class Repairing(Job[int]):
 
     def budget(self) -> str:
         most = min(self.most_branches, self.plan.max_branches or self.most_branches)
-        said = f"{self.plan.policy} will play on from {plural(self.total, 'lost episode')}. {cost_in_words(most)}"
+        act = "take over" if self.plan.takeover else "play on from"
+        said = f"{self.plan.policy} will {act} {plural(self.total, 'lost episode')}. {cost_in_words(most)}"
+        if self._price:
+            share = most / max(self.most_branches, 1)
+            least = self._least_cost * min(1, most / max(self.total, 1))
+            said += (
+                f" Estimated cost: {dollars(least)} with one branch each, and {dollars(self._most_cost * share)} "
+                "with all, if they are as long as the lost episodes."
+            )
         users = ", ".join(sorted(self._paid_users))
         return f"{said} The simulated user {users} is called for each new turn." if users else said
 
@@ -177,9 +218,10 @@ class Repairing(Job[int]):
             return
         key = origin_key(episode)
         if key not in self._origins:
-            self._origins[key] = origins(self.db, episode, self.plan.url)
+            self._origins[key] = origins(self.db, episode, self.plan.url, imports_code=self.plan.imports_code)
         if not (targets := self._origins[key]):
-            self.found.skipped["no run names its environment; --url gives a server"] += 1
+            is_own_code = bool(origins(self.db, episode, imports_code=True))
+            self.found.skipped[OWN_CODE if is_own_code else NO_ORIGIN] += 1
             return
         if episode.env not in self._policies:
             self._policies[episode.env] = make_policy(self.plan.policy, episode.env, self.plan.model, self.db)
@@ -187,29 +229,49 @@ class Repairing(Job[int]):
         task_set = episode.env_spec.task_set
         if task_set and task_set.user and is_model(task_set.user):
             self._paid_users.add(task_set.user)
-        self.most_branches += most_branches(len(turn_starts(episode)), self.plan.tries)
-        if isinstance(first := targets[0], TaskOrigin):
+        self._count_cost(episode)
+        first = targets[0]
+        if isinstance(first, TaskOrigin):
             self.own_tools |= {first.own_tools} - {""}
+        elif isinstance(first, OwnCode):
+            self.own_tools |= {first.name} if episode.env_spec.tools else set()
         elif is_url(first) and episode.env_spec.tools:
             self.own_tools.add(first)
 
+    def _count_cost(self, episode: Episode) -> None:
+        turns, tries = turn_starts(episode) or [0], self.plan.tries
+        if self.plan.takeover:
+            starts = takeover_starts(episode, tries)
+        else:
+            starts = [turns[len(turns) // 2]] * most_branches(len(turns), tries)
+        self.most_branches += len(starts)
+        if self._price:
+            costs = {step: cost_from(episode, step, self._price) for step in set(starts)}
+            self._least_cost += costs[starts[0]]
+            self._most_cost += sum(costs[step] for step in starts)
+
     def _search(self, env: Environment, episode: Episode, played: list[int]) -> None:
-        policy, starts, episode_id = self._policies[episode.env], turn_starts(episode), episode.id or 0
+        policy, episode_id, tries = self._policies[episode.env], episode.id or 0, self.plan.tries
         while True:
-            own = repairs.played_from(self.db, [episode_id], policy.spec).get(episode_id, [])
-            search = Search(starts, own, self.plan.tries)
-            if (step := search.next_step()) is None:
+            stored = repairs.played_from(self.db, [episode_id], policy.spec).get(episode_id, [])
+            own = [each for each in stored if each.is_takeover == self.plan.takeover]
+            search = None if self.plan.takeover else Search(turn_starts(episode) or [0], own, tries)
+            step = search.next_step() if search else next_takeover(episode, own, tries)
+            if step is None:
                 break
-            if not played:
+            if episode.steps and not played:
                 need_reproduced(env, [episode])
             if not self._may_branch():
                 return
-            branch = play_branch(env, episode, step, policy, len(own), self.waiter)
+            branch = play_branch(env, episode, step, policy, len(stored), self.waiter)
             if branch.fault in ("policy", "environment", "user") and len(branch.steps) == step:
                 raise _Breakdown(branch.error)
-            branch.meta[repairs.SEARCH]["tries"] = self.plan.tries
+            branch.meta[repairs.SEARCH]["tries"] = tries
+            if self.plan.takeover:
+                branch.meta[repairs.SEARCH][repairs.TAKEOVER] = True
             played += self._store(branch, episode)
-        chosen = search.repair and search.repair.id
+        win = (search and search.repair) or best_win(own)
+        chosen = win.id if win else None
         repairs.choose_repair(self.db, episode_id, chosen, [each.id for each in own])
         marked = [each._replace(is_repair=each.id == chosen) for each in own]
         self.found.diagnosed[episode_id] = diagnose(episode, marked)
@@ -227,6 +289,7 @@ class Repairing(Job[int]):
         ids = add_episodes(self.db, [branch])
         with self._lock:
             self.found.branches += 1
+            self.found.steps += len(branch.steps) - (branch.fork_step or 0)
         if not self.threads:
             self.report()
         return ids
@@ -237,12 +300,14 @@ def cost_in_words(most: int) -> str:
 
 
 def _why_not(episode: Episode) -> str | None:
+    gave_no_answer = episode.fault in OWN_FAULTS
     reasons = {
         "it was itself played to repair another": episode.branch in REPAIR_BRANCHES,
-        "it has not ended, or ended in error": episode.status in ("running", "error"),
+        "it has not ended, or ended in error": episode.status == "running"
+        or (episode.status == "error" and not gave_no_answer),
         "it was won": episode.success,
         "it was imported from a log without its observations": NO_OBSERVATIONS in episode.unread,
-        "it is a chat with no environment": not is_observed(episode) or not episode.steps,
+        "it is a chat with no environment": not is_observed(episode) or not (episode.steps or gave_no_answer),
         "it is an edited copy": episode.meta.get("edited"),
         "it is a game for two": episode.seat,
         "its server ignores seeds": episode.env_spec.honours_seeds is False,

@@ -179,7 +179,7 @@ class Verifying(Job[Episode]):
         """One is open at a time, since two may need a server's only slot. One that is down is waited for once."""
         key = origin_key(episode)
         if key not in self._origins:
-            self._origins[key] = origins(self.db, episode, self._url)
+            self._origins[key] = origins(self.db, episode, self._url, imports_code=True)
         targets, profile = self._origins[key], episode.env_spec.profile
         if targets in self._down:
             raise Unreachable(self._down[targets])

@@ -9,7 +9,7 @@ from rollbook.backend.core.template import Template
 from rollbook.backend.llm.conversation import Conversation
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.db.records import SAVED_MODEL, EnvSpec, Json, Message, PolicySpec
+from rollbook.db.records import SAVED_MODEL, TRAINING_SEED, EnvSpec, Json, Message, PolicySpec
 from rollbook.db.records.credentials import without_credentials
 
 
@@ -30,6 +30,11 @@ class LanguageModel:
             stored["api"] = settings.api
         if settings.saved:
             stored |= {SAVED_MODEL: settings.saved, "model": self.model}
+        if settings.served:
+            # The folder's path is this machine's business, and an export would pass it on.
+            stored["model"] = settings.saved
+        if settings.served and settings.served.seed is not None:
+            stored[TRAINING_SEED] = settings.served.seed
         if settings.price:
             stored["price"] = str(settings.price)
         self.spec = PolicySpec(name=f"llm:{model}", settings=stored)

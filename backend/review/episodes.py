@@ -1,5 +1,6 @@
 """How `Book`, pages and commands reach stored episodes."""
 
+from itertools import chain
 from typing import NamedTuple
 
 from rollbook.backend.core.returns import remake_return
@@ -18,12 +19,13 @@ from rollbook.db.episodes.queries import get_episode as get_episode
 from rollbook.db.episodes.queries import last_change as last_change
 from rollbook.db.episodes.queries import standing as standing
 from rollbook.db.episodes.queries import summaries as summaries
+from rollbook.db.episodes.repairs import has_probes
 from rollbook.db.episodes.returns import rewrite_returns
 from rollbook.db.episodes.selecting import has_trees as has_trees
 from rollbook.db.episodes.success import apply_success_rule as apply_success_rule
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
-from rollbook.db.filters.syntax import parse
+from rollbook.db.filters.syntax import Term, parse
 from rollbook.db.library import lineage
 from rollbook.db.records import Json
 from rollbook.db.statistics import facets
@@ -36,6 +38,24 @@ _TAKE_NO_RULE = "a grader or a match gave their return, they had a bad reward, o
 def breakdown(db: Database, where: str) -> Json:
     """The commonest values of the main filter keys, and a histogram of the returns."""
     return {"facets": facets.facets(db, where), "returns": facets.return_histogram(db, where)}
+
+
+def as_listed(db: Database, where: str) -> str:
+    """Returns the filter of a list or a queue, which has a repair's probes only where they are asked for."""
+    compile_filter(where)  # By itself first, since a first OR would take the added term for its own.
+    if not has_probes(db) or any(map(_may_mean_probes, chain.from_iterable(parse(where)))):
+        return where
+    # It comes first, so that a sample is drawn from the others.
+    return f"-branch:probe {where}".strip()
+
+
+def _may_mean_probes(term: Term) -> bool:
+    """Asks whether a term names probes, or names episodes one by one or by what somebody has done with them."""
+    key, values = (term.key or "").lower(), {value.lower() for value in term.values}
+    if key == "branch":
+        return "probe" in values
+    is_named = key in ("id", "parent", "label", "tag", "dataset") and term.operator == "="
+    return is_named and not term.negated and values != {"none"}
 
 
 def without_later_episodes(db: Database, where: str) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from rollbook.backend.analysis.repairs import diagnose
+from rollbook.backend.analysis.takeovers import context_steps, is_takeover
 from rollbook.backend.analysis.verdicts import Verdicts
 from rollbook.backend.core.grids import grid_rows
 from rollbook.backend.core.memo import by_identity
 from rollbook.backend.core.template import Template, readable_conversation
-from rollbook.backend.formats.chats.messages import message_row
+from rollbook.backend.llm.template_rows import message_row
 from rollbook.backend.review import states
 from rollbook.db import judgements
 from rollbook.db.database import Database
@@ -86,6 +87,8 @@ def _replay(episode: Episode, template: Template, said: list[Judgement]) -> Json
         **({"task_set": episode.env_spec.task_set.model_dump()} if episode.env_spec.task_set else {}),
         **_as_profile_shows(template, episode, fault),
         **_what_went_wrong(episode),
+        **({"takeover": True} if is_takeover(episode) else {}),
+        **({"context_steps": list(steps)} if (steps := context_steps(episode)) else {}),
     }
 
 

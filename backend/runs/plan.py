@@ -111,6 +111,16 @@ class Plan(BaseModel):
         helpers = [self.tasks.model, self.tasks.user_model] if self.tasks else []
         return list(filter(None, [self.model, *helpers]))
 
+    def for_each_seed(self) -> list[Self]:
+        """A model that was trained with several seeds plays one run for each. Any other plan stays as it is."""
+        plays = self.model and self.policy == f"llm:{self.model.saved}"
+        if not (self.model and plays):
+            return [self]
+        seeds = self.model.each_seed()
+        if len(seeds) == 1:
+            return [self]
+        return [self.model_copy(deep=True).model_copy(update={"model": model}) for model in seeds]
+
     def limit_cost(self, dollars: float) -> None:
         """Gives all of its models what is left of a budget that several runs share."""
         if dollars <= 0:

@@ -55,6 +55,12 @@ def check_spreadable(plan: Plan) -> None:
         raise RollbookError("Rising difficulty needs one duel at a time, so it cannot be spread with --ray.")
     if any((name or "").startswith("specialist:") for name in (plan.policy, plan.opponent)):
         raise RollbookError("A specialist needs the database, which Ray's workers lack. Leave --ray out.")
+    for settings in plan.all_model_settings():
+        for model in (settings, *settings.others):
+            if model.served:
+                raise RollbookError(
+                    f"{model.name} is served on this machine, where Ray's workers cannot reach it. Leave --ray out."
+                )
 
 
 @dataclass

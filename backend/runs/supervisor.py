@@ -50,7 +50,8 @@ class Supervisor:
         for plan in plans:
             refuse_code(plan)
         self._need_room()
-        games = [Game(plan, self.address(plan.env), self._db, tasks) for plan in plans]
+        seeded = [each for plan in plans for each in _for_each_seed(plan)]
+        games = [Game(plan, self.address(plan.env), self._db, tasks) for plan in seeded]
         run_ids = [submit(self._db, game) for game in games]
         self._launch(run_ids, retry_errors=False)
         return run_ids
@@ -79,6 +80,15 @@ class Supervisor:
             self._processes.append(processes.spawn("rollbook.backend.runs.worker_process", order))
 
 
+def _for_each_seed(plan: Plan) -> list[Plan]:
+    """The runs share a budget equally."""
+    plans = plan.for_each_seed()
+    if len(plans) > 1 and plan.model and plan.model.budget:
+        for each in plans:
+            each.limit_cost(plan.model.budget / len(plans))
+    return plans
+
+
 def runs_under_way(db: Database) -> list[Run]:
     """The recent runs that are being played, latest first."""
     runs = [run for kind in ("play", AGENT) for run in recent_runs(db, RUNS_SEARCHED, kind) if run.active]
@@ -87,9 +97,9 @@ def runs_under_way(db: Database) -> list[Run]:
 
 def run_playing(db: Database, plan: Plan) -> Run | None:
     """The latest run that is playing this very plan."""
-    asked = plan.model_dump(exclude={"seeds_ignored"})
+    wanted = [each.model_dump(exclude={"seeds_ignored"}) for each in _for_each_seed(plan)]
     for run in runs_under_way(db):
-        if all(run.plan.get(name) == value for name, value in asked.items()):
+        if any(all(run.plan.get(name) == value for name, value in asked.items()) for asked in wanted):
             return run
     return None
 

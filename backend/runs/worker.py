@@ -1,5 +1,6 @@
 """The job that plays a stored run, and writes its episodes in batches."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 from rollbook.backend.core.environment import has_one_game, takes_seed
 from rollbook.backend.core.wording import plural
 from rollbook.backend.jobs.job import Job
-from rollbook.backend.jobs.waiting import Stopped, Waiter, notify
+from rollbook.backend.jobs.waiting import Stopped, Waiter, Waiting, notify
 from rollbook.backend.llm.settings import with_credentials
 from rollbook.backend.runs.duel import HistoryFiles
 from rollbook.backend.runs.game import NO_REPLAY, Game
@@ -40,6 +41,7 @@ FAULTS_IN_A_ROW = 10
 BAD_ANSWERS_IN_A_ROW = 50
 Batch = dict[tuple[int | None, str], list[Packed]]
 """By index and seat: the latest whole episode, if any, and the tails after it."""
+_turns: dict[str, threading.Lock] = {}
 
 
 def play_run(db: Database, run_id: int, **options: Any) -> Run:
@@ -88,6 +90,8 @@ class Playing(Job[int]):
     def work(self) -> None:
         game = Game(plan := self._plan(), self._server, self.db)
         self.waiter.max_wait = plan.max_wait
+        if plan.model and plan.model.served:
+            self._wait_for_turn(plan.model.name)
         if self._retry_errors:
             self._kept_outside += self._run_lease.reopen_errors()
         for notice in filter(None, [game.tasks.notice, *game.notices]):
@@ -117,6 +121,17 @@ class Playing(Job[int]):
             for remark in remarks:
                 notify(remark)
             self._run_lease.store([], self.progress())
+
+    def _wait_for_turn(self, model: str) -> None:
+        """The seeds of a model play one after another, since each one's server may need all of the memory."""
+        turn = _turns.setdefault(model, threading.Lock())
+        while not turn.acquire(timeout=BATCH_SECONDS):
+            self.waiter.outages[turn] = Waiting(f"Waiting for another run of {model} to end")
+            self._store({}, final=False)
+            self.waiter.check_stop()
+        self.waiter.outages.pop(turn, None)
+        assert self.waiter.at_end is not None
+        self.waiter.at_end.callback(turn.release)
 
     def _check_rule(self, rule: str) -> None:
         where = f"run:{self._run_id}"
@@ -202,6 +217,8 @@ class ErrorStreak:
         self._most_faults = faults_at_first
         self._errors = 0
         self._faults: set[int] = set()
+        # A model that Rollbook serves has no wrong setting to find. That an untrained one never answers is its result.
+        self._most_errors = math.inf if plan.model and plan.model.served else BAD_ANSWERS_IN_A_ROW
         # One task on which a tool hangs is no sign that the others cannot be played.
         self._alike = plan.attempts if plan.tasks else 1
 
@@ -211,7 +228,7 @@ class ErrorStreak:
             self._errors += 1
             if episode.fault not in OWN_FAULTS:
                 self._faults.add((episode.place[0] or 0) // self._alike)
-            if len(self._faults) >= self._most_faults or self._errors >= BAD_ANSWERS_IN_A_ROW:
+            if len(self._faults) >= self._most_faults or self._errors >= self._most_errors:
                 self.verdict = (
                     self.verdict or f"{self._errors} episodes in a row ended in error: {episode.error}"
                 )

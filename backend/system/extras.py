@@ -21,10 +21,21 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        command = install_command(*libraries_of(extra))
-        raise RollbookError(
-            f"This needs {error.name or module}, of the extra '{extra}', which is not installed. Run: {command}"
-        ) from error
+        raise _missing(error.name or module, extra) from error
+
+
+def need_installed(extra: str, *modules: str) -> None:
+    """Does the same for modules that a child process will import, and spares this one the time."""
+    for module in modules:
+        if not find_spec(module):
+            raise _missing(module, extra)
+
+
+def _missing(module: str, extra: str) -> RollbookError:
+    command = install_command(*libraries_of(extra))
+    return RollbookError(
+        f"This needs {module}, of the extra '{extra}', which is not installed. Run: {command}"
+    )
 
 
 def libraries_of(*extras: str) -> list[Requirement]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from rollbook.backend.system.keeper import ATTEMPT_DIR
 from rollbook.backend.system.reading.text import whole_text
-from rollbook.backend.tools.keeper import ATTEMPT_DIR
 from rollbook.backend.tools.mcp_secrets import secrets_in, secrets_in_arguments
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import as_written

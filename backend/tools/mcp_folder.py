@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.db.jsontext import decode, digest, scrub
 from rollbook.db.records import Json

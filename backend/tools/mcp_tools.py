@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from rollbook.backend.core.environment import EnvError, Refused, Unreachable, closing_env
 from rollbook.backend.envs.registry import env_factory
+from rollbook.backend.system import keeper
 from rollbook.backend.system.outbound import env_token
 from rollbook.backend.system.urls import MCP_URL, base_url
-from rollbook.backend.tools import keeper
 from rollbook.backend.tools.base import ToolFault, no_such_tool
 from rollbook.backend.tools.mcp_client import Broken, Connection, TooSlow
 from rollbook.backend.tools.mcp_config import FOLDER_VARIABLE, Server, is_legacy_sse, read_config

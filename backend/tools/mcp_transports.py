@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from rollbook.backend.system import keeper
 from rollbook.backend.system.http import is_local, tls_context
 from rollbook.backend.system.outbound import check_allowed
-from rollbook.backend.tools import keeper
 from rollbook.backend.tools.mcp_config import Server
 from rollbook.db.errors import RollbookError
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.backend.tools.functions import check_name
 from rollbook.backend.tools.python_process import START_SECONDS, Process

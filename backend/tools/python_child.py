@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.backend.tools.awaiting import awaited, keep_one_loop
 from rollbook.backend.tools.base import ToolFault
 from rollbook.backend.tools.functions import Toolbox

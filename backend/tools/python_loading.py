@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from rollbook.backend.tools.keeper import ATTEMPT_DIR
+from rollbook.backend.system.keeper import ATTEMPT_DIR
 from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jsontext import digest
 

@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from rollbook.backend.tools import keeper
+from rollbook.backend.system import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.db.jsontext import decode_own, encode
 from rollbook.db.records import Json

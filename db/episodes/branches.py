@@ -6,7 +6,7 @@ from rollbook.db.episodes.queries import get_episode, load_episodes
 from rollbook.db.episodes.selecting import select
 from rollbook.db.records import Episode
 from rollbook.db.records.tries import Try
-from rollbook.db.sql import IN_LINE, LISTED, listed
+from rollbook.db.sql import IN_LINE, IS_TAKEOVER, LISTED, listed
 
 
 def working_parts(db: Database, connection: Connection, root_id: int) -> list[Episode]:
@@ -29,6 +29,14 @@ def parts_and_rewritten(db: Database, where: str) -> list[int]:
     )
     usable = f"AND e.id IN {LISTED} AND e.status IN ('finished', 'truncated')"
     return db.values(selection.sql("e.id", usable), *selection.parameters, listed(ids)) if ids else []
+
+
+def has_takeovers(db: Database, where: str) -> bool:
+    """Says whether a takeover matches that has steps of another player before its own."""
+    ids = db.values(f"SELECT id FROM episode e WHERE branch = 'repair' AND fork_step > 0 AND {IS_TAKEOVER}")
+    selection = select(db, where)
+    sql = selection.sql("1", f"AND e.id IN {LISTED} LIMIT 1")
+    return bool(ids) and db.row(sql, *selection.parameters, listed(ids)) is not None
 
 
 def continued_elsewhere(db: Database, where: str) -> set[int]:

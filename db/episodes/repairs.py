@@ -11,6 +11,8 @@ from rollbook.db.sql import LISTED, REPAIRING, VOID, listed
 
 SEARCH = "repair"
 """In a branch's metadata: the search's `tries`, and the step at which it `departs` from its parent."""
+TAKEOVER, FLAWED = "takeover", "flawed"
+"""Beside those, where they hold: it was played only to win, and it began with a failed or repeated call."""
 
 
 class StoredBranch(NamedTuple):
@@ -24,6 +26,8 @@ class StoredBranch(NamedTuple):
     """None for one that is void."""
     is_repair: bool
     tries: int
+    is_takeover: bool = False
+    is_flawed: bool = False
 
 
 def played_from(
@@ -33,6 +37,7 @@ def played_from(
     sql = f"""
         SELECT parent, id, policy, policy_spec, fork_step, json_extract(meta, '$.{SEARCH}.departs'),
             iif({VOID}, NULL, success IS 1), branch = 'repair', json_extract(meta, '$.{SEARCH}.tries'),
+            json_extract(meta, '$.{SEARCH}.{TAKEOVER}') IS 1, json_extract(meta, '$.{SEARCH}.{FLAWED}') IS 1,
             (SELECT digest FROM spec WHERE spec.id = policy_spec),
             iif(json_type(meta, '$.{LEFT_OUT}') = 'array', json_extract(meta, '$.{LEFT_OUT}'), '[]')
         FROM episode e JOIN episode_body USING (id)
@@ -50,6 +55,10 @@ def played_from(
 def _is_same_policy(policy: PolicySpec, digest: str, left_out: list[str]) -> bool:
     """A branch is stored without the settings that its endpoint did not take."""
     return digest in (spec_digest(policy), spec_digest(without_settings(policy, left_out)))
+
+
+def has_probes(db: Database) -> bool:
+    return db.row("SELECT 1 FROM episode WHERE parent > 0 AND branch = 'probe' LIMIT 1") is not None
 
 
 def choose_repair(db: Database, parent: int, repair: int | None, among: Sequence[int]) -> None:

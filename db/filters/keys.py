@@ -13,7 +13,16 @@ from rollbook.db.filters.syntax import Condition, Term, need_equality
 from rollbook.db.filters.verdicts import VOTES, verdict_pairs
 from rollbook.db.records import MAX_INTEGER, Branch, Fault
 from rollbook.db.records.findings import KINDS
-from rollbook.db.sql import IN_A_TREE, IN_LINE, OUTCOME, OWN_FAILURE, ROOT, of_the_root, with_parts
+from rollbook.db.sql import (
+    IN_A_TREE,
+    IN_LINE,
+    IS_TAKEOVER,
+    OUTCOME,
+    OWN_FAILURE,
+    ROOT,
+    of_the_root,
+    with_parts,
+)
 
 Key = Callable[[Term, str], Condition]
 """Turns one value of a term into a condition."""
@@ -312,7 +321,9 @@ KEYS: dict[str, Key] = {
     "trial": _number("e.trial"),
     "status": _one_of(_equal_to("e.status", "finished", "truncated", "error", "running")),
     "fault": _one_of(_equal_to("e.fault", *get_args(Fault)) | {"none": "e.fault IS NULL"}),
-    "branch": _one_of(_equal_to("e.branch", *get_args(Branch)) | {"none": "e.branch IS NULL"}),
+    "branch": _one_of(
+        _equal_to("e.branch", *get_args(Branch)) | {"takeover": IS_TAKEOVER, "none": "e.branch IS NULL"}
+    ),
     "tool": _called(_OWN),
     "failed-tool": _called(f"{_OWN} AND failed"),
     "tool-error": _tool_error(_OWN),

@@ -28,32 +28,51 @@ class Library(Generic[Saved]):
     allows_dots: bool = False
     """Where a file may be named in a title's place, a dot tells the two apart."""
 
-    def save(self, db: Database, name: str, body: Json, *, new: bool = False) -> int:
+    def save(
+        self,
+        db: Database,
+        name: str,
+        body: Json,
+        *,
+        new: bool = False,
+        along: Callable[[Connection, int], None] | None = None,
+    ) -> int:
         """Returns its version, which is the latest one if nothing has changed since.
 
         One that is meant to be `new` is refused if its name is in use for something else.
+        `along` is given the version, and stores what must be there together with it.
         """
+        self.need_name(name)
+        text = encode(body).decode()
+        sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
+        with db.write() as connection:
+            latest = connection.row(sql, self.kind, name)
+            is_changed = not latest or latest.body != text
+            if latest and is_changed and new:
+                raise RollbookError(
+                    f"There is already a {self.kind} named '{name}'. Give this one another name, "
+                    "or choose that one and edit it to make its next version."
+                )
+            version: int = latest.version + is_changed if latest else 1
+            if is_changed:
+                connection.insert(
+                    "definition",
+                    kind=self.kind,
+                    name=name,
+                    version=version,
+                    body=text,
+                    created_at=time.time(),
+                )
+            if along:
+                along(connection, version)
+        return version
+
+    def need_name(self, name: str) -> None:
         if not _NAME.fullmatch(name) or ("." in name and not self.allows_dots):
             signs = "dots, - and _" if self.allows_dots else "- and _"
             raise RollbookError(
                 f"'{name[:80]}' cannot name a {self.kind}. Use up to 64 letters, digits, {signs}."
             )
-        text = encode(body).decode()
-        sql = "SELECT version, body FROM definition WHERE kind = ? AND name = ? ORDER BY version DESC LIMIT 1"
-        with db.write() as connection:
-            latest = connection.row(sql, self.kind, name)
-            if latest and latest.body == text:
-                return int(latest.version)
-            if latest and new:
-                raise RollbookError(
-                    f"There is already a {self.kind} named '{name}'. Give this one another name, "
-                    "or choose that one and edit it to make its next version."
-                )
-            version: int = latest.version + 1 if latest else 1
-            connection.insert(
-                "definition", kind=self.kind, name=name, version=version, body=text, created_at=time.time()
-            )
-        return version
 
     def titles(self, db: Database) -> list[str]:
         """Lists them by name, with the latest version of a name first."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rollbook.db.connection import Connection
 from rollbook.db.database import Database
 from rollbook.db.filters.datasets import POLICY_MEANT
 from rollbook.db.library.definitions import note_change
@@ -20,13 +21,12 @@ class Played(NamedTuple):
     """The name under which the run stored it."""
 
 
-def record(db: Database, model: str, dataset_id: int | None) -> None:
+def record(connection: Connection, model: str, dataset_ids: Iterable[int]) -> None:
     """Notes a model that was just saved. `model` is a title, as in student@2."""
-    with db.write() as connection:
-        connection.run(f"DELETE FROM definition WHERE kind = '{_DELETED}' AND name = ?", model)
-        if dataset_id:
-            connection.run("REPLACE INTO lineage (model, dataset) VALUES (?, ?)", model, dataset_id)
-        note_change(connection)
+    connection.run(f"DELETE FROM definition WHERE kind = '{_DELETED}' AND name = ?", model)
+    for dataset in dataset_ids:
+        connection.run("REPLACE INTO lineage (model, dataset) VALUES (?, ?)", model, dataset)
+    note_change(connection)
 
 
 def note_deleted(db: Database, models: Iterable[str]) -> None:
@@ -52,11 +52,16 @@ def is_known(db: Database) -> bool:
     return db.row("SELECT 1 FROM lineage") is not None
 
 
-def dataset_of(db: Database, model: str) -> str | None:
-    """Returns the title of the dataset that a model was trained on, unless that was deleted."""
+def has_seeds(db: Database) -> bool:
+    """Says whether any model was trained with several seeds."""
+    sql = "SELECT 1 FROM definition WHERE kind = 'model' AND json_array_length(body, '$.training.seeds') > 1"
+    return db.row(sql) is not None
+
+
+def datasets_of(db: Database, model: str) -> list[str]:
+    """Returns the titles of the datasets that a model was trained on, without those that were deleted."""
     sql = f"SELECT name FROM lineage CROSS JOIN dataset ON id = dataset WHERE model = ? AND {PUBLISHED}"
-    title: str | None = db.value(sql, model)
-    return title
+    return db.values(sql, model)
 
 
 def versions_passed_over(db: Database, name: str) -> tuple[str, int] | None:

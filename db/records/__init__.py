@@ -25,6 +25,8 @@ REPAIR_BRANCHES = ("probe", "repair")
 """The branches that a repair plays. They share their parent's luck, so they are no sample of anything."""
 SAVED_MODEL = "saved_model"
 """In a policy's settings: the title, as in student@2, of the saved model that played."""
+TRAINING_SEED = "training_seed"
+"""Beside it: the seed that the weights which played were trained with."""
 MAX_INTEGER = 2**63 - 1
 MAX_EPISODE_BYTES = 256 * 2**20
 

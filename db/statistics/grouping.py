@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rollbook.db.database import Database
 from rollbook.db.episodes.selecting import select
 from rollbook.db.errors import FilterError, suggest
+from rollbook.db.records import SAVED_MODEL, TRAINING_SEED
 from rollbook.db.sql import A_TRY, COUNTED, HIDDEN, MEAN_RETURN, OWN_FAILURE, VOID
 
 TRIES = "parent:none -status:running"
@@ -24,6 +25,9 @@ GROUPS = {
     "status": "e.status",
     "label": "e.label",
 }
+_SEED = f"""(
+    SELECT json_extract(body, '$.settings.{SAVED_MODEL}') || ' ' || json_extract(body, '$.settings.{TRAINING_SEED}')
+    FROM spec WHERE id = e.policy_spec)"""
 
 
 class TaskTally(NamedTuple):
@@ -51,6 +55,8 @@ class TaskTally(NamedTuple):
     """The id of one of its episodes."""
     cost: float | None = None
     """The dollars for all of its tries, where their model had a price."""
+    seed: str | None = None
+    """Where tries are counted by training seed: the saved model's title, a space and the seed."""
 
 
 class ReturnRange(NamedTuple):
@@ -64,7 +70,7 @@ class ReturnRange(NamedTuple):
     """The tries that have a verdict and no return."""
 
 
-def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
+def by_task(db: Database, where: str, by: str | None = None, *, by_seed: bool = False) -> list[TaskTally]:
     selection = select(db, where)
     group, parameters = _group(by)
     columns = f"""
@@ -72,9 +78,9 @@ def by_task(db: Database, where: str, by: str | None = None) -> list[TaskTally]:
         count(*) FILTER (WHERE {VOID}), count(*) FILTER (WHERE {OWN_FAILURE} AND {COUNTED}),
         count(*) FILTER (WHERE e.success IS NULL AND {COUNTED}),
         count(e.success) FILTER (WHERE {COUNTED}), count(*) FILTER (WHERE e.success AND {COUNTED}),
-        max(e.success IS 1), {MEAN_RETURN}, min(e.id), sum(e.cost)"""
+        max(e.success IS 1), {MEAN_RETURN}, min(e.id), sum(e.cost), {_SEED if by_seed else "NULL"}"""
     # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
-    sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1")
+    sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1{', 17' * by_seed}")
     rows = db.rows(sql, *parameters, *selection.parameters)
     tasks = list(map(TaskTally._make, rows))
     # Own failures need no verdict. While none of a group's answers has one, they alone would make a rate of 0.

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from rollbook.backend.review import compare, labels, states, trees
 from rollbook.backend.review.answers import record_answer
 from rollbook.backend.review.episodes import (
+    as_listed,
     breakdown,
     count_episodes,
     count_tries,
@@ -138,7 +139,7 @@ def _remove_model_labels(asked: Unlabelling) -> Json:
 
 @router.get("/selection")
 def _as_it_stands(where: str = "") -> Json:
-    where = without_later_episodes(db(), where)
+    where = without_later_episodes(db(), as_listed(db(), where))
     selection = {"where": where, "total": count_episodes(db(), where)}
     if has_trees(db()):
         selection |= {"tries": count_tries(db(), where), "below": len(doomed_by(db(), where).below)}
@@ -150,6 +151,7 @@ def _tries(where: str = "") -> Json | None:
     """Returns None where every episode is a try."""
     if not has_trees(db()):
         return None
+    where = as_listed(db(), where)
     return {"episodes": count_episodes(db(), where), "tries": count_tries(db(), where)}
 
 
@@ -162,17 +164,17 @@ def _tree(id: EpisodeId) -> list[Json]:
 def _page(
     where: str = "", after: EpisodeId | None = None, limit: PageSize = 200, folded: bool = False
 ) -> list[Json]:
-    return list(summaries(db(), where, after=after, limit=limit, folded=folded))
+    return list(summaries(db(), as_listed(db(), where), after=after, limit=limit, folded=folded))
 
 
 @router.get("/facets")
 def _overview(where: str = "") -> Json:
-    return breakdown(db(), where) | {"saved": saved_filters(db())}
+    return breakdown(db(), as_listed(db(), where)) | {"saved": saved_filters(db())}
 
 
 @router.get("/count")
 def _count(where: str = "") -> int:
-    return count_episodes(db(), where, as_listed=True)
+    return count_episodes(db(), as_listed(db(), where), as_listed=True)
 
 
 @router.get("/rivals")

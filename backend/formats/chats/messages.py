@@ -10,9 +10,9 @@ from rollbook.backend.formats.reader import BadRecord, LogReader, Reader, ReadRe
 from rollbook.backend.formats.shapes.messages import read_message, read_messages
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.formats.training import snippets
-from rollbook.backend.llm.chat_api import wire_message, wire_tool
-from rollbook.backend.llm.parts import content_parts
+from rollbook.backend.llm.chat_api import wire_tool
 from rollbook.backend.llm.structured import read_constraints
+from rollbook.backend.llm.template_rows import message_row, row_in_parts
 from rollbook.backend.system.reading.results import Document
 from rollbook.db.records import Json, Message
 
@@ -28,21 +28,6 @@ _CONSTRAINTS = ("response_format", "output_config", "output_format", "structured
 """The Responses API's `text` is not among them, since beside `messages` that is a dataset's own column."""
 _CONVERSATION_IDS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _ANSWERS = ("response", "completion", "output")
-
-
-def message_row(message: Message) -> Json:
-    row: Json = {"role": message.role, "content": message.content}
-    if message.reasoning:
-        row["reasoning_content"] = message.reasoning
-    row |= wire_message(message, arguments_as_text=False)
-    if message.name:
-        row["name"] = message.name
-    return row
-
-
-def row_in_parts(message: Message) -> Json:
-    """Returns a message's row with its content as parts, and a placeholder where each image goes."""
-    return message_row(message) | {"content": content_parts(message, lambda _: {"type": "image"})}
 
 
 def trl_row(chat: Chat, **columns: Sequence[Message]) -> Row:

@@ -1,9 +1,10 @@
 """`axolotl`: whole conversations, in which each message says whether it is trained on."""
 
 from rollbook.backend.formats.base import Chat, Row, Writer, need_sound_turns, unmasked_answers
-from rollbook.backend.formats.chats.messages import message_row, note_template_traps
+from rollbook.backend.formats.chats.messages import note_template_traps
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.llm.chat_api import wire_message, wire_tool
+from rollbook.backend.llm.template_rows import message_row
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message
 

@@ -6,6 +6,7 @@ import shlex
 from pathlib import PurePath
 from typing import NamedTuple
 
+from rollbook.backend.formats.training.trl_script import IMPORTS, LOADER, script
 from rollbook.db.episodes.packing import CHARACTERS_PER_TOKEN
 
 _PLAIN_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,10 +38,6 @@ _LLAMA_FACTORY_TEMPLATES = {
 }
 _THINKS = ("deepseekr1", "qwen3", "qwen3_vl", "qwen3_5", "qwen3_6")
 """Those of models whose own template keeps the reasoning of the latest turns only."""
-_IMPORTS = "import torch\nfrom datasets import load_dataset"
-# Loaded together, a validation file may hold no field that the training file lacks.
-_LOADER = """def load(file):
-    return load_dataset("json", data_files=file, split="train")"""
 _OPENAI_IMPORTS = """import json
 from contextlib import suppress
 
@@ -142,23 +139,12 @@ class Dataset(NamedTuple):
         return int(-(-needed // 256) * 256)
 
 
-def trl(dataset: Dataset, kind: str, *settings: str, imports: str = _IMPORTS, loader: str = _LOADER) -> str:
-    """`kind` starts the names of the trainer and of its config, as in SFT."""
-    options = ", ".join(['"trained"', "max_length=None", "bf16=torch.cuda.is_available()", *settings])
-    training = f"train_dataset=load({json.dumps(dataset.train)})"
-    evaluation = f", eval_dataset=load({json.dumps(dataset.validation)})" if dataset.validation else ""
-    return f"""```python
-{imports}
-from trl import {kind}Config, {kind}Trainer
-
-
-{loader}
-
-
-config = {kind}Config({options})
-trainer = {kind}Trainer({json.dumps(dataset.model)}, args=config, {training}{evaluation})
-trainer.train()
-```"""
+def trl(dataset: Dataset, kind: str, *more: str, imports: str = IMPORTS, loader: str = LOADER) -> str:
+    files = dataset.train, dataset.validation
+    code = script(
+        dataset.model, *files, dataset.longest, kind=kind, more=more, imports=imports, loader=loader
+    )
+    return f"```python\n{code}```"
 
 
 def axolotl(dataset: Dataset) -> str:

@@ -36,6 +36,15 @@ RUINOUS = {
     _STOP_IN_TEXT: "; take it out of the text, or name another model",
 }
 """The losses after which a row teaches something false, each with the words that give its way out."""
+LOST_TURNS = {
+    _NOTES["call"]: "tool calls",
+    _NOTES["tool"]: "tool results",
+    _NOTES["user"]: "users' turns",
+    _NOTES["assistant"]: "answers",
+    _NOTES["system"]: "system prompts",
+}
+"""Those that are the template's fault, and so hit every episode of their kind."""
+NO_STOP = "the model's template ends a turn without its stop token"
 
 
 class _Shape(NamedTuple):
@@ -111,9 +120,7 @@ def _losses_of(model: ModelTokenizer, shapes: tuple[_Shape, ...], has_tools: boo
     _, labels = conversation.tokens(sample)
     if not model.stop_ids.intersection(labels):
         stops = " or ".join(sorted(model.text([stop]) for stop in model.stop_ids)) or "it names none"
-        found.add(
-            f"the model's template ends a turn without its stop token ({stops}), so it does not learn to stop"
-        )
+        found.add(f"{NO_STOP} ({stops}), so it does not learn to stop")
     if any(shape.has_images for shape in shapes):
         for message, shape in zip(messages, shapes, strict=True):
             message.images = [Image(url="")] if shape.has_images else []

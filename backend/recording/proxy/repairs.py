@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.formats.conversation import turn_action
+from rollbook.backend.llm.template_rows import message_row
 from rollbook.backend.stitching import turns
 from rollbook.db.recorded import Ledger, StoredCall, Thread
 from rollbook.db.records import Episode, Message, Step, Tool

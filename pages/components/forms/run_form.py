@@ -98,8 +98,13 @@ def start(
         return
 
     def try_and_start() -> tuple[int, str]:
-        answer = _try_first_request(plan, model, tasks) if model else ""
-        [run_id] = context.supervisor().start(plan, tasks=tasks)
+        # A trial would load a served model only to end it again.
+        answer = _try_first_request(plan, model, tasks) if model and not model.served else ""
+        run_id, *others = context.supervisor().start(plan, tasks=tasks)
+        if others:
+            answer = (
+                f"The model has {len(others) + 1} seeds, and each plays a run of its own, one after another."
+            )
         return run_id, answer
 
     def show(started: tuple[int, str]) -> str:

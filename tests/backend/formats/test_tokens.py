@@ -8,9 +8,9 @@ import pytest
 
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
-from rollbook.backend.formats.chats.messages import message_row
 from rollbook.backend.llm import chat_template
 from rollbook.backend.llm.chat_api import wire_tool
+from rollbook.backend.llm.template_rows import message_row
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Image, Message

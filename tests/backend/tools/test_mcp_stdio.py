@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from rollbook.backend.core.environment import Refused
-from rollbook.backend.tools import keeper, mcp_tools
+from rollbook.backend.system import keeper
+from rollbook.backend.tools import mcp_tools
 from rollbook.backend.tools.base import ToolFault
 from rollbook.backend.tools.mcp_tools import McpTools, is_mcp
 from rollbook.db.errors import RollbookError

@@ -1,4 +1,4 @@
-"""Sees to it that no process or folder of an attempt outlives Rollbook, even if that is killed."""
+"""Sees to it that no process or folder of an attempt, a training or a server outlives Rollbook, even if that is killed."""
 
 import atexit
 import os
@@ -24,6 +24,7 @@ ATTEMPT_DIR = "ATTEMPT_DIR"
 _MARK = "ROLLBOOK_ATTEMPTS"
 _STARTER = "ROLLBOOK_STARTED_BY"
 _LEADER = ".pid"
+_ELSEWHERE = ".folder"
 _GRACE_SECONDS = 1
 _CLOCK_SLACK_SECONDS = 2
 _ROUNDS = 3
@@ -42,6 +43,19 @@ def new_folder() -> Path:
 
 def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """Makes a folder in a place of the caller's choice. Unless it was renamed, it goes when the block or Rollbook ends."""
+    note = Path(_root(), f"{secrets.token_hex(8)}{_ELSEWHERE}")
+    note.write_bytes(os.fsencode(folder.absolute()))
+    try:
+        folder.mkdir(parents=True)
+        yield folder
+    finally:
+        remove_folder(folder)
+        note.unlink(missing_ok=True)
 
 
 def mark_what_starts() -> str:
@@ -165,6 +179,9 @@ def _keep(root: str) -> None:
     sys.stdin.buffer.read()
     notes = {int(note.stem): note for note in Path(root).glob(f"*{_LEADER}")}
     _end_all(lambda: _marked(_MARK, root, notes))
+    for note in Path(root).glob(f"*{_ELSEWHERE}"):
+        if named := note.read_bytes():
+            remove_folder(Path(os.fsdecode(named)))
     remove_folder(Path(root))
 
 

@@ -1,0 +1,1 @@
+"""Hands a dataset to a trainer, and saves the model that comes back."""
