@@ -26,7 +26,7 @@ BASE, TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct", "scripted-hasty"
 TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 90, 160, 3
 RULES = ("shop.jsonl", "--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
 TRAINING = ("--epochs", 1, "--batch-size", 1, "--learning-rate", 1e-3, "--sampling", "max_tokens=64")
-PLAYING = ("--retries", 0, "--concurrency", 16)
+PLAYING = ("--retries", 0, "--concurrency", 12)
 MASKS = ("failed-calls", "loops")
 TAUGHT = f"policy:{TEACHER} parent:none"
 HALF = f"index<{TEACHERS_TASKS // 2}"
@@ -50,7 +50,9 @@ COMPARED = (
 
 
 def rollbook(*arguments: object, check: bool = True) -> str:
-    return subprocess.run([*ROLLBOOK, *map(str, arguments)], check=check, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        [*ROLLBOOK, *map(str, arguments)], check=check, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def listed(where: str) -> list[dict]:
@@ -63,7 +65,12 @@ def write_tasks() -> None:
     for task in generate(3000):
         order = re.search(r"ORD-\d+", str(task.prompt))
         if task.columns["kind"] == "restock_cost" or (order and len(world().orders[order[0]].lines) <= 3):
-            row = {"id": task.id, "prompt": task.prompt, "answer": task.reference, "kind": task.columns["kind"]}
+            row = {
+                "id": task.id,
+                "prompt": task.prompt,
+                "answer": task.reference,
+                "kind": task.columns["kind"],
+            }
             lines.append(json.dumps(row))
     Path("shop.jsonl").write_text("\n".join(lines[:TASKS]))
 
@@ -125,7 +132,9 @@ def keep_students_steps() -> None:
         for episode in list(find_episodes(db, "branch:takeover")):
             masked = set().union(*masked_steps(episode, MASKS).values())
             for step in set(range(episode.fork_step or 0)) - masked:
-                record(db, Judgement(kind="mark", value="keep", step=step, reviewer="script"), ids=[episode.id])
+                record(
+                    db, Judgement(kind="mark", value="keep", step=step, reviewer="script"), ids=[episode.id]
+                )
 
 
 def two_rounds() -> None:
@@ -140,7 +149,9 @@ def two_rounds() -> None:
 
 
 def report() -> None:
-    print(f"The teacher's steps: {teachers_steps('parent:none')}, and in two rounds {teachers_steps(f'{HALF} OR has:parent')}.")
+    print(
+        f"The teacher's steps: {teachers_steps('parent:none')}, and in two rounds {teachers_steps(f'{HALF} OR has:parent')}."
+    )
     for name, title in MODELS.items():
         [stats] = json.loads(rollbook("stats", f"policy:{title} split:held-out", "--json"))
         training = json.loads(rollbook("models", title, "--json")).get("training", {})
@@ -148,7 +159,9 @@ def report() -> None:
         rate = f"{stats['success_rate']:.1%} ({stats['low']:.1%} to {stats['high']:.1%})"
         print(f"| {name} | {training.get('rows')} | {training.get('trained_tokens')} | {seeds} | {rate} |")
     for pair in COMPARED:
-        found = json.loads(rollbook("compare", *(f"policy:{title} split:held-out" for title in pair), "--json"))
+        found = json.loads(
+            rollbook("compare", *(f"policy:{title} split:held-out" for title in pair), "--json")
+        )
         points = [f"{100 * found[name]:+.1f}" for name in ("difference", "low", "high")]
         print(f"| {pair[1]} against {pair[0]} | {points[0]} ({points[1]} to {points[2]}) |")
 
@@ -175,9 +188,14 @@ def main() -> None:
             rounds.result()
             work()
 
-        later = [partial(train_and_test, title) for title in ("student@2", "unmasked@1", "everything@1", "masks@1")]
+        later = [
+            partial(train_and_test, title) for title in ("student@2", "unmasked@1", "everything@1", "masks@1")
+        ]
         later += [partial(test, title, seeds=1) for title in ("student@1", "student-base@1")]
-        stages = [pool.submit(train_and_test, "wins@1"), *(pool.submit(after_the_rounds, each) for each in later)]
+        stages = [
+            pool.submit(train_and_test, "wins@1"),
+            *(pool.submit(after_the_rounds, each) for each in later),
+        ]
         for stage in stages:
             stage.result()
     report()

@@ -17,7 +17,7 @@ from rollbook.db.jsontext import as_written
 from rollbook.db.library import held_out
 from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, dataset_actions, frame, inputs, linked_table
-from rollbook.pages.components.forms import export_form, holdout_form
+from rollbook.pages.components.forms import export_form, holdout_form, train_form
 from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, page_url, review_url
 from rollbook.pages.components.links import AGAIN
@@ -78,6 +78,11 @@ def _size(dataset: Dataset, summary: Json, where: str) -> None:
         rows.append([split.capitalize(), *counts])
     with st.container(gap="xsmall"):
         linked_table.show("Size", ["Split", "Rows", "Episodes", "Tasks"], rows, wide=0)
+        if summary.get("takeovers"):
+            st.caption(
+                f"It also keeps {plural(summary['takeovers'], 'takeover')}, which its format cannot hold as rows. "
+                "Training uses them, and so does Another format."
+            )
         if dataset.deleted_episodes:
             deleted = f"Deleted since: {dataset.deleted_episodes:,} of its {plural(total(summary, 'episodes'), 'episode')}"
             st.caption(f"{deleted}. Its files are whole, but a count opens only the episodes that are left.")
@@ -89,6 +94,9 @@ def _size(dataset: Dataset, summary: Json, where: str) -> None:
 
 
 def _next_steps(dataset: Dataset, summary: Json) -> None:
+    frame.link(
+        "models", "Train a model on it", ":material/model_training:", **train_form.options_for(dataset.title)
+    )
     options = export_form.as_query(ExportOptions.model_validate(summary["recipe"]))
     share = {"validation": str(round(100 * summary["validation"]))} if summary.get("validation") else {}
     frame.link(

@@ -7,14 +7,24 @@ from rollbook.backend.analysis.intervals import Estimate
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.models import evaluations
 from rollbook.backend.models.evaluations import RUNS_COUNTED, SIDES, Counting
-from rollbook.backend.models.saved import SavedModel, all_models, delete_model, get_model
+from rollbook.backend.models.saved import SavedModel, all_models, delete_model, get_model, what_stays
 from rollbook.db import datasets
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.library import held_out
 from rollbook.db.records import Json
-from rollbook.pages.components import charts, context, frame, inputs, job_status, linked_table, links, visits
-from rollbook.pages.components.forms import model_form, saved_model_form
+from rollbook.pages.components import (
+    charts,
+    context,
+    frame,
+    inputs,
+    job_status,
+    linked_table,
+    links,
+    training_status,
+    visits,
+)
+from rollbook.pages.components.forms import model_form, saved_model_form, takeover_form, train_form
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.linked_table import Cell, Entry, interval, page_url, percent, review_url
@@ -40,18 +50,25 @@ def render() -> None:
             if saved:
                 _list(saved)
             else:
-                st.info("No model is saved yet. Save one here, and every form will offer it by its name.")
+                st.info(
+                    "No model is saved yet. Train or save one here, and every form will offer it by its name."
+                )
+        with inputs.fold("Train a model", "train"):
+            train_form.show()
         st.markdown("**Save a model**")
         saved_model_form.show()
-    asked = inputs.given("model")
     with right, showing_errors():
+        with st.container():
+            training_status.show_jobs()
+        asked = inputs.given("model")
         if asked or saved:
             _details(get_model(context.db(), asked) if asked else evaluations.last_saved(context.db(), saved))
 
 
 def _list(saved: list[SavedModel]) -> None:
     rows: list[list[Entry]] = [
-        [_model_cell(model), model.model, _dataset_cell(model)] for model in linked_table.one_page(saved)
+        [_model_cell(model), model.training.base if model.training else model.model, _dataset_cell(model)]
+        for model in linked_table.one_page(saved)
     ]
     linked_table.show("Models", ["Name", "Model", "Trained on"], rows)
 
@@ -70,7 +87,8 @@ def _dataset_cell(model: SavedModel) -> Cell:
 
 def _details(model: SavedModel) -> None:
     with frame.buttons_beside(f"### {plain(model.title)}"):
-        st.button("Change", icon=":material/edit:", on_click=saved_model_form.fill_with, args=(model,))
+        if not model.serve:
+            st.button("Change", icon=":material/edit:", on_click=saved_model_form.fill_with, args=(model,))
         if st.button("Delete", icon=":material/delete:", type="tertiary"):
             _confirm_delete(model)
     st.caption(plain(model_form.summary(model)))
@@ -78,31 +96,43 @@ def _details(model: SavedModel) -> None:
     next_steps = st.container(horizontal=True)
     found = _evaluations(model.name, rounds)
     with next_steps:
-        _next_steps(model, rounds, found[model.title]["sides"] if found else {})
+        _next_steps(model, rounds, found or {})
+    takeover_form.show_job(_failures(model), model.trained_on)
     if found is None:
         return
     sides = [side for side in SIDES if any(side in found[each.title]["sides"] for each in rounds)]
     if not sides:
         st.info("It has played nothing yet. Let it play the held-out tasks, and its success appears here.")
-        return
-    _rounds(rounds, found, sides)
-    _runs(found[model.title]["runs"])
+    else:
+        _rounds(rounds, found, sides)
+        _runs(found[model.title]["runs"])
+    if model.training:
+        training_status.show_record(model.training)
 
 
-def _next_steps(model: SavedModel, rounds: list[SavedModel], sides: Json) -> None:
-    own = {"policy": A_MODEL, "saved-model": model.title}
+def _next_steps(model: SavedModel, rounds: list[SavedModel], found: Json) -> None:
+    own, sides = {"policy": A_MODEL, "saved-model": model.title}, found.get(model.title, {}).get("sides", {})
     if held_out.sources(context.db()):
         options = _last_tasks() | own | {"split": "held-out"}
         frame.link("run", "Play the held-out tasks", ":material/play_arrow:", **options)
+        base = model.training.base_model if model.training else ""
+        if base in found and "held-out" not in found[base]["sides"]:
+            frame.link(
+                "run", "Let its base play them", ":material/play_arrow:", **options | {"saved-model": base}
+            )
     else:
         frame.link("run", "Let it play", ":material/play_arrow:", env=A_FILE, **own)
     if any(stats["never"] or stats["sometimes"] for side, stats in sides.items() if side != "held-out"):
-        links.play_again(
-            f"policy:{quote(model.policy)} success:false -split:held-out", "Play its failures again"
-        )
+        links.play_again(_failures(model), "Play its failures again")
+        if st.button("Let a teacher take them over", icon=":material/school:", type="tertiary"):
+            takeover_form.open_dialog(_failures(model))
     if sides and (place := rounds.index(model)):
         both = {"a": f"policy:{quote(rounds[place - 1].policy)}", "b": f"policy:{quote(model.policy)}"}
         frame.link("compare", plain(f"Compare with {rounds[place - 1].title}"), **both)
+
+
+def _failures(model: SavedModel) -> str:
+    return f"policy:{quote(model.policy)} success:false -split:held-out"
 
 
 def _last_tasks() -> dict[str, str]:
@@ -179,6 +209,8 @@ def _figure(stats: Json | None) -> Entry:
     if stats["low"] is not None:
         lines.append(Cell("", note=interval(Estimate(rate, stats["low"], stats["high"]))))
     lines.append(Cell(plural(stats["tasks"], "task"), review_url(where)))
+    if rates := [percent(seed["rate"]) for seed in stats["seeds"] if seed["rate"] is not None]:
+        lines.append(Cell("", note=f"seeds: {', '.join(rates)}"))
     if stats["void"]:
         lines.append(Cell(f"{stats['void']:,} void", review_url(where, "outcome:void")))
     if stats["cost_per_solved_task"]:
@@ -224,7 +256,7 @@ def _runs(runs: list[Json]) -> None:
 
 @st.dialog("Delete this model?")
 def _confirm_delete(model: SavedModel) -> None:
-    st.write(plain(f"No form will offer {model.title} any more. Its episodes stay, under the same name."))
+    st.write(plain(f"No form will offer {model.title} any more. {what_stays(model)}"))
     if st.button(plain(f"Delete {model.title}"), type="primary"):
         with showing_errors():
             delete_model(context.db(), model.title)

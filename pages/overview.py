@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import streamlit as st
 
+from rollbook.backend.analysis.tasks import margins_with_seeds
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.review.episodes import agent_envs, count_labels, deletion_notice
 from rollbook.backend.runs.plan import Plan
@@ -131,9 +132,8 @@ def _returns(stored: dict[tuple[str, str], Tally], live: bool) -> None:
         if any("@" in policy for policy in by_policy):
             analysis.warn_of_seen(f"env:{quote(env)}", live=live)
         height = 80 + 52 * len(by_policy)
-        charts.show(
-            charts.means(by_policy), f"means-{number}", "Mean return, with 95% interval", "Policy", height
-        )
+        figure = charts.means(by_policy, margins_with_seeds(context.db(), f"env:{quote(env)}"))
+        charts.show(figure, f"means-{number}", "Mean return, with 95% interval", "Policy", height)
         if "blackjack" in env.lower():
             strategy_chart.show(env, list(by_policy), f"strategy-{number}")
 

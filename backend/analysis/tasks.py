@@ -160,6 +160,15 @@ def _add_unseen(db: Database, where: str, by: str | None, found: dict[Any, Stats
                 lacking[fair.group].unseen = Unseen(kind, fair)
 
 
+def margins_with_seeds(db: Database, where: str) -> dict[str, float]:
+    """Returns half of the mean return's interval, for each model of which several training seeds played."""
+    groups = (
+        task_stats(db, f"{where} policy:llm:*", "policy", with_lineage=False) if lineage.has_seeds(db) else []
+    )
+    returns = {stats.group: stats.returns for stats in groups if stats.seeds and stats.returns}
+    return {policy: mean.high - mean.value for policy, mean in returns.items() if mean.high is not None}
+
+
 def seen_in_training(db: Database, where: str = "") -> list[str]:
     """Returns a sentence for each model that these episodes score on tasks that it was trained on."""
     if not lineage.is_known(db):

@@ -69,13 +69,16 @@ def train(
     with open_db() as database:
         job = TrainingJob(database, plan)
         if check:
-            rows = job.check()
+            try:
+                rows = job.check()
+            except RollbookError as error:
+                raise _with_flag(error) from None
             warn(*rows.notes)
             say(f"{job.plan.dataset}: {rows.describe()}")
             return
         _follow(job)
     if job.model is None:
-        raise RollbookError(job.message or STOPPED)
+        raise _with_flag(job.error or RollbookError(STOPPED))
     if as_json:
         print_json(job.model.as_json())
         return
@@ -85,6 +88,14 @@ def train(
         f"To test it: rollbook run TASK_FILE --split held-out --policy llm:{job.model.name}",
         f"Its base plays as llm:{job.model.training.base_model}.",
     )
+
+
+def _with_flag(error: Exception) -> Exception:
+    from rollbook.backend.training.rows import UnfitTemplate
+
+    if isinstance(error, UnfitTemplate):
+        return RollbookError(f"{error} --chat-template takes that name, or a Jinja file.")
+    return error
 
 
 def _follow(job: "TrainingJob") -> None:

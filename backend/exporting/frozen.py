@@ -68,7 +68,9 @@ def freeze(
             draft.add_file(file, chunks)
         kept.seek(0)
         draft.add_file(conversations.FILE, kept)
-        facts = {"recipe": chosen_options(published_options(selection)), "validation": validation}
+        facts: Json = {"recipe": chosen_options(published_options(selection)), "validation": validation}
+        if selection.report.needing_masks:
+            facts["takeovers"] = selection.report.needing_masks
         draft.publish(selection.options.format, selection.where, files.rows, facts | {"plan": contents.plan})
     dataset = datasets.find(db, draft.title)
     if options.include_held_out:

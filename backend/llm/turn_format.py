@@ -3,6 +3,7 @@
 The form is found by letting the template write turns with a mark in the place of each name and value.
 """
 
+import ast
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,12 +16,11 @@ from rollbook.backend.llm.chat_template import TemplateRefusal
 from rollbook.backend.llm.parts import take_think_tags
 from rollbook.backend.llm.template_rows import Prompts
 from rollbook.backend.llm.tokenizer import ModelTokenizer
-from rollbook.db.jsontext import decode
+from rollbook.db.jsontext import decode, snapshot
 from rollbook.db.records import Json, Message, Tool, ToolCall
 
 _ID = re.compile(r"qz0000id\d")
-_EMPTY_THOUGHT = re.compile(r"\A\s*(?:<think>)?\s*</think>")
-_PYTHON_VALUES = {"True": True, "False": False, "None": None}
+_EMPTY_THOUGHT = re.compile(r"\A\s*(?:<think>)?\s*<?/think>")
 _MARKED = [
     ToolCall(id=f"qz0000id{n}", name=f"qzname{n}", arguments={f"qzkey{n}a": "qzone", f"qzkey{n}b": "qztwo"})
     for n in range(2)
@@ -183,4 +183,7 @@ def _typed(text: str, schema: Json) -> Any:
         return text
     with suppress(ValueError):
         return decode(text)
-    return _PYTHON_VALUES.get(text, text)
+    # Some templates write Python's True, None and lists.
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return snapshot(ast.literal_eval(text))
+    return text

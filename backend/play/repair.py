@@ -95,7 +95,7 @@ class Repairs:
     """Those that its policy took in them."""
 
     def summary(self) -> str:
-        counts = Counter(map(_outcome, self.diagnosed.values()))
+        counts = Counter(map(_outcome, list(self.diagnosed.values())))
         names = {
             "found": "repaired",
             "hindsight": "won, perhaps by hindsight",
@@ -144,15 +144,17 @@ class Repairing(Job[int]):
             self.threads = min(self.threads, 1)
 
     def budget(self) -> str:
-        most = min(self.most_branches, self.plan.max_branches or self.most_branches)
         act = "take over" if self.plan.takeover else "play on from"
-        said = f"{self.plan.policy} will {act} {plural(self.total, 'lost episode')}. {cost_in_words(most)}"
-        if self._price:
-            share = most / max(self.most_branches, 1)
-            least = self._least_cost * min(1, most / max(self.total, 1))
+        return f"{self.plan.policy} will {act} {plural(self.total, 'lost episode')}. {self.cost()}"
+
+    def cost(self) -> str:
+        most = min(self.most_branches, self.plan.max_branches or self.most_branches)
+        said = f"That takes at most {plural(most, 'branch', 'es')}, each played to its end."
+        if self._price and most:
+            least = self._least_cost * min(1, most / self.total)
             said += (
-                f" Estimated cost: {dollars(least)} with one branch each, and {dollars(self._most_cost * share)} "
-                "with all, if they are as long as the lost episodes."
+                f" Estimated cost: {dollars(least)} with one branch each, and "
+                f"{dollars(self._most_cost * most / self.most_branches)} with all, if they are as long as the lost episodes."
             )
         users = ", ".join(sorted(self._paid_users))
         return f"{said} The simulated user {users} is called for each new turn." if users else said
@@ -176,7 +178,11 @@ class Repairing(Job[int]):
 
     def result(self) -> Json:
         with self._lock:
-            return {"branches": self.found.branches, "skipped": dict(self.found.skipped)}
+            return {
+                "branches": self.found.branches,
+                "skipped": dict(self.found.skipped),
+                "summary": self.found.summary(),
+            }
 
     def work(self) -> None:
         try:
@@ -293,10 +299,6 @@ class Repairing(Job[int]):
         if not self.threads:
             self.report()
         return ids
-
-
-def cost_in_words(most: int) -> str:
-    return f"That takes at most {plural(most, 'branch', 'es')}, each played to its end."
 
 
 def _why_not(episode: Episode) -> str | None:

@@ -202,11 +202,12 @@ class TrainingJob(Job[TrainingPlan]):
         self.waiter.check_stop()
         versions = MODELS.versions(self.db, plan.name)
         sampling = self._sampling(versions, rows)
+        serve = plan.serve or next((each.serve for each in versions if each.training), None) or TRANSFORMERS
         folders = (self._place / f"{plan.name}-{number}" for number in count(len(versions) + 1))
         folder = next(each for each in folders if not each.exists())
         training = Training(
             base=self.base.weights,
-            base_model=(earlier or self._saved_base(sampling)).title,
+            base_model=(earlier or self._saved_base(sampling, serve)).title,
             seeds=plan.all_seeds,
             settings=None
             if plan.command
@@ -220,7 +221,7 @@ class TrainingJob(Job[TrainingPlan]):
         model = SavedModel(
             name=plan.name,
             model=str(folder / seed_folder(plan.seed)),
-            serve=plan.serve or TRANSFORMERS,
+            serve=serve,
             sampling=sampling,
             trained_on=plan.dataset,
             also_trained_on=earlier.datasets if earlier else [],
@@ -242,11 +243,11 @@ class TrainingJob(Job[TrainingPlan]):
             return {"max_tokens": 2 * rows.longest_turn} | sampling
         return sampling
 
-    def _saved_base(self, sampling: Json) -> SavedModel:
+    def _saved_base(self, sampling: Json, serve: str) -> SavedModel:
         """Saves the untrained base, played in just the same way, as the round to improve on."""
         same = {
             "model": self.base.weights,
-            "serve": self.plan.serve or TRANSFORMERS,
+            "serve": serve,
             "chat_template": self.base.chat_template,
             "sampling": sampling,
         }

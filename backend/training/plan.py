@@ -36,7 +36,7 @@ class TrainingPlan(BaseModel):
     format: str = TOKENS
     serve: str | None = None
     sampling: Json | None = None
-    """Without it, the model samples as its last trained version does."""
+    """Without these two, the model is served and samples as its last trained version does."""
     output: Path | None = None
     """Where the model's own folder is made."""
 

@@ -18,7 +18,10 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode_own
 
-_OTHER_TEMPLATE = f"Choose another base, or another chat template, such as `--chat-template {CHATML}`."
+
+class UnfitTemplate(RollbookError):
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"{fault} Choose another base, or another chat template, such as {CHATML}.")
 
 
 @dataclass
@@ -79,7 +82,7 @@ def write_rows(db: Database, plan: TrainingPlan, base: Base, folder: Path) -> Ro
 
 def _need_template(base: Base, tokenizer: Path) -> None:
     if ModelTokenizer(str(tokenizer)).template(has_tools=False) is None:
-        raise RollbookError(f"{base.weights} has no chat template. {_OTHER_TEMPLATE}")
+        raise UnfitTemplate(f"{base.weights} has no chat template.")
 
 
 def _need_all_of(report: Report, plan: TrainingPlan, base: Base) -> None:
@@ -91,9 +94,9 @@ def _need_all_of(report: Report, plan: TrainingPlan, base: Base) -> None:
             f"Choose one of these with --format: {', '.join(WITH_MASKS)}."
         )
     if not plan.command and any(NO_STOP in warning for warning in report.warnings):
-        raise RollbookError(
+        raise UnfitTemplate(
             f"The chat template ends a turn without a stop token of {base.weights}, so the model would never "
-            f"learn to stop. {_OTHER_TEMPLATE}"
+            "learn to stop."
         )
 
 
@@ -101,7 +104,7 @@ def _need_whole_turns(base: Base, reasons: list[str]) -> None:
     for loss, what in LOST_TURNS.items():
         if any(loss in reason for reason in reasons):
             whose = "That chat template" if base.chat_template else f"The chat template of {base.weights}"
-            raise RollbookError(f"{whose} drops {what}, which this dataset has. {_OTHER_TEMPLATE}")
+            raise UnfitTemplate(f"{whose} drops {what}, which this dataset has.")
 
 
 def _count_tokens(rows: Rows) -> None:

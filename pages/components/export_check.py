@@ -5,8 +5,10 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import masks, redaction
+from rollbook.backend.exporting.default_format import BY_TURN
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.report import LINKED_IDS, Findings, Report
+from rollbook.backend.exporting.selection import TAKEOVER
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import last_change
 from rollbook.db.errors import RollbookError
@@ -16,11 +18,12 @@ from rollbook.pages.components.text import plain
 
 CHECKED_AT_ONCE = 20_000
 _SWITCHES = {
-    masks.UNMASKED["failed-calls"]: ("Mask failed calls", "mask-failed-calls"),
-    masks.UNMASKED["loops"]: ("Mask the repeats", "mask-loops"),
-    redaction.COPIED: ("Redact", "redact"),
+    masks.UNMASKED["failed-calls"]: ("Mask failed calls", "mask-failed-calls", "true"),
+    masks.UNMASKED["loops"]: ("Mask the repeats", "mask-loops", "true"),
+    redaction.COPIED: ("Redact", "redact", "true"),
+    TAKEOVER: (f"Use {BY_TURN}", "format", BY_TURN),
 }
-"""For a finding that is a matter of taste: the words on its button, and the switch that the button turns on."""
+"""For a finding that one click settles: the words on its button, and the option and the value that it sets."""
 
 
 def show(options: ExportOptions, matching: int) -> None:
@@ -72,9 +75,9 @@ def _findings(findings: Findings, heading: str, icon: str) -> None:
         finding = f"{icon} {heading} {plural(count, 'episode')}: {plain(for_the_page(reason))}"
         with frame.buttons_beside(finding):
             if reason in _SWITCHES:
-                label, switch = _SWITCHES[reason]
+                label, switch, value = _SWITCHES[reason]
                 st.button(
-                    label, key=f"turn-on-{switch}", on_click=visits.current().change, args=(switch, "true")
+                    label, key=f"turn-on-{switch}", on_click=visits.current().change, args=(switch, value)
                 )
             label = "Review" if count <= LINKED_IDS else f"Review {LINKED_IDS}"
             frame.link("review", label, q=findings.filter(reason))

@@ -72,7 +72,13 @@ def stop_button(job: JobState) -> None:
     )
 
 
-def follow(job: JobState, title: str, unit: str, details: Callable[[JobState], None] | None = None) -> None:
+def follow(
+    job: JobState,
+    title: str,
+    unit: str,
+    details: Callable[[JobState], None] | None = None,
+    reword: Callable[[str], str] = str,
+) -> None:
     """Draw a job that is under way each second, and the whole page again once it has ended."""
 
     @st.fragment(run_every=1)
@@ -84,7 +90,7 @@ def follow(job: JobState, title: str, unit: str, details: Callable[[JobState], N
             bar(now, unit, title)
             stop_button(now)
         waiting(now)
-        notices(now)
+        notices(now, reword)
         if details:
             details(now)
 

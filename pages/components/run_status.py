@@ -103,8 +103,16 @@ def settings(run: Run) -> None:
     if plan.get("max_steps"):
         facts.append(f"step limit {plan['max_steps']:,}")
     if model := plan.get("model"):
-        facts.append(f"{model.get('model') or 'model'} at {model['base_url']}")
+        facts.append(_model(model))
     st.caption(plain(" · ".join(facts)[:SETTINGS_SHOWN]))
+
+
+def _model(model: Json) -> str:
+    served = model.get("served")
+    if not served:
+        return f"{model.get('model') or 'model'} at {model['base_url']}"
+    seed = "" if served["seed"] is None else f", of training seed {served['seed']}"
+    return f"{model['saved']}{seed}, served for this run"
 
 
 def _tools_and_user(tasks: Json) -> list[str]:
@@ -114,7 +122,11 @@ def _tools_and_user(tasks: Json) -> list[str]:
     elif tasks["tools"]:
         facts.append(f"tools of {tasks['tools'].removeprefix(MCP_URL)}")
     if tasks.get("user"):
-        place = f" at {tasks['user_model']['base_url']}" if tasks.get("user_model") else ""
+        place = (
+            f" at {tasks['user_model']['base_url']}"
+            if (tasks.get("user_model") or {}).get("base_url")
+            else ""
+        )
         turns = plural(tasks.get("max_turns") or DEFAULT_MAX_TURNS, "turn")
         facts.append(f"simulated user {tasks['user']}{place}, for up to {turns}")
     return facts

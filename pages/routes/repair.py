@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from rollbook.backend.analysis.decisive import DEFAULT_TRIES, MOST_TRIES, most_branches, turn_starts
-from rollbook.backend.play.repair import Repairing, RepairPlan, cost_in_words
+from rollbook.backend.analysis.decisive import DEFAULT_TRIES, MOST_TRIES
+from rollbook.backend.play.repair import Repairing, RepairPlan
 from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.review.episodes import get_episode
 from rollbook.db.errors import RollbookError
@@ -18,6 +18,7 @@ from rollbook.pages.routes.named_policy import NamedPolicy, saved_policies
 class Asked(NamedPolicy):
     id: EpisodeId
     tries: int = Field(default=DEFAULT_TRIES, ge=1, le=MOST_TRIES)
+    takeover: bool = False
     replay_tools: bool = False
 
 
@@ -33,15 +34,22 @@ def _standing(id: EpisodeId) -> Json:
 
 @router.post("/repair/budget")
 def _budget(asked: Asked) -> str:
-    turns = len(turn_starts(get_episode(db(), asked.id)))
-    return cost_in_words(most_branches(turns, asked.tries))
+    # Only a saved model has a price, and until another is named any policy tells the number of branches.
+    policy, model = asked.resolve("") if asked.policy.startswith("llm:") else ("random", None)
+    plan = RepairPlan(policy=policy, model=model, tries=asked.tries, takeover=asked.takeover)
+    return Repairing(db(), f"id:{asked.id}", plan).cost()
 
 
 @router.post("/repair")
 def _start(asked: Asked) -> Json:
     policy, model = asked.resolve(get_episode(db(), asked.id).env)
     plan = RepairPlan(
-        policy=policy, model=model, tries=asked.tries, replay_tools=asked.replay_tools, concurrency=1
+        policy=policy,
+        model=model,
+        tries=asked.tries,
+        takeover=asked.takeover,
+        replay_tools=asked.replay_tools,
+        concurrency=1,
     )
     job = Repairing(db(), f"id:{asked.id}", plan)
     job.need_ready()

@@ -47,17 +47,22 @@ def show_linked(figure: go.Figure, key: str, x: str, y: str, height: int = 260) 
             return
 
 
-def means(by_policy: dict[str, Tally]) -> go.Figure:
-    """Mean returns with their 95% intervals, best on top."""
+def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figure:
+    """Mean returns with their 95% intervals, best on top. `with_seeds` has the wider margins of trained models."""
     colour, figure = policy_colours(), go.Figure(layout={"showlegend": False, "yaxis_type": "category"})
     for policy, tally in sorted(by_policy.items(), key=lambda item: item[1].mean or 0):
+        margin = with_seeds.get(policy, tally.margin)
         figure.add_scatter(
             x=[tally.mean],
             y=[chart_text(policy)],
-            error_x={"array": [tally.margin if tally.returns.tasks >= LEAST_STARTS_FOR_A_BAR else None]},
+            error_x={"array": [margin if tally.returns.tasks >= LEAST_STARTS_FOR_A_BAR else None]},
             marker={"color": colour(policy), "size": 11},
             mode="markers+text",
-            text=[tally.describe()],
+            text=[
+                f"{tally.mean:+.3f} ± {margin:.3f}, with its seeds"
+                if policy in with_seeds
+                else tally.describe()
+            ],
             textposition="top center",
             hoverinfo="y+text",
             cliponaxis=False,

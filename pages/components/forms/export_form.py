@@ -112,11 +112,15 @@ def refuse_paths(options: ExportOptions) -> ExportOptions:
     name = options.tokenizer
     if name and is_restricted():
         raise RollbookError("A shared dashboard downloads no tokenizer. Use `rollbook export --tokenizer`.")
-    if name and (not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or os.path.exists(name)):
+    if name and not is_hub_name(name):
         raise RollbookError(
             "Name the tokenizer's model as OWNER/NAME. A folder can be used from the command line."
         )
     return options
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not os.path.exists(name)
 
 
 def for_the_page(message: str) -> str:

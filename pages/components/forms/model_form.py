@@ -74,7 +74,9 @@ def _pick_saved() -> str | None:
 
 def summary(model: SavedModel) -> str:
     facts = [
-        f"{model.model} at {model.base_url}",
+        f"{model.model}, served by {model.serve} during a run"
+        if model.serve
+        else f"{model.model} at {model.base_url}",
         *(f"{name} {as_text(v)}" for name, v in model.sampling.items()),
     ]
     if model.price:

@@ -13,7 +13,7 @@ export async function openRepair(review) {
   const { policies, tools, active } = await get("repair", { id: item.id });
   if (review.root.querySelector("dialog[open]")) return;
   const typed = draftOf(review.settings.database, "model");
-  const choice = el("select.grow", { "aria-label": "Policy", onchange: () => (model.hidden = Boolean(choice.value)) }, policies.map((/** @type {string} */ name) => el("option", name)), el("option", { value: "" }, "A language model"));
+  const choice = el("select.grow", { "aria-label": "Policy", onchange: chosen }, policies.map((/** @type {string} */ name) => el("option", name)), el("option", { value: "" }, "A language model"));
   const endpoint = el("input.grow", { "aria-label": "Endpoint", placeholder: "http://localhost:8000/v1" });
   const name = el("input.grow", { "aria-label": "Model", placeholder: "Model" });
   [endpoint.value, name.value] = typed.get() ?? ["", ""];
@@ -21,20 +21,26 @@ export async function openRepair(review) {
   if (policies.length === 1 || policies[0].startsWith("llm:")) choice.value = "";
   const model = el(".row", { hidden: Boolean(choice.value), oninput: () => typed.set([endpoint.value, name.value]) }, endpoint, name);
   const tries = el("input", { type: "number", min: 1, max: 100, value: 4, required: true, oninput: showBudget });
+  const takeover = el("input", { type: "checkbox", onchange: showBudget });
   const agreed = el("input", { type: "checkbox" });
   const [budget, status] = [el(".dim"), el("span.grow", { role: "status" })];
   const stop = button("Stop", () => post("repair/stop", { id: item.id }).catch(refuse), null, { hidden: true });
   const start = button("Repair", null, null, { type: "submit" });
-  const fields = el("fieldset.stack", el(".row", choice, el("label", "Tries a step ", tries)), model, budget, tools && el("label", agreed, ` ${tools}`));
+  const fields = el("fieldset.stack", el(".row", choice, el("label", "Tries a step ", tries)), model, el("label", takeover, " Take over: aim only at a win, and train on the policy's own steps"), budget, tools && el("label", agreed, ` ${tools}`));
 
   /** @param {any} error */
   function refuse(error) {
     fill(status, el("span.error", error.message));
   }
+  function chosen() {
+    model.hidden = Boolean(choice.value);
+    showBudget();
+  }
+  const options = () => ({ id: item.id, policy: choice.value, tries: +tries.value, takeover: takeover.checked });
   async function showBudget() {
-    const asked = tries.value;
-    const said = tries.validity.valid ? await post("repair/budget", { id: item.id, tries: +asked }).catch(refuse) : "";
-    if (tries.value === asked) fill(budget, said);
+    const asked = options();
+    const said = tries.validity.valid ? await post("repair/budget", asked).catch(refuse) : "";
+    if (JSON.stringify(options()) === JSON.stringify(asked)) fill(budget, said);
   }
   /** @param {boolean} isBusy */
   function setBusy(isBusy) {
@@ -70,7 +76,7 @@ export async function openRepair(review) {
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    run(() => post("repair", { id: item.id, policy: choice.value, endpoint: endpoint.value, model: name.value, tries: +tries.value, replay_tools: agreed.checked }));
+    run(() => post("repair", { ...options(), endpoint: endpoint.value, model: name.value, replay_tools: agreed.checked }));
   };
   const about = el(".dim", "A policy plays on from its steps, to find the last one from which it can still be won.");
   const dialog = openDialog(review.root, `Repair episode ${item.id}`, el("form.stack", { onsubmit }, about, fields, el(".row", status, stop, start)));
