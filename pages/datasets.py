@@ -7,7 +7,6 @@ import streamlit as st
 from rollbook.backend.core.wording import plural, when
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.versions import difference, total
-from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.holdout import marking
 from rollbook.backend.models.saved import all_models
 from rollbook.db import datasets
@@ -97,10 +96,8 @@ def _next_steps(dataset: Dataset, summary: Json) -> None:
     frame.link(
         "models", "Train a model on it", ":material/model_training:", **train_form.options_for(dataset.title)
     )
-    options = export_form.as_query(ExportOptions.model_validate(summary["recipe"]))
-    share = {"validation": str(round(100 * summary["validation"]))} if summary.get("validation") else {}
     frame.link(
-        "export", "Freeze its next version", ":material/ac_unit:", **options, **share, dataset=dataset.name
+        "export", "Freeze its next version", ":material/ac_unit:", **export_form.next_version(dataset, {})
     )
     earlier = [
         m.name for m in all_models(context.db()) if (m.trained_on or "").startswith(f"{dataset.name}@")

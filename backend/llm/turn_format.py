@@ -70,11 +70,11 @@ class TurnFormat:
         if reply.tool_calls or not (self.writes_calls and tools):
             return
         text = self.model.control_tokens.sub("", reply.content)
-        # With nothing before a name, only a known name can show where a call starts.
-        names = (
-            r"[\w.-]{1,200}" if self._opening.strip() else "|".join(re.escape(tool.name) for tool in tools)
-        )
-        name = rf"(?P<name>{names})\s*+{_loosely(self._after_name)}"
+        name = rf"(?P<name>[\w.-]{{1,200}})\s*+{_loosely(self._after_name)}"
+        if not self._opening.strip():
+            # With nothing before it, only a known name with its arguments can show where a call starts.
+            known = "|".join(re.escape(tool.name) for tool in tools)
+            name = rf"(?<![\w.-])(?P<name>{known})\s*+{_loosely(self._after_name)}(?=[{{<])"
         start = first = re.compile(_loosely(self._opening) + name).search(text)
         following = re.compile(rf"\s*+{_loosely(self._between or '')}{name}")
         calls, at = [], 0

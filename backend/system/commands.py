@@ -54,10 +54,17 @@ def logged(
 
 
 def last_words(log: Path) -> str:
+    """Returns the last lines of a log, without the frames of a Python traceback."""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _LAST_BYTES))
         lines = file.read().decode(errors="replace").splitlines()
-    return "\n".join([line[:400] for line in lines if line.strip()][-LAST_LINES:])
+    said, is_in_frames = [], False
+    for line in lines:
+        starts_frames = line.startswith(("Traceback (most recent", '  File "'))
+        is_in_frames = starts_frames or (is_in_frames and line.startswith(" "))
+        if line.strip() and not is_in_frames:
+            said.append(line[:400])
+    return "\n".join(said[-LAST_LINES:])
 
 
 def ran_out_of_memory(status: int, said: str) -> bool:

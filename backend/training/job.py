@@ -140,7 +140,10 @@ class TrainingJob(Job[TrainingPlan]):
                 status = child.poll()
                 self._follow(reader, place)
         self.waiter.outages.pop(self, None)
-        self._need_success(status, commands.last_words(log), reader, output)
+        if fault := self._fault(status, commands.last_words(log), reader, output):
+            kept = log.replace(self._place / f"{plan.name}-failed.log")
+            said = commands.last_words(kept)
+            raise RollbookError(f"{fault} Its log is {kept}." + (f" It printed:\n{said}" if said else ""))
 
     def _write_script(self, path: Path, rows: Rows, place: int, output: Path) -> None:
         """It runs in the folder of the rows, as the card's does."""
@@ -167,24 +170,23 @@ class TrainingJob(Job[TrainingPlan]):
             share = min(1.0, reader.curve.train[-1][0] / self.plan.settings.epochs)
             self.done = round(self.total * (place + share) / self.plan.seeds)
 
-    def _need_success(self, status: int, said: str, reader: LossReader, output: Path) -> None:
-        printed = f" It printed:\n{said}" if said else ""
+    def _fault(self, status: int, said: str, reader: LossReader, output: Path) -> str:
         if status and commands.ran_out_of_memory(status, said):
-            ways = ["a smaller base", "a dataset with shorter rows (`export --max-tokens`)"]
-            if self.plan.settings.full:
-                ways.insert(0, "LoRA")
-            raise RollbookError(
-                f"The trainer ran out of memory or was killed, and nothing was saved. Try {', or '.join(ways)}.{printed}"
+            lora = "LoRA, " if self.plan.settings.full else ""
+            return (
+                "The trainer ran out of memory or was killed, and nothing was saved. "
+                f"Try {lora}a smaller base, or a dataset with shorter rows."
             )
         if status:
-            raise RollbookError(f"The trainer ended with status {status}, and nothing was saved.{printed}")
+            return f"The trainer ended with status {status}, and nothing was saved."
         if reader.has_diverged:
-            raise RollbookError(f"The trainer's last loss was no number, so nothing was saved.{printed}")
+            return "The trainer's last loss was no number, so nothing was saved."
         if not any(output.iterdir()):
-            raise RollbookError(
+            return (
                 "The command ended, but left no model. It must write one to {output}, which is also $ROLLBOOK_OUTPUT. "
-                f"A command that submits a job must wait for it, as `sbatch --wait` does.{printed}"
+                "A command that submits a job must wait for it, as `sbatch --wait` does."
             )
+        return ""
 
     def _complete(self, output: Path, rows: Rows) -> None:
         """Gives the weights the tokenizer and the template that wrote their rows."""

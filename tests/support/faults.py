@@ -52,3 +52,16 @@ def planted_step(episode):
 planter = Faulty("planter", 0.15, always=True)
 flawless = Faulty("flawless")
 erring = Faulty("erring", 0.1)
+
+
+class Sloppy:
+    """Mistypes its first lookup wherever it takes over, and is flawless afterwards."""
+
+    spec = PolicySpec(name="sloppy")
+
+    def start(self, env, seed):
+        skills = iter([Skill(typo=1)])
+        return Conversation(Template(env), lambda messages: reply(next(skills, Skill()), seed, messages))
+
+
+sloppy = Sloppy()

@@ -14,6 +14,7 @@ from rollbook.backend.formats.options import AUTO, ExportOptions
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.system.outbound import is_restricted
+from rollbook.db import datasets
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -58,7 +59,7 @@ _HELP = {
     "and replies that were cut off.",
     "hindsight": "Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
 }
-_AUTO = "Whole conversations, for TRL. One row a step, if some come after a handoff or a rewritten history"
+_AUTO = "Whole conversations, for TRL. One row a step, if some come after a takeover, a handoff or a rewritten history"
 _LABELS = {name: str(field.title) for name, field in ExportOptions.model_fields.items()}
 _FLAGS = {
     "--allow-incomplete": "the Export page's option Keep incomplete episodes",
@@ -141,6 +142,15 @@ def as_parameters(options: ExportOptions) -> dict[str, object]:
         "replace-system": options.system_prompt is not None,
         "strip-reasoning": options.reasoning == "strip",
     }
+
+
+def next_version(dataset: datasets.Dataset, changes: Json) -> dict[str, str]:
+    """Returns the query of a link that opens the page ready to freeze a dataset again, with changes to its recipe."""
+    summary = datasets.summary(context.db(), dataset)
+    query = as_query(ExportOptions.model_validate(summary["recipe"] | changes)) | {"dataset": dataset.name}
+    if summary.get("validation"):
+        query["validation"] = str(round(100 * summary["validation"]))
+    return query
 
 
 def as_query(options: ExportOptions) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from rollbook.backend.formats.options import AUTO
 from rollbook.backend.models.saved import all_models
 from rollbook.backend.play.repair import Repairing, RepairPlan
 from rollbook.backend.policies.registry import policy_names
@@ -9,6 +10,7 @@ from rollbook.backend.review.episodes import summaries
 from rollbook.db import datasets
 from rollbook.db.filters.syntax import quote
 from rollbook.pages.components import context, frame, job_status
+from rollbook.pages.components.forms import export_form
 from rollbook.pages.components.text import plain, showing_errors
 from rollbook.pages.routes.named_policy import NamedPolicy
 
@@ -52,8 +54,12 @@ def show_job(failures: str, trained_on: str | None) -> None:
     with frame.buttons_beside(plain(" ".join(filter(None, said)))):
         frame.link("review", "Review the takeovers", q="branch:takeover")
         if trained_on in {dataset.title for dataset in datasets.all_datasets(context.db())}:
-            options = {
-                "where": f"dataset:{trained_on} OR branch:takeover",
-                "dataset": trained_on.partition("@")[0],
+            dataset = datasets.find(context.db(), str(trained_on))
+            # Its own episodes were chosen already, so no limit on their number is to push them out.
+            changes = {
+                "where": f"dataset:{dataset.title} OR branch:takeover",
+                "top": None,
+                "per_instance": None,
             }
+            options = export_form.next_version(dataset, changes | {"format": AUTO})
             frame.link("export", "Add them to its dataset", ":material/ac_unit:", **options)

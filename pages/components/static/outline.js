@@ -10,10 +10,17 @@ import { brief } from "./view_fields.js";
 
 export const LISTED_STEPS = 40;
 /** @type {Record<string, [string, string]>} */
-const MARKS = { skip: ["span.badge.bad.skipped", "⊘ skipped"], keep: ["span.badge.good", "✓ kept"] };
+const MARKS = { skip: ["span.badge.bad.skipped", "⊘ skipped"], keep: ["span.badge.good", "✓ kept"], context: ["span.badge.dim", "context only"] };
 
 /** @param {string} mark */
 export const markBadge = (mark) => mark in MARKS && el(...MARKS[mark]);
+
+/**
+ * A reviewer's mark, or else whether a repair has the step only as context.
+ * @param {{marks: Record<number, string>, context_steps?: number[]}} episode
+ * @param {number} step
+ */
+export const markOf = ({ marks, context_steps: context }, step) => marks[step] || (context?.includes(step) ? "context" : "");
 
 /**
  * @param {HTMLElement} node
@@ -40,7 +47,7 @@ export function drawOutline(node, replay, hits) {
       findingSigns(findingsAt(episode, [at])),
       decisiveBadge(episode, at),
       marks[at] !== "keep" && !blind.on && verdictBadge(quality?.[at]),
-      markBadge(marks[at]),
+      markBadge(markOf(episode, at)),
       showsInfo(steps[at]) && el("span.badge.dim", { title: "The environment said more about this step" }, "info"),
       hasRewards && (reward != null || !replay.isConversation) && el("b", signed(reward)),
     ]);

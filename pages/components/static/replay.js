@@ -7,7 +7,7 @@ import { button, count, debounced, el, fill, json } from "./dom.js";
 import { describeFinding, findingBadges, findingsAt, findingsOf } from "./findings.js";
 import { grades } from "./grades.js";
 import { Highlighter, messagesWithHits, searchPattern } from "./hits.js";
-import { drawOutline, LISTED_STEPS, markBadge } from "./outline.js";
+import { drawOutline, LISTED_STEPS, markBadge, markOf } from "./outline.js";
 import { plot } from "./plot.js";
 import { advice } from "./quality.js";
 import { infoAfterMessages, stepInfo } from "./step_info.js";
@@ -266,7 +266,7 @@ export class Replay {
   #standing(message) {
     const steps = this.#stepsOf(message);
     if (!steps) return null;
-    const marks = steps.map((step) => this.episode.marks[step]);
+    const marks = steps.map((step) => markOf(this.episode, step));
     const numbers = steps.length > 1 ? `steps ${steps[0] + 1} to ${steps.at(-1) + 1}` : `step ${steps[0] + 1}`;
     return [el(steps.includes(this.frame) ? "span.here" : "span", ` · ${numbers} `), findingBadges(findingsAt(this.episode, steps)), decisiveBadge(this.episode, steps[0]), markBadge(marks.includes("skip") ? "skip" : marks[0])];
   }
