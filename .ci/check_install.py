@@ -19,7 +19,7 @@ from support.mcp_servers import notes, write_config
 from support.models import completion, scripted_model
 from support.tools import ROOT, read_jsonl
 
-HEAVY_EXTRAS = ("ray", "sb3")
+HEAVY_EXTRAS = ("ray", "sb3", "train")
 MODEL = "openai-community/gpt2"
 CHAT_TEMPLATE = (
     "{% for m in messages %}{{ m.role }}:\n{{ m.content }}{{ eos_token }}{% endfor %}"

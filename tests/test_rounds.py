@@ -1,23 +1,36 @@
 import json
 import shlex
 
-from test_docs import blocks
-
 from rollbook import Book
 from support.models import scripted_model
 from support.rounds import questions_in, student, teacher, write_tasks
-from support.tools import ROOT, rollbook
+from support.tools import rollbook
+
+TRAINED_ELSEWHERE = """
+models teacher --base-url {teacher} --model large --price 3,15
+holdout tasks.csv --share 0.2
+run tasks.csv --split train --policy llm:teacher --attempts 3 --budget 20
+export --where "policy:teacher success:true" --top 500 --freeze best
+datasets best -o round-1
+models student --base-url {student} --model round-1 --trained-on best
+run tasks.csv --policy llm:student
+run --where "policy:student success:false split:train" --policy llm:teacher --attempts 4
+export --where "policy:teacher success:true" --top 1000 --freeze best
+datasets best --diff best@1
+datasets best -o round-2
+models student --model round-2 --trained-on best
+run tasks.csv --split held-out --policy llm:student
+compare policy:student@1 policy:student@2 --by kind
+models student
+"""
 
 
-def test_the_docs_two_rounds_take_no_script(tmp_path):
+def test_two_rounds_with_a_model_that_is_trained_elsewhere_take_no_script(tmp_path):
     write_tasks(tmp_path / "tasks.csv", 120)
     said = []
     with scripted_model(teacher) as large, scripted_model(student(tmp_path)) as small:
-        urls = {"https://teacher.example/v1": large.url, "http://localhost:8000/v1": small.url}
-        for line in "".join(blocks(ROOT / "docs" / "rounds.md", "sh")).splitlines():
-            program, *words = (urls.get(word, word) for word in shlex.split(line))
-            assert program == "rollbook" and not any("//" in word for word in set(words) - {*urls.values()})
-            done = rollbook(tmp_path, *words)
+        for line in TRAINED_ELSEWHERE.format(teacher=large.url, student=small.url).strip().splitlines():
+            done = rollbook(tmp_path, *shlex.split(line))
             said.append(done.stderr + done.stdout)
     _, held, collected, frozen, _, _, tested, _, again, diff, _, saved, _, compared, rounds = said
 

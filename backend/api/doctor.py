@@ -30,7 +30,14 @@ from rollbook.db.records import Json, Message
 from rollbook.db.upkeep.backup import copies_beside
 from rollbook.db.upkeep.integrity import damage, out_of_step
 
-EXTRAS = {"gym": "gymnasium", "sb3": "stable_baselines3", "ray": "ray", "math": "math_verify", "mcp": "mcp"}
+EXTRAS = {
+    "gym": "gymnasium",
+    "sb3": "stable_baselines3",
+    "ray": "ray",
+    "math": "math_verify",
+    "mcp": "mcp",
+    "train": "trl",
+}
 LITTLE_SPACE = 500 * 2**20
 
 Level = Literal["ok", "note", "problem"]

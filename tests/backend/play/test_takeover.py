@@ -103,7 +103,7 @@ def test_it_starts_before_the_first_trouble_or_halfway_and_moves_earlier_after_a
 @pytest.mark.parametrize("steps", [0, 1])
 @pytest.mark.parametrize("takeover", [True, False])
 def test_a_model_that_gave_no_answer_is_taken_over_where_it_stopped(db, book, steps, takeover):
-    lookup = completion(calls=[("get_order", {"order_id": "ORD-1000"})])
+    lookup = completion(calls=[("get_product", {"product_id": "SKU-101"})])
     with scripted_model(*[lookup] * steps, completion("I thin", "length")) as model:
         asked = ("run", "shop", "--policy", "llm:small", "--base-url", model.url, "--episodes", 1)
         rollbook(db.path.parent, *asked, code=1)
