@@ -126,9 +126,10 @@ def _next_steps(model: SavedModel, rounds: list[SavedModel], found: Json) -> Non
         links.play_again(_failures(model), "Play its failures again")
         if st.button("Let a teacher take them over", icon=":material/school:", type="tertiary"):
             takeover_form.open_dialog(_failures(model))
-    if sides and (place := rounds.index(model)):
-        both = {"a": f"policy:{quote(rounds[place - 1].policy)}", "b": f"policy:{quote(model.policy)}"}
-        frame.link("compare", plain(f"Compare with {rounds[place - 1].title}"), **both)
+    earlier = [each for each in rounds[: rounds.index(model)] if sides and found[each.title]["sides"]]
+    if earlier:
+        both = {"a": f"policy:{quote(earlier[-1].policy)}", "b": f"policy:{quote(model.policy)}"}
+        frame.link("compare", plain(f"Compare with {earlier[-1].title}"), **both)
 
 
 def _failures(model: SavedModel) -> str:

@@ -29,12 +29,12 @@ def test_a_dataset_is_trained_with_a_live_curve_stopped_and_trained_to_its_end(p
     go_to(page, "Train a model on it")
     type_in(page, "Save as", "student")
     type_in(page, "Base", str(folder / "base"))
-    page.get_by_role("button", name="model_training Train").click()
+    page.get_by_role("button", name=re.compile("Train$")).click()
     expect(page.get_by_text("A folder can be used from the command line.")).to_be_visible()
 
     type_in(page, "Base", "small")
     type_in(page, "Epochs", "900")
-    page.get_by_role("button", name="model_training Train").dblclick()
+    page.get_by_role("button", name=re.compile("Train$")).dblclick()
     expect(page.locator(".js-plotly-plot")).to_contain_text("Loss", timeout=120_000)
     assert len(latest_jobs(db, "train")) == 1
     press(page, "Stop")
@@ -68,7 +68,7 @@ def test_each_seed_and_the_base_play_from_the_page_and_a_figure_opens_its_episod
     rounds = page.get_by_role("table", name="Rounds")
     expect(rounds).to_contain_text(re.compile(r"student-base@1.*0%.*student@1.*70.*seeds: 90.*50.*70"))
     rounds.get_by_role("link", name=re.compile("^70")).click()
-    expect(page.get_by_text("of 21").first).to_be_visible()
+    expect(page.get_by_text("21 episodes")).to_be_visible()
 
 
 def test_a_teacher_takes_over_a_models_failures_and_they_join_its_dataset(page, db, folder):
@@ -94,12 +94,13 @@ def test_a_takeover_shows_its_context_hides_its_probes_and_is_offered_a_format(p
     rollbook(folder, "run", "shop", "--policy", "python:support.faults:planter", "--episodes", 1)
     rollbook(folder, "repair", "--policy", "python:support.faults:planter", "--takeover")
     open_review(page, q="success:false")
-    expect(page.get_by_text("1 of 1").first).to_be_visible()
+    expect(page.get_by_text("1 left to label")).to_be_visible()
     page.keyboard.press("p")
     page.get_by_label("Take over").check()
     expect(page.get_by_role("dialog")).to_contain_text("That takes at most 4 branches")
     page.get_by_role("button", name="Repair", exact=True).click()
     expect(page.locator(".rb-diagnosis")).to_contain_text("scripted-careful took over at step")
+    rollbook(folder, "repair", "--policy", "python:support.faults:flawless", "--takeover")
     [takeover] = find_episodes(db, "branch:takeover")
 
     open_review(page, q="branch:takeover")

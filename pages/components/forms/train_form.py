@@ -76,7 +76,7 @@ def _settings() -> dict[str, object]:
     usual = TrlSettings()
     with st.container(horizontal=True):
         epochs = inputs.decimal("Epochs", "epochs", usual.epochs, (0.01, 1000))
-        rates = f"{LORA_RATE:g}, in full {FULL_RATE:g}"
+        rates = f"{LORA_RATE:g} or {FULL_RATE:g}"
         rate = inputs.decimal("Learning rate", "learning-rate", None, (1e-9, 1), placeholder=rates)
         batch_size = inputs.whole("Rows a step", "batch-size", usual.batch_size, 1, 65_536)
     full = inputs.switch("Train every weight, and no LoRA adapter", "full")

@@ -26,7 +26,7 @@ export async function openRepair(review) {
   const [budget, status] = [el(".dim"), el("span.grow", { role: "status" })];
   const stop = button("Stop", () => post("repair/stop", { id: item.id }).catch(refuse), null, { hidden: true });
   const start = button("Repair", null, null, { type: "submit" });
-  const fields = el("fieldset.stack", el(".row", choice, el("label", "Tries a step ", tries)), model, el("label", takeover, " Take over: aim only at a win, and train on the policy's own steps"), budget, tools && el("label", agreed, ` ${tools}`));
+  const fields = el("fieldset.stack", el(".row", choice, el("label", "Tries a step ", tries)), model, el("label", takeover, " Take over: aim only at a win, and train on none of the earlier steps"), budget, tools && el("label", agreed, ` ${tools}`));
 
   /** @param {any} error */
   function refuse(error) {
