@@ -8,9 +8,8 @@ from rollbook.backend.system.ports import LOOPBACK
 from rollbook.db.records import Json
 
 VARIABLES = {"HF_HUB_DISABLE_UPDATE_CHECK": "1"}
-_CACHED_TOKENS = 65_536
-"""Left alone, it would take most of the machine's memory."""
-_PAGE_TOKENS = 32
+_BATCHING = {"--cb-max-memory-percent": 0.3, "--cb-block-size": 32, "--cb-max-batch-tokens": 512}
+"""Left alone, its cache would take nearly all free memory. Small blocks let short turns share their history."""
 
 
 def arguments(weights: str, port: int, *, is_batched: bool) -> list[str]:
@@ -19,8 +18,7 @@ def arguments(weights: str, port: int, *, is_batched: bool) -> list[str]:
     program += ["--host", LOOPBACK, "--port", str(port)]
     if not is_batched:
         return program
-    cache = ["--cb-block-size", _PAGE_TOKENS, "--cb-num-blocks", _CACHED_TOKENS // _PAGE_TOKENS]
-    return [*program, "--continuous-batching", *map(str, cache), "--cb-max-batch-tokens", "512"]
+    return [*program, "--continuous-batching", *(f"{flag}={value}" for flag, value in _BATCHING.items())]
 
 
 def can_batch(sampling: Json, own: Json) -> bool:

@@ -8,12 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rollbook.backend.core.wording import plural
-from rollbook.backend.formats.training.trl_script import TrlSettings
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.prices import Price
 from rollbook.backend.llm.served import TRANSFORMERS, Served
 from rollbook.backend.llm.settings import ModelSettings, default_api, normal_url, same_url
+from rollbook.backend.models.trained import Training
 from rollbook.backend.redaction.redactor import holds_credentials
 from rollbook.backend.system.commands import arguments_of
 from rollbook.db import datasets
@@ -28,39 +27,6 @@ from rollbook.db.records.credentials import without_credentials
 NONE = "none"
 """Clears a price, a key's variable, a dataset, a command or a chat template."""
 HOW_TO_SAVE = "Save one with `rollbook models NAME --base-url URL --model ID`."
-
-
-class Curve(BaseModel):
-    """The losses of one seed, each with its epoch."""
-
-    train: list[tuple[float, float]] = Field(default_factory=list)
-    validation: list[tuple[float, float]] = Field(default_factory=list)
-
-
-class Training(BaseModel):
-    """How `rollbook train` made a model's weights."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    base: str
-    base_model: str
-    """The title under which the base is saved, so that it can be played too."""
-    seeds: list[int]
-    settings: Json | None
-    """What TRL was given, unless a `command` trained it."""
-    command: str | None
-    rows: int
-    trained_tokens: int
-    seconds: float
-    curves: list[Curve]
-
-    def describe(self) -> str:
-        how = (
-            TrlSettings.model_validate(self.settings).describe() if self.settings else f"By `{self.command}`"
-        )
-        tokens = f", with {self.trained_tokens:,} trained tokens" if self.trained_tokens else ""
-        seeds = f"{'Seeds' if len(self.seeds) > 1 else 'Seed'} {', '.join(map(str, self.seeds))}"
-        return f"Trained from {self.base} on {plural(self.rows, 'row')}{tokens}. {how}. {seeds}."
 
 
 class SavedModel(BaseModel):

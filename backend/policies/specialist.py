@@ -24,7 +24,7 @@ def specialist_spec(specialist: Specialist, settings: Json | None = None) -> Pol
 class SpecialistPolicy:
     def __init__(self, specialist: Specialist, model: LanguageModel) -> None:
         self._prompt, self._model = specialist.prompt, model
-        self.spec = specialist_spec(specialist, model.spec.settings | {"model": model.model})
+        self.spec = specialist_spec(specialist, {"model": model.model} | model.spec.settings)
 
     @classmethod
     def from_database(cls, db: Database, name: str, settings: ModelSettings | None) -> "SpecialistPolicy":

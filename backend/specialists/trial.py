@@ -36,7 +36,7 @@ from rollbook.db.errors import RollbookError, describe
 from rollbook.db.jobs.runs import get_run
 from rollbook.db.library.specialists import Specialist
 from rollbook.db.library.tasks import Task
-from rollbook.db.records import SAVED_MODEL, Episode, Json
+from rollbook.db.records import SAVED_MODEL, TRAINING_SEED, Episode, Json
 from rollbook.db.records.facts import fail
 from rollbook.db.records.identity import task_key_of
 
@@ -180,9 +180,16 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
     if "price" in sampling:
         fields["price"] = Price.parse(sampling.pop("price"))
     fields["saved"] = sampling.pop(SAVED_MODEL, None)
+    sampling.pop(TRAINING_SEED, None)
     planned = plan.get("model") or {}
     if planned.get("base_url") != url:
         planned = {}
+    # Only a run's plan has the command of a served model, and never an episode.
+    fields["served"] = planned.get("served")
+    if not (url or fields["served"]):
+        raise RollbookError(
+            f"the run that served the model of its episode {episode.id} is gone, so play it again"
+        )
     # What the caller says of this very endpoint is newer than what the run said.
     here = [settings for settings in given if same_url(settings.base_url, url)]
     for settings in here:

@@ -19,13 +19,12 @@ from rollbook.backend.llm.served import TRANSFORMERS, seed_folder
 from rollbook.backend.llm.tokenizer import ModelTokenizer, replace_template
 from rollbook.backend.models.saved import (
     MODELS,
-    Curve,
     SavedModel,
-    Training,
     all_models,
     need_storable,
     store_model,
 )
+from rollbook.backend.models.trained import Curve, Training
 from rollbook.backend.redaction.redactor import holds_credentials
 from rollbook.backend.system import commands, keeper
 from rollbook.backend.system.extras import need_installed

@@ -4,7 +4,7 @@ import math
 import re
 from typing import BinaryIO
 
-from rollbook.backend.models.saved import Curve
+from rollbook.backend.models.trained import Curve
 
 MOST_POINTS = 200
 _LONGEST_LINE = 10_000

@@ -7,6 +7,7 @@ from rollbook.db.records import MAX_INTEGER, Episode, Fault, Json
 
 FACTS = ("fault", "arena", "winner", "trial")
 _OVERFLOW = re.compile(
+    r"tokens, but the model takes at most|"
     r"context[ _-]?(length|window|size|limit)[ _]?(is )?(exceeded|overflow)|maximum context (length|size)"
     r"|(exceed|overflow|greater than|longer than)\w*[ _][^.]{0,60}(context[ _](length|window|size|limit)|model length)"
     r"|(prompt|input) is too long|input token count[^.]{0,20} exceeds|`inputs` tokens \+ `max_new_tokens`",

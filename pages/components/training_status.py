@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import plotly.graph_objects as go
 import streamlit as st
 
-from rollbook.backend.models.saved import Curve, Training
+from rollbook.backend.models.trained import Curve, Training
 from rollbook.backend.training.job import TrainingJob
 from rollbook.db.jobs import JobState, latest_jobs
 from rollbook.pages.components import charts, context, job_status, visits

@@ -12,6 +12,9 @@ from rollbook.backend.llm import serving
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.transformers_server import can_batch
 from rollbook.backend.models.saved import get_model
+from rollbook.backend.specialists.trial import player_of
+from rollbook.db.episodes.queries import get_episode
+from rollbook.db.jobs.runs import get_run
 from rollbook.db.records import Message
 from support.models import scripted_model
 from support.own_programs import SERVER
@@ -175,3 +178,13 @@ def test_outside_a_job_a_server_ends_once_it_is_idle(tmp_path, db, diary, monkey
 )
 def test_requests_are_batched_only_where_their_sampling_then_holds(sampling, own, batches):
     assert can_batch(sampling, own) == batches
+
+
+def test_a_specialist_that_a_served_model_played_can_be_tried_with_it_again(tmp_path, db, diary):
+    train(tmp_path)
+    rollbook(tmp_path, "specialist", "adder", "--prompt", "Add.")
+    rollbook(tmp_path, "run", "tasks.csv", "--policy", "specialist:adder", "--model", "student")
+    episode = get_episode(db, 11)
+    again = player_of(episode, get_run(db, 1).plan, []).endpoint.settings
+    assert again.served == get_model(db, "student").served and not again.sampling
+    assert "rollbook-models" not in str(episode.policy_spec)

@@ -80,3 +80,12 @@ def test_train_runs_the_cards_program_and_the_model_can_be_played_and_sampled(tm
     with Book(tmp_path / "rollbook.db") as book:
         greedy, sampled = ({each.messages[-1].content for each in book.find(f"run:{run}")} for run in (1, 2))
     assert (len(greedy), len(sampled)) == (1, 4)
+
+
+def test_a_prompt_past_the_models_context_is_its_own_loss(tmp_path):
+    rollbook(
+        tmp_path, "models", "small", "--model", small_model(tmp_path / "base"), "--serve", "transformers"
+    )
+    (tmp_path / "long.jsonl").write_text(json.dumps({"prompt": "xyz " * 3000, "answer": "7"}))
+    rollbook(tmp_path, "run", "long.jsonl", "--policy", "llm:small")
+    assert rollbook(tmp_path, "ls", "--count", "fault:context success:false").stdout.strip() == "1"
