@@ -93,7 +93,7 @@ def _details(model: SavedModel) -> None:
             _confirm_delete(model)
     st.caption(plain(model_form.summary(model)))
     rounds = evaluations.rounds_of(context.db(), model)
-    next_steps = st.container(horizontal=True)
+    next_steps = st.container(horizontal=True, vertical_alignment="center")
     found = _evaluations(model.name, rounds)
     with next_steps:
         _next_steps(model, rounds, found or {})
@@ -245,7 +245,7 @@ def _runs(runs: list[Json]) -> None:
     st.markdown("**Its evaluations**")
     rows: list[list[Entry]] = [
         [
-            Cell(f"Run {run['run']}", page_url("run", run=run["run"]), run["env"]),
+            Cell(f"Run {run['run']}", page_url("run", run=run["run"]), _about(run)),
             *(_figure(run["sides"].get(side)) for side in sides),
         ]
         for run in runs[:RUNS_SHOWN]
@@ -253,6 +253,10 @@ def _runs(runs: list[Json]) -> None:
     linked_table.show("Evaluations", ["Run", *(_TITLES[side] for side in sides)], rows)
     if len(runs) > RUNS_SHOWN:
         st.caption(f"Its latest {RUNS_SHOWN} runs. The rounds above count up to {RUNS_COUNTED}.")
+
+
+def _about(run: Json) -> str:
+    return str(run["env"]) if run.get("seed") is None else f"{run['env']}, seed {run['seed']}"
 
 
 @st.dialog("Delete this model?")

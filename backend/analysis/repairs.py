@@ -78,8 +78,9 @@ def may_be_hindsight(episode: Episode) -> bool:
 
 
 def diagnose(episode: Episode, branches: Sequence[StoredBranch]) -> Diagnosis:
-    """By the policy that repaired it, or else by the last that tried."""
-    repair = next((branch for branch in reversed(branches) if branch.is_repair), None)
+    """By the policy that repaired it, or else by the last that tried. A search says more than a takeover."""
+    repairs = [branch for branch in branches if branch.is_repair]
+    repair = max(repairs, key=lambda each: (not each.is_takeover, each.id), default=None)
     last = repair or branches[-1]
     own = [
         each

@@ -7,6 +7,7 @@ import typer
 
 from rollbook.backend.cli.common import JsonOption, filter_from, open_db, print_json, print_table, say, warn
 from rollbook.backend.core.wording import plural
+from rollbook.db.errors import FilterError, RollbookError
 
 if TYPE_CHECKING:
     from rollbook.backend.analysis.comparison import Comparison
@@ -25,9 +26,18 @@ def compare(
 ) -> None:
     """Is B better than A? For example: rollbook compare policy:old policy:new"""
     from rollbook.backend.analysis import comparison
+    from rollbook.backend.review.episodes import count_episodes, version_notice
 
     with open_db() as database:
-        found = comparison.compare(database, filter_from([a]), filter_from([b]), by)
+        try:
+            found = comparison.compare(database, filter_from([a]), filter_from([b]), by)
+        except FilterError:
+            raise
+        except RollbookError as error:
+            notices = dict.fromkeys(version_notice(database, side) for side in (a, b))
+            raise RollbookError(" ".join(filter(None, [str(error), *notices]))) from None
+        failures = f"{b} success:false -split:held-out"
+        can_collect = found.worse and count_episodes(database, failures)
     warn(*found.notes())
     if as_json:
         print_json(found.as_json())
@@ -48,9 +58,10 @@ def compare(
     if found.groups:
         header = [by or "", "tasks", "B less A", "95% interval", "better", "worse"]
         print_table(header, [[group, *_cells(within)] for group, within in found.groups.items()])
-    if found.worse:
-        failures = shlex.quote(f"{b} success:false -split:held-out")
-        warn(f"To have another model play what B failed: rollbook run --where {failures} --policy llm:NAME")
+    if can_collect:
+        warn(
+            f"To have another model play what B failed: rollbook run --where {shlex.quote(failures)} --policy llm:NAME"
+        )
 
 
 def _difference(found: "Comparison", noun: str) -> str:

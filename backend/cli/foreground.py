@@ -119,6 +119,9 @@ def report(db: "Database", run: "Run") -> None:
 
     tally = run.tally
     played = f"{plural(tally.episodes, 'episode')} of {run.env} by {run.policy}"
+    served = (run.plan.get("model") or {}).get("served")
+    if served and served["seed"] is not None:
+        played += f" of training seed {served['seed']}"
     mean = f", mean return {tally.describe()}" if tally.scored else ""
     warn(*seen_in_training(db, f"run:{run.id}"))
     say(f"Run {run.id}: {played}{mean}")
@@ -147,6 +150,5 @@ def report(db: "Database", run: "Run") -> None:
             message = message.replace(AFTER_PAIRING, f"Or name the key's variable with {flag}")
             flags = [flag, "VARIABLE"]
         raise RollbookError(f"{message}\nTo go on with it: {resume_command(run, *flags)}")
-    is_served = bool((run.plan.get("model") or {}).get("served"))
-    if tally.errors == tally.episodes and not (is_served and tally.unanswered):
+    if tally.errors == tally.episodes and not (served and tally.unanswered):
         raise RollbookError("Every episode ended in error.")

@@ -58,6 +58,8 @@ def repair(
     for episode_id, diagnosis in sorted(job.found.diagnosed.items())[:LISTED_EPISODES]:
         repaired = f" The repair is episode {diagnosis.repair}." if diagnosis.repair else ""
         say(f"Episode {episode_id}: {diagnosis.said}{repaired}")
+    if len(job.found.diagnosed) > LISTED_EPISODES:
+        say(f"And {len(job.found.diagnosed) - LISTED_EPISODES:,} more, which `rollbook show ID` explains.")
     for episode_id, trouble in sorted(job.found.troubles.items())[:LISTED_EPISODES]:
         say(f"Episode {episode_id}: {with_flags(trouble)}")
     for reason, count in job.found.skipped.most_common():

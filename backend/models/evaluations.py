@@ -49,7 +49,10 @@ def episodes_of(db: Database, models: Iterable[SavedModel]) -> int:
 def evaluations(db: Database, model: SavedModel) -> Json:
     """Returns its figures by side over all runs, and under `runs` those of each run, the latest first."""
     runs = lineage.runs_of(db, model.policy)[:RUNS_COUNTED]
-    found: Json = {"sides": {}, "runs": [{"run": run.run, "env": run.env, "sides": {}} for run in runs]}
+    found: Json = {
+        "sides": {},
+        "runs": [{"run": run.run, "env": run.env, "seed": run.seed, "sides": {}} for run in runs],
+    }
     if not runs:
         return found
     of_run = {each["run"]: each["sides"] for each in found["runs"]}

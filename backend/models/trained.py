@@ -33,7 +33,9 @@ class Training(BaseModel):
 
     def describe(self) -> str:
         how = (
-            TrlSettings.model_validate(self.settings).describe() if self.settings else f"By `{self.command}`"
+            TrlSettings.model_validate(self.settings).describe()
+            if self.settings
+            else f"By the command {self.command}"
         )
         tokens = f", with {self.trained_tokens:,} trained tokens" if self.trained_tokens else ""
         seeds = f"{'Seeds' if len(self.seeds) > 1 else 'Seed'} {', '.join(map(str, self.seeds))}"

@@ -23,6 +23,7 @@ from rollbook.backend.core.observations import Diverged
 from rollbook.backend.core.policy import Metered, Policy
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.formats.shapes.unread import NO_OBSERVATIONS
+from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.jobs.waiting import Stopped
 from rollbook.backend.llm.settings import ModelSettings
@@ -39,7 +40,7 @@ from rollbook.backend.play.origins import (
 from rollbook.backend.play.repair_costs import cost_from
 from rollbook.backend.play.verify import need_reproduced
 from rollbook.backend.policies.registry import is_model, make_policy
-from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
+from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode, version_notice
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
 from rollbook.db.episodes import repairs
@@ -134,6 +135,8 @@ class Repairing(Job[int]):
         self._paid_users: set[str] = set()
         self._price = plan.model.of(plan.policy.removeprefix("llm:")).price if plan.model else None
         self._least_cost = self._most_cost = 0.0
+        self._done_before = 0
+        self._held_out = Guard.of_held_out(db) if plan.takeover else None
         for episode in find_episodes(db, where):
             self._take_on(episode)
             self._shares_a_game |= has_one_game(episode.env_spec)
@@ -145,13 +148,19 @@ class Repairing(Job[int]):
 
     def budget(self) -> str:
         act = "take over" if self.plan.takeover else "play on from"
-        return f"{self.plan.policy} will {act} {plural(self.total, 'lost episode')}. {self.cost()}"
+        if self._done_before == self.total:
+            return (
+                f"{self.plan.policy} is done with {plural(self.total, 'lost episode')}, so nothing is played."
+            )
+        due = plural(self.total - self._done_before, "lost episode")
+        done = f", and is done with {self._done_before:,} more" if self._done_before else ""
+        return f"{self.plan.policy} will {act} {due}{done}. {self.cost()}"
 
     def cost(self) -> str:
         most = min(self.most_branches, self.plan.max_branches or self.most_branches)
         said = f"That takes at most {plural(most, 'branch', 'es')}, each played to its end."
         if self._price and most:
-            least = self._least_cost * min(1, most / self.total)
+            least = self._least_cost * min(1, most / (self.total - self._done_before))
             said += (
                 f" Estimated cost: {dollars(least)} with one branch each, and "
                 f"{dollars(self._most_cost * most / self.most_branches)} with all, if they are as long as the lost episodes."
@@ -168,7 +177,9 @@ class Repairing(Job[int]):
         if not self.total:
             reasons = "; ".join(f"{count:,}: {reason}" for reason, count in self.found.skipped.most_common())
             if not reasons:
-                raise RollbookError("No episode matches the filter.")
+                raise RollbookError(
+                    f"No episode matches the filter. {version_notice(self.db, self.subject)}".strip()
+                )
             raise RollbookError(f"No matching episode can be repaired ({reasons}).")
 
     def items(self) -> Iterable[int]:
@@ -222,6 +233,9 @@ class Repairing(Job[int]):
         if reason := _why_not(episode):
             self.found.skipped[reason] += 1
             return
+        if self._held_out and self._held_out.has(episode.task_key):
+            self.found.skipped["its task is held out, so no takeover of it could be trained on"] += 1
+            return
         key = origin_key(episode)
         if key not in self._origins:
             self._origins[key] = origins(self.db, episode, self.plan.url, imports_code=self.plan.imports_code)
@@ -245,6 +259,9 @@ class Repairing(Job[int]):
             self.own_tools.add(first)
 
     def _count_cost(self, episode: Episode) -> None:
+        if self._standing(episode)[1] is None:
+            self._done_before += 1
+            return
         turns, tries = turn_starts(episode) or [0], self.plan.tries
         if self.plan.takeover:
             starts = takeover_starts(episode, tries)
@@ -256,29 +273,38 @@ class Repairing(Job[int]):
             self._least_cost += costs[starts[0]]
             self._most_cost += sum(costs[step] for step in starts)
 
+    def _standing(self, episode: Episode) -> tuple[list[repairs.StoredBranch], int | None]:
+        """Returns the branches of this kind that its policy has played, and the step of the next, if any is due."""
+        episode_id, spec = episode.id or 0, self._policies[episode.env].spec
+        stored = repairs.played_from(self.db, [episode_id], spec).get(episode_id, [])
+        own = [each for each in stored if each.is_takeover == self.plan.takeover]
+        if self.plan.takeover:
+            return own, next_takeover(episode, own, self.plan.tries)
+        return own, Search(turn_starts(episode) or [0], own, self.plan.tries).next_step()
+
     def _search(self, env: Environment, episode: Episode, played: list[int]) -> None:
         policy, episode_id, tries = self._policies[episode.env], episode.id or 0, self.plan.tries
         while True:
-            stored = repairs.played_from(self.db, [episode_id], policy.spec).get(episode_id, [])
-            own = [each for each in stored if each.is_takeover == self.plan.takeover]
-            search = None if self.plan.takeover else Search(turn_starts(episode) or [0], own, tries)
-            step = search.next_step() if search else next_takeover(episode, own, tries)
+            own, step = self._standing(episode)
             if step is None:
                 break
             if episode.steps and not played:
                 need_reproduced(env, [episode])
             if not self._may_branch():
                 return
-            branch = play_branch(env, episode, step, policy, len(stored), self.waiter)
+            branch = play_branch(env, episode, step, policy, len(own), self.waiter)
             if branch.fault in ("policy", "environment", "user") and len(branch.steps) == step:
                 raise _Breakdown(branch.error)
             branch.meta[repairs.SEARCH]["tries"] = tries
             if self.plan.takeover:
                 branch.meta[repairs.SEARCH][repairs.TAKEOVER] = True
             played += self._store(branch, episode)
-        win = (search and search.repair) or best_win(own)
+        decisive = None if self.plan.takeover else Search(turn_starts(episode) or [0], own, tries).repair
+        win = decisive or best_win(own)
         chosen = win.id if win else None
-        repairs.choose_repair(self.db, episode_id, chosen, [each.id for each in own])
+        repairs.choose_repair(
+            self.db, episode_id, chosen, [each.id for each in own], takeover=self.plan.takeover
+        )
         marked = [each._replace(is_repair=each.id == chosen) for each in own]
         self.found.diagnosed[episode_id] = diagnose(episode, marked)
 

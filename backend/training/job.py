@@ -50,6 +50,7 @@ class TrainingJob(Job[TrainingPlan]):
         super().__init__(db, name)
         MODELS.need_name(name)
         self.plan = plan.model_copy(update={"name": name, "dataset": datasets.find(db, plan.dataset).title})
+        _need_own_name(db, name)
         self.base = find_base(db, plan)
         self.model: SavedModel | None = None
         self._curves: dict[int, Curve] = {}
@@ -228,6 +229,12 @@ class TrainingJob(Job[TrainingPlan]):
             also_trained_on=earlier.datasets if earlier else [],
             training=training,
         )
+        if serve == TRANSFORMERS and not (trained / seed_folder(plan.seed) / "config.json").exists():
+            # What took hours to train is kept, whatever it is.
+            notify(
+                "Warning: the trainer left no config.json, so `transformers serve` cannot play this model. "
+                f"Give it a server that can: rollbook models {plan.name} --serve COMMAND"
+            )
         trained.rename(folder)
         try:
             store_model(self.db, model)
@@ -248,16 +255,27 @@ class TrainingJob(Job[TrainingPlan]):
         """Saves the untrained base, played in just the same way, as the round to improve on."""
         same = {
             "model": self.base.weights,
-            "serve": serve,
             "chat_template": self.base.chat_template,
             "sampling": sampling,
         }
         for model in all_models(self.db):
             if model.is_base and all(getattr(model, name) == value for name, value in same.items()):
                 return model
-        base = SavedModel.model_validate(same | {"name": f"{self.plan.name[:59]}-base", "is_base": True})
+        base = SavedModel.model_validate(
+            same | {"name": f"{self.plan.name[:59]}-base", "is_base": True, "serve": serve}
+        )
         store_model(self.db, base)
         return base
+
+
+def _need_own_name(db: Database, name: str) -> None:
+    """A student under its teacher's name would take the teacher's place in every later command."""
+    latest = next((model for model in all_models(db) if model.name == name), None)
+    if latest and not latest.trained_on:
+        raise RollbookError(
+            f"{latest.title} is a model that was not trained on a dataset of yours, and llm:{name} would stop "
+            "meaning it. Give the trained model another name."
+        )
 
 
 def _without_secrets(command: str) -> str:

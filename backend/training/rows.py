@@ -72,8 +72,8 @@ def write_rows(db: Database, plan: TrainingPlan, base: Base, folder: Path) -> Ro
         _need_all_of(report, plan, base)
         rows.count = report.rows_by_split["train"]
         left_out = [f"Left out {plural(count, 'episode')}: {why}." for why, count in report.left_out.items()]
-        # Rollbook gives its trainer no limit on a row's length.
-        warnings = [each for each in report.warnings if plan.command or "default length" not in each]
+        # That is TRL's default, which Rollbook lifts and another trainer does not have.
+        warnings = [each for each in report.warnings if "default length" not in each]
         rows.notes = [*left_out, *(f"Warning: {warning}" for warning in warnings)]
     if plan.format == TOKENS:
         _count_tokens(rows)

@@ -7,7 +7,7 @@ from rollbook.db.database import Database
 from rollbook.db.episodes.packing import LEFT_OUT, spec_digest, without_settings
 from rollbook.db.jsontext import decode
 from rollbook.db.records import PolicySpec
-from rollbook.db.sql import LISTED, REPAIRING, VOID, listed
+from rollbook.db.sql import IS_TAKEOVER, LISTED, PUBLISHED, REPAIRING, VOID, listed
 
 SEARCH = "repair"
 """In a branch's metadata: the search's `tries`, and the step at which it `departs` from its parent."""
@@ -61,13 +61,22 @@ def has_probes(db: Database) -> bool:
     return db.row("SELECT 1 FROM episode WHERE parent > 0 AND branch = 'probe' LIMIT 1") is not None
 
 
-def choose_repair(db: Database, parent: int, repair: int | None, among: Sequence[int]) -> None:
-    """A new repair takes the place of any other. With none, only one `among` these branches is taken back."""
+def choose_repair(
+    db: Database, parent: int, repair: int | None, among: Sequence[int], *, takeover: bool
+) -> None:
+    """A new repair takes the place of any other of its kind. With none, only one `among` these branches is taken back.
+
+    One that a dataset holds stays a repair, so that the dataset's next version can hold it too.
+    """
     db.change(
-        f"UPDATE episode SET branch = iif(id IS ?, 'repair', 'probe') "
-        f"WHERE parent = ? AND branch IN {REPAIRING} AND (? OR id IN {LISTED})",
+        f"""UPDATE episode AS e SET branch = iif(id IS ?1, 'repair', 'probe')
+        WHERE parent = ?2 AND branch IN {REPAIRING} AND (id IS ?1 OR (
+            branch = 'repair' AND {IS_TAKEOVER} = ?3 AND (?1 NOT NULL OR id IN (SELECT value FROM json_each(?4)))
+            AND NOT EXISTS (
+                SELECT 1 FROM dataset CROSS JOIN dataset_episode ON dataset = dataset.id
+                WHERE {PUBLISHED} AND episode = e.id)))""",
         repair,
         parent,
-        repair is not None,
+        takeover,
         listed(among),
     )

@@ -19,6 +19,8 @@ class Played(NamedTuple):
     episodes: int
     policy: str
     """The name under which the run stored it."""
+    seed: int | None
+    """That which the weights that played were trained with."""
 
 
 def record(connection: Connection, model: str, dataset_ids: Iterable[int]) -> None:
@@ -76,7 +78,9 @@ def versions_passed_over(db: Database, name: str) -> tuple[str, int] | None:
 def runs_of(db: Database, policy: str) -> list[Played]:
     """Returns the runs in which a policy has tries, under its own name or one that the run gave it, the latest first."""
     sql = f"""
-        SELECT run, min(env), sum(episodes), policy FROM tally WHERE run > 0 AND run NOT IN ({HIDDEN}) AND (
+        SELECT run, min(env), sum(episodes), policy,
+            (SELECT json_extract(plan, '$.model.served.seed') FROM run WHERE id = tally.run)
+        FROM tally WHERE run > 0 AND run NOT IN ({HIDDEN}) AND (
             policy = ?1 OR (run, policy) IN (
                 SELECT id, policy FROM run WHERE kind = 'play' AND policy NOT GLOB 'llm:*@*'
                     AND json_extract(plan, '$.policy') = ?1))

@@ -19,6 +19,7 @@ from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.records import Judgement
 from rollbook.db.records.calls import calls_of
 from support.agents import agent, calls
+from support.faults import planted_step
 from support.models import completion, scripted_model
 from support.templates import needs
 from support.tools import read_jsonl, rollbook
@@ -169,6 +170,29 @@ def test_a_dataset_counts_kept_takeovers_among_its_best_and_keeps_their_split(db
         assert len(read_jsonl(db.path.parent / "again" / f"{split}.jsonl")) == book.count(
             f"dataset:best split:{split}"
         )
+
+
+def test_a_search_leaves_takeovers_and_a_new_teacher_leaves_those_of_a_dataset(db, book):
+    first, second = lose(db, 2, PLANTER)
+    book.repair("", FLAWLESS, takeover=True)
+    book.freeze("best", f"branch:takeover parent:{first.id}")
+    book.repair("", FLAWLESS)
+    assert book.count("branch:takeover") == 2 and book.count("branch:repair") == 4
+    assert replay(db, second.id)["decisive_step"] == planted_step(second)
+    book.repair("", CAREFUL, takeover=True)
+    assert [book.count(f"branch:takeover parent:{each.id}") for each in (first, second)] == [2, 1]
+    assert not book.freeze("best", "dataset:best OR branch:takeover").left_out
+
+
+def test_no_cost_is_quoted_for_what_is_done_or_held_out(db, book):
+    lose(db, 5, PLANTER)
+    book.hold_out(where="id:1")
+    book.repair("id:2,3", FLAWLESS, takeover=True)
+    asked = (db.path.parent, "repair", "run:1", "--policy", FLAWLESS, "--takeover")
+    done = rollbook(*asked)
+    assert "take over 2 lost episodes, and is done with 2 more. That takes at most 8 branches" in done.stderr
+    assert "is held out, so no takeover of it could be trained on: 1 episode" in done.stdout
+    assert "so nothing is played" in rollbook(*asked).stderr
 
 
 def test_probes_are_listed_and_labelled_only_where_they_are_asked_for(db, book):

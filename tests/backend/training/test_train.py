@@ -175,6 +175,7 @@ def test_a_failed_training_says_why_and_saves_nothing(tmp_path, fault, message):
         (("--name", "two words"), "cannot name a model"),
         (("--serve", "vllm serve {model}"), "Write {port}"),
         (("--serve", "vllm {port} --api-key sk-proj-" + "aB3dE6gH9jK2mN5pQ8sT" * 3), "holds a credential"),
+        (("--name", "teacher"), "Give the trained model another name"),
         (("--base", "teacher"), "a model at an endpoint"),
     ],
 )
@@ -183,6 +184,17 @@ def test_bad_options_are_refused(tmp_path, flags, message):
     rollbook(tmp_path, "models", "teacher", "--base-url", "http://teacher.invalid/v1")
     done = rollbook(tmp_path, "train", "best", "--base", model(), "--name", "student", *flags, code=1)
     assert message in done.stderr and not left_in(tmp_path)
+
+
+def test_what_the_default_server_cannot_load_is_kept_and_said_to_be_so(tmp_path):
+    freeze_sums(tmp_path)
+    assert "cannot play this model" in train(tmp_path, serve="transformers").stderr
+    assert "cannot play this model" not in train(tmp_path).stderr
+    assert [each["model"] for each in saved(tmp_path)["rounds"]] == [
+        "student-base@1",
+        "student@1",
+        "student@2",
+    ]
 
 
 def test_a_missing_extra_gives_the_command_that_installs_it(tmp_path, monkeypatch):
