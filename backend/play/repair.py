@@ -105,8 +105,9 @@ class Repairs:
             "unsure": "unsure",
         }
         outcomes = [f"{counts[verdict]:,} {name}" for verdict, name in names.items() if counts[verdict]]
-        played = f"{plural(self.branches, 'branch', 'es')}, with {plural(self.steps, 'new step')}"
-        return f"Played {played}. Episodes: {'; '.join(outcomes) or 'none is done'}."
+        played = plural(self.branches, "branch", "es")
+        steps = f" Its policy took {plural(self.steps, 'step')}." if self.steps else ""
+        return f"Played {played}. Episodes: {'; '.join(outcomes) or 'none is done'}.{steps}"
 
 
 def _outcome(diagnosis: Diagnosis) -> str:
