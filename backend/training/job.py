@@ -229,11 +229,12 @@ class TrainingJob(Job[TrainingPlan]):
             also_trained_on=earlier.datasets if earlier else [],
             training=training,
         )
-        if serve == TRANSFORMERS and not (trained / seed_folder(plan.seed) / "config.json").exists():
+        if serve == TRANSFORMERS and not _has_whole_weights(trained / seed_folder(plan.seed)):
             # What took hours to train is kept, whatever it is.
             notify(
-                "Warning: the trainer left no config.json, so `transformers serve` cannot play this model. "
-                f"Give it a server that can: rollbook models {plan.name} --serve COMMAND"
+                "Warning: the trainer left no whole weights with a config.json, so `transformers serve` "
+                "cannot play this model. Merge any adapter into its folder. "
+                f"Or give it a server that can: rollbook models {plan.name} --serve COMMAND"
             )
         trained.rename(folder)
         try:
@@ -266,6 +267,11 @@ class TrainingJob(Job[TrainingPlan]):
         )
         store_model(self.db, base)
         return base
+
+
+def _has_whole_weights(folder: Path) -> bool:
+    weights = [*folder.glob("model*.safetensors"), *folder.glob("pytorch_model*.bin")]
+    return bool(weights) and (folder / "config.json").exists()
 
 
 def _need_own_name(db: Database, name: str) -> None:
