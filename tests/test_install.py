@@ -99,8 +99,7 @@ def test_every_library_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [name for names in project["optional-dependencies"].values() for name in names]
     # The first two come with pydantic and jsonschema, whose own interfaces they are part of.
-    # transformers is imported only inside a user's TRL trainer.
-    declared = {"pydantic-core", "referencing", "transformers", *map(plain, project["dependencies"] + extras)}
+    declared = {"pydantic-core", "referencing", *map(plain, project["dependencies"] + extras)}
     imported = set()
     for folder in ("backend", "db", "pages"):
         for path in (ROOT / folder).rglob("*.py"):
