@@ -37,7 +37,7 @@ def logged(
     arguments: Sequence[str], variables: Mapping[str, str], log: Path, cwd: Path | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a program for the length of the block, with all that it prints in a file. Nothing of it outlives Rollbook."""
-    # Threads that spin while they wait make torch some 30 times slower once another program takes one core.
+    # Threads that spin while they wait make torch some ten times slower once another program takes one core.
     env = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "PYTHONUNBUFFERED": "1", **variables}
     with log.open("wb") as output, ExitStack() as stack:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}

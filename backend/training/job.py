@@ -54,7 +54,6 @@ class TrainingJob(Job[TrainingPlan]):
         self.base = find_base(db, plan)
         self.model: SavedModel | None = None
         self._curves: dict[int, Curve] = {}
-        self._rows = ""
         need_storable(plan.sampling or {}, plan.serve)
         writer_named(plan.format)
         if plan.command is None:
@@ -77,7 +76,7 @@ class TrainingJob(Job[TrainingPlan]):
 
     def result(self) -> Json:
         curves = {str(seed): curve.model_dump() for seed, curve in list(self._curves.items())}
-        return {"rows": self._rows, "curves": curves, "model": self.model and self.model.title}
+        return {"curves": curves, "model": self.model and self.model.title}
 
     def do(self, plan: TrainingPlan) -> None:
         # Such a folder is left only if the whole machine went down. No other job has this name now.
@@ -96,8 +95,7 @@ class TrainingJob(Job[TrainingPlan]):
         plan, started = self.plan, time.monotonic()
         self.waiter.outages[self] = Waiting("Writing the rows")
         rows = write_rows(self.db, plan, self.base, work)
-        self._rows = rows.describe()
-        for note in [f"{plan.dataset}: {self._rows}", *rows.notes]:
+        for note in [f"{plan.dataset}: {rows.describe()}", *rows.notes]:
             notify(note)
         if plan.command is None:
             steps = math.ceil(math.ceil(rows.count / plan.settings.batch_size) * plan.settings.epochs)
@@ -140,9 +138,9 @@ class TrainingJob(Job[TrainingPlan]):
                 status = child.poll()
                 self._follow(reader, place)
         self.waiter.outages.pop(self, None)
-        if fault := self._fault(status, commands.last_words(log), reader, output):
+        said = commands.last_words(log)
+        if fault := self._fault(status, said, reader, output):
             kept = log.replace(self._place / f"{plan.name}-failed.log")
-            said = commands.last_words(kept)
             raise RollbookError(f"{fault} Its log is {kept}." + (f" It printed:\n{said}" if said else ""))
 
     def _write_script(self, path: Path, rows: Rows, place: int, output: Path) -> None:

@@ -57,8 +57,10 @@ def write_rows(db: Database, plan: TrainingPlan, base: Base, folder: Path) -> Ro
     tokenizer = None
     if plan.format == TOKENS or base.chat_template:
         tokenizer = folder / "tokenizer"
-        ModelTokenizer(base.weights, base.chat_template).save(tokenizer)
-        _need_template(base, tokenizer)
+        model = ModelTokenizer(base.weights, base.chat_template)
+        if model.template(has_tools=False) is None:
+            raise UnfitTemplate(f"{base.weights} has no chat template.")
+        model.save(tokenizer)
     options = {"format": plan.format, "tokenizer": str(tokenizer) if plan.format == TOKENS else None}
     try:
         report = frozen.save(db, dataset.title, data, **options)
@@ -78,11 +80,6 @@ def write_rows(db: Database, plan: TrainingPlan, base: Base, folder: Path) -> Ro
     if plan.format == TOKENS:
         _count_tokens(rows)
     return rows
-
-
-def _need_template(base: Base, tokenizer: Path) -> None:
-    if ModelTokenizer(str(tokenizer)).template(has_tools=False) is None:
-        raise UnfitTemplate(f"{base.weights} has no chat template.")
 
 
 def _need_all_of(report: Report, plan: TrainingPlan, base: Base) -> None:

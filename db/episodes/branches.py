@@ -34,9 +34,11 @@ def parts_and_rewritten(db: Database, where: str) -> list[int]:
 def has_takeovers(db: Database, where: str) -> bool:
     """Says whether a takeover matches that has steps of another player before its own."""
     ids = db.values(f"SELECT id FROM episode e WHERE branch = 'repair' AND fork_step > 0 AND {IS_TAKEOVER}")
+    if not ids:
+        return False
     selection = select(db, where)
     sql = selection.sql("1", f"AND e.id IN {LISTED} LIMIT 1")
-    return bool(ids) and db.row(sql, *selection.parameters, listed(ids)) is not None
+    return db.row(sql, *selection.parameters, listed(ids)) is not None
 
 
 def continued_elsewhere(db: Database, where: str) -> set[int]:
