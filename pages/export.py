@@ -5,6 +5,7 @@ from itertools import islice
 
 import streamlit as st
 
+from rollbook.backend.analysis.versions import version_notice
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
@@ -12,7 +13,7 @@ from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.llm.template_rows import message_row
-from rollbook.backend.review.episodes import count_episodes, version_notice
+from rollbook.backend.review.episodes import count_episodes
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits

@@ -17,6 +17,7 @@ from rollbook.backend.analysis.seeds import (
     with_seeds,
 )
 from rollbook.backend.analysis.tasks import UNSEEN, listed_tries
+from rollbook.backend.analysis.versions import version_notice
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
@@ -194,10 +195,12 @@ def compare(db: Database, a: str, b: str, by: str | None = None) -> Comparison:
         if key in second
     ]
     if not pairs:
-        raise RollbookError(
+        problem = (
             "A and B share no task on which both have a return or a known success. Let both play the same tasks. "
             "Files that have only the tasks' ids share them if they are imported under one name."
         )
+        notices = dict.fromkeys(version_notice(db, side) for side in (a, b))
+        raise RollbookError(" ".join(filter(None, [problem, *notices])))
     if not all(math.isfinite(pair.difference) for pair in pairs):
         raise RollbookError("Some returns are too large to subtract. Leave them out, as in return<1e100.")
     pairs.sort(key=lambda pair: -pair.difference)
@@ -300,7 +303,8 @@ def telling_tries(db: Database, a: str, b: str, pairs: list[TaskPair]) -> list[t
 
 def _tasks(db: Database, where: str, side: str) -> list[TaskTally]:
     if not (tasks := by_task(db, where)):
-        raise RollbookError(f"No episode matches {side}, '{where}'. Change that filter.")
+        way_out = version_notice(db, where) or "Change that filter."
+        raise RollbookError(f"No episode matches {side}, '{where}'. {way_out}")
     return tasks
 
 

@@ -7,7 +7,6 @@ import typer
 
 from rollbook.backend.cli.common import JsonOption, filter_from, open_db, print_json, print_table, say, warn
 from rollbook.backend.core.wording import plural
-from rollbook.db.errors import FilterError, RollbookError
 
 if TYPE_CHECKING:
     from rollbook.backend.analysis.comparison import Comparison
@@ -26,16 +25,10 @@ def compare(
 ) -> None:
     """Is B better than A? For example: rollbook compare policy:old policy:new"""
     from rollbook.backend.analysis import comparison
-    from rollbook.backend.review.episodes import count_episodes, version_notice
+    from rollbook.backend.review.episodes import count_episodes
 
     with open_db() as database:
-        try:
-            found = comparison.compare(database, filter_from([a]), filter_from([b]), by)
-        except FilterError:
-            raise
-        except RollbookError as error:
-            notices = dict.fromkeys(version_notice(database, side) for side in (a, b))
-            raise RollbookError(" ".join(filter(None, [str(error), *notices]))) from None
+        found = comparison.compare(database, filter_from([a]), filter_from([b]), by)
         failures = f"{b} success:false -split:held-out"
         can_collect = found.worse and count_episodes(database, failures)
     warn(*found.notes())

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from rollbook.backend.analysis.takeovers import is_takeover
+from rollbook.backend.analysis.versions import version_notice
 from rollbook.backend.core.trigrams import SharedText
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
@@ -41,7 +42,6 @@ from rollbook.backend.review.episodes import (
     deletion_notice,
     find_episodes,
     summaries,
-    version_notice,
 )
 from rollbook.db import datasets
 from rollbook.db.database import Database

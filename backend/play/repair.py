@@ -17,6 +17,7 @@ from rollbook.backend.analysis.decisive import (
 )
 from rollbook.backend.analysis.repairs import Diagnosis, diagnose
 from rollbook.backend.analysis.takeovers import next_takeover, takeover_starts
+from rollbook.backend.analysis.versions import version_notice
 from rollbook.backend.core.environment import Environment, closing_env, has_one_game
 from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT, MAX_CONCURRENCY
 from rollbook.backend.core.observations import Diverged
@@ -40,7 +41,7 @@ from rollbook.backend.play.origins import (
 from rollbook.backend.play.repair_costs import cost_from
 from rollbook.backend.play.verify import need_reproduced
 from rollbook.backend.policies.registry import is_model, make_policy
-from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode, version_notice
+from rollbook.backend.review.episodes import delete_episodes, find_episodes, get_episode
 from rollbook.backend.system.urls import is_url
 from rollbook.db.database import Database
 from rollbook.db.episodes import repairs

@@ -26,7 +26,6 @@ from rollbook.db.episodes.success import apply_success_rule as apply_success_rul
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters import compile_filter
 from rollbook.db.filters.syntax import Term, parse
-from rollbook.db.library import lineage
 from rollbook.db.records import Json
 from rollbook.db.statistics import facets
 from rollbook.db.statistics.grouping import agent_envs as agent_envs
@@ -78,19 +77,6 @@ def search_notice(db: Database, where: str) -> str:
     if not compile_filter(where).searches or not (running := count_episodes(db, "status:running")):
         return ""
     return f"Episodes that have not ended are not searched: {running:,}. See: rollbook ls status:running"
-
-
-def version_notice(db: Database, where: str) -> str:
-    """Empty unless the filter names a saved model whose earlier versions have episodes too."""
-    terms = [term for clause in parse(where) for term in clause if term.key == "policy" and not term.negated]
-    for name in (name for term in terms for name in term.values):
-        meant, others = lineage.versions_passed_over(db, name) or ("", 0)
-        if others:
-            return (
-                f"policy:{name} means {meant}. Its other versions have {plural(others, 'episode')}, "
-                f"which policy:{meant.partition('@')[0]}@* includes."
-            )
-    return ""
 
 
 def judge_by_rule(db: Database, rule: str | None, where: str) -> str:

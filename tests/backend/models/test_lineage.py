@@ -3,9 +3,11 @@ import json
 import pytest
 
 from rollbook import Book
+from rollbook.backend.analysis.comparison import compare
 from rollbook.backend.models import evaluations
 from rollbook.backend.models.saved import get_model
 from rollbook.db.episodes.queries import count_episodes
+from rollbook.db.errors import RollbookError
 from support.models import scripted_model
 from support.rounds import KINDS, task_rows, write_tasks
 from support.tools import rollbook
@@ -122,6 +124,12 @@ def test_an_export_says_when_a_name_passes_over_earlier_versions(trained, tmp_pa
         "The saved model is llm:base"
         in rollbook(tmp_path, "run", "all.csv", "--policy", "base", code=1).stderr
     )
+
+
+def test_a_comparison_says_when_a_name_passes_over_earlier_versions(db, trained, tmp_path):
+    rollbook(tmp_path, "models", "base", "--price", "1,1")
+    with pytest.raises(RollbookError, match="policy:base means llm:base@2"):
+        compare(db, "policy:base", "policy:student")
 
 
 def test_what_was_seen_stays_known_after_a_later_hold_out_or_a_deletion(db, trained, tmp_path):
