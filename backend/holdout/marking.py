@@ -113,23 +113,19 @@ def _marks(source: str, found: dict[str, Gist]) -> list[Mark]:
 
 def note_seen(db: Database, model: str, source: TaskSource) -> None:
     """Before a saved model plays these tasks: finds those that its datasets have in other words."""
-    if source.at(0).is_stated:
-        for title in lineage.datasets_of(db, model):
-            _note_seen_in(db, datasets.find(db, title), source)
-
-
-def _note_seen_in(db: Database, dataset: datasets.Dataset, source: TaskSource) -> None:
+    titles = lineage.datasets_of(db, model) if source.at(0).is_stated else []
+    if not titles:
+        return
     held = Guard.of_held_out(db)
     # Held-out tasks were searched for when they were held out.
-    unknown = [
-        task
-        for task in tasks_in(source)
-        if not (
-            held.has(task.task_key) or datasets.holds_question(db, dataset.id, question_of(task.task_key))
-        )
-    ]
-    if unknown:
-        note_copies(db, dataset, unknown)
+    tasks = [task for task in tasks_in(source) if not held.has(task.task_key)]
+    for title in titles:
+        dataset = datasets.find(db, title)
+        unknown = [
+            task for task in tasks if not datasets.holds_question(db, dataset.id, question_of(task.task_key))
+        ]
+        if unknown:
+            note_copies(db, dataset, unknown)
 
 
 def hold_out(db: Database, tasks: Sequence[Mark], share: float | None = None) -> Holdout:

@@ -1,10 +1,9 @@
 """Starts a model's server when it is first asked, and ends it when the jobs that asked have ended."""
 
-import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +18,7 @@ from rollbook.backend.llm import transformers_server
 from rollbook.backend.llm.served import TRANSFORMERS, Served
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.system import commands, keeper
-from rollbook.backend.system.ports import LOOPBACK, listen
+from rollbook.backend.system.ports import LOOPBACK, is_listening, listen
 from rollbook.db.errors import RollbookError
 
 IDLE_SECONDS = 60.0
@@ -169,9 +168,7 @@ def _free_url() -> str:
 
 def _is_taken(url: str) -> bool:
     parts = urlsplit(url)
-    with suppress(OSError), socket.create_connection((parts.hostname or "", parts.port or 80), timeout=1):
-        return True
-    return False
+    return is_listening(parts.hostname or "", parts.port or 80)
 
 
 def _answers(url: str) -> bool:

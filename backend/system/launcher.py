@@ -3,7 +3,6 @@
 import os
 import runpy
 import signal
-import socket
 import sys
 import threading
 import time
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from rollbook.backend.system.ports import listen
+from rollbook.backend.system.ports import is_listening, listen
 from rollbook.backend.system.token import token_for_serving
 from rollbook.db.errors import RollbookError
 
@@ -29,7 +28,7 @@ def run_dashboard(
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
     def announce() -> None:
-        while not _answers(reachable, port):
+        while not is_listening(reachable, port):
             time.sleep(0.05)
         url = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
         on_ready(url)
@@ -51,12 +50,6 @@ def _free_port(host: str, ports: list[int]) -> int:
             return port
     listen(host, ports[-1]).close()
     return ports[-1]
-
-
-def _answers(host: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((host, port), timeout=1):
-        return True
-    return False
 
 
 def _has_screen() -> bool:

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+from contextlib import suppress
 
 from rollbook.db.errors import RollbookError
 
@@ -28,6 +29,12 @@ def listen(host: str, port: int) -> socket.socket:
             raise RollbookError(f"Port {port} is in use. Choose another, or 0 for any free one.") from None
         raise RollbookError(f"Cannot listen on {host}:{port} ({error}). Check the host and port.") from None
     return listener
+
+
+def is_listening(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
 
 
 def url_of(listener: socket.socket) -> str:
