@@ -8,6 +8,7 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -24,15 +25,17 @@ from rollbook.db.records import Judgement
 
 BASE, TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct", "scripted-hasty"
 TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 90, 160, 3
-RULES = ("shop.jsonl", "--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
-TRAINING = ("--epochs", 1, "--batch-size", 1, "--learning-rate", 1e-3, "--sampling", "max_tokens=64")
+PILOTS_TASKS, MORE_SEEDS = 200, 2
+RULES = ("--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
+TRAINING = ("--epochs", 2, "--batch-size", 1, "--learning-rate", 1e-3)
+# A greedy student wins or loses a whole kind of task by one close choice, which makes its seeds disagree.
+SAMPLING = ("--sampling", "temperature=1", "--sampling", "max_tokens=64")
 PLAYING = ("--retries", 0, "--concurrency", 12)
 MASKS = ("failed-calls", "loops")
 TAUGHT = f"policy:{TEACHER} parent:none"
 HALF = f"index<{TEACHERS_TASKS // 2}"
 BOTH_ROUNDS = f"policy:{TEACHER} success:true {HALF} OR branch:takeover"
 MODELS = {
-    "base": "student-base@1",
     "everything": "everything@1",
     "wins": "wins@1",
     "wins with masks": "masks@1",
@@ -62,7 +65,7 @@ def listed(where: str) -> list[dict]:
 def write_tasks() -> None:
     """The shop's three shortest kinds, and of its orders those with up to three lines."""
     lines = []
-    for task in generate(3000):
+    for task in generate(4000):
         order = re.search(r"ORD-\d+", str(task.prompt))
         if task.columns["kind"] == "restock_cost" or (order and len(world().orders[order[0]].lines) <= 3):
             row = {
@@ -72,7 +75,9 @@ def write_tasks() -> None:
                 "kind": task.columns["kind"],
             }
             lines.append(json.dumps(row))
-    Path("shop.jsonl").write_text("\n".join(lines[:TASKS]))
+    # Settings were tried on the first tasks, so the comparison takes later ones.
+    Path("pilot.jsonl").write_text("\n".join(lines[:PILOTS_TASKS]))
+    Path("shop.jsonl").write_text("\n".join(lines[TASKS : 2 * TASKS]))
 
 
 def has(command: str, title: str) -> bool:
@@ -85,29 +90,54 @@ def freeze(title: str, where: str, *, masked: bool) -> None:
         rollbook("export", "--where", where, *masks, "--format", "prompt-completion", "--freeze", title[:-2])
 
 
-def train(title: str, seeds: int = SEEDS) -> None:
+def train(title: str, serve: str, seeds: int = SEEDS, *, first_seed: int = 0, dataset: str = "") -> None:
     if not has("models", title):
+        model = ("--base", BASE, "--name", title[:-2], "--seeds", seeds, "--seed", first_seed)
         template = ("--chat-template", Path(__file__).with_suffix(".jinja"))
-        rollbook("train", title, "--base", BASE, "--name", title[:-2], "--seeds", seeds, *template, *TRAINING)
+        rollbook("train", dataset or title, *model, *template, *TRAINING, *SAMPLING, "--serve", serve)
 
 
-def play(title: str, split: str, tasks: int, seeds: int) -> None:
+def play(title: str, split: str, tasks: int, seeds: int, file: str = "shop.jsonl") -> None:
     where = f"policy:{title} split:{split}"
     stored = listed(where)
     if sum(line["status"] != "running" for line in stored) == tasks * seeds:
         return
     if stored:
         rollbook("delete", "--where", where, "--yes")
-    rollbook("run", *RULES, "--split", split, "--episodes", tasks, "--policy", f"llm:{title}", *PLAYING)
+    rollbook("run", file, *RULES, "--split", split, "--episodes", tasks, "--policy", f"llm:{title}", *PLAYING)
 
 
 def test(title: str, seeds: int = SEEDS) -> None:
     play(title, "held-out", HELD_OUT, seeds)
 
 
-def train_and_test(title: str) -> None:
-    train(title)
+def train_and_test(title: str, serve: str) -> None:
+    train(title, serve)
     test(title)
+
+
+def stats_of(title: str, split: str) -> dict:
+    [stats] = json.loads(rollbook("stats", f"policy:{title} split:{split}", "--json"))
+    return stats
+
+
+def rates_of_seeds(stats: dict) -> str:
+    return ", ".join(f"{seed['rate']:.1%}" for seed in stats["seeds"])
+
+
+def pilot(pool: ThreadPoolExecutor, serve: str) -> None:
+    """Shows whether the seeds of wins agree, on tasks that the comparison does not use."""
+
+    def try_out(title: str, seeds: int, first_seed: int) -> str:
+        train(title, serve, seeds, first_seed=first_seed, dataset="wins@1")
+        play(title, "train", PILOTS_TASKS, seeds, file="pilot.jsonl")
+        return rates_of_seeds(stats_of(title, "train"))
+
+    stages = [
+        pool.submit(try_out, "wins@1", SEEDS, 0),
+        pool.submit(try_out, "more-wins@1", MORE_SEEDS, SEEDS),
+    ]
+    print("Success of each seed:", ", ".join(stage.result() for stage in stages))
 
 
 def teachers_steps(where: str) -> int:
@@ -137,9 +167,9 @@ def keep_students_steps() -> None:
                 )
 
 
-def two_rounds() -> None:
+def two_rounds(serve: str) -> None:
     freeze("student@1", f"{TAUGHT} success:true {HALF}", masked=True)
-    train("student@1", seeds=1)
+    train("student@1", serve, seeds=1)
     play("student@1", "train", STUDENTS_TASKS, seeds=1)
     if not has("datasets", "student@2"):
         take_over()
@@ -148,14 +178,19 @@ def two_rounds() -> None:
     freeze("unmasked@1", BOTH_ROUNDS, masked=True)
 
 
+def untrained() -> str:
+    """The base is saved under the name of whichever model was trained first."""
+    return json.loads(rollbook("models", "student@1", "--json"))["training"]["base_model"]
+
+
 def report() -> None:
     print(
         f"The teacher's steps: {teachers_steps('parent:none')}, and in two rounds {teachers_steps(f'{HALF} OR has:parent')}."
     )
-    for name, title in MODELS.items():
-        [stats] = json.loads(rollbook("stats", f"policy:{title} split:held-out", "--json"))
+    for name, title in {"base": untrained(), **MODELS}.items():
+        stats = stats_of(title, "held-out")
         training = json.loads(rollbook("models", title, "--json")).get("training", {})
-        seeds = ", ".join(f"{seed['rate']:.1%}" for seed in stats["seeds"])
+        seeds = rates_of_seeds(stats)
         rate = f"{stats['success_rate']:.1%} ({stats['low']:.1%} to {stats['high']:.1%})"
         print(f"| {name} | {training.get('rows')} | {training.get('trained_tokens')} | {seeds} | {rate} |")
     for pair in COMPARED:
@@ -166,10 +201,27 @@ def report() -> None:
         print(f"| {pair[1]} against {pair[0]} | {points[0]} ({points[1]} to {points[2]}) |")
 
 
+def compare_selections(pool: ThreadPoolExecutor, serve: str) -> None:
+    rounds = pool.submit(two_rounds, serve)
+
+    def after_the_rounds(work: Callable[[], None]) -> None:
+        rounds.result()
+        work()
+
+    first = [pool.submit(train_and_test, title, serve) for title in ("masks@1", "everything@1")]
+    later = [partial(train_and_test, title, serve) for title in ("student@2", "unmasked@1", "wins@1")]
+    later += [partial(test, "student@1", seeds=1), lambda: test(untrained(), seeds=1)]
+    for stage in [*first, *(pool.submit(after_the_rounds, each) for each in later)]:
+        stage.result()
+    report()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="models that train or play at once")
+    parser.add_argument("--serve", default="transformers", help="the command that serves a model")
+    parser.add_argument("--pilot", action="store_true", help="only show whether the seeds of wins agree")
     asked = parser.parse_args()
     asked.folder.mkdir(parents=True, exist_ok=True)
     os.chdir(asked.folder)
@@ -177,28 +229,14 @@ def main() -> None:
     write_tasks()
     rollbook("holdout", "shop.jsonl", "--share", 0.25)
     if not listed(TAUGHT):
-        rollbook("run", *RULES, "--split", "train", "--policy", TEACHER, "--episodes", TEACHERS_TASKS)
+        teaching = ("--split", "train", "--policy", TEACHER, "--episodes", TEACHERS_TASKS)
+        rollbook("run", "shop.jsonl", *RULES, *teaching)
     freeze("everything@1", TAUGHT, masked=False)
     freeze("wins@1", f"{TAUGHT} success:true", masked=False)
     freeze("masks@1", f"{TAUGHT} success:true", masked=True)
     with ThreadPoolExecutor(asked.jobs) as pool:
-        rounds = pool.submit(two_rounds)
-
-        def after_the_rounds(work: partial[None]) -> None:
-            rounds.result()
-            work()
-
-        later = [
-            partial(train_and_test, title) for title in ("student@2", "unmasked@1", "everything@1", "masks@1")
-        ]
-        later += [partial(test, title, seeds=1) for title in ("student@1", "student-base@1")]
-        stages = [
-            pool.submit(train_and_test, "wins@1"),
-            *(pool.submit(after_the_rounds, each) for each in later),
-        ]
-        for stage in stages:
-            stage.result()
-    report()
+        run = pilot if asked.pilot else compare_selections
+        run(pool, asked.serve)
 
 
 if __name__ == "__main__":
