@@ -21,10 +21,11 @@ from rollbook.backend.review.episodes import find_episodes
 from rollbook.backend.review.labels import record
 from rollbook.backend.tasks.built_in import SHOP_TOOLS
 from rollbook.db.database import Database
+from rollbook.db.library.tasks import Task
 from rollbook.db.records import Judgement
 
 BASE, TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct", "scripted-hasty"
-TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 90, 160, 3
+TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 70, 160, 3
 PILOTS_TASKS, MORE_SEEDS = 200, 2
 RULES = ("--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
 TRAINING = ("--epochs", 2, "--batch-size", 1, "--learning-rate", 1e-3)
@@ -62,22 +63,16 @@ def listed(where: str) -> list[dict]:
     return [json.loads(line) for line in rollbook("ls", "--json", where).splitlines()]
 
 
-def write_tasks() -> None:
-    """The shop's three shortest kinds, and of its orders those with up to three lines."""
+def write_tasks(file: str, tasks: list[Task], count: int) -> None:
+    """Takes the shop's shortest. With longer orders too, the seeds disagree on when to stop looking up lines."""
     lines = []
-    for task in generate(4000):
-        order = re.search(r"ORD-\d+", str(task.prompt))
-        if task.columns["kind"] == "restock_cost" or (order and len(world().orders[order[0]].lines) <= 3):
-            row = {
-                "id": task.id,
-                "prompt": task.prompt,
-                "answer": task.reference,
-                "kind": task.columns["kind"],
-            }
-            lines.append(json.dumps(row))
-    # Settings were tried on the first tasks, so the comparison takes later ones.
-    Path("pilot.jsonl").write_text("\n".join(lines[:PILOTS_TASKS]))
-    Path("shop.jsonl").write_text("\n".join(lines[TASKS : 2 * TASKS]))
+    for task in tasks:
+        order, kind = re.search(r"ORD-\d+", str(task.prompt)), task.columns["kind"]
+        if kind == "restock_cost" or (order and len(world().orders[order[0]].lines) == 2):
+            lines.append(
+                json.dumps({"id": task.id, "prompt": task.prompt, "answer": task.reference, "kind": kind})
+            )
+    Path(file).write_text("\n".join(lines[:count]))
 
 
 def has(command: str, title: str) -> bool:
@@ -148,9 +143,14 @@ def teachers_steps(where: str) -> int:
 
 
 def take_over() -> None:
-    """Spends on takeovers what the other selections spend on their second half of the tasks."""
+    """Spends on takeovers what the other selections spend on their second half, and on tasks as new."""
     while (left := teachers_steps("parent:none") - teachers_steps(f"{HALF} OR has:parent")) > 2:
-        losses = ("policy:student@1 success:false split:train", "--policy", TEACHER, "--takeover")
+        losses = (
+            f"policy:student@1 success:false split:train index>={TEACHERS_TASKS // 2}",
+            "--policy",
+            TEACHER,
+            "--takeover",
+        )
         said = rollbook("repair", *losses, "--max-branches", max(1, left // 8), check=False)
         if "Played 0 " in said or not said:
             raise SystemExit("The student has lost too few tasks to spend the teacher's steps on.")
@@ -226,7 +226,10 @@ def main() -> None:
     asked.folder.mkdir(parents=True, exist_ok=True)
     os.chdir(asked.folder)
     os.environ["ROLLBOOK_DB"] = "rollbook.db"
-    write_tasks()
+    # Settings were tried on the first tasks, so the comparison takes later ones.
+    tasks = generate(4800)
+    write_tasks("pilot.jsonl", tasks[:2000], PILOTS_TASKS)
+    write_tasks("shop.jsonl", tasks[2000:], TASKS)
     rollbook("holdout", "shop.jsonl", "--share", 0.25)
     if not listed(TAUGHT):
         teaching = ("--split", "train", "--policy", TEACHER, "--episodes", TEACHERS_TASKS)
