@@ -28,7 +28,7 @@ BASE, TEACHER = "HuggingFaceTB/SmolLM2-135M-Instruct", "scripted-hasty"
 TASKS, HELD_OUT, TEACHERS_TASKS, STUDENTS_TASKS, SEEDS = 900, 200, 70, 160, 3
 PILOTS_TASKS, MORE_SEEDS = 200, 2
 RULES = ("--tools", SHOP_TOOLS, "--grader", "number", "--max-steps", 8)
-TRAINING = ("--epochs", 2, "--batch-size", 1, "--learning-rate", 1e-3)
+TRAINING = ("--epochs", 4, "--batch-size", 1, "--learning-rate", 1e-3)
 # A greedy student wins or loses a whole kind of task by one close choice, which makes its seeds disagree.
 SAMPLING = ("--sampling", "temperature=1", "--sampling", "max_tokens=64")
 PLAYING = ("--retries", 0, "--concurrency", 12)
@@ -64,11 +64,11 @@ def listed(where: str) -> list[dict]:
 
 
 def write_tasks(file: str, tasks: list[Task], count: int) -> None:
-    """Takes the shop's shortest. With longer orders too, the seeds disagree on when to stop looking up lines."""
+    """Takes the shop's three shortest kinds, and of its orders those with up to three lines."""
     lines = []
     for task in tasks:
         order, kind = re.search(r"ORD-\d+", str(task.prompt)), task.columns["kind"]
-        if kind == "restock_cost" or (order and len(world().orders[order[0]].lines) == 2):
+        if kind == "restock_cost" or (order and len(world().orders[order[0]].lines) <= 3):
             lines.append(
                 json.dumps({"id": task.id, "prompt": task.prompt, "answer": task.reference, "kind": kind})
             )
