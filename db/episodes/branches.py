@@ -33,8 +33,7 @@ def parts_and_rewritten(db: Database, where: str) -> list[int]:
 
 def has_takeovers(db: Database, where: str) -> bool:
     """Says whether a takeover matches that has steps of another player before its own."""
-    # Naming the parent lets SQLite use its index, in place of reading every episode.
-    ids = db.values(f"SELECT id FROM episode e WHERE parent > 0 AND fork_step > 0 AND {IS_TAKEOVER}")
+    ids = db.values(f"SELECT id FROM episode e WHERE branch = 'repair' AND fork_step > 0 AND {IS_TAKEOVER}")
     if not ids:
         return False
     selection = select(db, where)

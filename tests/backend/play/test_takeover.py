@@ -143,6 +143,7 @@ def test_the_default_format_holds_takeovers_and_they_stay_masked_in_another_data
     with Book(tmp_path / "other.db") as other:
         other.import_file(tmp_path / "copy.jsonl")
         other.export(tmp_path / "there.jsonl", "branch:takeover", format="openai")
+        assert not other.export(tmp_path / "auto-there.jsonl", "branch:takeover").left_out
     assert read_jsonl(tmp_path / "there.jsonl") == list(Export(db, "branch:takeover", "openai").rows())
 
 
