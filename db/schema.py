@@ -22,7 +22,7 @@ MIGRATIONS = {
     "0025": "ancestors",
 }
 """For each revision that moved data, its module in `migrations`."""
-REVISIONS = sorted(["0008", "0022", "0023", *MIGRATIONS])
+REVISIONS = sorted(["0008", "0022", "0023", "0026", *MIGRATIONS])
 """0.1.0 wrote 0008, and 0.2.0 wrote 0018. Any change to `tables.py` needs a new one at the end."""
 _MADE_ANEW = ("tally", "mean", "crowded_task", "facet", "unrated", "call", "finding", "episode_change")
 """An upgrade rebuilds these, so their shape may change freely."""

@@ -86,6 +86,7 @@ class EpisodeRow(Table, table=True):
         Index("episode_stated_id", "task_source", "instance", sqlite_where=text("task_source IS NOT NULL")),
         Index("episode_label", "label", sqlite_where=text("label IS NOT NULL")),
         Index("episode_parent", "parent", sqlite_where=text("parent IS NOT NULL")),
+        Index("episode_repair", "fork_step", sqlite_where=text("branch = 'repair'")),
         Index("episode_root", "root", sqlite_where=text("root IS NOT NULL")),
         Index("episode_error", "run", "seat", "fault", "cause", sqlite_where=text("status = 'error'")),
         Index("episode_outside", "outside_id", sqlite_where=text("outside_id IS NOT NULL")),

@@ -7,7 +7,7 @@ from sqlalchemy import event
 
 from rollbook.backend.review.labels import label_episodes
 from rollbook.backend.review.replay import replays
-from rollbook.db.episodes import queries
+from rollbook.db.episodes import branches, queries
 from rollbook.db.jobs import runs
 from rollbook.db.statistics import facets, tallies
 from support.tools import play
@@ -81,8 +81,18 @@ def test_best_first_sorts_one_task_at_a_time(db, plans):
         tallies.by_policy,
         queries.count_labels,
         lambda db: facets.return_histogram(db, ""),
+        lambda db: branches.has_takeovers(db, "run:1"),
     ],
-    ids=["label", "replay", "store and rate", "run page", "means", "label counts", "histogram"],
+    ids=[
+        "label",
+        "replay",
+        "store and rate",
+        "run page",
+        "means",
+        "label counts",
+        "histogram",
+        "takeovers",
+    ],
 )
 def test_everyday_work_scans_no_large_table(db, plans, call):
     assert not re.search(LARGE_TABLE, plans(lambda: call(db)))
