@@ -7,6 +7,7 @@ import streamlit as st
 
 from rollbook.backend.analysis.comparison import Comparison, TaskPair, compare, telling_tries
 from rollbook.backend.analysis.tasks import UNSEEN, group_filter, prompts_of, task_filter
+from rollbook.backend.core.wording import p_value
 from rollbook.db.filters.syntax import MAX_VALUES, quote
 from rollbook.db.statistics import tallies
 from rollbook.pages.components import analysis, context, inputs, linked_table, links
@@ -52,8 +53,8 @@ def _choose_filters() -> tuple[str, str, str]:
         env, *policies = rivals
         defaults = [f"env:{quote(env)} policy:{quote(policy)}" for policy in policies]
     with st.container(horizontal=True):
-        a = inputs.text("A", "a", defaults[0], placeholder="A filter, such as run:1")
-        b = inputs.text("B", "b", defaults[1], placeholder="A filter, such as run:2")
+        a = inputs.filter_box("A", "a", defaults[0], placeholder="A filter, such as run:1")
+        b = inputs.filter_box("B", "b", defaults[1], placeholder="A filter, such as run:2")
         by = inputs.text("Group by", "by", placeholder="A task's column", width=200)
     return a.strip(), b.strip(), by.strip()
 
@@ -70,12 +71,12 @@ def _summary(found: Comparison, a: str, b: str) -> None:
     fair = UNSEEN.get(found.kind, "")
     row: dict[str, Entry] = {
         f"{(found.kind or 'shared').capitalize()} tasks": f"{tasks:,}",
-        f"Mean {found.measure} of A": Cell(f"{mean_a:.4g}", review_url(a, fair)),
-        "Of B": Cell(f"{mean_a + found.difference.value:.4g}", review_url(b, fair)),
+        f"Mean {found.measure} of A": Cell(f"{mean_a:.4g}", review_url(found.counted(a, b))),
+        "Of B": Cell(f"{mean_a + found.difference.value:.4g}", review_url(found.counted(b, a))),
         "B less A (95% interval)": Cell(
             f"{found.difference.value:+.3g}", note=interval(found.difference, "+.3g")
         ),
-        "p": "-" if found.p is None else "<0.0001" if found.p < 1e-4 else f"{found.p:.2g}",
+        "p": "-" if found.p is None else p_value(found.p).removeprefix("= "),
     }
     sides = {"a": joined(a, fair), "b": joined(b, fair)}
     for view, count in counts.items():

@@ -17,9 +17,8 @@ from rollbook.db.library import held_out
 from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, dataset_actions, frame, inputs, linked_table
 from rollbook.pages.components.forms import export_form, holdout_form, train_form
-from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.linked_table import Cell, Entry, count_cell, page_url, review_url
-from rollbook.pages.components.links import AGAIN
+from rollbook.pages.components.links import A_FILE, AGAIN
 from rollbook.pages.components.text import plain, showing_errors
 
 SOURCES_SHOWN = 20
@@ -189,7 +188,9 @@ def _held_out() -> None:
         if sources:
             frame.link("review", "Their episodes", q="split:held-out")
     with inputs.fold("By a filter", "where"):
-        where = inputs.text("Filter", "where", placeholder="Every episode. Narrow it, as in run:2").strip()
+        where = inputs.filter_box(
+            "Filter", "where", placeholder="Every episode. Narrow it, as in run:2"
+        ).strip()
         holdout_form.offer(where, partial(marking.tasks_of, db, where), 100)
         if sources and st.button(
             "Stop holding out these" if where else "Stop holding out any", type="tertiary"

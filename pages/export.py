@@ -11,15 +11,18 @@ from rollbook.backend.exporting import frozen
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.preview import as_tokens
 from rollbook.backend.exporting.report import Report
+from rollbook.backend.formats.base import Row
 from rollbook.backend.formats.options import ExportOptions
-from rollbook.backend.llm.template_rows import message_row
 from rollbook.backend.review.episodes import count_episodes
+from rollbook.backend.review.replay import shown_message
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
+from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, export_check, frame, inputs, visits
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms import export_form, recipe_form
 from rollbook.pages.components.text import plain, show_error, showing_errors
+from rollbook.pages.routes.markdown import with_markdown
 
 PREVIEW_ROWS = 3
 _VERSIONS = "A name that is in use gets its next version."
@@ -76,17 +79,30 @@ def _preview(export: Export) -> None:
     except RollbookError:
         return  # The check says why.
     st.markdown("**The first rows**")
-    shown = [
-        {
-            "data": unit.row.data,
-            "messages": [
-                message_row(m) | {"masked": m.masked, "images": m.images} for m in unit.row.messages
-            ],
-            "tokens": as_tokens(export.selection, unit),
-        }
-        for unit in units
-    ]
+    shown = [_row(unit.row) | {"tokens": as_tokens(export.selection, unit)} for unit in units]
     frame.mount("preview", "preview", rows=shown)
+
+
+def _row(row: Row) -> Json:
+    """A reply that the row does not train on is drawn as masked, whatever the reason."""
+    trained = set(row.trained_turns())
+    messages = [
+        shown_message(said) | {"masked": said.role == "assistant" and at not in trained}
+        for at, said in enumerate(row.messages)
+    ]
+    if "chosen" not in row.data:
+        return with_markdown({"data": row.data, "messages": messages})
+    answers = {side: list(map(_as_text, row.data[side])) for side in ("chosen", "rejected")}
+    context = [said | {"masked": said["role"] == "assistant"} for said in messages[:-1]]
+    return with_markdown({"data": row.data, "messages": context, "answers": answers})
+
+
+def _as_text(said: Json) -> Json:
+    """In a file with images, a message's content is a list of parts."""
+    content = said.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text") or "" for part in content)
+    return said | {"content": content}
 
 
 def _freeze(options: ExportOptions) -> None:

@@ -6,12 +6,22 @@ from contextlib import suppress
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from rollbook.backend.core.job_options import ImportOptions
 from rollbook.backend.core.wording import plural
 from rollbook.backend.importing.importer import Importing
 from rollbook.backend.importing.summary import Summary
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import JobState
-from rollbook.pages.components import clicks, context, frame, import_cards, import_formats, inputs, job_status
+from rollbook.pages.components import (
+    clicks,
+    context,
+    dropped,
+    frame,
+    import_cards,
+    import_formats,
+    inputs,
+    job_status,
+)
 from rollbook.pages.components.charts import learning_curve
 from rollbook.pages.components.forms import import_form
 from rollbook.pages.components.text import plain
@@ -24,10 +34,8 @@ def render() -> None:
     left, right = st.columns([2, 5], gap="large")
     with left:
         st.subheader("Import", anchor=False)
-        files = st.file_uploader("Files, or a zip of a folder", accept_multiple_files=True)
-        about = "Without this, a file goes in whole or not at all."
-        skip_bad = inputs.switch("Skip bad records", "skip-bad", help=about)
-        name = inputs.text("Environment or arena name", "name", placeholder="From the file").strip()
+        files = dropped.files("Files, or a zip of a folder", "logs", several=True)
+        skip_bad, name = (inputs.field(ImportOptions, option) for option in ("skip_bad", "name"))
         st.caption("For larger files, and for folders, use `rollbook import PATH`.")
     images = [file for file in files if file.name.lower().endswith(_IMAGES)]
     uploads = [
@@ -43,7 +51,7 @@ def render() -> None:
         import_form.take_choices(upload)
     with right:
         if chosen := st.session_state.get("to-import"):
-            _start(chosen, skip_bad, name or None)
+            _start(chosen, skip_bad, name)
         with st.container():
             if job and busy:
                 job_status.follow(job, "Importing", job_status.MEGABYTES)
@@ -74,6 +82,8 @@ def _files(uploads: list[Upload], skip_bad: bool, busy: bool) -> None:
                 import_cards.done(upload.outcome)
             else:
                 import_cards.waiting(upload, read, busy, alone=len(uploads) == 1, on_import=_choose)
+                if len(uploads) == 1 and dropped.kind(upload.file) in ("tasks", "either"):
+                    dropped.offer_other_page("tasks", upload.file)
 
 
 def _read(upload: Upload, skip_bad: bool, bar: DeltaGenerator) -> Preview:
@@ -159,8 +169,13 @@ def _offer_all(uploads: list[Upload], previews: list[Preview], busy: bool) -> No
         facts.append(f"Imported {_together(done)} from {len(done):,} of {len(uploads):,} files.")
     if ready:
         least = "at least " if any(read.partial for read in ready.values()) else ""
-        found = _together([read.summary for read in ready.values()])
+        # A record that is in several of the files is imported once.
+        sizes = {key: size for read in ready.values() for key, size in read.sizes.items()}
+        episodes, matches = (sum(size[at] for size in sizes.values()) for at in (0, 1))
+        found = Summary(episodes=episodes, matches=matches).added()
         facts.append(f"Ready: {least}{found} in {len(ready):,} of {len(uploads):,} files.")
+        if repeats := sum(len(read.sizes) for read in ready.values()) - len(sizes):
+            facts.append(f"Records that repeat another file's, and go in once: {repeats:,}.")
     if others := len(uploads) - len(done) - len(ready):
         facts.append(f"Refused, unknown, or with nothing new: {others:,}.")
     with frame.buttons_beside(" ".join(facts)):

@@ -9,10 +9,10 @@ from rollbook.backend.scoring.agreement import VERDICTS, Agreement, JudgeAgreeme
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
 from rollbook.db.judgements.queries import last_rubric
-from rollbook.pages.components import context, frame, grader_trust, inputs
+from rollbook.pages.components import context, frame, grader_trust, inputs, linked_table
 from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms import judge_form
-from rollbook.pages.components.linked_table import joined
+from rollbook.pages.components.linked_table import Entry, count_cell, joined
 from rollbook.pages.components.text import plain, show_error
 
 REVIEWERS_SHOWN = 50
@@ -22,7 +22,7 @@ _ALPHA_HELP = "Krippendorff's alpha: 1 is full agreement, and 0 is what chance w
 def render() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         example = "Every episode. Narrow it with a filter, such as env:blackjack"
-        where = inputs.text("Filter", "where", placeholder=example, label_visibility="collapsed")
+        where = inputs.filter_box("Filter", "where", placeholder=example, label_visibility="collapsed")
         buttons = {kind: DownloadButton(f"Download {kind.upper()}", kind) for kind in ("jsonl", "csv")}
     with st.container(key="downloads"):
         try:
@@ -44,10 +44,10 @@ def render() -> None:
             st.info("No episode matches this filter.")
         else:
             st.info("There are no episodes yet.")
-            frame.main_link("run", "Start a run")
+            frame.main_link("collect", "Collect episodes")
     with right:
         st.subheader("Model judge", anchor=False)
-        busy = judge_form.status()
+        busy = judge_form.status(None)
         example = "Good if the agent checks its work before it answers. Bad if it guesses."
         rubric = inputs.text("Rubric", "rubric", last_rubric(context.db()), area=True, placeholder=example)
         judge_form.show(rubric, where, busy)
@@ -78,16 +78,18 @@ def _agreement(agreement: Agreement, where: str) -> None:
 
 def _reviewers(agreement: Agreement, where: str) -> None:
     reviewers = agreement.busiest_first()
-    rows = []
-    for name, source, counts in reviewers[:REVIEWERS_SHOWN]:
-        theirs = urlencode({"q": f"{where} labelled-by:{quote(name)}".strip()})
-        rows.append(
-            {"Reviewer": plain(name), "Source": source}
-            | {label.capitalize(): f"{counts[label]:,}" for label in VERDICTS}
-            | {"Total": f"[{counts.total():,}](/review?{theirs})"}
-        )
-    with st.container(height=260 if len(rows) > 6 else "content", border=False):
-        st.table(rows, border="horizontal")
+    rows: list[list[Entry]] = [
+        [
+            name,
+            source,
+            *(f"{counts[label]:,}" for label in VERDICTS),
+            count_cell(counts.total(), where, f"labelled-by:{quote(name)} root:none"),
+        ]
+        for name, source, counts in reviewers[:REVIEWERS_SHOWN]
+    ]
+    linked_table.show(
+        "Reviewers", ["Reviewer", "Source", *map(str.capitalize, VERDICTS), "Total"], rows, wide=0
+    )
     if len(reviewers) > len(rows):
         st.caption(f"The busiest {len(rows)} of {len(reviewers):,} reviewers. `rollbook labels` lists all.")
 

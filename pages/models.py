@@ -7,6 +7,7 @@ from rollbook.backend.analysis.intervals import Estimate
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.models import evaluations
 from rollbook.backend.models.evaluations import RUNS_COUNTED, SIDES, Counting
+from rollbook.backend.models.next_steps import failures_of
 from rollbook.backend.models.saved import SavedModel, all_models, delete_model, get_model, what_stays
 from rollbook.db import datasets
 from rollbook.db.filters.syntax import quote
@@ -26,8 +27,8 @@ from rollbook.pages.components import (
 )
 from rollbook.pages.components.forms import model_form, saved_model_form, takeover_form, train_form
 from rollbook.pages.components.forms.run_form import A_MODEL
-from rollbook.pages.components.forms.task_picker import A_FILE
 from rollbook.pages.components.linked_table import Cell, Entry, interval, page_url, percent, review_url
+from rollbook.pages.components.links import A_FILE
 from rollbook.pages.components.text import announce, chart_text, plain, showing_errors
 
 COUNTED_AT_ONCE = 5000
@@ -97,7 +98,7 @@ def _details(model: SavedModel) -> None:
     found = _evaluations(model.name, rounds)
     with next_steps:
         _next_steps(model, rounds, found or {})
-    takeover_form.show_job(_failures(model), model.trained_on)
+    takeover_form.show_job(failures_of(model.policy), model.trained_on)
     if found is None:
         return
     sides = [side for side in SIDES if any(side in found[each.title]["sides"] for each in rounds)]
@@ -123,17 +124,13 @@ def _next_steps(model: SavedModel, rounds: list[SavedModel], found: Json) -> Non
     else:
         frame.link("run", "Let it play", ":material/play_arrow:", env=A_FILE, **own)
     if any(stats["never"] or stats["sometimes"] for side, stats in sides.items() if side != "held-out"):
-        links.play_again(_failures(model), "Play its failures again")
+        links.play_again(failures_of(model.policy), "Play its failures again")
         if st.button("Let a teacher take them over", icon=":material/school:", type="tertiary"):
-            takeover_form.open_dialog(_failures(model))
+            takeover_form.open_dialog(failures_of(model.policy))
     earlier = [each for each in rounds[: rounds.index(model)] if sides and found[each.title]["sides"]]
     if earlier:
         both = {"a": f"policy:{quote(earlier[-1].policy)}", "b": f"policy:{quote(model.policy)}"}
         frame.link("compare", plain(f"Compare with {earlier[-1].title}"), **both)
-
-
-def _failures(model: SavedModel) -> str:
-    return f"policy:{quote(model.policy)} success:false -split:held-out"
 
 
 def _last_tasks() -> dict[str, str]:
@@ -228,10 +225,10 @@ def _chart(points: dict[str, Json]) -> go.Figure:
     line = go.Scatter(
         x=[chart_text(title) for title in points],
         y=rates,
-        error_y={"array": above, "arrayminus": below, "color": charts.PALETTE[-1]},
+        error_y={"array": above, "arrayminus": below, "color": charts.GREY},
         customdata=[[stats["filter"]] for stats in points.values()],
         marker={"color": [colour(f"llm:{title}") for title in points], "size": 11},
-        line_color=charts.PALETTE[-1],
+        line_color=charts.GREY,
         mode="lines+markers",
         hovertemplate="%{x}: %{y:.1%}<extra></extra>",
     )

@@ -5,25 +5,34 @@ from collections import defaultdict
 import streamlit as st
 
 from rollbook.backend.analysis.tasks import margins_with_seeds
-from rollbook.backend.policies.registry import policy_names
-from rollbook.backend.review.episodes import agent_envs, count_labels, deletion_notice
-from rollbook.backend.runs.plan import Plan
-from rollbook.backend.runs.task_runs import plan_for
-from rollbook.backend.tasks.built_in import SHOP, shop_tasks
+from rollbook.backend.review.episodes import (
+    agent_envs,
+    as_listed,
+    count_episodes,
+    count_labels,
+    deletion_notice,
+)
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import Run, recent_runs
 from rollbook.db.statistics import tallies
+from rollbook.db.statistics.grouping import TRIES
 from rollbook.db.statistics.tallies import Tally
-from rollbook.pages.components import analysis, charts, clicks, context, frame, run_status
-from rollbook.pages.components.agent_summary import AgentSummary
+from rollbook.pages.components import (
+    analysis,
+    charts,
+    context,
+    examples,
+    frame,
+    linked_table,
+    next_steps,
+    run_status,
+    ways_in,
+)
+from rollbook.pages.components.agent_summary import ALWAYS_FRESH, AgentSummary
 from rollbook.pages.components.charts import strategy_chart
-from rollbook.pages.components.forms.env_picker import REMOTE
-from rollbook.pages.components.forms.task_picker import A_FILE
+from rollbook.pages.components.linked_table import count_cell
 from rollbook.pages.components.text import plain
 
-FIRST_BATCH_STARTS = 250
-AGENT_BATCH_TASKS = 40
-AGENT_BATCH_ATTEMPTS = 4
 RUNS_SHOWN = 8
 AGENT_ENVS_SHOWN = 8
 VOID = "Tries that a fault of the server, the endpoint or a grader ended. They are in no rate or mean."
@@ -41,61 +50,43 @@ def render() -> None:
 
 
 def _welcome() -> None:
-    policies = policy_names("blackjack")
-    st.header("Run, review, export", anchor=False)
+    st.header("From your tasks to a better model", anchor=False)
     st.write(
-        f"Nothing is stored yet. Let {len(policies)} policies play the same {FIRST_BATCH_STARTS} hands of "
-        "Blackjack. Then replay the hands, label the good ones and download them as training data."
+        "Rollbook collects an agent's episodes, lets you review them, and turns the good ones into training data."
     )
-    st.write(
-        f"Or let scripted agents of three levels of skill use tools to answer {AGENT_BATCH_TASKS} questions, "
-        f"{AGENT_BATCH_ATTEMPTS} times each. Neither batch needs a model or a key."
-    )
-    with st.container(horizontal=True):
-        plays_hands = st.button("Play a first batch", type="primary", icon=":material/play_arrow:")
-        plays_tasks = st.button("Play an agent batch", icon=":material/build:")
-    if plays_tasks:
-        clicks.once("agent batch", _play_agent_batch, busy="Starting the agents")
-    if plays_hands:
-        clicks.once("first batch", _play_first_batch, busy="Starting the environment server")
-    frame.link("run", "Or run a model on your own tasks", env=A_FILE)
-    frame.link("run", "Or run against your own server", env=REMOTE)
-    frame.link("record", "Or record your own agent")
-    frame.link("import", "Or import the episodes that you have")
-
-
-def _play_first_batch() -> None:
-    policies = policy_names("blackjack")
-    plans = [Plan(env="blackjack", policy=policy, episodes=FIRST_BATCH_STARTS) for policy in policies]
-    context.supervisor().start(*plans)
-
-
-def _play_agent_batch() -> None:
-    source, tasks = shop_tasks()
-    scripts = [policy for policy in policy_names(SHOP) if policy.startswith("scripted-")]
-    plans = [
-        plan_for(tasks, AGENT_BATCH_TASKS, policy=each, attempts=AGENT_BATCH_ATTEMPTS) for each in scripts
-    ]
-    context.supervisor().start(*plans, tasks=source)
+    st.subheader("What do you have?", anchor=False)
+    ways_in.show()
 
 
 def _stored(was_live: bool) -> None:
     runs = recent_runs(context.db(), RUNS_SHOWN)
     if was_live and not any(run.active for run in runs):
         st.rerun()
-    stored, labels = tallies.by_policy(context.db()), count_labels(context.db())
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.metric("Episodes", f"{sum(tally.episodes for tally in stored.values()):,}")
-        st.metric("Labelled", f"{sum(labels.values()):,}")
-        st.metric("Good", f"{labels.get('good', 0):,}")
-        st.metric("Void", f"{sum(tally.void for tally in stored.values()):,}", help=VOID)
-        # A link, since `st.switch_page` beside a fragment that reruns on a timer can leave a blank page.
-        frame.main_link("review", "Review episodes", ":material/rate_review:")
+    stored = tallies.by_policy(context.db())
+    to_do = st.container(gap="xsmall")
     left, right = st.columns([4, 3], gap="large")
+    with right:
+        _figures(stored)
+        _runs(runs)
     with left:
         _results(stored, was_live)
-    with right:
-        _runs(runs)
+    # Last, since in a large database it takes longest.
+    with to_do:
+        next_steps.show(is_busy=was_live and sum(tally.episodes for tally in stored.values()) > ALWAYS_FRESH)
+
+
+def _figures(stored: dict[tuple[str, str], Tally]) -> None:
+    labels = count_labels(context.db())
+    figures = {
+        "Episodes": count_cell(count_episodes(context.db(), as_listed(context.db(), ""), as_listed=True)),
+        "Labelled": count_cell(sum(labels.values()), "label:good,bad,unsure root:none"),
+        "Good": count_cell(labels.get("good", 0), "label:good root:none"),
+        "Void": count_cell(sum(tally.void for tally in stored.values()), TRIES, "outcome:void")._replace(
+            title=VOID
+        ),
+    }
+    with st.container(key="figures"):
+        linked_table.show("Stored", list(figures), [list(figures.values())])
 
 
 def _results(stored: dict[tuple[str, str], Tally], live: bool) -> None:
@@ -139,7 +130,10 @@ def _returns(stored: dict[tuple[str, str], Tally], live: bool) -> None:
 
 
 def _runs(runs: list[Run]) -> None:
-    st.subheader("Recent runs", anchor=False)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.subheader("Recent runs", anchor=False)
+        frame.link("collect", "Collect more", ":material/add:")
+    examples.show()
     for run in runs:
         with st.container(border=True, gap="xsmall"):
             with frame.buttons_beside(run_status.title(run)):

@@ -1,6 +1,7 @@
 """Play an environment or a task by hand, or correct a stored episode. The game is in `components/static/play.js`."""
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rollbook.backend.core.actions import has_user
 from rollbook.backend.envs.profiles.library import named_profile, profile_titles
@@ -14,20 +15,23 @@ from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, visits
 from rollbook.pages.components.forms import env_picker, hand_form
-from rollbook.pages.components.forms.task_picker import A_FILE
+from rollbook.pages.components.links import A_FILE
 from rollbook.pages.components.text import plain
 
 _MAX_DIGITS = 18
-_TASKS = (A_FILE, *BUILT_IN)
 
 
 def render() -> None:
     if inputs.given("episode") is not None:
         _correct(_number("episode"), _number("step"))
-    elif inputs.given("env") in _TASKS:
-        _play_tasks()
+        return
+    choices = st.container(horizontal=True, vertical_alignment="bottom")
+    with choices:
+        name = env_picker.choose_name(can_replay=False)
+    if name in (A_FILE, *BUILT_IN):
+        _play_tasks(name)
     else:
-        _play()
+        _play(name, choices)
 
 
 def _number(name: str) -> int:
@@ -37,10 +41,10 @@ def _number(name: str) -> int:
     return int(text)
 
 
-def _play_tasks() -> None:
+def _play_tasks(source: str) -> None:
     setup, game = st.columns([3, 7])
     with setup, st.container(key="play-setup"):
-        ready = hand_form.render(env_picker.choose_name(*_TASKS), game)
+        ready = hand_form.render(source, game)
     if ready is None:
         return
     with game, st.container(key="play-task"):
@@ -55,9 +59,9 @@ def _play_tasks() -> None:
         )
 
 
-def _play() -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        if not (chosen := env_picker.reach(env_picker.choose_name(*_TASKS))):
+def _play(name: str, choices: DeltaGenerator) -> None:
+    with choices:
+        if not (chosen := env_picker.reach(name)):
             return
         spec = chosen.server.spec
         seats = list(spec.seats)

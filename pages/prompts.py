@@ -7,6 +7,7 @@ from itertools import pairwise
 import plotly.graph_objects as go
 import streamlit as st
 
+from rollbook.backend.core.job_options import ImproveOptions
 from rollbook.backend.core.wording import plural
 from rollbook.backend.review.episodes import count_episodes, get_episode, summaries
 from rollbook.backend.specialists import finetuner, registry
@@ -114,9 +115,9 @@ def _improve(specialist: Specialist, busy: bool) -> None:
     with st.container():
         model = model_form.choose()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        threshold = inputs.decimal("If its mean is under", "threshold", 0.7)
-        calls = inputs.whole("Call budget", "calls", 1000, 1)
-        max_wait = job_status.choose_max_wait()
+        threshold = inputs.field(ImproveOptions, "threshold")
+        calls = inputs.field(ImproveOptions, "max_calls", "calls")
+        max_wait = inputs.field(ImproveOptions, "max_wait")
     about = None if model else "Name a model first."
     if not (st.button("Improve", type="primary", disabled=busy or not model, help=about) and model):
         return

@@ -7,8 +7,9 @@ from rollbook.backend.analysis.ratings.leaderboard import NEVER_MET, Standing, l
 from rollbook.db.derived.matches import arenas
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import recent_runs
-from rollbook.pages.components import analysis, context, frame, inputs
+from rollbook.pages.components import analysis, context, frame, inputs, linked_table
 from rollbook.pages.components.charts import rating_charts
+from rollbook.pages.components.linked_table import Cell, Entry, review_url
 from rollbook.pages.components.text import plain
 
 PLAYERS_CHARTED = 12
@@ -21,22 +22,27 @@ def render() -> None:
         sizes = arenas.arena_sizes(context.db())
     if not sizes:
         st.info("There are no matches yet. Let two policies play the same seeds, or start a code duel.")
-        frame.main_link("run", "Start a run")
+        frame.main_link("collect", "Collect episodes")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         arena = inputs.choice("Arena", "arena", list(sizes), label_visibility="collapsed", width=320)
-        st.caption(f"{sizes[arena][0]:,} matches. Click a point, a cell or a bar to review its episodes.")
+        about = st.empty()
+        about.caption(f"{sizes[arena][0]:,} matches.")
     place = st.empty()
     if sizes[arena][0] > RATED_AT_ONCE:
         place.table(_by_elo(arena), border="horizontal")
     try:
-        board, history = _rated(arena, (sizes[arena], context.db().setting("changes")))
+        board, history, with_episodes = _rated(arena, (sizes[arena], context.db().setting("changes")))
     except TooManyPlayers as error:
         with place.container():
             st.warning(plain(f"{error} These have the highest Elo."))
             st.table(_by_elo(arena), border="horizontal")
         return
     place.empty()
+    clicks = "Click a figure or a point to review its episodes."
+    about.caption(
+        f"{sizes[arena][0]:,} matches. {clicks if with_episodes else 'They are votes, with no episodes.'}"
+    )
     if board[-1].group > 1:
         st.warning(NEVER_MET)
     if any("@" in standing.player for standing in board):
@@ -45,15 +51,14 @@ def render() -> None:
     best = board[:PLAYERS_CHARTED]
     if len(board) > len(best):
         st.caption(f"The charts show the first {len(best)} players.")
-    left, right = st.columns([3, 2], gap="large")
-    with left:
-        st.markdown(
-            "**Elo over time**", help="It follows the latest matches, so it wanders. The rating does not."
-        )
-        rating_charts.elo_over_time(history, [standing.player for standing in best])
-    with right:
-        st.markdown("**Head to head**", help="The share of the points that a player took from an opponent.")
-        rating_charts.head_to_head(best)
+    st.markdown(
+        "**Head to head**", help="The share of the points that a row's player took from each opponent."
+    )
+    rating_charts.head_to_head(best, with_episodes)
+    st.markdown(
+        "**Elo over time**", help="It follows the latest matches, so it wanders. The rating does not."
+    )
+    rating_charts.elo_over_time(history, [standing.player for standing in best])
     if arena.startswith("code-duel"):
         _duels()
 
@@ -64,27 +69,29 @@ def _by_elo(arena: str) -> list[dict[str, str]]:
 
 
 @st.cache_resource(max_entries=8, show_spinner="Resampling tasks")
-def _rated(arena: str, version: object) -> tuple[list[Standing], list[arenas.EloPoint]]:
-    return leaderboard(context.db(), arena), arenas.elo_history(context.db(), arena)
+def _rated(arena: str, version: object) -> tuple[list[Standing], list[arenas.EloPoint], set[frozenset[str]]]:
+    db = context.db()
+    return leaderboard(db, arena), arenas.elo_history(db, arena), arenas.pairs_with_episodes(db, arena)
 
 
 def _leaderboard(board: list[Standing]) -> None:
     seated = any(standing.seat for standing in board)
-    rows = [
-        {
-            **({"Group": standing.group} if board[-1].group > 1 else {}),
-            "Player": plain(standing.player),
-            **({"Seat": plain(standing.seat)} if seated else {}),
-            "Rating": f"**{standing.rating:.0f}**",
-            "95% interval": f"{standing.low:.0f} to {standing.high:.0f}",
-            "Elo now": f"{standing.elo:.0f}",
-            "Matches": f"{standing.matches:,}",
-            "Mean return in matches": plain(standing.returns.describe()),
-        }
-        for standing in board
-    ]
-    with st.container(height=300 if len(rows) > 8 else "content", border=False):
-        st.table(rows, border="horizontal")
+    rows = []
+    for standing in linked_table.one_page(board):
+        row: dict[str, Entry] = {"Group": str(standing.group)} if board[-1].group > 1 else {}
+        row["Player"] = standing.player
+        if seated:
+            row["Seat"] = standing.seat
+        row["Rating (95% interval)"] = Cell(
+            f"{standing.rating:.0f}", note=f"({standing.low:.0f} to {standing.high:.0f})"
+        )
+        row |= {"Elo now": f"{standing.elo:.0f}", "Matches": f"{standing.matches:,}"}
+        its_own = review_url(f"arena:{quote(standing.arena)} player:{quote(standing.player)}")
+        row["Mean return in matches"] = Cell(
+            standing.returns.describe(), its_own if standing.returns.episodes else ""
+        )
+        rows.append(row)
+    linked_table.show("Leaderboard", list(rows[0]), [list(row.values()) for row in rows])
 
 
 def _duels() -> None:

@@ -9,8 +9,6 @@ from rollbook.backend.llm.settings import normal_url
 from rollbook.backend.recording.proxy import process
 from rollbook.backend.recording.proxy.settings import (
     DEFAULT_NAME,
-    DEFAULT_PORT,
-    QUIET_SECONDS,
     RecordingSettings,
 )
 from rollbook.backend.review.episodes import count_episodes
@@ -83,9 +81,7 @@ def _form(is_first: bool) -> str | None:
     with st.container(horizontal=True):
         about = "The episodes' environment, as in env:recorded."
         name = inputs.text("Name", "name", DEFAULT_NAME, help=about)
-        port = inputs.whole("Port", "port", DEFAULT_PORT, 0, 65535, help="0 takes any free one.")
-        about = "An episode ends after so long without a call."
-        quiet = inputs.whole("Quiet time (s)", "quiet", QUIET_SECONDS, 1, 10**7, help=about)
+        port, quiet = (inputs.field(RecordingSettings, option) for option in ("port", "quiet"))
     is_open = token.is_set() and inputs.switch("Reachable from other machines, with the token", "open")
     if not st.button(
         "Start recording", type="primary" if is_first else "secondary", icon=":material/fiber_manual_record:"

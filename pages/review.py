@@ -5,7 +5,7 @@ import streamlit as st
 from rollbook.backend.review.labels import default_reviewer
 from rollbook.backend.scoring.rubrics import usable_titles
 from rollbook.db.episodes.selecting import analyse_stale
-from rollbook.db.filters import KEYS, SORTS
+from rollbook.db.filters import SORTS
 from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.statistics import tallies
 from rollbook.pages.components import context, frame
@@ -17,7 +17,7 @@ def render() -> None:
     db = context.db()
     if not recent_runs(db, 1) and not tallies.by_policy(db):
         st.info("There is nothing to review yet.")
-        frame.main_link("overview", "Play a first batch")
+        frame.main_link("collect", "Collect episodes")
         return
     with st.spinner("Estimating move quality"):
         analyse_stale(db, ANALYSED_UNASKED)
@@ -26,7 +26,6 @@ def render() -> None:
         "review",
         database=db.identity(),
         reviewer=default_reviewer(),
-        keys=KEYS,
         sorts=SORTS,
         rubrics=usable_titles(db),
     )

@@ -88,7 +88,7 @@ def _rubric(editing: str | None) -> None:
     with right:
         _people(rubric, sample, where)
         st.subheader("Model judge", anchor=False)
-        judge_form.show(rubric.title, where, judge_form.status())
+        judge_form.show(rubric.title, where, judge_form.status(rubric.title))
 
 
 def _usual_filter(rubric: Rubric) -> str | None:
@@ -111,12 +111,12 @@ def _people(rubric: Rubric, sample: Sample | None, where: str) -> None:
     if sample:
         # In random order, so that those which are answered first are a random sample too.
         drawn = joined("" if goes_by_answers(where) else where, f"drawn:{quote(rubric.name)} sort:random")
-        left = count_tries(context.db(), f"{drawn} -answered-by.{rubric.title}:people")
+        left = count_tries(context.db(), f"{drawn} -completed-by.{rubric.title}:people")
         st.caption(
             f"The sample holds {len(sample.drawn):,} of {plural(len(sample.population), 'episode')}. "
-            f"Not yet answered{' in this filter' if where else ''}: {left:,}."
+            f"Not yet answered in full{' in this filter' if where else ''}: {left:,}."
         )
-        to_do = f"-answered-by.{rubric.title}:people" if left else ""
+        to_do = f"-completed-by.{rubric.title}:people" if left else ""
         frame.main_link(
             "review", "Answer the sample", ":material/rate_review:", q=joined(drawn, to_do), **asking
         )
@@ -181,7 +181,8 @@ def _options(report: QuestionReport, links: _Links) -> None:
             row[name] = _share(count, len(answers), links.to(option, by_judge=name == "Judge"))
         if report.agreement.episodes:
             by_people, by_judge = (
-                f"answered-by.{links.title}:{quote(who)}" for who in ("people", links.judge or "")
+                f"answered-by.{links.title}.{report.question.name}:{quote(who)}"
+                for who in ("people", links.judge or "")
             )
             row["Precision"] = _share(
                 *report.agreement.precision(option), links.to(option, by_people, by_judge=True)

@@ -21,9 +21,11 @@ from rollbook.backend.analysis.versions import version_notice
 from rollbook.backend.core.wording import plural
 from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
+from rollbook.db.filters.syntax import quote
 from rollbook.db.library import lineage
 from rollbook.db.records import Json
 from rollbook.db.statistics.grouping import (
+    TRIES,
     ReturnRange,
     TaskTally,
     by_task,
@@ -161,6 +163,12 @@ class Comparison:
             "unseen": {"kind": self.unseen.kind, **self.unseen._figures()} if self.unseen else None,
             **({"groups": groups} if self.by else {}),
         }
+
+    def counted(self, own: str, other: str) -> str:
+        """Returns the filter of the episodes behind one side's mean. It takes that side's filter and the other's."""
+        has_value = "-return:none" if self.measure == "return" else "success:true,false"
+        terms = f"{UNSEEN.get(self.kind, '')} {TRIES} -outcome:void extra-try:false {has_value}".strip()
+        return f"{own} {terms} task-of:{quote(f'{other} {terms}')}"
 
     def _figures(self) -> Json:
         value, low, high, error = self.difference

@@ -91,9 +91,13 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(json_line(value))
 
 
+def _cell(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def print_table(header: list[str], rows: list[list[object]]) -> None:
     cells = [header] + [
-        ["-" if v is None else harmless(" ".join(str(v).split())) for v in row] for row in rows
+        ["-" if v is None else harmless(" ".join(_cell(v).split())) for v in row] for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:

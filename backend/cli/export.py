@@ -7,6 +7,7 @@ import typer
 
 from rollbook.backend.cli.common import open_db, progress_bar, say, warn
 from rollbook.backend.cli.flags import flags_from, typed
+from rollbook.backend.core.options import option_of
 from rollbook.backend.core.wording import plural
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.ragen.prompt import RagenSettings
@@ -16,17 +17,9 @@ if TYPE_CHECKING:
 
 BAR_WIDTH = 30
 IDS_SHOWN = 8
-_METAVARS = {
-    "where": "FILTER",
-    "per_instance": "K",
-    "top": "N",
-    "exclude": "DATASET",
-    "unlike": "FILE",
-    "tools": "FILE",
-}
 
 
-@flags_from(ExportOptions, _METAVARS, negatable=("keep_secrets", "redact", "dedupe_near", "balance"))
+@flags_from(ExportOptions)
 def export(
     context: typer.Context,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")] = None,
@@ -39,7 +32,7 @@ def export(
     ] = None,
     validation: Annotated[float, "With --freeze: the share of questions to hold back."] = 0,
     mask: Annotated[
-        str | None, typer.Option(metavar="failed-calls,loops", help="Keep such steps as context only.")
+        str | None, typer.Option(metavar="failed-calls,loops", help=option_of(ExportOptions, "mask").help)
     ] = None,
     recipe: Annotated[
         str | None, typer.Option(metavar="NAME_OR_FILE", help="Start from these options.")
@@ -86,6 +79,8 @@ def export(
 
 
 def explain(report: "Report", counted: bool) -> None:
+    from rollbook.backend.exporting.ways_out import with_way_out
+
     if histogram := report.histogram():
         warn(f"Row lengths in tokens{'' if counted else ' (estimated; --tokenizer counts them)'}:")
         tallest = max(count for _, count in histogram)
@@ -102,8 +97,7 @@ def explain(report: "Report", counted: bool) -> None:
     ):
         for reason, count in findings.counts.items():
             see = "See" if count <= IDS_SHOWN else f"See the first {IDS_SHOWN}"
-            warn(
-                f"{heading} {plural(count, 'episode')}: {reason}. {see}: rollbook ls {findings.filter(reason, IDS_SHOWN)}"
-            )
+            finding = f"{heading} {plural(count, 'episode')}: {with_way_out(reason)}."
+            warn(f"{finding} {see}: rollbook ls {findings.filter(reason, IDS_SHOWN)}")
     for warning in report.file_warnings:
         warn(f"Warning: {warning}")

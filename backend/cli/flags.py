@@ -1,6 +1,7 @@
 """Makes the signatures that Typer reads from groups of flags and from pydantic models."""
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Callable, Collection
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -10,15 +11,18 @@ import typer
 from pydantic import BaseModel
 
 from rollbook.backend.cli.common import DbOption, db_flag
+from rollbook.backend.core.options import Option, option_of
 
 Command = Callable[..., None]
+_NO_REAL_LIMIT = 2**53
+"""A greater one would only clutter the help, so it is left to the model."""
 
 
 def as_command(command: Command) -> Command:
     """Adds --db to a command, and a flag for each field of a parameter that is a dataclass.
 
-    A plain flag is annotated with its help alone. A parameter that is named like a group's field declares that
-    flag in the group's place.
+    A plain flag is annotated with its help alone, or with the model that has a field of its name. Words after the
+    model give its default. A parameter that is named like a group's field declares that flag in the group's place.
     """
     own = signature(command).parameters
     groups: dict[str, Any] = {}
@@ -42,21 +46,15 @@ def as_command(command: Command) -> Command:
     return _declaring(call, list(map(_with_option, flags.values())))
 
 
-def flags_from(
-    model: type[BaseModel], metavars: Mapping[str, str], negatable: Collection[str]
-) -> Callable[[Command], Command]:
+def flags_from(model: type[BaseModel]) -> Callable[[Command], Command]:
     """Replaces a command's `**` parameter by a flag for each field that it does not declare itself."""
 
     def declare(command: Command) -> Command:
         *own, _ = signature(command).parameters.values()
         flags = {flag.name: flag for flag in own}
         for name, field in model.model_fields.items():
-            flag = name.replace("_", "-")
-            spelling = f"--{flag}/--no-{flag}" if name in negatable else f"--{flag}"
-            least = next((limit.ge for limit in field.metadata), None)
-            option = typer.Option(spelling, min=least, metavar=metavars.get(name), help=field.description)
             default = None if field.default == [] else field.default
-            kind = Annotated[field.annotation, option]  # type: ignore[name-defined]
+            kind = Annotated[field.annotation, model]  # type: ignore[name-defined]
             flags.setdefault(name, Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind))
         return _declaring(command, flags.values())
 
@@ -78,7 +76,33 @@ def _with_option(flag: Parameter) -> Parameter:
             # Typer would give a switch a --no- twin, unless it is spelt out.
             option = typer.Option(f"--{flag.name.replace('_', '-')}", help=help)
             return flag.replace(annotation=Annotated[kind, option])
+        case (kind, type() as model, *default) if issubclass(model, BaseModel):
+            option = _from_field(option_of(model, flag.name), flag.default, *default)
+            return flag.replace(annotation=Annotated[kind, option])
     return flag
+
+
+def _from_field(about: Option, own_default: object, default_in_words: str = "") -> Any:
+    """A flag whose own default is None leaves the field's to the model, and only its help tells that."""
+
+    def refuse_least(given: float | None) -> float | None:
+        if given is not None and given <= about.least:
+            raise typer.BadParameter(f"It must be above {about.least:g}.")
+        return given
+
+    if not default_in_words and own_default is None:
+        if isinstance(about.default, int | float):
+            default_in_words = f"{about.default:g}"
+        elif about.unset.isdecimal():
+            default_in_words = about.unset
+    return typer.Option(
+        f"{about.flag}/--no-{about.flag[2:]}" if about.negatable else about.flag,
+        min=about.least if math.isfinite(about.least) and not about.is_above_least else None,
+        max=about.most if about.most < _NO_REAL_LIMIT else None,
+        callback=refuse_least if about.is_above_least else None,
+        metavar=about.metavar,
+        help=f"{about.help} [default: {default_in_words}]" if default_in_words else about.help,
+    )
 
 
 def _declaring(command: Command, flags: Collection[Parameter]) -> Command:

@@ -9,6 +9,7 @@ import typer
 
 from rollbook.backend.cli.common import EncodingOption, field_pairs, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
+from rollbook.backend.core.job_options import ImportOptions
 from rollbook.db.errors import RollbookError
 
 
@@ -17,8 +18,8 @@ def import_files(
         list[Path], typer.Argument(metavar="PATH...", help="Files, folders, archives or patterns.")
     ],
     format: Annotated[str | None, "[default: detected from the content]"] = None,
-    skip_bad: Annotated[bool, "Take the good records, and list the rest."] = False,
-    name: Annotated[str | None, "The environment's or the arena's name."] = None,
+    skip_bad: Annotated[bool, ImportOptions] = False,
+    name: Annotated[str | None, ImportOptions] = None,
     field: Annotated[
         list[str] | None,
         typer.Option(
@@ -27,9 +28,7 @@ def import_files(
             "A dotted path reaches inside.",
         ),
     ] = None,
-    policy_name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who played these episodes.")
-    ] = None,
+    policy_name: Annotated[str | None, ImportOptions] = None,
     encoding: EncodingOption = None,
 ) -> None:
     """Import episodes or pairwise results. Each path becomes a run."""

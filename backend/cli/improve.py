@@ -7,6 +7,8 @@ import typer
 from rollbook.backend.cli import model_options
 from rollbook.backend.cli.common import NoSandboxOption, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
+from rollbook.backend.core.job_options import ImproveOptions
+from rollbook.backend.core.limits import IMPROVE_CALLS, IMPROVE_UNDER
 from rollbook.db.errors import RollbookError
 
 
@@ -16,9 +18,9 @@ def improve(
     *,
     endpoint: model_options.JobFlags,
     min_entries: Annotated[int, typer.Option(min=1, help="Entries that a specialist needs.")] = 10,
-    threshold: Annotated[float, "Only a mean reward under this is improved."] = 0.70,
+    threshold: Annotated[float, ImproveOptions] = IMPROVE_UNDER,
     tasks: Annotated[int, typer.Option(min=5, help="Fresh tasks that both prompts play.")] = 30,
-    max_calls: Annotated[int, typer.Option(min=1, help="The budget of the whole pass.")] = 1000,
+    max_calls: Annotated[int, ImproveOptions] = IMPROVE_CALLS,
     no_sandbox: NoSandboxOption = False,
 ) -> None:
     """Rewrite the prompts of weak specialists, and keep those that win a trial."""

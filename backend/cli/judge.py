@@ -7,6 +7,7 @@ import typer
 from rollbook.backend.cli import model_options, task_options
 from rollbook.backend.cli.common import Terms, filter_from, open_db, say, warn
 from rollbook.backend.cli.foreground import run_in_foreground
+from rollbook.backend.core.job_options import JudgeOptions
 from rollbook.db.errors import RollbookError
 
 
@@ -20,10 +21,8 @@ def judge(
         typer.Option(metavar="RUBRIC", help="Answer this saved rubric's questions, and give no label."),
     ] = None,
     count: Annotated[bool, "Print how many are to judge, and ask nothing."] = False,
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Requests at once. [default: 4]")] = None,
-    max_characters: Annotated[
-        int | None, "Clip a longer episode, but none of its calls. [default: 24000]"
-    ] = None,
+    concurrency: Annotated[int | None, JudgeOptions] = None,
+    max_characters: Annotated[int | None, JudgeOptions] = None,
     *,
     endpoint: model_options.BudgetFlags,
 ) -> None:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rollbook.backend.cli.common import existing_db
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
+from rollbook.backend.core.job_options import JobOptions, ModelLimits
+from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
 from rollbook.db.records import Json
 
 if TYPE_CHECKING:
@@ -35,9 +36,7 @@ class EndpointFlags:
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Sent with each request, such as temperature=0.7."),
     ] = None
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="How long to wait for a reply. [default: 600]")
-    ] = None
+    timeout: Annotated[float | None, ModelLimits] = None
 
     def given(self) -> Json:
         """Returns the flags as fields of a model's settings."""
@@ -69,15 +68,7 @@ class EndpointFlags:
 
 @dataclass
 class JobFlags(EndpointFlags):
-    max_wait: Annotated[
-        float | None,
-        typer.Option(
-            min=0,
-            max=LONGEST_MAX_WAIT,
-            metavar="SECONDS",
-            help="How long to wait out an outage. [default: 600]",
-        ),
-    ] = None
+    max_wait: Annotated[float | None, JobOptions] = None
 
     @property
     def wait(self) -> float:
@@ -86,12 +77,10 @@ class JobFlags(EndpointFlags):
 
 @dataclass
 class BudgetFlags(JobFlags):
-    token_budget: Annotated[int | None, typer.Option(min=1, help="Stop after this many tokens.")] = None
-    budget: Annotated[
-        float | None, typer.Option(metavar="DOLLARS", help="Stop once its models have cost this much.")
-    ] = None
+    token_budget: Annotated[int | None, ModelLimits] = None
+    budget: Annotated[float | None, ModelLimits] = None
     price: Annotated[
         str | None,
         typer.Option(metavar="IN,OUT", help="Dollars for a million tokens. [default: a saved model's]"),
     ] = None
-    retries: Annotated[int, typer.Option(min=0, help="Further tries after an unreadable reply.")] = 2
+    retries: Annotated[int | None, ModelLimits] = None

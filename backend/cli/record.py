@@ -10,6 +10,8 @@ from rollbook.backend.cli import task_options
 from rollbook.backend.cli.common import EncodingOption, HostOption, NoSandboxOption, open_db, say, warn
 from rollbook.backend.cli.flags import typed
 from rollbook.backend.cli.foreground import leaving_ctrl_c, stopping_on_signals
+from rollbook.backend.core.job_options import RecordingOptions, RunOptions, ToolOptions
+from rollbook.backend.core.limits import QUIET_SECONDS, RECORDER_PORT
 from rollbook.backend.core.wording import plural
 from rollbook.db.errors import RollbookError
 
@@ -35,11 +37,9 @@ class AttemptFlags:
     split: Annotated[Literal["train", "held-out"] | None, "Only this side of the tasks."] = None
     episodes: Annotated[int | None, typer.Option(min=1, help="Only the first N tasks.")] = None
     task: Annotated[list[str] | None, "A task's id. Repeat it for several."] = None
-    attempts: Annotated[int | None, typer.Option(min=1, help="Runs for each task. [default: 1]")] = None
-    until_wins: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Stop trying a task after N successes.")
-    ] = None
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Commands at once. [default: 1]")] = None
+    attempts: Annotated[int | None, RunOptions] = None
+    until_wins: Annotated[int | None, RunOptions] = None
+    concurrency: Annotated[int | None, RunOptions] = None
     policy_name: Annotated[str | None, "The name to store the agent under. [default: agent:SCRIPT]"] = None
     field: task_options.Fields = None
     graders: task_options.Graders = None
@@ -50,10 +50,7 @@ class AttemptFlags:
     grader_key_variable: Annotated[
         str | None, typer.Option("--grader-api-key-env", help="The variable with that endpoint's key.")
     ] = None
-    tool_timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="The limit of one grading by your code. [default: 60]"),
-    ] = None
+    tool_timeout: Annotated[float | None, ToolOptions] = None
     encoding: EncodingOption = None
     skip_check: Annotated[bool, "Do not try the graders on the references first."] = False
     resume: Annotated[int | None, typer.Option(metavar="RUN", help="Run what this run still lacks.")] = None
@@ -69,19 +66,14 @@ def record(
         str | None, typer.Option(metavar="URL", help="The provider's base URL, as its own client takes it.")
     ] = None,
     host: HostOption = "127.0.0.1",
-    port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, help="0 takes any free port. [default: 8600, or 0 with a command]"),
-    ] = None,
+    port: Annotated[int | None, RecordingOptions, "8600, or 0 with a command"] = None,
     name: Annotated[
         str | None,
         typer.Option(
             metavar="ENV", help="The environment to store episodes under. [default: recorded, or the tasks']"
         ),
     ] = None,
-    quiet: Annotated[
-        float, typer.Option(metavar="SECONDS", help="End an episode after so long without a call.")
-    ] = 600,
+    quiet: Annotated[float, RecordingOptions] = QUIET_SECONDS,
     timeout: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="The command's time limit. [default: none, or 600 for a task]"),
@@ -91,7 +83,7 @@ def record(
     no_sandbox: NoSandboxOption = False,
 ) -> None:
     """Record any agent's model calls as episodes. Point its base URL here, or give its command after --."""
-    from rollbook.backend.recording.proxy.settings import DEFAULT_NAME, DEFAULT_PORT, RecordingSettings
+    from rollbook.backend.recording.proxy.settings import DEFAULT_NAME, RecordingSettings
 
     _check_flags(context, bool(command), over_tasks)
     if upstream is None and over_tasks.resume is None:
@@ -99,7 +91,7 @@ def record(
     if timeout is not None and not 0 < timeout <= 86_400:
         raise typer.BadParameter("--timeout takes seconds: more than 0, and at most 86400.")
     if port is None:
-        port = 0 if command else DEFAULT_PORT
+        port = 0 if command else RECORDER_PORT
     if command and (over_tasks.tasks or over_tasks.resume is not None):
         from rollbook.backend.cli.record_tasks import record_tasks
 

@@ -16,6 +16,7 @@ from rollbook.backend.cli.flags import typed
 from rollbook.backend.cli.foreground import play_in_foreground, report
 from rollbook.backend.cli.profile import advise_on
 from rollbook.backend.cli.task_options import TaskFlags
+from rollbook.backend.core.job_options import RunOptions
 from rollbook.backend.core.wording import plural
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
@@ -40,13 +41,9 @@ def run(
         str | None, typer.Argument(help="A name, a server's URL, a task file or module:Class.")
     ] = None,
     policy: Annotated[str | None, "A name, llm:MODEL or python:module:function. [default: random]"] = None,
-    episodes: Annotated[
-        int | None, typer.Option(min=1, help="How many starts. [default: 10 or so, or every task]")
-    ] = None,
-    attempts: Annotated[int | None, typer.Option(min=1, help="Plays of each start. [default: 1]")] = None,
-    until_wins: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Stop trying a task after N successes.")
-    ] = None,
+    episodes: Annotated[int | None, RunOptions, "10 or so, or every task"] = None,
+    attempts: Annotated[int | None, RunOptions] = None,
+    until_wins: Annotated[int | None, RunOptions] = None,
     *,
     where: Annotated[
         str | None,
@@ -56,9 +53,7 @@ def run(
         str | None, typer.Option(metavar="NAME", help="Play a --split of this dataset.")
     ] = None,
     about_tasks: TaskFlags,
-    seed: Annotated[
-        int | None, typer.Option(min=0, help="Start i has this seed plus i. [default: 0]")
-    ] = None,
+    seed: Annotated[int | None, RunOptions] = None,
     task: Annotated[
         list[str] | None, "A task's id, all, SPLIT/INDEX, SPLIT/* or a sentence. Repeat it for several."
     ] = None,
@@ -67,11 +62,9 @@ def run(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="A reset argument. {{ COLUMN }} takes each task's."),
     ] = None,
-    max_steps: Annotated[int | None, typer.Option(min=1, help="[default: the environment's, or 100]")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(min=1, help="Episodes at once. [default: 1, or 8 for a model on tasks]")
-    ] = None,
-    env_name: Annotated[str | None, "The name to store a server's episodes under."] = None,
+    max_steps: Annotated[int | None, RunOptions] = None,
+    concurrency: Annotated[int | None, RunOptions, "1, or 8 for a model on tasks"] = None,
+    env_name: Annotated[str | None, RunOptions] = None,
     policy_name: Annotated[str | None, "The name to store the policy under."] = None,
     seat: Annotated[str | None, "In a two-player game. [default: the second]"] = None,
     opponent: Annotated[str | None, "The policy in the other seat."] = None,

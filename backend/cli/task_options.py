@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from rollbook.backend.cli.common import EncodingOption
+from rollbook.backend.core.job_options import ToolOptions, UserOptions
 
 Fields = Annotated[
     list[str] | None,
@@ -48,12 +49,7 @@ class TaskFlags:
             "--tools", metavar="FILE_OR_URL", help="A Python module, an MCP config, or a tool server's URL."
         ),
     ] = None
-    tool_timeout: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS", help="The limit of one call, or one grading by your code. [default: 60]"
-        ),
-    ] = None
+    tool_timeout: Annotated[float | None, ToolOptions] = None
     user: Annotated[
         str | None,
         typer.Option(metavar="llm:MODEL", help="A simulated user, who is told each task's scenario."),
@@ -62,9 +58,7 @@ class TaskFlags:
     user_key_variable: Annotated[
         str | None, typer.Option("--user-api-key-env", help="The variable with the key for --user-url.")
     ] = None
-    max_turns: Annotated[
-        int | None, typer.Option(min=1, max=1000, help="How often that user may speak. [default: 20]")
-    ] = None
+    max_turns: Annotated[int | None, UserOptions] = None
     graders: Graders = None
     second_opinion: SecondOpinion = None
     rubric: Rubric = None

@@ -8,6 +8,8 @@ import typer
 
 from rollbook.backend.cli.common import JsonOption, open_db, print_json, progress_bar, say, warn
 from rollbook.backend.cli.foreground import stopping_on_signals
+from rollbook.backend.core.job_options import SeedOptions
+from rollbook.backend.formats.training.trl_script import TrlSettings
 from rollbook.db.errors import RollbookError
 
 if TYPE_CHECKING:
@@ -25,12 +27,12 @@ def train(
         typer.Option(metavar="MODEL", help="A model on the Hugging Face Hub, a folder or a trained model."),
     ],
     name: Annotated[str, "The name to save it under. One in use gets its next version."],
-    seeds: Annotated[int, "Train this many times, so that intervals include the seed."] = 1,
-    seed: Annotated[int, "The first seed."] = 0,
-    full: Annotated[bool, "Train every weight, and no LoRA adapter."] = False,
-    epochs: Annotated[float | None, "[default: 3]"] = None,
-    learning_rate: Annotated[float | None, "[default: 2e-4, or 2e-5 with --full]"] = None,
-    batch_size: Annotated[int | None, "Rows a step. [default: 8]"] = None,
+    seeds: Annotated[int | None, SeedOptions] = None,
+    seed: Annotated[int | None, SeedOptions] = None,
+    full: Annotated[bool, TrlSettings] = False,
+    epochs: Annotated[float | None, TrlSettings] = None,
+    learning_rate: Annotated[float | None, TrlSettings] = None,
+    batch_size: Annotated[int | None, TrlSettings] = None,
     chat_template: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A Jinja file, or chatml, in the place of the base's own."),

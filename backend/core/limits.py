@@ -1,4 +1,4 @@
-"""How much one run, or one pass of a judge, may be asked for."""
+"""How much one job may be asked for, and its defaults."""
 
 MAX_EPISODES = 100_000_000
 MAX_STEPS = 1_000_000
@@ -11,3 +11,13 @@ MAX_RUBRIC_LENGTH = 50_000
 MAX_NAME_LENGTH = 200
 MAX_NOTE_LENGTH = 20_000
 DEFAULT_TOOL_TIMEOUT = 60.0
+DEFAULT_MODEL_TIMEOUT = 600
+"""Seconds to wait for a reply, as the providers' own clients do."""
+DEFAULT_MAX_TURNS = 20
+MOST_TURNS = 1000
+SCORING_CONCURRENCY = 4
+TRANSCRIPT_CHARACTERS = 24_000
+RECORDER_PORT = 8600
+QUIET_SECONDS = 600
+IMPROVE_UNDER = 0.7
+IMPROVE_CALLS = 1000

@@ -17,3 +17,8 @@ def dollars(amount: float) -> str:
     if not 0 < amount < 0.1:
         return f"${amount:,.2f}"
     return f"${amount:.{1 - math.floor(math.log10(amount))}f}"
+
+
+def p_value(p: float) -> str:
+    """Gives what follows "p", and never rounds it to zero."""
+    return "< 0.0001" if p < 1e-4 else f"= {p:.2g}"

@@ -4,9 +4,10 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
+from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting.recipes import recipe_text
 from rollbook.backend.exporting.report import Report
-from rollbook.backend.exporting.selection import Selection, Unit
+from rollbook.backend.exporting.selection import TAKEOVER, Selection, Unit
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.training.snippets import Dataset
 from rollbook.backend.llm.tokenizer import load_tokenizer
@@ -47,6 +48,11 @@ def write_card(
     made = "Written again from that dataset" if selection.is_frozen else "Frozen"
     credentials = "replaced" if selection.redaction.replaces_credentials else "kept"
     report, writer = selection.report, selection.writer
+    # A card's reader has no use for the options that would settle these.
+    noted = [f"{plural(count, 'episode')}: {note}" for note, count in report.noted.counts.items()]
+    left_out = dict(report.excluded.counts)
+    if selection.keep_takeover:
+        left_out.pop(TAKEOVER, None)  # A warning says that the dataset keeps them.
     lines = [
         *("---", "configs:", "- config_name: default", "  data_files:"),
         *(f"  - split: {PurePath(file).stem}\n    path: {file}" for file in rows),
@@ -58,10 +64,10 @@ def write_card(
         f"- Episodes: {report.matched:,} matched, and {report.written:,} gave {report.rows:,} rows",
         f"{CREDENTIALS_LINE}{credentials}",
         f"- Duplicates: {report.duplicates:,}, {_fate_of_duplicates(report, options.dedupe)}",
-        *(f"- Left out {count:,}: {reason}" for reason, count in report.left_out.items()),
+        *(f"- Left out {count:,}: {reason}" for reason, count in left_out.items()),
         *(f"- Rows dropped, {count:,} in all: {reason}" for reason, count in report.dropped_rows.items()),
         *(f"- Cleaned {count:,}: {change}" for change, count in report.cleaned.counts.items()),
-        *(f"- Warning: {_code(warning)}" for warning in report.warnings),
+        *(f"- Warning: {_code(warning)}" for warning in [*noted, *report.file_warnings]),
         *("", "## Sources", ""),
         *(
             selection.redaction.of(f"- {_code(env)} by {_code(policy)}: {count:,}")

@@ -15,6 +15,7 @@ from rollbook.backend.exporting.imported import broken_answers
 from rollbook.backend.exporting.masks import masked_steps
 from rollbook.backend.exporting.pairs import at_divergence
 from rollbook.backend.exporting.views import SCHEMA_ADDED, views_of
+from rollbook.backend.exporting.ways_out import HINDSIGHT, ONLY_BROKEN, UNDEFINED_TOOL
 from rollbook.backend.formats.base import Chat, Cut, Pair, SkipEpisode, Writer, with_system_prompt
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.db import judgements
@@ -145,7 +146,7 @@ class Chats:
         broken = {at: what for at, what in broken.items() if at in trained - kept}
         # As the worse side of a pair, it is not trained on.
         if broken and broken.keys() == trained and not (self._paired or self._options.allow_incomplete):
-            raise SkipEpisode(f"all that it teaches is {broken[min(broken)]}; --allow-incomplete keeps it")
+            raise SkipEpisode(f"{ONLY_BROKEN} {broken[min(broken)]}")
         return broken
 
     def _as_a_repair_allows(self, episode: Episode) -> Episode:
@@ -157,7 +158,7 @@ class Chats:
             # A takeover is as lucky as any win. Only its pair would claim that one step was the better one.
             claims_a_step = self._paired or not is_takeover(episode)
             if claims_a_step and may_be_hindsight(episode) and not self._options.hindsight:
-                raise SkipEpisode("it is a repair that may have won by hindsight; --hindsight keeps it")
+                raise SkipEpisode(HINDSIGHT)
         if self._is_frozen:
             return episode
         # The steps that it shares are its parent's, and so is what a reviewer says of them, now or later.
@@ -184,7 +185,7 @@ class Chats:
         # What another agent called before a handoff was never one of this agent's tools.
         own = {call.name for said in chat.messages if not said.masked for call in said.tool_calls}
         if own - {tool.name for tool in chat.tools}:
-            chat.notes.add("it calls a tool that has no definition; --tools supplies it")
+            chat.notes.add(UNDEFINED_TOOL)
 
     def mistake_pairs(self, chat: Chat) -> list[Pair]:
         """Each mistake against the better action, unless a reviewer has said to keep the step."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting.attachments import with_stored_files
 from rollbook.backend.exporting.card import published_options
@@ -195,10 +196,14 @@ def _need_safe(db: Database, dataset: Dataset, given: Json) -> None:
     if not given.get("include_held_out") and (count := newly_held_out(db, dataset)):
         raise RollbookError(
             f"The dataset {dataset.title} trains on {plural(count, 'task')} that you have held out since. "
-            "Freeze it again, which leaves them out, or take it as it is with --include-held-out."
+            f"Freeze it again, which leaves them out, or take it as it is {_with('--include-held-out')}."
         )
     if not given.get("keep_secrets") and (place := unasked_credential(db, dataset.title)):
         raise RollbookError(
             f"The dataset {dataset.title} holds a credential, in {place}. Freeze its episodes again, "
-            "which replaces it, or take it as it is with --keep-secrets."
+            f"which replaces it, or take it as it is {_with('--keep-secrets')}."
         )
+
+
+def _with(flag: str) -> str:
+    return worded(f"with {flag}", "by the button Zip on the Datasets page")

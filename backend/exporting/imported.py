@@ -1,5 +1,6 @@
 """What an import could not read, or knew to be a bad example, as an export must account for it."""
 
+from rollbook.backend.exporting.ways_out import INCOMPLETE
 from rollbook.backend.formats.base import Chat, SkipEpisode, Writer
 from rollbook.backend.formats.chats.preference import SIDE
 from rollbook.backend.formats.shapes.tags import BROKEN_CALL
@@ -25,7 +26,7 @@ def check_imported(chat: Chat, writer: Writer) -> None:
         elif writer.options.allow_incomplete:
             chat.notes.add(f"incomplete without {part.what}")
         else:
-            raise SkipEpisode(f"it is incomplete without {part.what}; --allow-incomplete keeps it")
+            raise SkipEpisode(f"{INCOMPLETE} {part.what}")
 
 
 def broken_answers(messages: list[Message]) -> dict[int, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 
 from rollbook.backend.analysis.poor_calls import failed_steps
+from rollbook.backend.exporting.ways_out import UNMASKED
 from rollbook.backend.formats.base import Chat
 from rollbook.backend.formats.options import Mask
 from rollbook.db.records import Episode
@@ -10,10 +11,6 @@ from rollbook.db.records.calls import calls_of
 from rollbook.db.records.findings import loops
 
 NOTES: dict[Mask, str] = {"failed-calls": "failed calls masked", "loops": "the repeats of a loop masked"}
-UNMASKED: dict[Mask, str] = {
-    "failed-calls": "it trains on a failed call; --mask failed-calls prevents that",
-    "loops": "it trains on the repeats of a loop; --mask loops prevents that",
-}
 
 
 def masked_steps(episode: Episode, masks: Sequence[Mask]) -> dict[Mask, set[int]]:

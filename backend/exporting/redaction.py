@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rollbook.backend.core.memo import by_identity
+from rollbook.backend.exporting.ways_out import SECRET_COPIED, SECRET_KEPT
 from rollbook.backend.formats.base import Chat, Pair, Writer
 from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.redaction.redactor import Kind, Redactor, holds_credentials
@@ -19,8 +20,6 @@ NOTES: dict[Kind, str] = {
     "identity": "identity and account numbers redacted",
     "home": "home paths redacted",
 }
-KEPT = "it holds a credential, which --keep-secrets keeps"
-COPIED = "it holds a credential, since this format is a true copy; --redact replaces it"
 _SPECS = ("env_spec", "policy_spec")
 
 
@@ -71,7 +70,7 @@ class Redaction:
         holding = [chat for chat in chats if self._holds_credentials(chat)]
         if not self.replaces_credentials:
             for chat in holding:
-                chat.notes.add(KEPT if self._options.keep_secrets else COPIED)
+                chat.notes.add(SECRET_KEPT if self._options.keep_secrets else SECRET_COPIED)
         if self._options.redact or (holding and self.replaces_credentials):
             redactor = self._redactor([(chat.messages, chat.tools, chat.episode) for chat in chats])
             self._searched_for.update(redactor.credentials_in(self._options.where or ""))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.exporting.ways_out import with_way_out
 
 LINKED_IDS = 300
 
@@ -54,12 +55,12 @@ class Report:
 
     @property
     def left_out(self) -> dict[str, int]:
-        return dict(self.excluded.counts)
+        return {with_way_out(reason): count for reason, count in self.excluded.counts.items()}
 
     @property
     def warnings(self) -> list[str]:
         return [
-            f"{plural(count, 'episode')}: {note}" for note, count in self.noted.counts.items()
+            f"{plural(count, 'episode')}: {with_way_out(note)}" for note, count in self.noted.counts.items()
         ] + self.file_warnings
 
     def warn(self, warning: str) -> None:

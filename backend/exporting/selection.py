@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rollbook.backend.analysis.takeovers import is_takeover
 from rollbook.backend.analysis.versions import version_notice
+from rollbook.backend.core.options import named
 from rollbook.backend.core.trigrams import SharedText
 from rollbook.backend.core.wording import plural
 from rollbook.backend.exporting import balance, masks
@@ -427,7 +428,7 @@ class Selection:
         if versions := version_notice(self._db, self.where):
             advice += f" {versions}"
         if HELD in self.report.left_out:
-            advice += " Only --include-held-out writes held-out tasks."
+            advice += f" Only {named(ExportOptions, 'include_held_out')} writes held-out tasks."
         if not self.report.matched:
             wanted = f"No episode matches '{self.where}'" if self.where.strip() else "No episode is stored"
             return (

@@ -5,59 +5,131 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from rollbook.backend.core.options import option
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 
 Mask = Literal["failed-calls", "loops"]
 AUTO = "auto"
-
-
-def _option(default: Any, label: str, help: str | None = None, **limits: Any) -> Any:
-    """Makes a field, with its label on the Export page and the help of its flag."""
-    return Field(default, title=label, description=help, **limits)
+CLEANING, MORE = "Cleaning", "More options"
 
 
 class ExportOptions(BaseModel):
+    """Each field is a flag of `rollbook export`, a control of the Export page, and a key of a recipe."""
+
     # Every command imports this class for its flags, and few use it.
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    where: str | None = _option(
-        None, "Filter", '"" is everything. [default: label:good; for dpo and kto also bad]'
+    where: str | None = option(
+        None,
+        "Filter",
+        "By default label:good, and for dpo and kto also bad. An empty filter is everything.",
+        metavar="FILTER",
     )
-    format: str = _option(
+    format: str = option(
         AUTO,
         "Format",
         "The trainer's format. auto: messages, or prompt-completion if that would lose replies.",
     )
-    steps: Literal["all", "sound"] = _option(
-        "all", "Only sound steps", "sound: only steps estimated to be best."
+    tokenizer: str | None = option(
+        None, "Model", "The model that you will train. Its template then checks the rows.", unset="OWNER/NAME"
     )
-    dedupe: bool = _option(False, "Drop exact duplicates", "Drop repeated rows.")
-    per_instance: int | None = _option(None, "Best tries of each task", "Keep a task's best K.", ge=1)
-    top: int | None = _option(None, "Best episodes in all", "Keep the best N, spread over tasks.", ge=1)
-    include_held_out: bool = _option(False, "Include held-out tasks", "Write held-out tasks too.")
-    exclude: list[str] = _option([], "Leave out the questions of", "Leave out its questions.")
-    system_prompt: str | None = _option(None, "System prompt", 'Replace it. "" removes it.')
-    merge_system: bool = _option(
-        False, "Move the system prompt into the first user turn", "Move it into the first user turn."
+    steps: Literal["all", "sound"] = option(
+        "all",
+        "Only sound steps",
+        "Sound steps are those estimated to be best, in won and lost episodes alike. For dpo: pairs from mistakes.",
     )
-    """For templates that know no other roles."""
-    reasoning: Literal["keep", "strip"] = _option("keep", "Strip reasoning")
-    tokenizer: str | None = _option(None, "Model", "The model to train: a Hub name or a folder.")
-    max_tokens: int | None = _option(None, "Longest row, in tokens", "Leave out longer rows.", ge=1)
-    allow_incomplete: bool = _option(
-        False, "Keep incomplete episodes", "Keep episodes that lack a part, or were cut off."
+    dedupe: bool = option(False, "Drop exact duplicates", "Drop repeated rows.")
+    top: int | None = option(
+        None,
+        "Best episodes in all",
+        "Keep so many, by label, success and return. Every task gets a place before any gets a second.",
+        ge=1,
+        metavar="N",
+        unset="All",
     )
-    mask: list[Mask] = Field(default_factory=list)
-    """Steps that are kept as context, and not trained on."""
-    hindsight: bool = _option(False, "Use lucky repairs", "Use repairs that may have won by luck.")
-    keep_secrets: bool = _option(False, "Keep credentials", "Leave keys and passwords in the rows.")
-    redact: bool = _option(False, "Redact personal data", "Replace personal data too.")
-    dedupe_near: bool = _option(False, "Drop near-copies", "Drop episodes that nearly repeat.")
-    unlike: list[str] = _option(
-        [], "Leave out tasks that overlap", "Leave out tasks that overlap this evaluation."
+    mask: list[Mask] = option(
+        [],
+        "Mask",
+        "Keep such steps as context, and do not train on them. A format with no masks ends its row there.",
+        group=CLEANING,
     )
-    balance: bool = _option(False, "Balance easy and hard tasks", "Cap the episodes of easy tasks.")
-    tools: str | None = _option(None, "Tools' definitions", "Definitions for tools that have none.")
+    redact: bool = option(
+        False,
+        "Redact personal data",
+        "Replace e-mail addresses, card and identity numbers and home paths, as credentials are.",
+        group=CLEANING,
+        negatable=True,
+    )
+    keep_secrets: bool = option(
+        False,
+        "Keep credentials",
+        "Leave keys, tokens and passwords in the rows. Otherwise they get stand-ins.",
+        group=CLEANING,
+        negatable=True,
+    )
+    dedupe_near: bool = option(
+        False,
+        "Drop near-copies",
+        "Drop episodes whose questions and answers are both nearly an earlier one's.",
+        group=CLEANING,
+        negatable=True,
+    )
+    balance: bool = option(
+        False,
+        "Balance easy and hard tasks",
+        "A task with many episodes keeps as many as those with few have.",
+        group=CLEANING,
+        negatable=True,
+    )
+    unlike: list[str] = option(
+        [],
+        "Leave out tasks that overlap",
+        "Leave out tasks that overlap this evaluation.",
+        group=CLEANING,
+        metavar="FILE",
+    )
+    tools: str | None = option(
+        None, "Tools' definitions", "Definitions for tools that have none.", group=CLEANING, metavar="FILE"
+    )
+    per_instance: int | None = option(
+        None, "Best tries of each task", "Keep so many of a task.", ge=1, group=MORE, metavar="K", unset="All"
+    )
+    max_tokens: int | None = option(
+        None, "Longest row, in tokens", "Leave out longer rows.", ge=1, group=MORE, unset="Any"
+    )
+    system_prompt: str | None = option(
+        None, "System prompt", "Replace it. An empty one removes it.", group=MORE, unset="None"
+    )
+    merge_system: bool = option(
+        False,
+        "Move the system prompt into the first user turn",
+        "For a template that has no system turn.",
+        group=MORE,
+    )
+    reasoning: Literal["keep", "strip"] = option(
+        "keep", "Strip reasoning", "Whether replies keep their reasoning.", group=MORE
+    )
+    allow_incomplete: bool = option(
+        False,
+        "Keep incomplete episodes",
+        "Keep episodes that lost a part on import, such as an image, and replies that were cut off.",
+        group=MORE,
+    )
+    hindsight: bool = option(
+        False,
+        "Use lucky repairs",
+        "Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
+        group=MORE,
+    )
+    include_held_out: bool = option(
+        False,
+        "Include held-out tasks",
+        "Write held-out tasks too. A model that is trained on them can no longer be tested on them.",
+        group=MORE,
+    )
+    exclude: list[str] = option(
+        [], "Leave out the questions of", "Leave out a dataset's questions.", group=MORE, metavar="DATASET"
+    )
     ragen: RagenSettings = Field(default_factory=RagenSettings)
 
     @field_validator("mask", "unlike", "tools", "tokenizer", mode="before")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.formats.chats.chat_row import column, file_label, flag_of, id_of, step_of
 from rollbook.backend.formats.conversation import named_policy
 from rollbook.backend.formats.paths import value_at
@@ -27,7 +28,8 @@ class Fields:
             if role not in ROLES:
                 raise RollbookError(f"'{role}' is not a field's name. Use one of: {', '.join(ROLES)}.")
             if not path or (path == NONE and role in (*CONVERSATION, "system", "task")):
-                raise RollbookError(f"Name the column that holds the {role}, as in --field {role}=COLUMN.")
+                example = worded(f", as in --field {role}=COLUMN", "")
+                raise RollbookError(f"Name the column that holds the {role}{example}.")
         if self.policy_name and "policy" in self.paths:
             raise RollbookError("Give either a policy's name or the field that holds it, and not both.")
         self.conversation = {role: path for role, path in self.paths.items() if role in CONVERSATION}

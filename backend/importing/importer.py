@@ -23,11 +23,18 @@ BATCH_BYTES = 4 * 2**20
 PREVIEWED = 3
 
 
-def preview(db: Database, scan: Scan) -> tuple[Summary, list[ReadResult]]:
-    """What an import would add, and its first records. Stores nothing."""
+def preview(
+    db: Database, scan: Scan, sizes: dict[bytes, tuple[int, int]] | None = None
+) -> tuple[Summary, list[ReadResult]]:
+    """What an import would add, and its first records. Stores nothing.
+
+    `sizes` gets the episodes and matches of each new record by its fingerprint, to count several files together.
+    """
     first: list[ReadResult] = []
     for batch in _new_records(db, scan):
         first += [record.found for record in batch[: PREVIEWED - len(first)]]
+        if sizes is not None:
+            sizes |= {new.fingerprint: (len(new.found.episodes), len(new.found.matches)) for new in batch}
     return scan.summary, first
 
 

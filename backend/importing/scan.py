@@ -10,6 +10,8 @@ from typing import BinaryIO, NamedTuple, cast
 
 from pydantic import ValidationError
 
+from rollbook.backend.core.job_options import ImportOptions
+from rollbook.backend.core.options import named, worded
 from rollbook.backend.formats.chats.chat_row import is_messages
 from rollbook.backend.formats.chats.response_list import ResponseList
 from rollbook.backend.formats.paths import paths_of, value_at
@@ -28,7 +30,7 @@ from rollbook.backend.importing.fields import Fields
 from rollbook.backend.importing.namings import Alias, Namings
 from rollbook.backend.importing.summary import LISTED, Summary
 from rollbook.backend.system.reading.documents import documents
-from rollbook.backend.system.reading.results import NOT_UTF8_RECORD, Broken, Document, UnknownContent
+from rollbook.backend.system.reading.results import Broken, Document, UnknownContent, not_utf8_record
 from rollbook.backend.system.reading.sources import Source, sources
 from rollbook.backend.system.reading.text import checked_encoding
 from rollbook.db.errors import RollbookError, describe
@@ -263,7 +265,10 @@ class Scan:
             raise RollbookError(_unknown(f"{source.name} holds no records"))
         elif isinstance(record := cast(Document, first[0]).value, dict):
             finding = f"{source.name} is of no known format: its first record has {_fields_of(record)}"
-            way_out = "Say which is which, as in --field prompt=COLUMN --field response=COLUMN, or --field messages=COLUMN"
+            way_out = worded(
+                "Say which is which, as in --field prompt=COLUMN --field response=COLUMN, or --field messages=COLUMN",
+                "Choose the fields that hold its conversation",
+            )
             raise UnknownFormat(_unknown(f"{finding}. {way_out}"), record)
         else:
             raise RollbookError(
@@ -296,15 +301,20 @@ class Scan:
             self.summary.reward_faults.append(f"{_where(source, place)}: {fault}.")
 
     def _fault(self, source: Source, place: str, cause: str, cut_off: bool = False) -> None:
-        if cause == NOT_UTF8_RECORD and self._encoding:
+        if cause == not_utf8_record() and self._encoding:
             cause = f"the text is not valid {self._encoding}. Name another encoding"
         fault = f"{_where(source, place)}: {cause.rstrip('.')}."
         if not self._skip_bad:
-            if cause == NOT_UTF8_RECORD:
+            if cause == not_utf8_record():
                 raise RollbookError(f"{fault} Nothing was imported.")
+            if cut_off and not (self.summary.formats or source.nested):
+                raise RollbookError(
+                    f"{fault} Nothing was imported. The file seems cut off: get a whole copy."
+                )
             way_out = "The file seems cut off:" if cut_off else "Mend it, or"
+            skip = named(ImportOptions, "skip_bad")
             raise RollbookError(
-                f"{fault} Nothing was imported. {way_out} use --skip-bad to take the good records."
+                f"{fault} Nothing was imported. {way_out} use {skip} to take the good records."
             )
         self.summary.bad += 1
         self._cut_off |= cut_off

@@ -38,6 +38,7 @@ class Waiter:
 
     def __init__(self, max_wait: float = DEFAULT_MAX_WAIT, stop: threading.Event | None = None) -> None:
         self.max_wait = max_wait
+        self.way_out = "Go on once it answers again, or allow a longer wait."
         self.stop = stop or threading.Event()
         self.outages: dict[object, Waiting] = {}
         self.notices: dict[str, None] = {}
@@ -123,7 +124,7 @@ class Backoff:
             self._deadline = time.monotonic() + waiter.max_wait
         left = self._deadline - time.monotonic()
         said = f"{cause}: {detail}" if detail else cause
-        way_out = "Go on once it answers again, or allow a longer wait."
+        way_out = waiter.way_out
         if left <= 0:
             raise GaveUp(f"Gave up on {self._whom} after {waiter.max_wait:g} s ({said}). {way_out}")
         if retry_after and retry_after > left:
@@ -142,7 +143,13 @@ _current: ContextVar[Waiter | None] = ContextVar("waiter", default=None)
 
 def current_waiter() -> Waiter:
     """That of the job which this thread works for."""
-    return _current.get() or Waiter(WAIT_OUTSIDE_A_JOB)
+    return _current.get() or outside_a_job()
+
+
+def outside_a_job() -> Waiter:
+    waiter = Waiter(WAIT_OUTSIDE_A_JOB)
+    waiter.way_out = "Try again later."  # No setting makes this wait longer.
+    return waiter
 
 
 def notify(text: str) -> None:

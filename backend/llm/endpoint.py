@@ -15,7 +15,7 @@ from rollbook.backend.llm.adjustments import NO_CACHE, Adjustment, adjusted, ask
 from rollbook.backend.llm.advice import GIVE_SAMPLING
 from rollbook.backend.llm.codec import CacheUse, Reply, Request, reply_limits, without
 from rollbook.backend.llm.history import sendable
-from rollbook.backend.llm.refusals import NoConnection, Refusal, RetryableError, TimedOut
+from rollbook.backend.llm.refusals import NoConnection, NoReply, Refusal, RetryableError, TimedOut
 from rollbook.backend.llm.registry import CODECS
 from rollbook.backend.llm.routes import Route, ServedRoute
 from rollbook.backend.llm.settings import ModelSettings
@@ -141,7 +141,7 @@ class ChatEndpoint:
         except NoConnection as failure:
             raise CannotPlay(self._unreachable(failure)) from None
         except RetryableError as failure:
-            raise PolicyError(f"The model gave no reply ({failure}).") from None
+            raise NoReply(f"The model gave no reply ({failure}).") from failure
 
     def _request(
         self, model: str, messages: Sequence[Message], tools: Sequence[Tool], fields: Json

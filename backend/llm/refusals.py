@@ -53,6 +53,10 @@ class TimedOut(RetryableError):
         super().__init__(f"no answer within {seconds:g} s", f"{RAISE_TIMEOUT} if the model needs longer")
 
 
+class NoReply(PolicyError):
+    """Every try of a call has failed in a way that may pass. Its cause is the last failure."""
+
+
 class Flagged(PolicyError):
     """The provider's moderation refused one input. The key and the model are in order."""
 

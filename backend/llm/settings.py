@@ -6,8 +6,9 @@ import re
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from rollbook.backend.core.job_options import ModelLimits
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.prices import Price
@@ -17,9 +18,6 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.db.records.credentials import without_credentials
 
-DEFAULT_TIMEOUT = 600
-"""Seconds to wait for a reply, as the providers' own clients do."""
-MOST_RETRIES = 20
 _OWN_URLS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
     "ANTHROPIC_BASE_URL": "https://api.anthropic.com/v1",
@@ -29,9 +27,7 @@ _ROUTE = re.compile(r"/(chat/completions|responses|messages)$")
 _AZURE_QUERY = re.compile(r"api-version=(v1|preview|latest|\d{4}-\d\d-\d\d(-preview)?)")
 
 
-class ModelSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ModelSettings(ModelLimits):
     base_url: str
     """Empty for a model that is `served` on any free port."""
     api: Api = "chat"
@@ -43,13 +39,7 @@ class ModelSettings(BaseModel):
     """Whether the user chose `key_variable` for this endpoint, or chose no key. None where that is not known."""
     sampling: Json = Field(default_factory=dict)
     """Sent with every request, such as `temperature` and `max_tokens`. A null leaves a field out."""
-    retries: int = Field(default=2, ge=0, le=MOST_RETRIES)
-    """How often an unreadable reply is shown to the model."""
-    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
-    token_budget: int | None = Field(default=None, ge=1)
     price: Price | None = Field(default=None, exclude_if=operator.not_)
-    budget: float | None = Field(default=None, gt=0, allow_inf_nan=False, exclude_if=operator.not_)
-    """The dollars that all the models of a job may cost together."""
     saved: str | None = Field(default=None, exclude_if=operator.not_)
     """The title, as in student@2, of the saved model whose settings these are."""
     served: Served | None = Field(default=None, exclude_if=operator.not_)

@@ -51,7 +51,7 @@ from rollbook.db.records import OWN_FAULTS, REPAIR_BRANCHES, Episode, Json
 
 NOT_REPRODUCED = "its environment does not reproduce it"
 BROKE_DOWN = "the policy or the environment broke down"
-NO_ORIGIN = "no run names its environment; --url gives a server"
+NO_ORIGIN = "no run names its environment; `rollbook repair --url` gives a server"
 OWN_CODE = "its environment is your own code, which only `rollbook repair` imports"
 MOST_BREAKDOWNS = 3
 """Before any episode is done. The rest would fare no better."""

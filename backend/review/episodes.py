@@ -14,6 +14,7 @@ from rollbook.db.episodes.queries import SUMMARY_FIELDS as SUMMARY_FIELDS
 from rollbook.db.episodes.queries import count_episodes as count_episodes
 from rollbook.db.episodes.queries import count_labels as count_labels
 from rollbook.db.episodes.queries import count_tries as count_tries
+from rollbook.db.episodes.queries import existing_ids as existing_ids
 from rollbook.db.episodes.queries import find_episodes as find_episodes
 from rollbook.db.episodes.queries import get_episode as get_episode
 from rollbook.db.episodes.queries import last_change as last_change

@@ -55,21 +55,36 @@ def record(
     batch: str | None = None,
 ) -> Receipt:
     """Check a judgement, and give it to the episodes that are in `ids` and match `where`."""
+    if ids is None and where is None:
+        raise RollbookError("Name the episodes, by their ids or by a filter.")
+    judgement = _checked(judgement)
+    if judgement.kind == "mark":
+        _need_step(db, ids, judgement.step)
+    return judgements.append(db, judgement, ids=ids, where=where or "", batch=batch)
+
+
+def record_remarks(
+    db: Database, episode_id: int, note: str, tags: Sequence[str], reviewer: str | None, batch: str
+) -> None:
+    """Stores a note and changes of tags as one act, which one undo takes back."""
+    name = reviewer_name(reviewer)
+    said = [Judgement(kind="note", value="", note=note, reviewer=name)] if note else []
+    said += [Judgement(kind="tag", value=tag, reviewer=name) for tag in tags]
+    judgements.append_together(db, episode_id, list(map(_checked, said)), batch)
+
+
+def _checked(judgement: Judgement) -> Judgement:
     if judgement.kind == "tag":
         # Pages draw a tag with a # before it, so people type one.
         judgement = judgement.model_copy(update={"value": judgement.value.lstrip("#")})
     kind, value = judgement.kind, judgement.value
-    if ids is None and where is None:
-        raise RollbookError("Name the episodes, by their ids or by a filter.")
     if len(judgement.note) > MAX_NOTE_LENGTH:
         raise RollbookError(f"A note has at most {MAX_NOTE_LENGTH:,} characters.")
     if (choices := {"label": LABELS, "mark": MARKS}.get(kind)) and value not in choices:
         raise RollbookError(f"'{value}' is not a {kind}. {suggest(value, choices)}")
     if kind == "tag" and not re.fullmatch(r"-?[^\s,-][^\s,]{0,59}", value):
         raise RollbookError("A tag is one word of up to 60 characters. A minus before it removes it.")
-    if kind == "mark":
-        _need_step(db, ids, judgement.step)
-    return judgements.append(db, judgement, ids=ids, where=where or "", batch=batch)
+    return judgement
 
 
 def remove_model_labels(

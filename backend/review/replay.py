@@ -16,7 +16,7 @@ from rollbook.db.database import Database
 from rollbook.db.derived.quality import stored as quality
 from rollbook.db.episodes import repairs
 from rollbook.db.episodes.branches import working_parts
-from rollbook.db.episodes.queries import existing_ids, load_episodes, no_such_episode
+from rollbook.db.episodes.queries import existing_ids, forks_of, load_episodes, no_such_episode
 from rollbook.db.errors import ProfileError
 from rollbook.db.records import EnvSpec, Episode, Json, Judgement, Message, Step
 from rollbook.db.records.calls import calls_of
@@ -47,12 +47,14 @@ def replays(
         ]
 
 
-def with_deleted_parents(db: Database, found: list[Json]) -> list[Json]:
-    """Says of each replay whether the episode that it was forked from is gone."""
+def with_relatives(db: Database, found: list[Json]) -> list[Json]:
+    """Gives each replay its forks, and says whether the episode that it was forked from is gone."""
     stored = existing_ids(db, [each["parent"] for each in found if each["parent"]])
-    return [
-        each | {"parent_deleted": bool(each["parent"]) and each["parent"] not in stored} for each in found
-    ]
+    forks = forks_of(db, [each["id"] for each in found])
+    for each in found:
+        each["parent_deleted"] = bool(each["parent"]) and each["parent"] not in stored
+        each["forks"] = forks.get(each["id"], [])
+    return found
 
 
 def replay(db: Database, episode_id: int) -> Json:

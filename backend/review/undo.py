@@ -24,6 +24,8 @@ def describe_undone(undone: Undone) -> str:
 def _act(undone: Undone) -> str:
     if undone.source == "model":
         return "the removal of models' labels"
+    if undone.kind in ("note", "tag") and undone.remarks > 1:
+        return f"{undone.remarks} changes of notes and tags"
     if undone.kind == "answer" and undone.value == "none":
         return "the withdrawal of an answer"
     if undone.kind in ("note", "pick"):

@@ -13,6 +13,7 @@ from rollbook.backend.core.environment import (
     is_instant,
 )
 from rollbook.backend.core.observations import Diverged
+from rollbook.backend.core.options import named
 from rollbook.backend.core.policy import Metered, policy_seed
 from rollbook.backend.core.prompts import shows_task
 from rollbook.backend.envs.profiles.apply import with_profile
@@ -217,7 +218,8 @@ def _check_profile(plan: Plan) -> None:
     profile = plan.profile or Profile()
     if plan.until_wins and profile.success:
         raise ProfileError(
-            "A success rule judges an episode only as it is stored, too late for --until-wins. Leave one out."
+            "A success rule judges an episode only as it is stored, too late for "
+            f"{named(Plan, 'until_wins')}. Leave one out."
         )
     if plan.tasks and (profile.history is not None or profile.seats):
         raise ProfileError("A task is told once, to one player. Leave history, turn and seats out.")

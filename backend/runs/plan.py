@@ -6,20 +6,16 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from rollbook.backend.core.limits import (
-    DEFAULT_MAX_WAIT,
-    LONGEST_MAX_WAIT,
-    MAX_CONCURRENCY,
-    MAX_EPISODES,
-    MAX_STEPS,
-)
+from rollbook.backend.core.job_options import RunOptions
+from rollbook.backend.core.limits import MAX_EPISODES
+from rollbook.backend.core.options import named
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.runs.duel import HistoryPlan
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.plan import SERVER_KEYS, TaskPlan
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode
-from rollbook.db.records import MAX_INTEGER, Json
+from rollbook.db.records import Json
 from rollbook.db.records.profile import Profile, column_in
 
 
@@ -35,18 +31,13 @@ class AgentPlan(BaseModel):
     """Seconds for one attempt."""
 
 
-class Plan(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Plan(RunOptions):
     env: str
     """A name or a URL. With `tasks`, their name."""
     policy: str | None = None
     """By default `random`, or in a two-player game the seat's own default."""
     seat: str | None = None
     opponent: str | None = None
-    episodes: int = Field(default=10, ge=1)
-    attempts: int = Field(default=1, ge=1)
-    seed: int = Field(default=0, ge=0, le=MAX_INTEGER - MAX_EPISODES)
     task: str | list[str] | None = None
     """Several are played in turn."""
     starts: list[Json] = Field(default_factory=list, exclude_if=operator.not_)
@@ -54,13 +45,8 @@ class Plan(BaseModel):
     about: str = Field(default="", exclude_if=operator.not_)
     """How its tasks or starts were chosen, in words, where they are too many to name."""
     reset: Json = Field(default_factory=dict)
-    max_steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
-    concurrency: int = Field(default=1, ge=1, le=MAX_CONCURRENCY)
-    env_name: str | None = None
     policy_name: str | None = None
     timeout: float = Field(default=60, gt=0, le=86_400)
-    max_wait: float = Field(default=DEFAULT_MAX_WAIT, ge=0, le=LONGEST_MAX_WAIT)
-    """Seconds for which an outage is waited out."""
     model: ModelSettings | None = None
     ladder: bool = False
     """Duels only: raise the difficulty with the solver's streak."""
@@ -69,8 +55,6 @@ class Plan(BaseModel):
     tasks: TaskPlan | None = None
     agent: AgentPlan | None = Field(default=None, exclude_if=operator.not_)
     """With one, the user's own command plays the tasks, in place of `policy`."""
-    until_wins: int | None = Field(default=None, ge=1)
-    """A start gets no more attempts once it has this many successes."""
     seeds_ignored: str = ""
     """What showed that its server ignores seeds. The run itself sets this."""
 
@@ -89,13 +73,14 @@ class Plan(BaseModel):
                 raise RollbookError(f"Give '{key}' as the run's {option}, not as a reset argument.")
         if self.ladder and self.concurrency > 1:
             raise RollbookError("Rising difficulty needs one duel at a time. Fix the difficulty instead.")
+        until_wins = named(RunOptions, "until_wins")
         if self.until_wins and (self.until_wins > self.attempts or self.attempts == 1):
             raise RollbookError(
-                f"--until-wins {self.until_wins} needs the most that a task may be tried, as in "
-                f"--attempts {4 * self.until_wins}."
+                f"{until_wins} {self.until_wins} needs the most that a task may be tried, as in "
+                f"{named(RunOptions, 'attempts')} {4 * self.until_wins}."
             )
         if self.until_wins and self.tasks and not self.tasks.graders and not self.url:
-            raise RollbookError("--until-wins needs a grader, since without one nothing is a success.")
+            raise RollbookError(f"{until_wins} needs a grader, since without one nothing is a success.")
         return self
 
     def _need_tasks_for(self, reset: Json) -> None:

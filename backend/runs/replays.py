@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.core.wording import plural
 from rollbook.backend.envs.registry import ENVIRONMENTS
 from rollbook.backend.holdout.guard import Guard
@@ -54,7 +55,8 @@ class Replay:
         """Takes the fields that say who plays, and how often."""
         if is_model(self.fields.get("opponent")) and "opponent" not in fields:
             raise RollbookError(
-                f"Their opponent was {self.fields['opponent']}. Name one again, with --opponent."
+                f"Their opponent was {self.fields['opponent']}. Name one again, with "
+                f"{worded('--opponent', '`rollbook run --where FILTER --opponent POLICY`')}."
             )
         fields = self.fields | fields | {"about": self.about}
         if self.tasks:

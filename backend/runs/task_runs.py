@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from rollbook.backend.core.limits import DEFAULT_MAX_TURNS
+from rollbook.backend.core.options import named, worded
 from rollbook.backend.core.wording import plural
 from rollbook.backend.holdout.sides import ABOUT_A_SIDE, Sides
 from rollbook.backend.policies.registry import is_model
@@ -14,9 +16,9 @@ from rollbook.backend.tasks.arguments import cells_of, value_of
 from rollbook.backend.tasks.cells import plain
 from rollbook.backend.tasks.check import check_tasks
 from rollbook.backend.tasks.environment import NEEDS_A_USER
-from rollbook.backend.tasks.fields import flags
+from rollbook.backend.tasks.fields import add_a_user, choice_of, choices_of
 from rollbook.backend.tasks.file import TaskFile
-from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, TaskPlan
+from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import HeldTasks, TaskSource
 from rollbook.backend.tasks.toolsets import load_tools
 from rollbook.backend.tasks.trials import Check
@@ -75,15 +77,17 @@ def check_run(plan: Plan, source: TaskSource) -> Check:
 def need_user_for(tasks: TaskPlan, source: TaskSource) -> None:
     """Refuses tasks that only a simulated user can open, in a run that has none."""
     if tasks.max_turns and not tasks.user:
-        raise RollbookError("--max-turns counts the turns of a simulated user. Add --user llm:MODEL.")
+        raise RollbookError(
+            f"{named(TaskPlan, 'max_turns')} counts the turns of a simulated user. {add_a_user()}"
+        )
     if tasks.user:
         return
     first = source.at(0)
     if first.scenario and not first.has_prompt and not is_url(tasks.tools):
-        raise RollbookError(f"Each task of {tasks.name} {NEEDS_A_USER}")
+        raise RollbookError(f"Each task of {tasks.name} {NEEDS_A_USER} {add_a_user()}")
     if isinstance(source, TaskFile) and "scenario" in source.roles:
         raise RollbookError(
-            f"Only a simulated user is told '{source.roles['scenario']}', and the run has none. Add --user llm:MODEL."
+            f"Only a simulated user is told '{source.roles['scenario']}', and the run has none. {add_a_user()}"
         )
 
 
@@ -106,7 +110,7 @@ def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json,
     if unused and not declared:
         notes.append(
             f"Neither the server nor the model is sent: {_some(unused)}. "
-            f"If the server's reset takes one, use {_flag(unused[0], unused[0])}."
+            f"If the server's reset takes one, use {_reset_with(unused[0], unused[0])}."
         )
     if source.at(0).prompt or (plan.tasks and plan.tasks.user):
         notes += _about_unsent_columns(source, {*_plain_names(sent), plain(session_key)})
@@ -116,7 +120,7 @@ def settle_reset(plan: Plan, source: TaskSource, server: EnvSpec) -> tuple[Json,
         example = next(iter(unused or roles), "COLUMN")
         raise RollbookError(
             f"{plan.env}: no column is named like a prompt, and none is sent to the server. Name one with "
-            f"--field prompt=COLUMN, or send one with {_flag(example, example)}. "
+            f"{choice_of('prompt')}, or send one with {_reset_with(example, example)}. "
             f"The columns found are: {_some(list(roles))}."
         )
     return plan.reset | unasked, notes
@@ -134,7 +138,7 @@ def _unasked(given: Json, roles: dict[str, str], declared: dict[str, str]) -> tu
         if role == "reference":
             notes.append(
                 f"The server's reset takes '{name}', but the reference is never sent unasked. "
-                f"To send it, use {_flag(name, column)}."
+                f"To send it, use {_reset_with(name, column)}."
             )
         else:
             arguments[name] = _naming(column)
@@ -198,8 +202,9 @@ def _naming(column: str) -> str:
     return "{{ " + column + " }}"
 
 
-def _flag(key: str, column: str) -> str:
-    return f"--reset '{key}={_naming(column)}'"
+def _reset_with(key: str, column: str) -> str:
+    pair = f"{key}={_naming(column)}"
+    return worded(f"--reset '{pair}'", f"{pair} in the box 'Reset arguments'")
 
 
 def _some(columns: list[str]) -> str:
@@ -216,9 +221,11 @@ def _about_unsent_columns(source: TaskSource, sent: set[str]) -> list[str]:
     if needed:
         column = needed[0].columns[0]
         stop = leftovers.stop(source.task_set.name, needed)
-        raise RollbookError(f"{stop}\nOr send it to the server: {_flag(column.rpartition('.')[2], column)}")
+        raise RollbookError(
+            f"{stop}\nOr send it to the server: {_reset_with(column.rpartition('.')[2], column)}"
+        )
     return [
-        f"To show '{doubt.columns[0]}' to the model, use {flags(leftovers.including([doubt]))}."
+        f"To show '{doubt.columns[0]}' to the model, use {choices_of(leftovers.including([doubt]))}."
         for doubt in doubts
         if doubt.role
     ]

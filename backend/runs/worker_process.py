@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from rollbook.backend.core.options import speak_to_pages
 from rollbook.backend.runs.worker import play_run
 from rollbook.backend.system.processes import when_dismissed
 from rollbook.db.database import Database
@@ -12,6 +13,7 @@ from rollbook.db.errors import RollbookError
 
 
 def main() -> None:
+    speak_to_pages()
     order = json.loads(sys.argv[1])
     stops = {run_id: threading.Event() for run_id, _ in order["runs"]}
 

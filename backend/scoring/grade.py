@@ -3,7 +3,7 @@
 from typing import Any
 
 from rollbook.backend.core.fields import field_at
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
+from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, SCORING_CONCURRENCY
 from rollbook.backend.scoring.graders.base import Attempt
 from rollbook.backend.scoring.grading import (
     Grading,
@@ -13,7 +13,7 @@ from rollbook.backend.scoring.grading import (
     fields_of,
     make_graders,
 )
-from rollbook.backend.scoring.job import BATCH, CONCURRENCY, Scoring
+from rollbook.backend.scoring.job import BATCH, Scoring
 from rollbook.backend.scoring.rubrics import check_grading_rubric
 from rollbook.db.database import Database
 from rollbook.db.episodes import scores
@@ -46,7 +46,7 @@ class GradingJob(Scoring):
         if not ids:
             raise RollbookError("No episode matches the filter. `rollbook ls` lists the stored ones.")
         self.is_paid = grading.calls_a_model
-        threads = concurrency or (CONCURRENCY if self.is_paid else 0)
+        threads = concurrency or (SCORING_CONCURRENCY if self.is_paid else 0)
         super().__init__(db, where, ids, list(self._graders), threads, max_wait)
         self._reference_key = reference
         self._unstored: list[tuple[int, str, Score]] = []

@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from rollbook.backend.core.actions import FINAL_ANSWER, SAY, has_final_answer, is_reply
-from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT, MAX_RUBRIC_LENGTH
+from rollbook.backend.core.job_options import ToolOptions
+from rollbook.backend.core.limits import MAX_RUBRIC_LENGTH
 from rollbook.backend.core.policy import CannotPlay, Metered
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.jobs.waiting import notify
@@ -45,9 +46,7 @@ _THEN = ", then "
 _NAME = re.compile(r"\w[\w-]{0,63}")
 
 
-class Grading(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Grading(ToolOptions):
     graders: list[str] = Field(default_factory=list)
     """Each is GRADER or NAME=GRADER. In a run, the first gives the return."""
     rubric: str = Field(default="", max_length=MAX_RUBRIC_LENGTH)
@@ -55,10 +54,6 @@ class Grading(BaseModel):
     """The endpoint of `llm:` graders, and of the second opinion."""
     second_opinion: str = Field(default="", exclude_if=operator.not_)
     """`llm:MODEL`, which decides where a grader is in doubt or has failed a short text."""
-    tool_timeout: float = Field(
-        default=DEFAULT_TOOL_TIMEOUT, gt=0, le=86_400, exclude_if=lambda given: given == DEFAULT_TOOL_TIMEOUT
-    )
-    """Seconds for one call of a tool, and for one grading by the user's own code."""
 
     @property
     def calls_a_model(self) -> bool:

@@ -14,7 +14,6 @@ from rollbook.db.errors import RollbookError
 from rollbook.db.records.tries import Try
 
 BATCH = 200
-CONCURRENCY = 4
 MAX_FAULTS_AT_START = 20
 IDS_SHOWN = 8
 

@@ -3,12 +3,10 @@
 import uuid
 from collections import defaultdict
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import field_validator
 
+from rollbook.backend.core.job_options import JudgeOptions
 from rollbook.backend.core.limits import (
-    DEFAULT_MAX_WAIT,
-    LONGEST_MAX_WAIT,
-    MAX_CONCURRENCY,
     MAX_NAME_LENGTH,
     MAX_RUBRIC_LENGTH,
 )
@@ -16,7 +14,7 @@ from rollbook.backend.core.policy import CannotPlay
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring import transcript
 from rollbook.backend.scoring.graders.base import GraderError
-from rollbook.backend.scoring.job import CONCURRENCY, Scoring
+from rollbook.backend.scoring.job import Scoring
 from rollbook.backend.scoring.rubrics import LABEL, Rubric, keep_if_shipped, named_rubric, tidy
 from rollbook.backend.scoring.scorer import Answer, Prompt, Scorer
 from rollbook.db import judgements
@@ -28,15 +26,10 @@ from rollbook.db.records import Json, Judgement
 from rollbook.db.records.tries import Try
 
 
-class Judge(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Judge(JudgeOptions):
     model: str
     """`llm:MODEL`, which is also the reviewer's name on its labels."""
     settings: ModelSettings
-    concurrency: int = Field(default=CONCURRENCY, ge=1, le=MAX_CONCURRENCY)
-    max_characters: int = Field(default=transcript.MAX_CHARACTERS, ge=200)
-    max_wait: float = Field(default=DEFAULT_MAX_WAIT, ge=0, le=LONGEST_MAX_WAIT)
 
     @field_validator("model")
     @classmethod
@@ -169,6 +162,9 @@ class Answering(Judging):
 
     def summary(self) -> str:
         return f"{super().summary()} Rubric: {self.rubric.title}."
+
+    def result(self) -> Json:
+        return super().result() | {"rubric": self.rubric.title}
 
     def prompt_for(self, episode_id: int) -> Prompt:
         questions = [each for each in self.rubric.questions if each.name not in self._answered[episode_id]]

@@ -57,7 +57,23 @@ class QuestionReport:
 
     def corrected(self, option: str | None = None) -> Estimate | None:
         """An option's rate, or without one a number's mean."""
+        if option is None:
+            return self._estimate(None)
+        return self._corrected_rates.get(option)
 
+    @cached_property
+    def _corrected_rates(self) -> dict[str, Estimate]:
+        """Each option gives the judge its own weight, so their rates are scaled to make a whole."""
+        estimates = {option: self._estimate(option) for option in self.question.options}
+        rates = {option: rate for option, rate in estimates.items() if rate}
+        total = sum(rate.value for rate in rates.values()) or 1
+        for option, rate in rates.items():
+            value = rate.value / total
+            low, high = min(rate.low or 0, value), max(rate.high or 0, value)
+            rates[option] = rate._replace(value=value, low=low, high=high)
+        return rates
+
+    def _estimate(self, option: str | None) -> Estimate | None:
         def numbers(answers: dict[int, str], episodes: list[int]) -> list[float]:
             if option is None:
                 return [float(answers[episode]) for episode in episodes]

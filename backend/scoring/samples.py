@@ -18,7 +18,7 @@ from rollbook.db.library.definitions import Library
 
 MAX_DRAWN = 10_000
 SAMPLES = Library("sample", dict)
-_KEYS_OF_ANSWERS = ("answer", "answered-by", "drawn")
+_KEYS_OF_ANSWERS = ("answer", "answered-by", "completed-by", "drawn")
 
 
 class Sample(NamedTuple):

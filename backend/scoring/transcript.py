@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rollbook.backend.core.actions import has_final_answer
 from rollbook.backend.core.fields import without_fields
+from rollbook.backend.core.limits import TRANSCRIPT_CHARACTERS
 from rollbook.backend.core.prompts import listing, shown_images
 from rollbook.backend.core.template import Template, readable_conversation
 from rollbook.backend.llm.codec import as_string
@@ -18,7 +19,6 @@ from rollbook.db.errors import ProfileError
 from rollbook.db.jsontext import as_text, digest
 from rollbook.db.records import Episode, Image, Json, Message
 
-MAX_CHARACTERS = 24_000
 MAX_IMAGES = 20
 SHORTEST_PASSAGE = 200
 _LEFT_OUT = "[left out] "
@@ -150,7 +150,7 @@ def of_attempt(attempt: Attempt) -> Transcript:
     said = [each for each in messages if each.content or each.tool_calls or each.images or each.unread]
     conversation = [passage for message in said for passage in _of_message(message, None)]
     facts = [Passage(None, "FINAL ANSWER", attempt.answer), *_of_reference(attempt.reference)]
-    return Transcript(conversation, facts, MAX_CHARACTERS)
+    return Transcript(conversation, facts, TRANSCRIPT_CHARACTERS)
 
 
 def _of_reference(reference: object) -> list[Passage]:

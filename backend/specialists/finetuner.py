@@ -10,8 +10,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from rollbook.backend.core.json_values import without_nulls
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT
+from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, IMPROVE_CALLS, IMPROVE_UNDER
 from rollbook.backend.core.policy import CannotPlay
+from rollbook.backend.core.wording import p_value
 from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.jobs.job import Job
 from rollbook.backend.llm.advice import for_python, with_arguments
@@ -63,7 +64,7 @@ class SpecialistFinetuner:
     def __init__(
         self,
         min_entries: int = 10,
-        improve_threshold: float = 0.70,
+        improve_threshold: float = IMPROVE_UNDER,
         *,
         model: str | None = None,
         base_url: str | None = None,
@@ -71,7 +72,7 @@ class SpecialistFinetuner:
         timeout: float | None = None,
         trial: Trial | None = None,
         tasks: int = 30,
-        max_calls: int = 1000,
+        max_calls: int = IMPROVE_CALLS,
         seed: int | None = None,
     ) -> None:
         if tasks < 5:
@@ -245,7 +246,7 @@ def _figure(mean: float) -> str:
 def summary(evidence: dict[str, Any]) -> str:
     """Completes "In its trial it …"."""
     new, old = _figure(evidence["new"]), _figure(evidence["old"])
-    scores = f"scored {new} against {old} on {evidence['tasks']} fresh tasks (p = {evidence['p']:.3f})"
+    scores = f"scored {new} against {old} on {evidence['tasks']} fresh tasks (p {p_value(evidence['p'])})"
     if "proposer" not in evidence:
         return scores  # Earlier releases stored no models.
     player = evidence["player"]["model"] if evidence["player"] else "your own trial function"

@@ -11,12 +11,12 @@ from itertools import cycle
 import numpy as np
 
 from rollbook.backend.core.environment import Connectable, EnvFactory, Environment, closing_env
+from rollbook.backend.core.limits import DEFAULT_MODEL_TIMEOUT
 from rollbook.backend.envs.registry import ENVIRONMENTS, env_factory
 from rollbook.backend.holdout.guard import Guard
 from rollbook.backend.jobs.waiting import Stopped, current_waiter
 from rollbook.backend.llm.prices import Price
 from rollbook.backend.llm.settings import (
-    DEFAULT_TIMEOUT,
     ModelSettings,
     own_url,
     paired_key_variable,
@@ -195,7 +195,7 @@ def player_of(episode: Episode, plan: Json, given: Sequence[ModelSettings]) -> L
     for settings in here:
         sampling = with_credentials(sampling, settings.sampling)
     timeouts = [settings.timeout for settings in given if "timeout" in settings.model_fields_set]
-    fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_TIMEOUT)
+    fields["timeout"] = timeouts[0] if timeouts else max(planned.get("timeout", 0), DEFAULT_MODEL_TIMEOUT)
     settings = ModelSettings(**fields, **_key_fields(url, planned, here), sampling=sampling)
     return LanguageModel(settings.name, settings)
 

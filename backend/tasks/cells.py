@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.system.reading.sources import Source
@@ -75,9 +76,8 @@ def text_of(value: Any, what: str) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
-        raise BadRecord(
-            f"the {what} must be text, not {shown(value)}. Name a part with --field ROLE=COLUMN.KEY."
-        )
+        way_out = worded("--field ROLE=COLUMN.KEY", "COLUMN.KEY in its box")
+        raise BadRecord(f"the {what} must be text, not {shown(value)}. Name a part with {way_out}.")
     return as_text(_whole(value))
 
 

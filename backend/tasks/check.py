@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from rollbook.backend.core.limits import DEFAULT_TOOL_TIMEOUT
+from rollbook.backend.core.options import worded
 from rollbook.backend.core.wording import plural
 from rollbook.backend.scoring.graders.base import GraderError
 from rollbook.backend.scoring.graders.expectation import expectation_of
@@ -89,7 +90,8 @@ def check_tasks(
     if not graders:
         check.facts.append("There is no grader, so no answer is scored.")
         if toolset is None and count and _expects_deeds(tasks.at(0)):
-            check.warnings.append("The tasks expect calls or a state. Name their tools with --tools.")
+            way_out = worded("Name their tools with --tools.", "Choose their Tools.")
+            check.warnings.append(f"The tasks expect calls or a state. {way_out}")
     return check
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rollbook.backend.formats.reader import BadRecord, shown
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.tasks.cells import Row, is_empty, text_of
+from rollbook.backend.tasks.fields import choice_of
 
 BY_LETTER, BY_TEXT = "a letter", "a choice's text"
 FROM_ZERO, FROM_ONE = "an index from 0", "an index from 1"
@@ -125,7 +126,7 @@ def _beside_wrong_ones(cells: dict[str, Any], right: str) -> _Given:
     wrong = [cell for cell in others if not is_empty(cell)]
     if not wrong:
         raise BadRecord(
-            "there is no wrong answer beside the right one. Add one, or use --field choices=none."
+            f"there is no wrong answer beside the right one. Add one, or use {choice_of('choices', 'none')}."
         )
     return _Given([], [cells[right], *wrong], [1])
 
@@ -144,7 +145,7 @@ def _in_one_cell(cell: Any) -> _Given:
     if found is None:
         raise BadRecord(
             f'the choices must be a list such as ["yes", "no"], not {shown(cell)}. '
-            "If these are not choices, use --field choices=none."
+            f"If these are not choices, use {choice_of('choices', 'none')}."
         )
     return found
 

@@ -16,7 +16,8 @@ from rollbook.backend.tasks.fields import (
     ColumnError,
     Roles,
     at_place,
-    flags,
+    choice_of,
+    choices_of,
     is_none,
     joined,
     listed,
@@ -46,9 +47,9 @@ def settle(
     if for_user or not ("prompt" in roles or for_server):
         chooser.find_scenario()
     is_asked = "prompt" in roles or "scenario" in roles
-    if not is_asked and not for_server and not any("--field prompt=" in fault for fault in faults):
+    if not is_asked and not for_server and not any(choice_of("prompt") in fault for fault in faults):
         role = "scenario" if for_user else "prompt"
-        faults.insert(0, f"no column is named like a {role}. Name one with --field {role}=COLUMN.")
+        faults.insert(0, f"no column is named like a {role}. Name one with {choice_of(role)}.")
     if faults:
         text = " ".join([faults[0], *(fault[0].upper() + fault[1:] for fault in faults[1:])])
         found = listed(survey.columns) or "none"
@@ -131,7 +132,7 @@ class _Chooser:
         else:
             counting = " Places count from 1." if places_in(given) and self._survey.from_table else ""
             self.faults.append(
-                f"there is no column '{given}'.{counting} Name another with --field {role}=COLUMN."
+                f"there is no column '{given}'.{counting} Name another with {choice_of(role)}."
             )
 
     def _named(self, given: str) -> list[str]:
@@ -162,9 +163,9 @@ class _Chooser:
             self.roles[role] = candidates[0]
             return
         rivals = " or ".join(f"'{JOIN.join(found)}'" for found in candidates)
-        both = flags({role: [column for found in candidates for column in found]})
+        both = choices_of({role: [column for found in candidates for column in found]})
         joining = f", or join them with {both}" if role == "prompt" else ""
-        self.faults.append(f"the {role} could be in {rivals}. Choose with --field {role}=COLUMN{joining}.")
+        self.faults.append(f"the {role} could be in {rivals}. Choose with {choice_of(role)}{joining}.")
 
     def _without_twins(self, candidates: Candidates) -> Candidates:
         kept: Candidates = []

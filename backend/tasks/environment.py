@@ -19,6 +19,7 @@ from rollbook.backend.core.environment import (
     refuse_options,
 )
 from rollbook.backend.core.goals import GOAL_FIELD, asked_task, goal_to_add
+from rollbook.backend.core.limits import DEFAULT_MAX_TURNS
 from rollbook.backend.core.prompts import SERVER_TASK
 from rollbook.backend.core.returns import as_reply
 from rollbook.backend.envs.registry import env_factory
@@ -36,7 +37,8 @@ from rollbook.backend.scoring.grading import (
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.arguments import filled, setup_of
 from rollbook.backend.tasks.dialogue import ENDED_BY, Dialogue
-from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, TaskPlan
+from rollbook.backend.tasks.fields import add_a_user
+from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.toolsets import load_tools
 from rollbook.backend.tasks.users import STOP, UserFault, make_user
@@ -55,7 +57,7 @@ SERVER_SCORE = "server"
 LONGEST_COLUMN_KEPT = 200
 FAULTS_TOLD = 10
 EXPECTATIONS_HELD = 512
-NEEDS_A_USER = "has a scenario and no prompt, so a simulated user must open it. Add --user llm:MODEL."
+NEEDS_A_USER = "has a scenario and no prompt, so a simulated user must open it."
 
 
 class TaskEnvFactory:
@@ -190,7 +192,7 @@ class TaskEnv:
         if self._server and not (task.prompt or user):
             return self._stated_by(self._server.spec, arguments, started)
         if not (task.has_prompt or user):
-            raise Refused(f"The task '{task.id}' {NEEDS_A_USER}")
+            raise Refused(f"The task '{task.id}' {NEEDS_A_USER} {add_a_user()}")
         setup = setup_of(options, task)
         self._task_key = _key_with(task, setup)
         seen = started.observation | {"task": _as_shown(task.prompt)}

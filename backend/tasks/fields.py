@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.system.reading.tables import place_name
 from rollbook.backend.tasks.cells import plain
 from rollbook.db.errors import RollbookError, suggest
@@ -43,7 +44,7 @@ class Undecided(ColumnError):
         self, problem: str, ways: Mapping[str, Roles], columns: Sequence[str], roles: Roles, prompt: str = ""
     ) -> None:
         lines = [problem, *(f"    {line}".rstrip() for line in prompt.splitlines())]
-        lines += [f"{title}: {flags(fields)}" for title, fields in ways.items()]
+        lines += [f"{title}: {choices_of(fields)}" for title, fields in ways.items()]
         super().__init__("\n".join(lines), columns, joined(roles))
         self.problem, self.ways, self.prompt = problem, dict(ways), prompt
 
@@ -87,10 +88,23 @@ def joined(roles: Roles) -> dict[str, str]:
     return {role: JOIN.join(roles[role]) for role in ROLES if role in roles}
 
 
-def flags(fields: Roles) -> str:
-    """Returns the options that give these fields, ready for a shell."""
-    pairs = [f"{role}={'+'.join(columns).replace(' ', '_')}" for role, columns in fields.items()]
-    return " ".join(f"--field {shlex.quote(pair)}" for pair in pairs)
+def column_label(role: str) -> str:
+    return "Ignored columns" if role == IGNORE else f"{role.capitalize()} column"
+
+
+def choice_of(role: str, columns: str = "COLUMN") -> str:
+    """Returns how a message says that a role gets these columns: as an option for a shell, or as a page's box."""
+    box = f"the box '{column_label(role)}'"
+    flag = f"--field {shlex.quote(f'{role}={columns}')}"
+    return worded(flag, box if columns == "COLUMN" else f"{columns} in {box}")
+
+
+def choices_of(fields: Roles) -> str:
+    return " ".join(choice_of(role, "+".join(columns).replace(" ", "_")) for role, columns in fields.items())
+
+
+def add_a_user() -> str:
+    return worded("Add --user llm:MODEL.", "Choose 'A language model' as the Simulated user.")
 
 
 def listed(columns: Sequence[str]) -> str:

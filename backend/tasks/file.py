@@ -17,7 +17,15 @@ from rollbook.backend.system.reading.sources import Source
 from rollbook.backend.system.reading.text import checked_encoding
 from rollbook.backend.tasks.cells import Row
 from rollbook.backend.tasks.columns import settle
-from rollbook.backend.tasks.fields import ColumnError, Roles, is_none, joined, listed, read_fields
+from rollbook.backend.tasks.fields import (
+    ColumnError,
+    Roles,
+    choice_of,
+    is_none,
+    joined,
+    listed,
+    read_fields,
+)
 from rollbook.backend.tasks.headerless import is_a_question, no_header, starts_with_a_title
 from rollbook.backend.tasks.leftovers import Leftovers
 from rollbook.backend.tasks.names import is_expectation
@@ -216,7 +224,7 @@ class TaskFile:
         if size and reader.changes[LACKS_ITS_IMAGE] == size and not self._is_none("image"):
             raise ColumnError(
                 f"{self._name}: every prompt has an <image> tag, and no column holds an image. Name one with "
-                "--field image=COLUMN, or send the text alone with --field image=none.",
+                f"{choice_of('image')}, or send the text alone with {choice_of('image', 'none')}.",
                 self.columns,
                 self.roles,
             )
@@ -250,14 +258,14 @@ class _Ids:
                 if task_id
                 else f"the id is empty, but {there} has one"
             )
-            raise BadRecord(f"{fault}. Give every task an id, or number them with --field id=none.")
+            raise BadRecord(f"{fault}. Give every task an id, or number them with {choice_of('id', 'none')}.")
         file = self._files.setdefault(row.file, len(self._files))
         if task_id and (earlier := self._seen.remember(task_id.encode(), f"{file} {row.place}")):
             number, place = earlier.split(" ", 1)
             there = place if int(number) == file else f"{list(self._files)[int(number)]}, {place}"
             raise BadRecord(
                 f"the id {shown(task_id)} is also at {there}. Make the ids differ, or number the tasks with "
-                "--field id=none."
+                f"{choice_of('id', 'none')}."
             )
         return task_id
 

@@ -9,6 +9,7 @@ from rollbook.backend.formats.shapes.images import image_url, load_images, place
 from rollbook.backend.formats.shapes.values import literal
 from rollbook.backend.tasks import names
 from rollbook.backend.tasks.cells import Row, is_empty, plain
+from rollbook.backend.tasks.fields import choice_of
 from rollbook.backend.tasks.survey import Survey
 from rollbook.db.records import Message
 
@@ -78,7 +79,7 @@ def add_images(messages: list[Message], row: Row, columns: Sequence[str]) -> lis
 def _why_not(fault: str, given: Any, is_from_column: bool) -> str:
     if not given:
         return "the prompt has a place for an image, and the row has no image for it. Add one."
-    without = " To run without images, use --field image=none." if is_from_column else ""
+    without = f" To run without images, use {choice_of('image', 'none')}." if is_from_column else ""
     return (
         f"{shown(given)} is {fault}. Give a PNG, JPEG, GIF or WebP as base64, as a URL, or as a path inside "
         f"the task file's folder. To upload such files, put them in one zip with the tasks.{without}"

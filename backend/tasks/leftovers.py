@@ -14,7 +14,17 @@ from rollbook.backend.tasks.cells import Row, folded, holds, is_prose, texts_in
 from rollbook.backend.tasks.choice_columns import series_among, ways_to_point
 from rollbook.backend.tasks.choices import BY_LETTER, BY_TEXT
 from rollbook.backend.tasks.columns import has_answers
-from rollbook.backend.tasks.fields import ALL_OTHERS, IGNORE, Roles, Undecided, is_none, listed, places_in
+from rollbook.backend.tasks.fields import (
+    ALL_OTHERS,
+    IGNORE,
+    Roles,
+    Undecided,
+    add_a_user,
+    choice_of,
+    is_none,
+    listed,
+    places_in,
+)
 from rollbook.backend.tasks.images import is_embedded, is_image
 from rollbook.backend.tasks.survey import Survey
 
@@ -68,9 +78,7 @@ class Leftovers:
         notes = [f"{title}: {listed(columns)}." for title, columns in groups.items()]
         unused = [column for column in self.columns if names.is_among(column, names.SCENARIOS)]
         if unused and "scenario" not in self._roles and not is_none(self._fields.get("scenario", "?")):
-            notes.append(
-                f"'{unused[0]}' is for a simulated user, and this run has none. Add --user llm:MODEL."
-            )
+            notes.append(f"'{unused[0]}' is for a simulated user, and this run has none. {add_a_user()}")
         if self._asks_nothing():
             notes.append(
                 "Warning: the prompts seem to be texts to label, and do not say so. Put the question in a "
@@ -96,7 +104,7 @@ class Leftovers:
         for column in self.columns:
             if names.is_among(column, usual) and not has_answers(self._survey, column, True):
                 return f"The tasks have no answers, as in a test split: '{column}' holds none."
-        return "The tasks have no answers. If a column holds them, name it with --field reference=COLUMN."
+        return f"The tasks have no answers. If a column holds them, name it with {choice_of('reference')}."
 
     def stop(self, name: str, doubts: Sequence[Doubt], for_user: bool = False) -> Undecided:
         """Returns the refusal that shows a prompt without these columns, and both ways on."""

@@ -4,16 +4,15 @@ import operator
 
 from pydantic import Field
 
+from rollbook.backend.core.job_options import UserOptions
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.scoring.grading import Grading
 
-DEFAULT_MAX_TURNS = 20
-MOST_TURNS = 1000
 SERVER_KEYS = {"seed": "server_seed", "task_id": "server_task_id"}
 """An episode's own seed and task_id name its row, so the server's are stored under other names."""
 
 
-class TaskPlan(Grading):
+class TaskPlan(Grading, UserOptions):
     key: str
     """Of the stored tasks."""
     name: str
@@ -24,5 +23,3 @@ class TaskPlan(Grading):
     user: str = Field(default="", exclude_if=operator.not_)
     """The simulated user, as `llm:MODEL`."""
     user_model: ModelSettings | None = Field(default=None, exclude_if=operator.not_)
-    max_turns: int | None = Field(default=None, ge=1, le=MOST_TURNS, exclude_if=operator.not_)
-    """How often that user may speak."""

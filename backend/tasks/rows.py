@@ -17,7 +17,7 @@ from rollbook.backend.tasks.cells import Row, is_empty, is_text, text_of, texts_
 from rollbook.backend.tasks.choice_columns import series_among
 from rollbook.backend.tasks.choices import BY_LETTER, BY_TEXT, FROM_ONE, FROM_ZERO, Choices, read_choices
 from rollbook.backend.tasks.expected import expected_cells
-from rollbook.backend.tasks.fields import IGNORE, Roles
+from rollbook.backend.tasks.fields import IGNORE, Roles, choice_of
 from rollbook.backend.tasks.images import add_images, has_image_tag
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Json, Message
@@ -284,7 +284,7 @@ class RowReader:
         if not found:
             raise BadRecord(
                 f"the reference {shown(reference)} is none of the {len(choices.texts)} choices. Write the "
-                "letter of the right one, or use --field choices=none if these are not choices."
+                f"letter of the right one, or use {choice_of('choices', 'none')} if these are not choices."
             )
         if len(set(found.values())) > 1:
             meanings = " or ".join(f"{way} ({ascii_uppercase[at]})" for way, at in found.items())
@@ -332,7 +332,7 @@ def _joined(parts: list[Prompt]) -> Prompt:
         return "\n\n".join(texts)
     (place, messages), *others = [(at, part) for at, part in enumerate(parts) if isinstance(part, list)]
     if others:
-        raise BadRecord("two lists of messages cannot be joined. Choose one with --field prompt=COLUMN.")
+        raise BadRecord(f"two lists of messages cannot be joined. Choose one with {choice_of('prompt')}.")
     question, before = _last_question(messages), "".join(f"{text}\n\n" for text in texts[:place])
     question.content = "\n\n".join([before + question.content, *texts[place:]])
     for image in question.images:

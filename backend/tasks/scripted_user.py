@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.envs.chance import Chance
 from rollbook.backend.envs.shop.desk.wishes import CUSTOMER_ID, ORDER_ID, read_wish
 from rollbook.backend.tasks.users import STOP, UserFault, UserTurn
@@ -41,7 +42,8 @@ class Customer:
         customer, order, wish = CUSTOMER_ID.search(scenario), ORDER_ID.search(scenario), read_wish(scenario)
         if not (customer and order) or wish is None:
             raise UserFault(
-                "The scripted customer knows only the scenarios of shop-desk. Use --user llm:MODEL."
+                "The scripted customer knows only the scenarios of shop-desk. "
+                + worded("Use --user llm:MODEL.", "Choose 'A language model' as the Simulated user.")
             )
         if not said:
             return UserTurn(Chance(f"opening {seed}").pick(_OPENINGS))

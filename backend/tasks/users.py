@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from rollbook.backend.core.environment import EnvError
+from rollbook.backend.core.options import worded
 from rollbook.backend.core.policy import CannotPlay, PolicyError
 from rollbook.backend.core.registry import load_object
 from rollbook.backend.llm.settings import ModelSettings
@@ -73,7 +74,8 @@ def make_user(name: str, settings: ModelSettings | None) -> User:
     if kind != "llm" or not model.strip():
         raise RollbookError(f"'{name[:80]}' is no simulated user. Name a model, as in --user llm:MODEL.")
     if settings is None:
-        raise RollbookError("The simulated user needs an endpoint. Give --base-url or --user-url.")
+        way_out = worded("--base-url or --user-url", "the Endpoint, or the User's endpoint")
+        raise RollbookError(f"The simulated user needs an endpoint. Give {way_out}.")
     return ModelUser(model.strip(), settings)
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rollbook.backend.core.environment import EnvError, Refused, Unreachable, closing_env
+from rollbook.backend.core.job_options import ToolOptions
+from rollbook.backend.core.options import named
 from rollbook.backend.envs.registry import env_factory
 from rollbook.backend.system import keeper
 from rollbook.backend.system.outbound import env_token
@@ -179,7 +181,7 @@ class McpWorld:
         except TooSlow as fault:
             raise ToolFault(
                 f"The tool {name} of the MCP server '{server}' did not answer within {self._timeout:g} s. "
-                f"If it needs longer, raise --tool-timeout.{fault}"
+                f"If it needs longer, raise {named(ToolOptions, 'tool_timeout')}.{fault}"
             ) from None
         except Broken as fault:
             raise ToolFault(f"The tool {name} gave no result: the MCP server '{server}' {fault}") from None
@@ -208,7 +210,7 @@ class McpWorld:
         except TooSlow as fault:
             raise ToolFault(
                 f"The MCP server '{name}' did not start within {seconds:g} s. Check that it speaks MCP. "
-                f"If it needs longer, raise --tool-timeout.{fault}"
+                f"If it needs longer, raise {named(ToolOptions, 'tool_timeout')}.{fault}"
             ) from None
         except Broken as fault:
             raise ToolFault(f"The MCP server '{name}' {fault}") from None

@@ -15,6 +15,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from rollbook.backend.core.job_options import ToolOptions
+from rollbook.backend.core.options import named
 from rollbook.backend.system import keeper
 from rollbook.backend.tools.base import ToolFault
 from rollbook.db.jsontext import decode_own, encode
@@ -107,7 +109,7 @@ class Process:
         request: tuple[Any, ...] | None,
         who: str,
         seconds: float,
-        way_out: str = "--tool-timeout allows longer.",
+        way_out: str | None = None,
     ) -> Any:
         """`request` is the name of a method of the child, and its arguments. `who` begins a fault's message."""
         if self.fault:
@@ -117,6 +119,8 @@ class Process:
             try:
                 reply = self._exchange(data, seconds)
             except TimeoutError:
+                if way_out is None:
+                    way_out = f"{named(ToolOptions, 'tool_timeout')} allows longer."
                 self._kill(f"{who} gave no answer in {seconds:g} s. {way_out}".strip())
                 raise ToolFault(self.fault) from None
             except BaseException:

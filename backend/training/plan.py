@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from rollbook.backend.core.job_options import SeedOptions
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.formats.training.trl_script import TrlSettings
 from rollbook.backend.models.saved import SavedModel, all_models, find_model
@@ -14,20 +15,14 @@ from rollbook.db.database import Database
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 
-MOST_SEEDS = 20
 TOKENS = "tokens"
 
 
-class TrainingPlan(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class TrainingPlan(SeedOptions):
     dataset: str
     base: str = Field(min_length=1)
     """A model on the Hugging Face Hub, a folder, or a saved model that Rollbook serves."""
     name: str
-    seeds: int = Field(default=1, ge=1, le=MOST_SEEDS)
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    """The first of them."""
     settings: TrlSettings = Field(default_factory=TrlSettings)
     chat_template: str | None = None
     """The text of one that takes the place of the base's own."""

@@ -51,8 +51,8 @@ def write_rows(db: Database, plan: TrainingPlan, base: Base, folder: Path) -> Ro
     dataset, data = datasets.find(db, plan.dataset), folder / "data"
     if writer_named(dataset.format).paired and plan.format != dataset.format:
         raise RollbookError(
-            f"{dataset.title} holds preference pairs. Hand them to a trainer of your own, with --command and "
-            f"--format {dataset.format}. Its card has a program for that."
+            f"{dataset.title} holds preference pairs. Hand them to a trainer of your own, with "
+            f"`rollbook train --command COMMAND --format {dataset.format}`. Its card has a program for that."
         )
     tokenizer = None
     if plan.format == TOKENS or base.chat_template:

@@ -73,6 +73,15 @@ def existing_ids(db: Database, ids: Sequence[int]) -> set[int]:
     return set(db.values(sql, listed(ids)))
 
 
+def forks_of(db: Database, ids: Sequence[int]) -> dict[int, list[int]]:
+    """Returns the forks and edited copies of those of these episodes that have any."""
+    found: dict[int, list[int]] = {}
+    sql = f"SELECT parent, id FROM episode e WHERE parent IN {LISTED} AND branch IS NULL AND {VISIBLE} ORDER BY id"
+    for parent, fork in db.rows(sql, listed(ids)):
+        found.setdefault(parent, []).append(fork)
+    return found
+
+
 def count_labels(db: Database) -> dict[str, int]:
     """A try counts once, by the label of its root."""
     sql = f"SELECT label, count(*) FROM episode e WHERE label NOT NULL AND root IS NULL AND {VISIBLE} GROUP BY 1"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from rollbook.db.derived.search import phrase
 from rollbook.db.errors import FilterError, suggest
 from rollbook.db.filters import datasets, keys
-from rollbook.db.filters.syntax import Condition, Term, parse
+from rollbook.db.filters.syntax import Condition, Term, need_equality, parse
 from rollbook.db.sql import A_TRY, COUNTED, IN_A_TREE, NO_SIDE, ROOT, VISIBLE, with_parts
 
-KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved"]
+KEYS = [*keys.KEYS, "sort", "sample", "sample-seed", "answers-of", "solved", "task-of"]
 _SORTED_BY = {"id": "e.id", "return": "e.total_reward", "steps": "e.steps", "tokens": "e.tokens"}
 SORTS = [f"{name}-{way}" for name in _SORTED_BY for way in ("desc", "asc")] + ["random", "suggested"]
 _SETTINGS = ("sort", "sample-seed", "answers-of")
@@ -108,18 +108,25 @@ def compile_filter(text: str, *, whole_tries: bool = False) -> Selection:
     return _sorted(selection, settings["sort"], shuffled) if "sort" in settings else selection
 
 
-def needs_quality(text: str) -> bool:
+def _all_terms(text: str) -> list[Term]:
+    """Returns a filter's terms, with those of the filters within it."""
     terms = [term for clause in parse(text) for term in clause]
+    inner = [value for term in terms if (term.key or "").lower() == "task-of" for value in term.values]
+    return terms + [term for each in inner for term in _all_terms(each)]
+
+
+def needs_quality(text: str) -> bool:
+    terms = _all_terms(text)
     keyed = [((term.key or "").lower(), ",".join(term.values).lower()) for term in terms]
     return any(key in keys.QUALITY_KEYS or (key, value) == ("sort", "suggested") for key, value in keyed)
 
 
 def needs_matches(text: str) -> bool:
-    return any((term.key or "").lower() in keys.MATCH_KEYS for clause in parse(text) for term in clause)
+    return any((term.key or "").lower() in keys.MATCH_KEYS for term in _all_terms(text))
 
 
 def named_datasets(text: str) -> list[str]:
-    terms = [term for clause in parse(text) for term in clause]
+    terms = _all_terms(text)
     return [
         name for term in terms if (term.key or "").lower() in datasets.NAME_A_DATASET for name in term.values
     ]
@@ -133,14 +140,16 @@ def _only_dataset(clauses: list[list[Term]]) -> str:
 
 
 def pointers(text: str) -> dict[str, list[str]]:
-    """What a filter looks for inside episodes: its search words, and the findings and failed tools that it names."""
-    found: dict[str, list[str]] = {"words": [], "findings": [], "tools": []}
+    """What a filter looks for inside episodes: its search words, the findings and failed tools that it names, and marks."""
+    found: dict[str, list[str]] = {"words": [], "findings": [], "tools": [], "has": []}
     for term in (term for clause in parse(text) for term in clause if not term.negated):
         key = (term.key or "").lower().removeprefix("try.")
         if term.key is None:
             found["words"] += term.values
         elif key == "finding":
             found["findings"] += map(str.lower, term.values)
+        elif key == "has":
+            found["has"] += map(str.lower, term.values)
         elif key in ("failed-tool", "tool-error"):
             found["findings"].append("failed-call")
             found["tools"] += [value.partition(": ")[0] for value in term.values]
@@ -241,6 +250,13 @@ def _alternative(term: Term, context: _Context) -> Condition:
     return _condition(term, context)
 
 
+def _task_of(term: Term, value: str) -> Condition:
+    """The value is another filter, which matches an episode of the same task and seat."""
+    need_equality(term)
+    other = compile_filter(value)
+    return f"(e.task_key, e.seat) IN ({other.sql('e.task_key, e.seat')})", list(other.parameters)
+
+
 def _condition(term: Term, context: _Context) -> Condition:
     if term.key is None:
         among = "NOT IN" if term.negated else "IN"
@@ -252,6 +268,8 @@ def _condition(term: Term, context: _Context) -> Condition:
         key = partial(keys.answer, reviewer=context.answerer)
     elif key is datasets.in_split:
         key = partial(datasets.in_split, dataset=context.dataset)
+    elif name == "task-of":
+        key = _task_of
     if key is None:
         raise FilterError(
             f"There is no filter key '{term.key}'. {suggest(name, [*KEYS, *_FAMILIES])} "

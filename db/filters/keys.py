@@ -43,6 +43,9 @@ _DRAWN = """
     SELECT value FROM json_each((
         SELECT body FROM definition WHERE kind = 'sample' AND ? IN (name, name || '@' || version)
         ORDER BY version DESC LIMIT 1), '$.drawn')"""
+_RUBRIC = """
+    SELECT name || '@' || version AS title, json_array_length(body, '$.questions') AS questions
+    FROM definition WHERE kind = 'rubric' AND ? IN (name, name || '@' || version) ORDER BY version DESC LIMIT 1"""
 _DISAGREE = {
     "people": f"SELECT episode FROM ({VOTES}) WHERE source = 'person' GROUP BY 1 HAVING min(value) != max(value)",
     "model": (
@@ -122,14 +125,17 @@ def _policy(term: Term, value: str) -> Condition:
     return f"e.policy = {datasets.POLICY_MEANT}", [value] * 3
 
 
-def _one_of(choices: dict[str, str]) -> Key:
-    def condition(term: Term, value: str) -> Condition:
-        need_equality(term)
-        if value.lower() not in choices:
-            raise FilterError(f"'{value}' is not a value of '{term.key}'. {suggest(value, choices)}")
-        return choices[value.lower()], []
+class OneOf:
+    """A key with a fixed list of values, each with its condition."""
 
-    return condition
+    def __init__(self, choices: dict[str, str]) -> None:
+        self.choices = choices
+
+    def __call__(self, term: Term, value: str) -> Condition:
+        need_equality(term)
+        if value.lower() not in self.choices:
+            raise FilterError(f"'{value}' is not a value of '{term.key}'. {suggest(value, self.choices)}")
+        return self.choices[value.lower()], []
 
 
 def _equal_to(column: str, *values: str) -> dict[str, str]:
@@ -181,9 +187,30 @@ def answer(term: Term, value: str, reviewer: str = "") -> Condition:
 
 
 def _answered_by(term: Term, value: str) -> Condition:
+    """The key is `answered-by`, `answered-by.RUBRIC` or `answered-by.RUBRIC.QUESTION`."""
     need_equality(term)
-    answers, parameters = standing_answers((term.key or "").partition(".")[2], reviewer=value)
+    rubric, _, question = (term.key or "").partition(".")[2].partition(".")
+    answers, parameters = standing_answers(rubric, question.lower(), value)
     return _in_tries(f"SELECT episode FROM ({answers})"), parameters
+
+
+def _completed_by(term: Term, value: str) -> Condition:
+    """Every question of the rubric has an answer. A name without a version means the latest."""
+    need_equality(term)
+    rubric = (term.key or "").partition(".")[2]
+    answers, parameters = standing_answers(rubric, "", value)
+    complete = f"""
+        SELECT episode FROM ({answers}) JOIN ({_RUBRIC}) ON rubric = title
+        GROUP BY episode HAVING count(DISTINCT question) >= max(questions)"""
+    return _in_tries(complete), [*parameters, rubric]
+
+
+def _source(term: Term, value: str) -> Condition:
+    """An imported file or folder, by the path that it was given with or by the end of that path."""
+    whole, parameters = _text("env")(term, value)
+    ends = "substr(replace(env, '\\', '/'), -length(?) - 1) = '/' || ?"
+    sql = f"e.run IN (SELECT id FROM run WHERE kind = 'import' AND ({whole} OR {ends}))"
+    return sql, [*parameters, value, value]
 
 
 def _in_tries(ids: str) -> str:
@@ -202,7 +229,7 @@ def _in_tree(term: Term, value: str) -> Condition:
 def _finding(whose: str) -> Key:
     found = f"SELECT 1 FROM finding WHERE {whose}"
     kinds = {kind: f"EXISTS ({found} AND kind = '{kind}')" for kind in KINDS}
-    return _one_of(kinds | {"any": f"EXISTS ({found})", "none": f"NOT EXISTS ({found})"})
+    return OneOf(kinds | {"any": f"EXISTS ({found})", "none": f"NOT EXISTS ({found})"})
 
 
 def _called(condition_on_call: str) -> Key:
@@ -271,7 +298,7 @@ MATCH_KEYS: dict[str, Key] = {
 }
 QUALITY_KEYS: dict[str, Key] = {
     "mistakes": _number(estimated("mistakes")),
-    "luck": _one_of(_equal_to(estimated("luck"), "lucky", "unlucky")),
+    "luck": OneOf(_equal_to(estimated("luck"), "lucky", "unlucky")),
 }
 TRY_KEYS: dict[str, Key] = {
     "try.tool": _called(_OF_THE_TRY),
@@ -292,6 +319,7 @@ KEYS: dict[str, Key] = {
     "id": _number("e.id"),
     "run": _number("e.run"),
     "env": _text("e.env"),
+    "source": _source,
     "policy": _policy,
     "profile": _text("(SELECT json_extract(body, '$.profile.name') FROM spec WHERE id = e.env_spec)"),
     "version": _text("(SELECT json_extract(body, '$.version') FROM spec WHERE id = e.policy_spec)", "= ''"),
@@ -299,7 +327,7 @@ KEYS: dict[str, Key] = {
     "task-key": _text("e.task_key"),
     "seed": _number("e.seed"),
     "attempt": _number("e.attempt"),
-    "extra-try": _one_of({"true": "e.extra_try", "false": "e.extra_try IS NULL"}),
+    "extra-try": OneOf({"true": "e.extra_try", "false": "e.extra_try IS NULL"}),
     "index": _number("e.run_index"),
     "seat": _text("e.seat", missing="= ''"),
     "match": _text("e.match_key"),
@@ -317,29 +345,32 @@ KEYS: dict[str, Key] = {
     "dataset": datasets.in_dataset,
     "task-in": datasets.task_in_dataset,
     "split": datasets.in_split,
-    "seen": _one_of({"true": datasets.SEEN, "false": f"NOT {datasets.SEEN}"}),
+    "seen": OneOf({"true": datasets.SEEN, "false": f"NOT {datasets.SEEN}"}),
     "trial": _number("e.trial"),
-    "status": _one_of(_equal_to("e.status", "finished", "truncated", "error", "running")),
-    "fault": _one_of(_equal_to("e.fault", *get_args(Fault)) | {"none": "e.fault IS NULL"}),
-    "branch": _one_of(
+    "status": OneOf(_equal_to("e.status", "finished", "truncated", "error", "running")),
+    "fault": OneOf(_equal_to("e.fault", *get_args(Fault)) | {"none": "e.fault IS NULL"}),
+    "branch": OneOf(
         _equal_to("e.branch", *get_args(Branch)) | {"takeover": IS_TAKEOVER, "none": "e.branch IS NULL"}
     ),
     "tool": _called(_OWN),
     "failed-tool": _called(f"{_OWN} AND failed"),
     "tool-error": _tool_error(_OWN),
     "finding": _finding(_OWN),
-    "success": _one_of({"true": "e.success = 1", "false": "e.success = 0", "unknown": "e.success IS NULL"}),
-    "outcome": _one_of(_OUTCOMES),
-    "label": _one_of(_equal_to("e.label", "good", "bad", "unsure") | {"none": "e.label IS NULL"}),
-    "tag": _among(f"SELECT episode FROM ({TAGS}) WHERE tag = ?", lambda tag: tag.lstrip("#") or tag),
+    "success": OneOf({"true": "e.success = 1", "false": "e.success = 0", "unknown": "e.success IS NULL"}),
+    "outcome": OneOf(_OUTCOMES),
+    "label": OneOf(_equal_to("e.label", "good", "bad", "unsure") | {"none": "e.label IS NULL"}),
+    "tag": _among(
+        f"SELECT episode FROM ({TAGS}) WHERE fold_case(tag) = ?",
+        lambda tag: fold_case(tag.lstrip("#") or tag),
+    ),
     "note": _among(f"{STANDING} AND note != '' AND instr(fold_case(note), ?)", fold_case),
     "reviewer": _among(f"{STANDING} AND reviewer = ?"),
     "labelled-by": _among(with_parts(_LABELLED_BY)),
     "answered-by": _answered_by,
     "drawn": _among(with_parts(_DRAWN)),
-    "doubtful": _one_of({"true": _DOUBTFUL, "false": f"NOT {_DOUBTFUL}"}),
-    "disagree": _one_of({who: _in_tries(ids) for who, ids in _DISAGREE.items()}),
-    "has": _one_of(_HAS),
+    "doubtful": OneOf({"true": _DOUBTFUL, "false": f"NOT {_DOUBTFUL}"}),
+    "disagree": OneOf({who: _in_tries(ids) for who, ids in _DISAGREE.items()}),
+    "has": OneOf(_HAS),
     "parent": _number("e.parent"),
     "root": _number("e.root"),
     "try": _in_tree,
@@ -351,12 +382,13 @@ FAMILIES: dict[str, Key] = {
     "score": score,
     "answer": answer,
     "answered-by": _answered_by,
+    "completed-by": _completed_by,
 }
 """Keys such as `meta.KEY`, by what comes before the dot."""
 OF_OUTCOMES = frozenset(
     (
         *("success", "outcome", "return", "score", "rank", "advantage", "doubtful"),
-        *("label", "labelled-by", "answer", "answered-by", "disagree", "drawn"),
+        *("label", "labelled-by", "answer", "answered-by", "completed-by", "disagree", "drawn"),
     )
 )
 """The keys and families that ask how a try ended or was judged. A side request does not match for lack of that."""

@@ -1,4 +1,4 @@
-"""Splits a filter into terms. `filters.py` gives them their meaning."""
+"""Splits a filter into terms. `keys.py` gives them their meaning."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _QUOTED = r'"(?:[^"]|"")*"'
 _VALUE = rf'(?:{_QUOTED}|[^\s",]+)'
 _TERM = re.compile(
     rf"""(?P<minus>-(?=\S))?
-    (?:(?P<key>(?:answer|answered-by)\.[\w.@-]*|[A-Za-z_][\w.-]*)(?P<operator>(?::|\s*)(?:>=|<=|!=|>|<|==?)\s*|:))?
+    (?:(?P<key>(?:answer|answered-by|completed-by)\.[\w.@-]*|[A-Za-z_][\w.-]*)(?P<operator>(?::|\s*)(?:>=|<=|!=|>|<|==?)\s*|:))?
     (?P<values>{_VALUE}(?:,\s*{_VALUE})*)?""",
     re.VERBOSE,
 )
@@ -33,6 +33,9 @@ _NO_SEARCH_WORDS = {
 }
 # Chat programs and word processors curl the quotes of a filter that is pasted through them.
 _TYPOGRAPHY = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2212": "-", "\u2265": ">=", "\u2264": "<="})
+_PIECE = re.compile(
+    r'(?P<straight>"[^"]*")|[\u201c\u201d](?P<curled>[^"\u201c\u201d]*)["\u201c\u201d]|.', re.S
+)
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,26 @@ def need_equality(term: Term) -> None:
 
 def parse(text: str) -> list[list[Term]]:
     """The filter's clauses, which must all hold. A clause is one term, or several with OR between them."""
+    return [[term for term, _ in clause] for clause in _clauses(text)]
+
+
+def clause_texts(text: str) -> list[str]:
+    """Returns each clause as it is written. With spaces between them, they are the same filter again."""
+    return [" OR ".join(written for _, written in clause) for clause in _clauses(text)]
+
+
+def _without_typography(piece: re.Match[str]) -> str:
+    """What stands between quotes is a value, and stays as it is."""
+    if piece["curled"] is not None:
+        return f'"{piece["curled"]}"'
+    return piece["straight"] or piece[0].translate(_TYPOGRAPHY)
+
+
+def _clauses(text: str) -> list[list[tuple[Term, str]]]:
     if len(text) > MAX_LENGTH:
         raise FilterError(f"The filter is longer than {MAX_LENGTH:,} characters. Shorten it.")
-    rest = scrub(text).translate(_TYPOGRAPHY).strip()
-    clauses: list[list[Term]] = []
+    rest = _PIECE.sub(_without_typography, scrub(text)).strip()
+    clauses: list[list[tuple[Term, str]]] = []
     while rest:
         if joined := _OR.match(rest):
             rest = rest[joined.end() :]
@@ -72,9 +91,9 @@ def parse(text: str) -> list[list[Term]]:
         after = rest[found.end() :]
         if not found["values"] or (after and not after[0].isspace()):
             raise FilterError(_explain(rest, found))
-        clauses[-1].append(_term(found))
+        clauses[-1].append((_term(found), found[0]))
         rest = after.lstrip()
-    if sum(len(term.values) for clause in clauses for term in clause) > MAX_VALUES:
+    if sum(len(term.values) for clause in clauses for term, _ in clause) > MAX_VALUES:
         raise FilterError(f"The filter has more than {MAX_VALUES} values. Use a range, such as id:1..500.")
     return clauses
 

@@ -114,6 +114,13 @@ def recent_runs(db: Database, limit: int = 20, kind: str | None = None) -> list[
         return [_view(connection, row) for row in rows]
 
 
+def runs_about(db: Database, about: str) -> list[Run]:
+    """Returns the runs whose plans say this of themselves."""
+    sql = "SELECT id FROM run WHERE kind = 'play' AND json_extract(plan, '$.about') = ? AND NOT hidden ORDER BY id"
+    with db.read() as connection:
+        return [read_run(connection, run_id) for run_id in connection.values(sql, about)]
+
+
 def requeue(db: Database, run_id: int) -> None:
     """Show a run as queued again while a worker for it starts."""
     with db.write() as connection:

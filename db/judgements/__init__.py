@@ -74,11 +74,18 @@ def _to_label(selection: Selection) -> Selection:
     return Selection(f"e.id IN ({labelled})", working.parameters)
 
 
-def append_together(db: Database, episode_id: int, said: Sequence[Judgement]) -> None:
-    """All that a model said about one episode in one reply."""
+def append_together(
+    db: Database, episode_id: int, said: Sequence[Judgement], batch: str | None = None
+) -> None:
+    """All that a model said about one episode in one reply, or a person in one act."""
+    batch = batch or uuid.uuid4().hex
     with db.write() as connection:
+        if connection.row("SELECT 1 FROM judgement WHERE batch = ?", batch):
+            return
         _check_judgeable(connection, [episode_id])
-        insert_judgements(connection, [(episode_id, judgement) for judgement in said], uuid.uuid4().hex)
+        insert_judgements(connection, [(episode_id, judgement) for judgement in said], batch)
+        if said and said[0].source == "person":
+            add_act(connection, batch, said[0].reviewer)
 
 
 def withdraw_model_labels(

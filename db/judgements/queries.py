@@ -1,12 +1,13 @@
 """Reads judgements across many episodes: who thinks what, the whole history, and what a model has judged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rollbook.db.database import Database
 from rollbook.db.episodes.selecting import select, select_tries
 from rollbook.db.filters import Selection
 from rollbook.db.records import Json
+from rollbook.db.sql import LISTED, listed
 
 _HISTORY = (
     "j.episode, e.env, e.policy, j.kind, j.value, j.step, j.note, j.reviewer, j.source, j.created_at, "
@@ -93,3 +94,15 @@ def remember_rubric(db: Database, rubric: str) -> None:
 
 def last_rubric(db: Database) -> str:
     return db.setting("last rubric") or ""
+
+
+def peoples_labels(db: Database, ids: Sequence[int]) -> dict[int, list[tuple[str, str]]]:
+    """Returns each episode's standing labels by people, as pairs of a reviewer and a label."""
+    sql = f"""
+        SELECT episode, reviewer, value, max(id) FROM judgement
+        WHERE episode IN {LISTED} AND kind = 'label' AND source = 'person' AND undone_at IS NULL GROUP BY 1, 2"""
+    found: dict[int, list[tuple[str, str]]] = {}
+    for episode, reviewer, label, _ in db.rows(sql, listed(ids)):
+        if label != "none":
+            found.setdefault(episode, []).append((reviewer, label))
+    return found

@@ -25,6 +25,8 @@ class Undone(NamedTuple):
     """The first of them."""
     restored: str | None
     """The earlier pick that stands again."""
+    remarks: int = 1
+    """How many notes and tags one episode was given together."""
 
 
 def undo_last(db: Database, reviewer: str, key: str) -> Undone | None:
@@ -60,7 +62,7 @@ def _describe(connection: Connection, batch: str) -> Undone:
         "AND batch = (SELECT replaced FROM act WHERE batch = ?1)"
     )
     sql = (
-        f"SELECT kind, value, step, source, count(DISTINCT episode), min(episode), ({restored}) "
-        "FROM judgement WHERE batch = ?1"
+        f"SELECT kind, value, step, source, count(DISTINCT episode), min(episode), ({restored}), "
+        "count(*) / max(count(DISTINCT episode), 1) FROM judgement WHERE batch = ?1"
     )
     return Undone(*connection.run(sql, batch).one())

@@ -18,7 +18,7 @@ _FACETS = {
     "success": f"CASE WHEN e.success THEN 'true' WHEN NOT e.success THEN 'false' WHEN {NO_SIDE} THEN 'unknown' END",
 }
 _BESIDE = {
-    "tag": f"SELECT episode, tag AS value FROM ({TAGS})",
+    "tag": f"SELECT episode, fold_case(tag) AS value FROM ({TAGS})",
     "finding": "SELECT episode, kind AS value FROM finding",
     "failed-tool": "SELECT episode, tool AS value FROM call WHERE failed",
 }

@@ -30,6 +30,9 @@ _SEED = f"""(
     FROM spec WHERE id = e.policy_spec)"""
 
 
+_BOOLEANS = {b"true": True, b"false": False}
+
+
 class TaskTally(NamedTuple):
     """The tries of one group at one task, from one seat."""
 
@@ -82,7 +85,7 @@ def by_task(db: Database, where: str, by: str | None = None, *, by_seed: bool = 
     # The plus keeps SQLite off the index of keys, along which it would jump about the whole table.
     sql = selection.sql(columns, f"AND {A_TRY} GROUP BY +e.task_key, 4, 1{', 17' * by_seed}")
     rows = db.rows(sql, *parameters, *selection.parameters)
-    tasks = list(map(TaskTally._make, rows))
+    tasks = [TaskTally(_BOOLEANS.get(group, group), *rest) for group, *rest in rows]
     # Own failures need no verdict. While none of a group's answers has one, they alone would make a rate of 0.
     waiting = {task.group for task in tasks if task.unjudged}
     if waiting:
@@ -125,7 +128,9 @@ def _group(by: str | None) -> tuple[str, list[str]]:
     family, dot, name = by.partition(".")
     if dot and family.lower() == "meta":
         path = "$" + "".join(f'."{part}"' for part in name.replace('"', "").split("."))
-        return "(SELECT json_extract(meta, ?) FROM episode_body WHERE id = e.id)", [path]
+        # SQLite has no booleans, and would give 1 and 0. They come as the bytes of their names.
+        value = "iif(json_type(meta, ?) IN ('true', 'false'), CAST(json_type(meta, ?) AS BLOB), json_extract(meta, ?))"
+        return f"(SELECT {value} FROM episode_body WHERE id = e.id)", [path] * 3
     if by.lower() not in GROUPS:
         raise FilterError(f"Cannot group by '{by}'. {suggest(by, [*GROUPS, 'tool', 'finding', 'meta.KEY'])}")
     return GROUPS[by.lower()], []

@@ -20,6 +20,7 @@ from rollbook.backend.analysis.tools import FindingStats, ToolStats, finding_sta
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.review.episodes import agent_envs, last_change, summaries
 from rollbook.db.filters.syntax import quote
+from rollbook.db.jsontext import as_written
 from rollbook.db.statistics import tallies
 from rollbook.db.statistics.grouping import TaskTally
 from rollbook.pages.components import context, frame, inputs, linked_table
@@ -40,8 +41,7 @@ def is_empty() -> bool:
     if tallies.by_policy(context.db()):
         return False
     st.info("There are no episodes to analyse yet.")
-    frame.main_link("overview", "Play a first batch")
-    frame.link("import", "Or import the episodes that you have")
+    frame.main_link("collect", "Collect episodes")
     return True
 
 
@@ -55,7 +55,7 @@ def choose_filter(default: str | None = None) -> str:
         )
         envs = dict.fromkeys([*islice(judged, 1), *agents, *tallies.envs(db)])
         default = f"env:{quote(next(iter(envs)))}" if len(envs) > 1 else ""
-    return inputs.text(
+    return inputs.filter_box(
         "Filter", "where", default, placeholder="Every episode. Narrow it, as in run:2"
     ).strip()
 
@@ -97,7 +97,7 @@ def _fair_cell(stats: Stats, *terms: str) -> Entry:
 
 
 def group_name(group: Any) -> str:
-    return "(none)" if group is None or group == "" else str(group)
+    return "(none)" if group is None or group == "" else as_written(group)
 
 
 def success_cell(stats: Stats, *terms: str) -> Cell:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from rollbook.backend.core.options import speak_to_pages
 from rollbook.backend.recording.proxy import process as recorders
 from rollbook.backend.runs.supervisor import Supervisor
 from rollbook.db.database import Database
@@ -30,6 +31,7 @@ def supervisor() -> Supervisor:
 
 @asynccontextmanager
 async def lifespan(app: object) -> AsyncIterator[None]:
+    speak_to_pages()
     with suppress(RollbookError):  # The first page that needs the database shows the message.
         supervisor()
     try:

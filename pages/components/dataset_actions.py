@@ -13,7 +13,7 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.db.datasets import Dataset, conversations
 from rollbook.pages.components import context, visits
-from rollbook.pages.components.forms.export_form import for_the_page, refuse_paths
+from rollbook.pages.components.forms.export_form import refuse_paths
 from rollbook.pages.components.text import announce, plain, showing_errors
 
 _DOWNLOAD = ":material/download:"
@@ -77,7 +77,7 @@ def _rewrite(dataset: Dataset) -> None:
         st.write(f"That gives {plural(report.rows, 'row')}.")
         left_out = [f"Left out {plural(count, 'episode')}: {why}" for why, count in report.left_out.items()]
         for line in [*left_out, *report.warnings]:
-            st.caption(plain(for_the_page(line)))
+            st.caption(plain(line))
         st.link_button("Download", _url(dataset, **options), icon=_DOWNLOAD, type="primary")
 
 

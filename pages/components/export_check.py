@@ -4,7 +4,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from rollbook.backend.core.wording import plural
-from rollbook.backend.exporting import masks, redaction
+from rollbook.backend.exporting import ways_out
 from rollbook.backend.exporting.default_format import BY_TURN
 from rollbook.backend.exporting.export import Export
 from rollbook.backend.exporting.report import LINKED_IDS, Findings, Report
@@ -13,14 +13,13 @@ from rollbook.backend.formats.options import ExportOptions
 from rollbook.backend.review.episodes import last_change
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import charts, context, frame, visits
-from rollbook.pages.components.forms.export_form import for_the_page
 from rollbook.pages.components.text import plain
 
 CHECKED_AT_ONCE = 20_000
 _SWITCHES = {
-    masks.UNMASKED["failed-calls"]: ("Mask failed calls", "mask-failed-calls", "true"),
-    masks.UNMASKED["loops"]: ("Mask the repeats", "mask-loops", "true"),
-    redaction.COPIED: ("Redact", "redact", "true"),
+    ways_out.UNMASKED["failed-calls"]: ("Mask failed calls", "mask-failed-calls", "true"),
+    ways_out.UNMASKED["loops"]: ("Mask the repeats", "mask-loops", "true"),
+    ways_out.SECRET_COPIED: ("Redact", "redact", "true"),
     TAKEOVER: (f"Use {BY_TURN}", "format", BY_TURN),
 }
 """For a finding that one click settles: the words on its button, and the option and the value that it sets."""
@@ -41,14 +40,14 @@ def show(options: ExportOptions, matching: int) -> None:
             "Duplicates", f"{report.duplicates:,}", help="In a small game, how often a move occurs is signal."
         )
     if refusal:
-        st.error(plain(for_the_page(refusal)))
+        st.error(plain(refusal))
     _findings(report.cleaned, "Cleaned", ":material/cleaning_services:")
     _findings(report.excluded, "Left out", ":material/block:")
     for reason, rows in report.dropped_rows.most_common():
         st.markdown(f":material/block: Rows dropped, {rows:,} in all: {plain(reason)}")
     _findings(report.noted, "Warning for", ":material/warning:")
     for warning in report.file_warnings:
-        st.warning(plain(for_the_page(warning)))
+        st.warning(plain(warning))
     if histogram := report.histogram():
         bars = go.Bar(x=[f"≤ {size:,}" for size, _ in histogram], y=[count for _, count in histogram])
         axis = "Row length in tokens" if options.tokenizer else "Row length in tokens, estimated"
@@ -72,7 +71,7 @@ def _check(options: ExportOptions, matching: int) -> tuple[Report, str]:
 
 def _findings(findings: Findings, heading: str, icon: str) -> None:
     for reason, count in findings.counts.most_common():
-        finding = f"{icon} {heading} {plural(count, 'episode')}: {plain(for_the_page(reason))}"
+        finding = f"{icon} {heading} {plural(count, 'episode')}: {plain(ways_out.with_way_out(reason))}"
         with frame.buttons_beside(finding):
             if reason in _SWITCHES:
                 label, switch, value = _SWITCHES[reason]

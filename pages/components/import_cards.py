@@ -1,6 +1,5 @@
 """One file's card on the Import page: its preview before the import, and its account afterwards."""
 
-import re
 from collections.abc import Callable
 
 import streamlit as st
@@ -20,13 +19,7 @@ from rollbook.pages.components import context, frame
 from rollbook.pages.components.forms import import_form
 from rollbook.pages.components.text import plain, show_error
 from rollbook.pages.components.uploads import SAMPLED_RECORDS, Preview, Upload
-
-_FOR_THE_PAGE = {
-    r"use --skip-bad": "turn on Skip bad records",
-    r"name its encoding, as in --encoding \w+": "choose its Encoding",
-    r"Say which is which, as in --field.*": "Choose the fields that hold its conversation.",
-    r", as in --field \w+=COLUMN": "",
-}
+from rollbook.pages.routes.markdown import with_markdown
 
 
 def waiting(
@@ -71,17 +64,11 @@ def done(outcome: Json) -> None:
 
 
 def refusal(fault: str) -> None:
-    show_error(RollbookError(_for_the_page(fault)))
+    show_error(RollbookError(fault))
 
 
 def summary_of(outcome: Json) -> Summary:
     return Summary(episodes=outcome["episodes"], matches=outcome["matches"], run=outcome["run"])
-
-
-def _for_the_page(message: str) -> str:
-    for flag, words in _FOR_THE_PAGE.items():
-        message = re.sub(flag, words, message)
-    return message
 
 
 def _finding(upload: Upload, read: Preview) -> str:
@@ -110,7 +97,7 @@ def _result(upload: Upload, read: Preview, shown: bool) -> None:
                 refusal(fault)
             _account(read.summary.remarks(), read.summary.readings())
     if shown and rows:
-        frame.mount("preview", f"preview-{upload.file.file_id}", rows=rows)
+        frame.mount("preview", f"preview-{upload.file.file_id}", rows=list(map(with_markdown, rows)))
 
 
 def _half_row(upload: Upload, named: list[str]) -> Json | None:
@@ -153,6 +140,6 @@ def _row(found: ReadResult) -> Json:
 def _account(remarks: list[str], readings: list[str]) -> None:
     if remarks:
         with st.container(height=150 if len(remarks) > 5 else "content", border=False):
-            st.warning(plain("\n".join(map(_for_the_page, remarks))), icon=":material/warning:")
+            st.warning(plain("\n".join(remarks)), icon=":material/warning:")
     if readings:
         st.caption(plain(" ".join(readings)))

@@ -5,16 +5,19 @@ One with a `disabled` reason shows its default and that reason, and gives the de
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import streamlit as st
 from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
+from rollbook.backend.core.options import option_of
 from rollbook.db.errors import RollbookError
+from rollbook.db.jsontext import digest
 from rollbook.db.records import MAX_INTEGER, Json
-from rollbook.pages.components import visits
+from rollbook.pages.components import frame, visits
 from rollbook.pages.components.text import plain
 
 Default = TypeVar("Default", bound=float | None)
@@ -60,6 +63,20 @@ def text(
     return typed
 
 
+def filter_box(label: str, name: str, default: str = "", **looks: Any) -> str:
+    visits.current().filters.add(name)
+    with completing(name):
+        return text(label, name, default, **looks)
+
+
+@contextmanager
+def completing(name: str) -> Iterator[None]:
+    """Makes the text box that is drawn within it complete a filter, and show its terms as chips."""
+    with st.container(key=f"filter-box-{digest(name, size=4)}", gap=None):
+        yield
+        frame.mount("filter_box", f"chips-{name}")
+
+
 def whole(
     label: str, name: str, default: Default, least: int, most: int = MAX_INTEGER, **looks: Any
 ) -> int | Default:
@@ -71,7 +88,7 @@ def whole(
         return default
     if _WHOLE.fullmatch(typed) and least <= (number := int(typed.replace(",", ""))) <= most:
         return number
-    limit = f"from {least:,} to {most:,}" if most < MAX_INTEGER or len(typed) > 18 else f"from {least:,} up"
+    limit = f"from {least:,} to {most:,}" if most < 2**53 or len(typed) > 18 else f"from {least:,} up"
     _refuse(place, f"'{label}' takes a whole number {limit}.")
     return default
 
@@ -80,22 +97,29 @@ def decimal(
     label: str,
     name: str,
     default: Default,
-    span: tuple[float, float] | None = None,
-    placeholder: str = "Default",
+    span: tuple[float, float] = (-math.inf, math.inf),
+    *,
+    is_above_least: bool = False,
+    **looks: Any,
 ) -> float | Default:
     place = st.container(gap="xxsmall")
     with place:
-        typed = text(label, name, visits.as_parameter(default), placeholder=placeholder).strip()
+        typed = text(label, name, "" if default is None else f"{default:g}", **looks).strip()
     if not typed and default is None:
         return default
     try:
         number = float(typed)
     except ValueError:
         number = math.nan
-    if math.isfinite(number) and (span is None or span[0] <= number <= span[1]):
+    least, most = span
+    if math.isfinite(number) and least <= number <= most and not (is_above_least and number == least):
         return number
-    limit = f" from {span[0]:g} to {span[1]:g}" if span else ""
-    _refuse(place, f"'{label}' takes a number{limit}, such as 0.7.")
+    limits = ""
+    if math.isfinite(least):
+        limits = f" above {least:g}" if is_above_least else f" from {least:g}"
+    if math.isfinite(most):
+        limits += f" {'and up to' if is_above_least else 'to'} {most:,g}"
+    _refuse(place, f"'{label}' takes a number{limits}, such as 0.7.")
     return default
 
 
@@ -124,8 +148,17 @@ def choice(label: str, name: str, choices: Sequence[str], default: str | None = 
 
 
 def optional_choice(
-    label: str, name: str, choices: Sequence[str], default: str | None = None, **looks: Any
+    label: str,
+    name: str,
+    choices: Sequence[str],
+    default: str | None = None,
+    *,
+    disabled: str = "",
+    **looks: Any,
 ) -> str | None:
+    if disabled:
+        _draw_disabled(disabled, name, st.selectbox, label, [default or looks.get("placeholder")])
+        return default
     visit, choices = visits.current(), list(choices)
     key = visit.register(name, default or "", choices)
     wanted = visit.values.get(name, default)
@@ -165,15 +198,36 @@ def several(
     return chosen
 
 
-def field(model: type[BaseModel], attribute: str, name: str, **looks: Any) -> Any:
-    """Draws the switch, the whole number or the text that a model's field is, with its title and its default."""
-    about = model.model_fields[attribute]
-    label = about.title or attribute
-    if about.annotation is bool:
-        return switch(label, name, about.default, **looks)
-    if about.annotation in (int, int | None):
-        return whole(label, name, about.default, about.metadata[0].ge, **looks)
-    return text(label, name, about.default or "", **looks)
+def field(model: type[BaseModel], attribute: str, name: str = "", **looks: Any) -> Any:
+    """Draws the widget for a field of an options model. In the URL it has its flag's name, unless `name` is given.
+
+    `looks` may give it another `label` or `default` on this page.
+    """
+    about, kind = option_of(model, attribute), model.model_fields[attribute].annotation
+    label, default = looks.pop("label", about.label), looks.pop("default", about.default)
+    name = name or about.flag.removeprefix("--")
+    looks = {"help": about.help or None} | looks
+    if kind is bool:
+        return switch(label, name, default, **looks)
+    if get_origin(kind) is Literal:
+        return choice(label, name, get_args(kind), default, **looks)
+    looks = {"placeholder": about.unset or None} | looks
+    if kind in (int, int | None):
+        least = int(max(about.least, -MAX_INTEGER)) + about.is_above_least
+        return whole(label, name, default, least, int(min(about.most, MAX_INTEGER)), **looks)
+    if kind in (float, float | None):
+        span = about.least, about.most
+        return decimal(label, name, default, span, is_above_least=about.is_above_least, **looks)
+    if kind == list[str]:
+        return several(label, name, [], default, accept_new_options=True, **looks)
+    typed = text(label, name, default or "", **looks)
+    return (typed.strip() or None) if default is None else typed
+
+
+def fields(model: type[BaseModel], *attributes: str) -> Json:
+    """Draws these fields in a row, and returns their values."""
+    with st.container(horizontal=True):
+        return {attribute: field(model, attribute) for attribute in attributes}
 
 
 def menu(
@@ -202,11 +256,19 @@ def address(label: str, name: str, button: str = "", **looks: Any) -> str | None
         return typed if not typed or is_agreed(name, typed, button) else None
 
 
+def trust(value: str) -> None:
+    """For an address that the user has typed on one page, and that a link takes to the next."""
+    _trusted.add(value)
+
+
 def is_agreed(name: str, value: str, button: str) -> bool:
     """Whether the dashboard may call or start what an option names. If not, this draws the button to agree with."""
     if value != visits.current().initial.get(name, "").strip():
         _trusted.add(value)
     if value not in _trusted:
         why = "It came with the link, so nothing is called or started until you agree."
-        st.button(button, key=f"agree-{name}", on_click=_trusted.add, args=(value,), help=why)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.button(button, key=f"agree-{name}", on_click=trust, args=(value,))
+            st.caption(why)
+        visits.current().faults.append(f"Press '{button}' first, to agree to what came with the link.")
     return value in _trusted

@@ -5,20 +5,14 @@ from typing import Any
 
 import streamlit as st
 
-from rollbook.backend.core.limits import DEFAULT_MAX_WAIT, LONGEST_MAX_WAIT
 from rollbook.backend.core.wording import dollars
 from rollbook.backend.jobs.job import Job
 from rollbook.db.jobs import JobState, get_job, latest_jobs, request_stop
-from rollbook.pages.components import clicks, context, inputs
+from rollbook.pages.components import clicks, context
 from rollbook.pages.components.text import duration, plain
 
 MEGABYTES = "MB"
 """The unit of a job that counts bytes."""
-
-
-def choose_max_wait() -> int:
-    about = "For how long a model or a server that is down, or refuses for its rate limit, is waited for."
-    return inputs.whole("Longest wait (s)", "max-wait", DEFAULT_MAX_WAIT, 0, LONGEST_MAX_WAIT, help=about)
 
 
 def latest(kind: str, subject: str | None = None) -> JobState | None:
@@ -56,9 +50,9 @@ def waiting(job: JobState) -> None:
         st.warning(plain(text), icon=":material/hourglass_top:")
 
 
-def notices(job: JobState, reword: Callable[[str], str] = str) -> None:
+def notices(job: JobState) -> None:
     if job.notices:
-        st.info(plain(reword("\n".join(job.notices))), icon=":material/tune:")
+        st.info(plain("\n".join(job.notices)), icon=":material/tune:")
 
 
 def stop_button(job: JobState) -> None:
@@ -77,7 +71,6 @@ def follow(
     title: str,
     unit: str,
     details: Callable[[JobState], None] | None = None,
-    reword: Callable[[str], str] = str,
 ) -> None:
     """Draw a job that is under way each second, and the whole page again once it has ended."""
 
@@ -90,7 +83,7 @@ def follow(
             bar(now, unit, title)
             stop_button(now)
         waiting(now)
-        notices(now, reword)
+        notices(now)
         if details:
             details(now)
 

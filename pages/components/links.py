@@ -4,6 +4,8 @@ import streamlit as st
 
 from rollbook.pages.components import frame, visits
 
+A_FILE, A_SERVER = "A task file", "A server's URL"
+"""What a link gives as `env` for these two."""
 AGAIN = "Tasks of stored episodes"
 """What the Run page plays for such a link. `static/review.js` names it too."""
 _ICON = ":material/replay:"

@@ -10,7 +10,7 @@ from rollbook.pages.components.text import show_announcement
 
 ENTRIES = {
     "Overview": (":material/dashboard:", ["overview"]),
-    "Collect": (":material/play_circle:", ["run", "play", "record", "import"]),
+    "Collect": (":material/play_circle:", ["collect", "run", "play", "record", "import"]),
     "Review": (":material/rate_review:", ["review"]),
     "Analyse": (":material/leaderboard:", ["tasks", "compare", "tools", "rubrics", "ratings", "labels"]),
     "Export": (":material/download:", ["export", "datasets"]),
@@ -31,6 +31,8 @@ def show_page() -> None:
         path="" if name == "review" else f"/{page.url_path}",  # Review writes its own URL.
         values=visit.values,
         defaults=visit.defaults,
+        filters=sorted(visit.filters),
+        visit=visit.id,
         run=uuid.uuid4().hex,  # A click on the page's own link empties the URL, so it is written on every run.
     )
     show_announcement()
@@ -48,7 +50,7 @@ def _bar(current: str) -> None:
         if len(siblings) > 1:
             with st.container(key="sibling-pages", horizontal=True, gap="xxsmall", width="content"):
                 for name in siblings:
-                    st.page_link(frame.page(name))
+                    st.page_link(frame.page(name), label="Start" if name == "collect" else None)
         if token.is_set():
             form = f'<form method="post" action="{token.SIGN_OUT}"><button>Sign out</button></form>'
             st.html(form, width="content")

@@ -95,5 +95,5 @@ def _judge(run: Run, rule: str | None, version: analysis.Version) -> None:
 def _lead_on(run: Run, solved: int) -> None:
     wins = f"run:{run.id} success:true"
     with st.container(horizontal=True, vertical_alignment="center"):
-        frame.main_link("export", f"Export {plural(solved, 'win')}", ":material/download:", where=wins)
+        frame.link("export", f"Export {plural(solved, 'win')}", ":material/download:", where=wins)
         frame.link("review", "Review the wins", q=wins)

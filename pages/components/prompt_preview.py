@@ -10,7 +10,6 @@ from rollbook.backend.runs.preview import FirstRequest, first_request
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame
-from rollbook.pages.components.advice import for_this_page
 from rollbook.pages.components.text import plain, show_error
 
 CHARACTERS_SHOWN = 50_000
@@ -42,7 +41,7 @@ def show(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools | None = 
         st.info("The preview needs a slot on the server, and none is free. It comes back when a slot does.")
         return []
     except RollbookError as error:
-        show_error(RollbookError(for_this_page(str(error))) if plan.tasks else error)
+        show_error(error)
         return []
     if request.dialect:
         st.caption(plain(request.dialect))

@@ -1,11 +1,13 @@
 """A run's progress, and the buttons that stop and resume it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import streamlit as st
 
 from rollbook.backend.analysis import reversals
+from rollbook.backend.core.limits import DEFAULT_MAX_TURNS
 from rollbook.backend.core.wording import plural
 from rollbook.backend.holdout.sides import ABOUT_A_SIDE
 from rollbook.backend.review.episodes import (
@@ -23,7 +25,6 @@ from rollbook.backend.runs.plan import as_list
 from rollbook.backend.runs.tasks import ALL
 from rollbook.backend.system.urls import MCP_URL, is_url
 from rollbook.backend.tasks.built_in import OWN_TOOLS
-from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS
 from rollbook.db.episodes.imports import IMPORTED
 from rollbook.db.errors import RollbookError
 from rollbook.db.filters.syntax import quote
@@ -35,8 +36,8 @@ from rollbook.db.records import Json
 from rollbook.db.records.profile import Profile
 from rollbook.db.records.rules import default_return_rule
 from rollbook.db.statistics.training import RECORDED
-from rollbook.pages.components import analysis, clicks, context, frame, job_status, links, visits
-from rollbook.pages.components.advice import for_this_page
+from rollbook.pages.components import analysis, clicks, context, frame, inputs, job_status, links, visits
+from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.forms.profile_form import RETURN_HELP
 from rollbook.pages.components.text import plain, show_error
 
@@ -140,16 +141,15 @@ def _opponent(run: Run) -> str:
 
 
 def message(run: Run) -> None:
-    reword: Callable[[str], str] = for_this_page if run.plan.get("tasks") else str
     job_status.waiting(run.job)
-    job_status.notices(run.job, reword)
+    job_status.notices(run.job)
     if run.kind in (PROXY, AGENT) and (remarks := run.job.result.get("remarks")):
         (st.error if run.job.result["lost"] else st.warning)(plain("\n".join(remarks)))
     if run.seed_warning:
         st.warning(plain(run.seed_warning))
     if run.message:
         went_wrong = run.status == "failed" or (run.tally.errors and run.tally.errors == run.tally.episodes)
-        (st.error if went_wrong else st.info if run.active else st.warning)(plain(reword(run.message)))
+        (st.error if went_wrong else st.info if run.active else st.warning)(plain(run.message))
 
 
 def recorded_calls(run: Run) -> int:
@@ -187,16 +187,22 @@ def cost(run: Run) -> None:
 
 
 def next_steps(run: Run) -> None:
-    if not (run.plan.get("tasks") and run.tally.scored):
-        return
+    wins, failures = (f"run:{run.id} success:{verdict} -split:held-out" for verdict in ("true", "false"))
+    download = None
     with st.container(horizontal=True, vertical_alignment="center"):
-        if run.plan.get("about") != ABOUT_A_SIDE["held-out"]:
-            options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
-            frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
-        # More attempts at a held-out task would be in no training file.
-        failures = f"run:{run.id} success:false -split:held-out"
-        if count_episodes(context.db(), failures):
-            links.play_again(failures, "Play its failures again")
+        if any(summaries(context.db(), wins, limit=1)):
+            about = "As JSONL, without any that you have labelled bad."
+            download = DownloadButton("Download the wins", f"wins-{run.id}", type="primary", help=about)
+        if run.plan.get("tasks") and run.tally.scored:
+            if run.plan.get("about") != ABOUT_A_SIDE["held-out"]:
+                options = {"where": f"run:{run.id} success:true", "per-instance": "1"}
+                frame.link("export", "Export the best attempt at each task", ":material/download:", **options)
+            # More attempts at a held-out task would be in no training file.
+            if count_episodes(context.db(), failures):
+                links.play_again(failures, "Play its failures again")
+    with st.container():
+        if download:
+            download.serve(options={"where": f"run:{run.id} success:true -label:bad"})
 
 
 def reversed_returns(run: Run) -> None:
@@ -237,7 +243,8 @@ def _rule_form(run: Run, label: str, example: str, about: str, apply: Callable[[
 
     with st.form(f"{key}-form", border=False):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            st.text_input(label, key=key, placeholder=example, help=about)
+            with inputs.completing(key) if apply is _apply_success_rule else nullcontext():
+                st.text_input(label, key=key, placeholder=example, help=about)
             st.form_submit_button("Apply", on_click=submit)
         answer = st.session_state.pop(answer_key, None)
         if isinstance(answer, RollbookError):

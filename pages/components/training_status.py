@@ -9,7 +9,6 @@ from rollbook.backend.models.trained import Curve, Training
 from rollbook.backend.training.job import TrainingJob
 from rollbook.db.jobs import JobState, latest_jobs
 from rollbook.pages.components import charts, context, job_status, visits
-from rollbook.pages.components.forms.export_form import for_the_page
 from rollbook.pages.components.text import duration, plain
 
 
@@ -19,7 +18,7 @@ def show_jobs() -> None:
     for job in (job for job in jobs if job.active):
         st.session_state[followed] = job.id
         with st.container(border=True):
-            job_status.follow(job, f"Training {job.subject}", "steps", _live_curves, for_the_page)
+            job_status.follow(job, f"Training {job.subject}", "steps", _live_curves)
     if not jobs or jobs[0].active:
         return
     last = jobs[0]

@@ -1,7 +1,7 @@
 """A file that was dropped on the Import page: how it is to be read, what that gives, and what has become of it."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,13 +11,14 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from rollbook.backend.formats.reader import ReadResult
 from rollbook.backend.importing.fields import ROLES
-from rollbook.backend.importing.importer import preview
+from rollbook.backend.importing.importer import Importing, preview
 from rollbook.backend.importing.scan import Found, Scan, UnknownFormat
 from rollbook.backend.importing.summary import Summary
+from rollbook.backend.system.reading.results import is_about_encoding
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import get_job
 from rollbook.db.records import Json
-from rollbook.pages.components import context
+from rollbook.pages.components import context, job_status
 
 POLICY_NAME, ENCODING = "policy-name", "encoding"
 CHOICES = (*ROLES, POLICY_NAME, ENCODING)
@@ -31,6 +32,8 @@ class Preview(NamedTuple):
     partial: bool = False
     """Whether only the file's first records were read."""
     error: RollbookError | None = None
+    sizes: Mapping[bytes, tuple[int, int]] = {}
+    """The episodes and matches of each new record, by its fingerprint."""
 
     @property
     def importable(self) -> bool:
@@ -72,6 +75,7 @@ class Upload:
     place: tuple[int, int] | None = None
     """The last job that it was given to, and its place among that job's files."""
     outcome: Json = field(default_factory=dict)
+    _last_import: int | None = None
     _previews: dict[object, Preview] = field(default_factory=dict)
 
     @property
@@ -99,6 +103,10 @@ class Upload:
                 self.place = None
 
     def preview(self, skip_bad: bool, on_bytes: Callable[[int], object]) -> Preview:
+        # An import of another file may have stored some of this one's records.
+        last = job_status.latest(Importing.kind)
+        if last and not last.active and not self.done and last.id != self._last_import:
+            self._last_import, self._previews = last.id, {}
         key = (skip_bad, *sorted(self.choices.items()))
         if key not in self._previews:
             self._previews[key] = self._read(skip_bad, on_bytes)
@@ -110,8 +118,10 @@ class Upload:
             scan = self.scan(skip_bad, on_bytes, kind)
         except RollbookError as error:
             return Preview(Summary(), [], error=error)
+        sizes: dict[bytes, tuple[int, int]] = {}
         try:
-            read = Preview(*preview(context.db(), scan), partial=isinstance(scan, _Sample) and scan.stopped)
+            summary, first = preview(context.db(), scan, sizes)
+            read = Preview(summary, first, isinstance(scan, _Sample) and scan.stopped, sizes=sizes)
         except RollbookError as error:
             # Without its traceback, which would keep all that was being read.
             read = Preview(scan.summary, [], error=error.with_traceback(None))
@@ -121,7 +131,7 @@ class Upload:
     def _learn_from(self, scan: Scan, error: RollbookError | None) -> None:
         summary = scan.summary
         self.record = scan.first_record or self.record
-        self.not_utf8 |= any("not valid UTF-8" in fault for fault in (str(error), *summary.faults))
+        self.not_utf8 |= any(map(is_about_encoding, (str(error), *summary.faults)))
         if isinstance(error, UnknownFormat):
             self.unknown, self.record = True, error.record
         elif summary.other_files and not summary.formats and (record := self._first_in_archive()):

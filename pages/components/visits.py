@@ -45,6 +45,8 @@ class Visit:
     """How often the page itself has set each option."""
     asked: set[str] = field(default_factory=set)
     """The names that the page has read without a widget. Those that have none say what one link opens."""
+    filters: set[str] = field(default_factory=set)
+    """The options that are filters. Back returns to each one's earlier value."""
     faults: list[str] = field(default_factory=list)
     """What cannot be read among the options that this run has drawn."""
     click: Click | None = None

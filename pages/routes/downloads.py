@@ -13,7 +13,8 @@ from rollbook.db import datasets
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components.context import db
-from rollbook.pages.components.forms.export_form import for_the_page, refuse_paths
+from rollbook.pages.components.forms.export_form import refuse_paths
+from rollbook.pages.routes import replies
 from rollbook.pages.routes.endpoints import InBody, Key, router
 
 KEPT_TICKETS = 100
@@ -29,10 +30,7 @@ def attachment(chunks: Iterator[bytes], name: str) -> StreamingResponse:
 @router.post("/export/order")
 def _order(ticket: InBody[Key], options: InBody[ExportOptions]) -> None:
     """Options can be too long for a URL, so they are sent first. The ticket also fetches the receipt."""
-    try:
-        next(Export(db(), **dict(refuse_paths(options))).rows())
-    except RollbookError as error:
-        raise RollbookError(for_the_page(str(error))) from None
+    next(Export(db(), **dict(refuse_paths(options))).rows())
     _tickets[ticket] = (options, {})
     for old in list(_tickets)[:-KEPT_TICKETS]:
         _tickets.pop(old, None)
@@ -56,12 +54,11 @@ def _download(ticket: str | None = None, where: str | None = None, format: str =
         except RollbookError as error:
             receipt.update(error=str(error))
             raise
-        left_out = {for_the_page(reason): count for reason, count in export.report.left_out.items()}
         receipt.update(
             rows=export.report.rows,
-            left_out=left_out,
+            left_out=export.report.left_out,
             cleaned=dict(export.report.cleaned.counts),
-            warnings=list(map(for_the_page, export.report.warnings)),
+            warnings=export.report.warnings,
         )
 
     return attachment(chunks(), export.download_name)
@@ -88,5 +85,5 @@ def _download_dataset(
 
 
 @router.get("/export/receipt")
-def _receipt(ticket: Key) -> Json:
-    return _redeem(ticket)[1]
+def _receipt(ticket: Key) -> replies.Receipt:
+    return replies.Receipt(**_redeem(ticket)[1])

@@ -13,6 +13,7 @@ from rollbook.backend.system.http import BodyTooLarge, read_request
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import decode, encode
 from rollbook.db.records import MAX_INTEGER
+from rollbook.pages.routes.replies import as_json
 
 MAX_BODY_BYTES = 8 * 2**20
 Value = TypeVar("Value")
@@ -35,7 +36,7 @@ class _ExactRoute(APIRoute):
         @wraps(endpoint)
         def respond(**arguments: Any) -> Response:
             answer = endpoint(**arguments)
-            return answer if isinstance(answer, Response) else json_response(answer)
+            return answer if isinstance(answer, Response) else json_response(as_json(answer))
 
         if "GET" in options["methods"]:
             options["methods"] = ["GET", "HEAD"]

@@ -27,9 +27,9 @@ from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import plan_for
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import MAX_INTEGER, Json, Message
-from rollbook.pages.components.advice import for_this_page, rewording_errors
 from rollbook.pages.components.context import db, supervisor
 from rollbook.pages.components.forms import hand_form
+from rollbook.pages.routes import replies
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, Key, router
 from rollbook.pages.routes.markdown import with_markdown
 from rollbook.pages.routes.named_policy import NamedPolicy, saved_policies
@@ -69,7 +69,7 @@ class HandOver(NamedPolicy):
     game: Key
 
 
-def _view(game: LiveGame) -> Json:
+def _view(game: LiveGame) -> replies.GameView:
     episode, seen = game.episode, game.episode.final_observation or {}
     # A step's info may give the answer away, so the player gets it only after the game.
     listed = {"action", "reward", "info"} if game.over else {"action", "reward"}
@@ -100,7 +100,7 @@ def _view(game: LiveGame) -> Json:
             "pairs": gives_a_pair(game.parent) and episode.status != "error",
             "policies": [*policy_names(game.env.spec.name), *saved_policies()],
         }
-    return view
+    return replies.GameView.model_validate(view)
 
 
 def _task_view(game: LiveGame) -> Json:
@@ -112,7 +112,6 @@ def _task_view(game: LiveGame) -> Json:
         "has_user": has_user(episode.env_spec),
         "awaits_grader": game.awaits_grader,
         "messages": [shown_message(message) for message in conversation_so_far(episode)],
-        "error": episode.error and for_this_page(episode.error),
     }
     for replay in replays(db(), [game.stored], whole_state=False) if game.stored else ():
         view["replay"] = replay | {"messages": [], "steps": []}
@@ -128,17 +127,18 @@ def _resuming(asked: Resumable) -> Callable[[Environment], LiveGame] | None:
 
 
 @router.get("/play/unfinished")
-def _unfinished(env: str, parent: EpisodeId | None = None, reviewer: str = "") -> list[Json]:
+def _unfinished(
+    env: str, parent: EpisodeId | None = None, reviewer: str = ""
+) -> list[replies.UnfinishedGame]:
     still_open = _games.checkpoints()
     found = unfinished_games(db(), reviewer, env, parent)
-    return [game for game in found if game["id"] not in still_open]
+    return [replies.UnfinishedGame(**game) for game in found if game["id"] not in still_open]
 
 
 @router.post("/play/start")
-def _start(asked: Start) -> Json:
+def _start(asked: Start) -> replies.GameView:
     if asked.tasks:
-        with rewording_errors():
-            return _view(_start_task(asked, asked.tasks))
+        return _view(_start_task(asked, asked.tasks))
     options = asked.model_dump(exclude={"game", "env", "tasks", "checkpoint", "profile"})
     profile = named_profile(db(), asked.profile) if asked.profile else None
     if asked.checkpoint is not None:
@@ -166,7 +166,7 @@ def _start_task(asked: Start, key: str) -> LiveGame:
 
 
 @router.post("/play/fork")
-def _fork(asked: Forking) -> Json:
+def _fork(asked: Forking) -> replies.GameView | replies.NoServer:
     parent = get_episode(db(), asked.episode)
     try:
         game = _games.start(
@@ -179,12 +179,12 @@ def _fork(asked: Forking) -> Json:
     except ServerFull:
         raise
     except Unreachable as error:
-        return {"unreachable": str(error)}
+        return replies.NoServer(unreachable=str(error))
     return _view(game)
 
 
 @router.post("/play/act")
-def _act(game: InBody[Key], action: InBody[Json], words: InBody[Words | None] = None) -> Json:
+def _act(game: InBody[Key], action: InBody[Json], words: InBody[Words | None] = None) -> replies.GameView:
     """`words` are what a fork's first action is said with."""
     with _games.playing(game) as live:
         if isinstance(live, Fork):
@@ -195,7 +195,7 @@ def _act(game: InBody[Key], action: InBody[Json], words: InBody[Words | None] = 
 
 
 @router.post("/play/hand-over")
-def _hand_over(asked: HandOver) -> Json:
+def _hand_over(asked: HandOver) -> replies.GameView:
     with _games.playing(asked.game) as game:
         if not isinstance(game, Fork):
             raise RollbookError("A demonstration is played by hand. Only a fork can be left to a policy.")
@@ -205,32 +205,32 @@ def _hand_over(asked: HandOver) -> Json:
 
 
 @router.post("/play/finish")
-def _finish(game: InBody[Key]) -> Json:
+def _finish(game: InBody[Key]) -> replies.GameView:
     with _games.playing(game) as live:
         live.finish()
         return _view(live)
 
 
 @router.post("/play/stay")
-def _stay(game: InBody[Key]) -> Json:
+def _stay(game: InBody[Key]) -> replies.GameView:
     with _games.playing(game) as live:
         return _view(live)
 
 
 @router.post("/play/resume")
-def _resume(game: InBody[Key]) -> Json | None:
+def _resume(game: InBody[Key]) -> replies.GameView | None:
     return _stay(game) if _games.is_open(game) else None
 
 
 @router.get("/play/message")
-def _message(episode: EpisodeId, step: Step) -> Json:
+def _message(episode: EpisodeId, step: Step) -> replies.MessageToEdit:
     parent = get_episode(db(), episode)
     at = message_of(parent, step - 1)
-    return {
-        "before": [shown_message(message) for message in parent.messages[:at]],
-        "message": parent.messages[at].model_dump(),
-        "pairs": gives_a_pair(parent),
-    }
+    return replies.MessageToEdit(
+        before=[shown_message(message) for message in parent.messages[:at]],
+        message=parent.messages[at].model_dump(),
+        pairs=gives_a_pair(parent),
+    )
 
 
 @router.post("/play/edit")

@@ -8,9 +8,9 @@ from rollbook.backend.policies.registry import policy_names
 from rollbook.backend.review.episodes import get_episode
 from rollbook.db.errors import RollbookError
 from rollbook.db.jobs import request_stop
-from rollbook.db.records import Json
 from rollbook.pages.components import job_status
 from rollbook.pages.components.context import db
+from rollbook.pages.routes import replies
 from rollbook.pages.routes.endpoints import EpisodeId, InBody, router
 from rollbook.pages.routes.named_policy import NamedPolicy, saved_policies
 
@@ -23,13 +23,14 @@ class Asked(NamedPolicy):
 
 
 @router.get("/repair")
-def _standing(id: EpisodeId) -> Json:
+def _offer(id: EpisodeId) -> replies.RepairOffer:
     episode = get_episode(db(), id)
     # Any policy tells whether it can be repaired at all.
     job = Repairing(db(), f"id:{id}", RepairPlan(policy="random"))
     job.need_ready()
     own = [name for name in policy_names(episode.env) if name != "random"]
-    return {"policies": [*own, *saved_policies(), "random"], "tools": job.tools_question(), **_progress(id)}
+    policies = [*own, *saved_policies(), "random"]
+    return replies.RepairOffer(policies=policies, tools=job.tools_question(), active=_progress(id).active)
 
 
 @router.post("/repair/budget")
@@ -41,7 +42,7 @@ def _budget(asked: Asked) -> str:
 
 
 @router.post("/repair")
-def _start(asked: Asked) -> Json:
+def _start(asked: Asked) -> replies.RepairProgress:
     policy, model = asked.resolve(get_episode(db(), asked.id).env)
     plan = RepairPlan(
         policy=policy,
@@ -60,16 +61,12 @@ def _start(asked: Asked) -> Json:
 
 
 @router.get("/repair/progress")
-def _progress(id: EpisodeId) -> Json:
+def _progress(id: EpisodeId) -> replies.RepairProgress:
     if not (job := job_status.latest(Repairing.kind, f"id:{id}")):
-        return {"active": False}
+        return replies.RepairProgress(active=False)
     said = job.describe_waiting() or job.message
-    return {
-        "active": job.active,
-        "status": job.status,
-        "said": said,
-        "branches": job.result.get("branches", 0),
-    }
+    branches = job.result.get("branches", 0)
+    return replies.RepairProgress(active=job.active, status=job.status, said=said, branches=branches)
 
 
 @router.post("/repair/stop")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from rollbook.backend.formats.shapes import values
-from rollbook.backend.system.reading.results import NOT_UTF8_RECORD
+from rollbook.backend.system.reading.results import not_utf8_record
 from rollbook.backend.system.reading.text import UNDECODED
 from rollbook.db import jsontext
 from rollbook.db.records import Json
@@ -66,7 +66,7 @@ def tagged_lines(given: Sequence[str]) -> Iterator[Tagged]:
         below = [_without_prefix(text, line.prefix) for text in lines[start + 1 : stop]]
         _read(line, below)
         if UNDECODED.search(line.body):
-            line.fault = NOT_UTF8_RECORD
+            line.fault = not_utf8_record()
         yield line
 
 

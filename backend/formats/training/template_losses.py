@@ -15,12 +15,13 @@ from rollbook.backend.llm.tokenizer import ModelTokenizer
 from rollbook.db.jsontext import as_text
 from rollbook.db.records import Image, Message, Tool, ToolCall
 
+DROPS_SYSTEM = "the model's template drops a system turn"
 _NOTES = {
     "call": "the model's template drops tool calls, so no step teaches to make one",
     "reasoning": "the model's template drops the reasoning of a trained turn",
     "beside": "the model's template drops the text beside a tool call",
     "assistant": "the model's template drops an answer",
-    "system": "the model's template drops a system turn; --merge-system moves it into the first question",
+    "system": DROPS_SYSTEM,
     "tool": "the model's template drops tool results",
     "user": "the model's template drops a user's turn",
     "definition": "the model's template drops the tools' definitions",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rollbook.backend.core.options import worded
 from rollbook.backend.formats.base import Chat, Row, SkipEpisode, Writer, need_sound_turns
 from rollbook.backend.formats.training import snippets
 from rollbook.backend.formats.training.template_losses import RUINOUS, losses
@@ -22,7 +23,8 @@ class Tokens(Writer):
 
     def rows(self, chat: Chat) -> Iterator[Row]:
         if not self.options.tokenizer:
-            raise RollbookError("The format tokens is for one model. Name it with --tokenizer.")
+            way = worded("with --tokenizer", "in the box Model")
+            raise RollbookError(f"The format tokens is for one model. Name it {way}.")
         model, chat = load_tokenizer(self.options.tokenizer), chat.without_greeting()
         targets = chat.targets()
         messages = chat.messages[: targets[-1] + 1]

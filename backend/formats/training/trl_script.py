@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
+
+from rollbook.backend.core.options import option
 
 IMPORTS = "import torch\nfrom datasets import load_dataset"
 # Loaded together, a validation file may hold no field that the training file lacks.
@@ -24,12 +26,17 @@ _LORA = 'LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type=
 class TrlSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    full: bool = False
-    """Whether every weight is trained, and not a LoRA adapter."""
-    epochs: float = Field(default=3, gt=0, le=1000)
-    learning_rate: float | None = Field(default=None, gt=0, le=1)
-    batch_size: int = Field(default=8, ge=1, le=65_536)
-    """The rows of one step."""
+    full: bool = option(False, "Train every weight", "Train every weight, and no LoRA adapter.")
+    epochs: float = option(3, "Epochs", "Passes over the dataset.", gt=0, le=1000)
+    learning_rate: float | None = option(
+        None,
+        "Learning rate",
+        f"By default {LORA_RATE:g} for an adapter, and {FULL_RATE:g} for every weight.",
+        gt=0,
+        le=1,
+        unset="Default",
+    )
+    batch_size: int = option(8, "Rows a step", "The rows of one step of the optimiser.", ge=1, le=65_536)
 
     @property
     def rate(self) -> float:

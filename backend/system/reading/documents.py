@@ -14,7 +14,7 @@ from rollbook.backend.system.reading.results import AN_IMAGE, LINE, Broken, Docu
 from rollbook.backend.system.reading.sources import Source
 from rollbook.backend.system.reading.streams import CHUNK, as_stream, chunks_of, naming_faults
 from rollbook.backend.system.reading.tables import IsColumn, IsHeader, find_layout, table_records
-from rollbook.backend.system.reading.text import as_text, damaged_text, unpacked
+from rollbook.backend.system.reading.text import UNDECODED, as_text, damaged_text, unpacked
 from rollbook.backend.system.reading.window import Window
 from rollbook.backend.system.reading.workbooks import workbook_records
 
@@ -125,6 +125,8 @@ def _text_records(
         return table_records(head, rest, layout, name)
     if _WRAPPED_JSON.match(start):
         raise UnknownContent(name, "JSON under a comment or a Markdown fence", "Remove the lines around it.")
+    if len(UNDECODED.findall(start)) > len(start) // 4:
+        raise UnknownContent(name, "binary data, or text that is not valid UTF-8")
     raise UnknownContent(name, "plain text, or a header with no rows that fit it")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from rollbook.backend.system.reading import limits
-from rollbook.backend.system.reading.results import NOT_UTF8_RECORD, Broken, Document
+from rollbook.backend.system.reading.results import Broken, Document, not_utf8_record
 from rollbook.backend.system.reading.streams import CHUNK
 from rollbook.backend.system.reading.window import Window
 from rollbook.db import jsontext
@@ -158,7 +158,7 @@ def _parse(window: Window, size: int) -> Document | Broken:
     try:
         return Document(place, jsontext.decode(window.peek(size)))
     except UnicodeError:
-        return Broken(place, NOT_UTF8_RECORD)
+        return Broken(place, not_utf8_record())
     except json.JSONDecodeError as error:
         where = f"column {window.column + error.colno}"
         if error.lineno > 1:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rollbook.backend.core.options import worded
 from rollbook.db.errors import RollbookError
 
 LINE = "printed line"
@@ -11,9 +12,6 @@ LINE = "printed line"
 
 AN_IMAGE = "an image"
 NOT_UTF8 = "the text is not valid UTF-8. Save the file as UTF-8."
-NOT_UTF8_RECORD = (
-    "the text is not valid UTF-8. Save the file as UTF-8, or name its encoding, as in --encoding cp1252."
-)
 
 
 @dataclass(slots=True)
@@ -51,3 +49,13 @@ class UnknownContent(RollbookError):
 
 def line_error(name: str | Path, line: int, problem: str) -> RollbookError:
     return RollbookError(f"{name}, line {line}: {problem}")
+
+
+def not_utf8_record() -> str:
+    way_out = worded("name its encoding, as in --encoding cp1252", "choose its Encoding")
+    return f"the text is not valid UTF-8. Save the file as UTF-8, or {way_out}."
+
+
+def is_about_encoding(fault: str) -> bool:
+    """Says whether naming the file's encoding may settle a fault."""
+    return "not valid UTF-8" in fault

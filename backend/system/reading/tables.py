@@ -12,7 +12,7 @@ from functools import partial
 from typing import TextIO
 
 from rollbook.backend.system.reading import limits
-from rollbook.backend.system.reading.results import NOT_UTF8_RECORD, Broken, Document
+from rollbook.backend.system.reading.results import Broken, Document, not_utf8_record
 from rollbook.backend.system.reading.text import UNDECODED
 from rollbook.db.errors import RollbookError
 
@@ -206,7 +206,7 @@ def _records(
                 cause += " Remove the space before a cell's opening quote."
             yield Broken(place, cause, row.unfinished and count < len(names))
         elif UNDECODED.search("".join(row.cells)):
-            yield Broken(place, NOT_UTF8_RECORD)
+            yield Broken(place, not_utf8_record())
         else:
             value = dict(zip(names, row.cells, strict=True))
             for key in unnamed:
@@ -218,7 +218,7 @@ def _records(
 def _names(header: list[str], where: str) -> list[str]:
     names = [cell.strip().lower() or place_name(number) for number, cell in enumerate(header, 1)]
     if any(map(UNDECODED.search, names)):
-        raise RollbookError(f"{where}: {NOT_UTF8_RECORD}")
+        raise RollbookError(f"{where}: {not_utf8_record()}")
     key, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise RollbookError(f"{where}: the header has {count} columns named '{key}'. Rename all but one.")

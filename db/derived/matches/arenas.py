@@ -49,6 +49,12 @@ def results(db: Database, arena: str) -> Iterator[Any]:
         yield from connection.run(sql, arena)
 
 
+def pairs_with_episodes(db: Database, arena: str) -> set[frozenset[str]]:
+    """Returns the pairs of players with a match between episodes. An imported vote has none."""
+    sql = "SELECT DISTINCT left_player, right_player FROM match WHERE arena = ? AND left_episode NOT NULL"
+    return {frozenset(pair) for pair in db.rows(sql, arena)}
+
+
 def current_elo(db: Database, arena: str) -> dict[str, float]:
     catch_up(db)
     return dict(db.rows("SELECT player, elo FROM rating WHERE arena = ?", arena))

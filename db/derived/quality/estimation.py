@@ -47,7 +47,7 @@ class Finding:
             return f"{self.env}: situations do not recur, so {self.grouped:,} attempts were ranked within their instances."
         return (
             f"{self.env}: nothing can be estimated, since neither situations nor instances recur. "
-            "Play more episodes, or use --attempts."
+            "Play more episodes, or more attempts of each."
         )
 
 

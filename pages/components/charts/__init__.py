@@ -1,9 +1,9 @@
 """Plotly figures. A policy has the same colour in all of them."""
 
+import html
 import sys
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlencode
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -12,18 +12,33 @@ from rollbook.db.statistics import tallies
 from rollbook.db.statistics.tallies import Tally
 from rollbook.pages.components import context, frame
 from rollbook.pages.components.charts import axes
+from rollbook.pages.components.linked_table import review_url
 from rollbook.pages.components.text import chart_text
 
 # Mid-tones that stand out on both themes.
-PALETTE = ("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410", "#1aa6c4", "#e5534b", "#7d8590")
+GREY = "#7d8590"
+PALETTE = (
+    *("#3b82f6", "#e8830c", "#12a37f", "#d6589f", "#8b6cf0", "#b59410"),
+    *("#1aa6c4", "#e5534b", GREY, "#6a9f1e", "#a5683a", "#b04fd0"),
+)
 DIVERGING = [[0, "#f0a04b"], [0.5, "#e6e6e6"], [1, "#6ea8fe"]]
+POINTS_LISTED = 500
 LEAST_STARTS_FOR_A_BAR = 5
 """With fewer, an interval is so wide that drawing it would flatten the rest. The text still gives it."""
 
 
 def policy_colours() -> Callable[[str], str]:
+    """Call this once for a chart. A policy whose own colour is taken there gets one that is not."""
     places = {policy: place for place, policy in enumerate(tallies.policies_by_age(context.db()))}
-    return lambda policy: PALETTE[places.setdefault(policy, len(places)) % len(PALETTE)]
+    given: dict[str, str] = {}
+
+    def colour(policy: str) -> str:
+        if policy not in given:
+            own = PALETTE[places.setdefault(policy, len(places)) % len(PALETTE)]
+            given[policy] = next((each for each in (own, *PALETTE) if each not in given.values()), own)
+        return given[policy]
+
+    return colour
 
 
 def show(figure: go.Figure, key: str, x: str, y: str, height: int = 260, **options: Any) -> Any:
@@ -40,11 +55,24 @@ def place(figure: go.Figure, key: str, top: int = 10, **options: Any) -> Any:
 
 def show_linked(figure: go.Figure, key: str, x: str, y: str, height: int = 260) -> None:
     """A chart whose points lead to the Review page. Each point's `customdata` is a list of one filter."""
-    for point in show(figure, key, x, y, height, on_select="rerun", selection_mode="points").selection.points:
+    points = show(figure, key, x, y, height, on_select="rerun", selection_mode="points").selection.points
+    frame.mount("point_links", f"{key}-points", links=_links_of(figure, x)[:POINTS_LISTED])
+    for point in points:
         if where := point["customdata"][0]:
             # A page load: `st.switch_page` from a fragment that reruns on a timer can leave a blank page.
-            frame.mount("navigate", f"{key}-navigate", href=f"/review?{urlencode({'q': where})}")
+            frame.mount("navigate", f"{key}-navigate", href=review_url(where))
             return
+
+
+def _links_of(figure: go.Figure, x: str) -> list[tuple[str, str]]:
+    """A keyboard cannot click a point, so each is a link too. The latest come first."""
+    links = [
+        (" · ".join(filter(None, [html.unescape(trace.name or ""), f"{x} {at}"])), review_url(where))
+        for trace in figure.data
+        for at, (where,) in zip(trace.x, trace.customdata, strict=True)
+        if where
+    ]
+    return links[::-1]
 
 
 def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figure:

@@ -6,16 +6,18 @@ import streamlit as st
 from rollbook.backend.analysis.ratings.leaderboard import Standing
 from rollbook.db.derived.matches.arenas import DuelStage, EloPoint
 from rollbook.db.filters.syntax import quote
-from rollbook.pages.components import charts
+from rollbook.pages.components import charts, linked_table
+from rollbook.pages.components.linked_table import Cell, Entry, Tone, review_url
 from rollbook.pages.components.text import chart_text
 
 _OUTCOMES = {"solver_wins": ("#12a37f", ""), "setter_wins": ("#e8830c", "/"), "invalid": ("#7d8590", "x")}
+_DASHES = ("solid", "dash", "dot")
 _LEGEND = {"orientation": "h", "y": 1.0, "yanchor": "bottom"}
 
 
 def elo_over_time(history: list[EloPoint], players: list[str]) -> None:
     colour, figure = charts.policy_colours(), go.Figure(layout={"legend": _LEGEND})
-    for player in players:
+    for place, player in enumerate(players):
         points = [point for point in history if point.player == player]
         figure.add_scatter(
             name=chart_text(player),
@@ -24,41 +26,31 @@ def elo_over_time(history: list[EloPoint], players: list[str]) -> None:
             customdata=[[f"id:{point.episode},{point.other}" if point.episode else ""] for point in points],
             mode="lines+markers",
             marker_size=3,
-            line={"color": colour(player), "width": 1.5},
+            line={"color": colour(player), "width": 1.5, "dash": _DASHES[place // 4 % len(_DASHES)]},
         )
-    charts.show_linked(figure, "elo", "Match", "Elo", 300)
+    charts.show_linked(figure, "elo", "Match", "Elo", 300 + 10 * len(players))
 
 
-def head_to_head(board: list[Standing]) -> None:
-    # Square markers and not a Heatmap, whose cells Streamlit cannot report a click on.
-    cells = [(own, other) for own in board for other in board if other.player in own.against]
-    records = [own.against[other.player] for own, other in cells]
-    shares = [points / games for points, games in records]
-    figure = go.Figure().add_scatter(
-        x=[chart_text(other.player) for _, other in cells],
-        y=[chart_text(own.player) for own, _ in cells],
-        customdata=[
-            [f"arena:{quote(a.arena)} player:{quote(a.player)} vs:{quote(b.player)}"] for a, b in cells
-        ],
-        text=[f"{share:.0%}" for share in shares],
-        hovertext=[f"{points:g} points from {games:,} matches" for points, games in records],
-        hoverinfo="x+y+text",
-        mode="markers+text",
-        textfont={"color": "#111", "size": 12 if len(board) < 7 else 8},
-        marker={
-            "symbol": "square",
-            "size": min(56, 220 / len(board)),
-            "color": shares,
-            "colorscale": charts.DIVERGING,
-            "cmin": 0,
-            "cmax": 1,
-        },
-    )
-    axis = {"type": "category", "categoryarray": [chart_text(s.player) for s in board], "showgrid": False}
-    figure.update_xaxes(range=[-0.5, len(board) - 0.5], **axis).update_yaxes(
-        range=[len(board) - 0.5, -0.5], **axis
-    )
-    charts.show_linked(figure, "head-to-head", "Opponent", "Player", 300)
+def head_to_head(board: list[Standing], with_episodes: set[frozenset[str]]) -> None:
+    """Columns have the rows' numbers, since a dozen names do not fit side by side."""
+    rows: list[list[Entry]] = [
+        [f"{place}. {own.player}", *(_record(own, other, with_episodes) for other in board)]
+        for place, own in enumerate(board, 1)
+    ]
+    head = ["Player", *(f"vs {place}" for place in range(1, len(board) + 1))]
+    with st.container(key="head-to-head"):
+        linked_table.show("Head to head", head, rows)
+
+
+def _record(own: Standing, other: Standing, with_episodes: set[frozenset[str]]) -> Cell:
+    if other.player not in own.against:
+        return Cell("-")
+    points, games = own.against[other.player]
+    where = f"arena:{quote(own.arena)} player:{quote(own.player)} vs:{quote(other.player)}"
+    href = review_url(where) if frozenset((own.player, other.player)) in with_episodes else ""
+    about = f"{own.player} took {points:g} points from {games:,} matches with {other.player}"
+    tone: Tone = "good" if 2 * points > games else "bad" if 2 * points < games else ""
+    return Cell(f"{points / games:.0%}", href, title=about, tone=tone)
 
 
 def duel_progress(run_id: int, stages: list[DuelStage]) -> None:

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from rollbook.backend.core.options import Option, option_of
 from rollbook.backend.exporting import attachments
 from rollbook.backend.exporting.default_format import writer_named
-from rollbook.backend.formats.options import AUTO, ExportOptions
+from rollbook.backend.exporting.ways_out import MASK_LABELS
+from rollbook.backend.formats.options import AUTO, CLEANING, MORE, ExportOptions
 from rollbook.backend.formats.ragen.prompt import RagenSettings
 from rollbook.backend.formats.registry import WRITERS
 from rollbook.backend.system.outbound import is_restricted
@@ -21,20 +23,6 @@ from rollbook.db.records import Json
 from rollbook.pages.components import context, inputs, visits
 from rollbook.pages.components.text import showing_errors
 
-_CLEANING_SWITCHES = ("redact", "keep-secrets", "dedupe-near", "balance")
-_CLEANING = ("mask-failed-calls", "mask-loops", *_CLEANING_SWITCHES, "unlike", "tools")
-_MORE = (
-    "per-instance",
-    "max-tokens",
-    "include-held-out",
-    "replace-system",
-    "merge-system",
-    "strip-reasoning",
-    "allow-incomplete",
-    "hindsight",
-    "exclude",
-)
-_MASKS = {"failed-calls": "Mask failed calls", "loops": "Mask the repeats of loops"}
 _RAGEN = {
     "env_instruction": "instruction",
     "max_tokens": "response-length",
@@ -45,60 +33,26 @@ _RAGEN = {
     "include_failed": "include-failed",
 }
 """The name in the URL of each RAGEN setting."""
-_HELP = {
-    "tokenizer": "The model that you will train, on the Hugging Face Hub. Its template then shows and checks the rows.",
-    "steps": "Steps estimated to be the best choice, from won and lost episodes alike. For dpo: pairs from mistakes.",
-    "mask": "They are not trained on, so a format with no masks ends its row there. A failing test is no failed call.",
-    "redact": "E-mail addresses, card and identity numbers, and home paths are replaced, as credentials are.",
-    "keep_secrets": "Keys, tokens and passwords are replaced by stand-ins, unless this is on.",
-    "dedupe_near": "Episodes whose questions and answers are both nearly an earlier one's.",
-    "top": "By label, success and return. Every task gets a place before any gets a second.",
-    "include_held_out": "A model that is trained on them can no longer be tested on them.",
-    "balance": "A task with many episodes keeps as many as those with few have.",
-    "allow_incomplete": "Those that lost a part on import, such as a sound or a missing image, "
-    "and replies that were cut off.",
-    "hindsight": "Where chance is hidden, a repair meets the same luck as its episode, and may win by hindsight.",
-}
 _AUTO = "Whole conversations, for TRL. One row a step, if some come after a takeover, a handoff or a rewritten history"
-_LABELS = {name: str(field.title) for name, field in ExportOptions.model_fields.items()}
-_FLAGS = {
-    "--allow-incomplete": "the Export page's option Keep incomplete episodes",
-    "--include-held-out": "the switch Include held-out tasks",
-    "--hindsight": "the Export page's option Use lucky repairs",
-    "--redact": "Redact, under Cleaning,",
-    "--keep-secrets": "the switch Keep credentials",
-    "--mask failed-calls": "a mask",
-    "--mask loops": "a mask",
-    "--tools": "a file of tools' definitions, under Cleaning,",
-    "--merge-system": "a switch under More options",
-    "with --tokenizer": "in the box Model",
-}
+_SWITCHED = {"steps": ("sound", "sound"), "reasoning": ("strip-reasoning", "strip")}
+"""For an option of two values: the name of its switch in the URL, and the value that it turns on."""
 
 
 def choose() -> tuple[Json, DeltaGenerator]:
     """Returns the options' fields, and a place for the download button above the options that are seldom needed."""
-    format = inputs.choice(_LABELS["format"], "format", [AUTO, *WRITERS.names()])
+    format = inputs.choice(_about("format").label, "format", [AUTO, *WRITERS.names()])
     writer = writer_named(format)
     reasons = defaultdict(str, writer.cannot_honour)
     if writer.lossless:
         reasons["allow_incomplete"] = "This format keeps every part."
         reasons["include_held_out"] = "This format is no training file, and keeps them."
     st.caption(_AUTO if format == AUTO else writer.description)
-    where = inputs.text(_LABELS["where"], "where", writer.default_filter, placeholder="Everything")
-    model = inputs.address(
-        _LABELS["tokenizer"], "tokenizer", placeholder="OWNER/NAME", **_looks(reasons, "tokenizer")
-    )
-    if model is None:
-        visits.current().faults.append("The link names a tokenizer. Agree to it, or clear the box Model.")
-    sound = inputs.switch(_LABELS["steps"], "sound", **_looks(reasons, "steps"))
-    fields: Json = {"where": where, "format": format, "steps": "sound" if sound else "all"}
-    fields |= {"tokenizer": model or None} | _plain_options(reasons, "dedupe")
-    fields |= _plain_options(reasons, "top", placeholder="All")
+    where = inputs.filter_box(_about("where").label, "where", writer.default_filter, placeholder="Everything")
+    fields: Json = {"where": where, "format": format} | _group("", reasons)
     action = st.container()
-    with inputs.fold("Cleaning", *_CLEANING):
-        fields |= _cleaning(reasons)
-    with inputs.fold("More options", *_MORE):
-        fields |= _more(reasons)
+    for group in (CLEANING, MORE):
+        with inputs.fold(group, *(name for option in _options_of(group) for name in _names_in_url(option))):
+            fields |= _group(group, reasons)
     if format == "ragen":
         with st.expander("RAGEN settings", expanded=True):
             fields["ragen"] = _ragen()
@@ -124,23 +78,15 @@ def is_hub_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name)) and not os.path.exists(name)
 
 
-def for_the_page(message: str) -> str:
-    """Names the switch where a message names the command's flag."""
-    for flag, words in _FLAGS.items():
-        message = message.replace(flag, words)
-    return message
-
-
 def as_parameters(options: ExportOptions) -> dict[str, object]:
     """Returns the options under their names in the page's URL."""
-    same = ExportOptions.model_fields.keys() - {"steps", "reasoning", "mask", "ragen"}
+    same = ExportOptions.model_fields.keys() - {*_SWITCHED, "mask", "ragen"}
     return {
         **{name.replace("_", "-"): getattr(options, name) for name in same},
         **{name: getattr(options.ragen, setting) for setting, name in _RAGEN.items()},
-        **{f"mask-{name}": name in options.mask for name in _MASKS},
-        "sound": options.steps == "sound",
+        **{f"mask-{name}": name in options.mask for name in MASK_LABELS},
+        **{name: getattr(options, option) == value for option, (name, value) in _SWITCHED.items()},
         "replace-system": options.system_prompt is not None,
-        "strip-reasoning": options.reasoning == "strip",
     }
 
 
@@ -163,45 +109,73 @@ def as_query(options: ExportOptions) -> dict[str, str]:
     }
 
 
-def _looks(reasons: Mapping[str, str], option: str) -> Json:
-    return {"disabled": reasons[option], "help": _HELP.get(option)}
+def _about(option: str) -> Option:
+    return option_of(ExportOptions, option)
 
 
-def _plain_options(reasons: Mapping[str, str], *names: str, **looks: object) -> Json:
-    """Draws the options that the URL holds under their flags' names, and returns their fields."""
-    options = {name.replace("-", "_"): name for name in names}
-    return {
-        option: inputs.field(ExportOptions, option, name, **_looks(reasons, option), **looks)
-        for option, name in options.items()
-    }
+def _options_of(group: str) -> list[str]:
+    drawn_apart = ("where", "format", "ragen")
+    return [
+        name for name in ExportOptions.model_fields if name not in drawn_apart and _about(name).group == group
+    ]
 
 
-def _cleaning(reasons: Mapping[str, str]) -> Json:
-    looks = _looks(reasons, "mask")
-    masks = [name for name, label in _MASKS.items() if inputs.switch(label, f"mask-{name}", **looks)]
-    fields = {"mask": masks} | _plain_options(reasons, *_CLEANING_SWITCHES)
-    _take_upload("evaluation", "unlike", "Drop an evaluation's task file")
-    stored = attachments.stored_names(context.db(), "evaluation")
-    fields["unlike"] = inputs.several(
-        _LABELS["unlike"], "unlike", stored, disabled=reasons["unlike"], format_func=_file_name
-    )
-    _take_upload("tools", "tools", "Drop a JSON file of tools' definitions")
-    stored = attachments.stored_names(context.db(), "tools")
-    fields["tools"] = inputs.optional_choice(
-        _LABELS["tools"], "tools", stored, placeholder="None", format_func=_file_name
-    )
-    return fields
+def _names_in_url(option: str) -> list[str]:
+    if option == "mask":
+        return [f"mask-{name}" for name in MASK_LABELS]
+    if option == "system_prompt":
+        return ["replace-system"]
+    return [_SWITCHED[option][0] if option in _SWITCHED else option.replace("_", "-")]
+
+
+def _group(group: str, reasons: Mapping[str, str]) -> Json:
+    return {option: _widget(option, reasons[option]) for option in _options_of(group)}
+
+
+def _widget(option: str, disabled: str) -> object:
+    """Draws an option, and returns its value. Most need no widget of their own."""
+    about = _about(option)
+    looks: Json = {"disabled": disabled, "help": about.help}
+    if option in _SWITCHED:
+        name, value = _SWITCHED[option]
+        return value if inputs.switch(about.label, name, **looks) else about.default
+    match option:
+        case "tokenizer":
+            return inputs.address(about.label, option, placeholder=about.unset, **looks) or None
+        case "mask":
+            return [
+                name for name, label in MASK_LABELS.items() if inputs.switch(label, f"mask-{name}", **looks)
+            ]
+        case "unlike":
+            _take_upload("evaluation", option, "Drop an evaluation's task file", disabled)
+            stored = attachments.stored_names(context.db(), "evaluation")
+            return inputs.several(about.label, option, stored, format_func=_file_name, disabled=disabled)
+        case "tools":
+            _take_upload("tools", option, "Drop a JSON file of tools' definitions", disabled)
+            stored = attachments.stored_names(context.db(), "tools")
+            return inputs.optional_choice(
+                about.label, option, stored, placeholder="None", format_func=_file_name, disabled=disabled
+            )
+        case "system_prompt":
+            with st.container():
+                if inputs.switch("Replace the system prompt", "replace-system", disabled=disabled):
+                    return inputs.text(about.label, "system-prompt", area=True, placeholder=about.unset)
+            return None
+        case "exclude":
+            frozen = list(dict.fromkeys(dataset.name for dataset in all_datasets(context.db())))
+            return inputs.several(about.label, option, frozen, disabled=disabled)
+    return inputs.field(ExportOptions, option, disabled=disabled)
 
 
 def _file_name(stored: str) -> str:
     return stored.removeprefix(attachments.STORED)
 
 
-def _take_upload(kind: attachments.Kind, option: str, label: str) -> None:
+def _take_upload(kind: attachments.Kind, option: str, label: str, disabled: str) -> None:
     """A file that is dropped is stored, and chosen."""
     visit = visits.current()
     with st.container(gap="xxsmall"), showing_errors():
-        upload = st.file_uploader(label, key=f"upload-{option}")
+        upload = st.file_uploader(label, key=f"upload-{option}", disabled=bool(disabled))
         if not upload or st.session_state.get(visit.scoped(option)) == upload.file_id:
             return
         name = attachments.store(context.db(), kind, upload, upload.name)
@@ -209,22 +183,6 @@ def _take_upload(kind: attachments.Kind, option: str, label: str) -> None:
         earlier = (inputs.given(option) or "").split(",") if option == "unlike" else []
         visit.change(option, ",".join(dict.fromkeys(filter(None, [*earlier, name]))))
         st.rerun()  # The URL is written at the start of a run.
-
-
-def _more(reasons: Mapping[str, str]) -> Json:
-    with st.container(horizontal=True):
-        fields = _plain_options(reasons, "per-instance", placeholder="All")
-        fields |= _plain_options(reasons, "max-tokens", placeholder="Any")
-    with st.container():
-        if inputs.switch("Replace the system prompt", "replace-system", disabled=reasons["system_prompt"]):
-            fields |= _plain_options(reasons, "system-prompt", area=True, placeholder="None")
-    fields |= _plain_options(reasons, "merge-system")
-    strip = inputs.switch(_LABELS["reasoning"], "strip-reasoning", disabled=reasons["reasoning"])
-    fields["reasoning"] = "strip" if strip else "keep"
-    fields |= _plain_options(reasons, "allow-incomplete", "hindsight", "include-held-out")
-    frozen = list(dict.fromkeys(dataset.name for dataset in all_datasets(context.db())))
-    fields["exclude"] = inputs.several(_LABELS["exclude"], "exclude", frozen, disabled=reasons["exclude"])
-    return fields
 
 
 def _ragen() -> Json:

@@ -13,9 +13,9 @@ from rollbook.backend.tasks.built_in import BUILT_IN
 from rollbook.backend.tasks.sources import StoredTasks, TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import inputs, visits
-from rollbook.pages.components.advice import showing_advice
 from rollbook.pages.components.forms import model_form, task_picker, task_setup
 from rollbook.pages.components.forms.run_form import A_MODEL
+from rollbook.pages.components.text import showing_errors
 
 TASKS_LISTED = 1000
 OFFERS_KEPT = 16
@@ -58,7 +58,7 @@ def render(name: str, stage: DeltaGenerator) -> Ready | None:
     if is_judged:
         with grader_place:
             task_setup.choose_judge(tasks, model)
-    with stage, showing_advice():
+    with stage, showing_errors():
         with task_place:
             task, has_next = _choose_task(source)
         inputs.check()

@@ -4,6 +4,8 @@ from itertools import islice
 
 import streamlit as st
 
+from rollbook.backend.core.job_options import ImportOptions
+from rollbook.backend.core.options import option_of
 from rollbook.backend.formats.paths import paths_of
 from rollbook.backend.importing.fields import NONE, ROLES
 from rollbook.backend.llm.codec import as_string
@@ -12,7 +14,7 @@ from rollbook.pages.components.uploads import CHOICES, ENCODING, POLICY_NAME, Up
 
 FIELDS_OFFERED = 200
 SAMPLE_CHARACTERS = 160
-_ENCODINGS = ("cp1252", "latin-1", "cp1250", "cp1251", "shift_jis", "gbk", "big5", "euc_kr", "utf-16")
+ENCODINGS = ("cp1252", "latin-1", "cp1250", "cp1251", "shift_jis", "gbk", "big5", "euc_kr", "utf-16")
 _CAN_BE_OFF = ("policy", "reward", "success", "label", "step")
 _ABOUT = {
     "prompt": "Choose a field, or type a dotted path such as `request.text`. Join several with `+`.",
@@ -54,13 +56,14 @@ def _box(upload: Upload, name: str, paths: list[str]) -> None:
     if chosen and key not in st.session_state:
         st.session_state[key] = chosen
     if name == POLICY_NAME:
-        st.text_input("Policy's name", key=key, placeholder="From the file", disabled=locked)
+        about = option_of(ImportOptions, "policy_name")
+        st.text_input(about.label, key=key, placeholder=about.unset, help=about.help, disabled=locked)
         return
     if name in ROLES:
         options = [*paths, NONE] if name in _CAN_BE_OFF else paths
         unchosen = f"Found: {upload.roles[name]}" if name in upload.roles else "Choose a field"
     else:
-        options, unchosen = list(_ENCODINGS), "UTF-8"
+        options, unchosen = list(ENCODINGS), "UTF-8"
     st.selectbox(
         name.capitalize(),
         list(dict.fromkeys([*options, chosen] if chosen else options)),

@@ -16,7 +16,7 @@ from rollbook.pages.components.text import announce, showing_errors
 
 _PROPOSAL = "proposal"
 _ABOUT = (
-    "One call to the model chosen above. It reads the server's description, actions and tasks, and the first "
+    "One call to the model under Who plays. It reads the server's description, actions and tasks, and the first "
     "prompt, and proposes Instructions."
 )
 
@@ -37,7 +37,7 @@ def offer(target: str, make_plan: Callable[[], Plan], model: ModelSettings | Non
 
     with showing_errors():
         if model is None:
-            raise RollbookError(f"Choose '{A_MODEL}' as the Policy above, and give its Endpoint and Model.")
+            raise RollbookError(f"Choose '{A_MODEL}' as the Policy, and give its Endpoint and Model.")
         plan = make_plan()
         draft = partial(draft_instructions, plan, model, context.supervisor().address(target))
         # Each proposal that was settled makes the next click a new request.

@@ -2,27 +2,35 @@
 
 import streamlit as st
 
-from rollbook.backend.core.limits import MAX_CONCURRENCY
 from rollbook.backend.core.wording import dollars, plural
-from rollbook.backend.scoring.job import CONCURRENCY
 from rollbook.backend.scoring.judge import Answering, Judge, Judging, judging
-from rollbook.backend.scoring.transcript import MAX_CHARACTERS
 from rollbook.db.filters.syntax import quote
-from rollbook.db.jobs import JobState
+from rollbook.db.jobs import JobState, latest_jobs
 from rollbook.pages.components import context, frame, inputs, job_status, visits
 from rollbook.pages.components.forms import model_form
 from rollbook.pages.components.text import plain, showing_errors
 
 
-def status() -> bool:
-    """Shows the judge that is at work, or how the last one did. Gives whether one is at work."""
+def status(rubric: str | None) -> bool:
+    """Shows the judge that is at work, or how the last one did on this rubric, or with None on labels.
+
+    Gives whether one is at work.
+    """
     job = job_status.latest(Judging.kind)
+    if job and not job.active:
+        job = next(
+            (each for each in latest_jobs(context.db(), Judging.kind) if _is_about(each, rubric)), None
+        )
     with st.container():
         if job and job.active:
             job_status.follow(job, job.subject, "episodes", _remarks)
         elif job:
             _outcome(job)
     return bool(job and job.active)
+
+
+def _is_about(job: JobState, rubric: str | None) -> bool:
+    return job.result.get("rubric") == rubric if rubric else "labelled" in job.result
 
 
 def show(rubric: str, where: str, busy: bool) -> None:
@@ -36,22 +44,17 @@ def _choose(rubric: str) -> Judge | None:
     with st.container():
         model = model_form.choose()
     with st.container(horizontal=True):
-        concurrency = inputs.whole("Requests at once", "requests", CONCURRENCY, 1, MAX_CONCURRENCY)
-        about = "A longer episode is clipped, but keeps every call."
-        characters = inputs.whole("Character limit", "characters", MAX_CHARACTERS, 200, help=about)
-        max_wait = job_status.choose_max_wait()
+        limits = {
+            "concurrency": inputs.field(Judge, "concurrency", "requests"),
+            "max_characters": inputs.field(Judge, "max_characters", "characters"),
+            "max_wait": inputs.field(Judge, "max_wait"),
+        }
     inputs.check()
     if not (model and rubric.strip()):
         missing = "a model's endpoint and name" if rubric.strip() else "a rubric and a model"
         st.caption(f"Give {missing} to see how many episodes there are to judge.")
         return None
-    return Judge(
-        model=f"llm:{model.name}",
-        settings=model,
-        concurrency=concurrency,
-        max_characters=characters,
-        max_wait=max_wait,
-    )
+    return Judge(model=f"llm:{model.name}", settings=model, **limits)
 
 
 def _offer(job: Judging) -> None:

@@ -2,11 +2,12 @@
 
 import streamlit as st
 
+from rollbook.backend.core.job_options import ModelLimits
 from rollbook.backend.core.json_values import without_nulls
 from rollbook.backend.llm.codec import Api
 from rollbook.backend.llm.endpoint import ChatEndpoint
 from rollbook.backend.llm.prices import Price
-from rollbook.backend.llm.settings import MOST_RETRIES, ModelSettings, paired_key_variables
+from rollbook.backend.llm.settings import ModelSettings, paired_key_variables
 from rollbook.backend.models.roles import LIMITS, cast
 from rollbook.backend.models.saved import SavedModel, all_models, find_model, get_model
 from rollbook.backend.runs.plan import parse_lines
@@ -164,7 +165,7 @@ def _choose_access(settings: ModelSettings) -> None:
 
 def choose_sampling() -> Json:
     with st.container(horizontal=True):
-        temperature = inputs.decimal("Temperature", "temperature", None, (0, 2))
+        temperature = inputs.decimal("Temperature", "temperature", None, (0, 2), placeholder="Default")
         max_tokens = inputs.whole("Tokens a reply", "reply-tokens", None, 1, placeholder="Default")
     sampling = without_nulls({"temperature": temperature, "max_tokens": max_tokens})
     with st.container(gap="xxsmall"):
@@ -190,17 +191,8 @@ def choose_sampling() -> Json:
 
 
 def _choose_limits(settings: ModelSettings) -> None:
-    with st.container(horizontal=True):
-        settings.budget = inputs.decimal(
-            "Budget ($)", "budget", None, (0.0001, 1_000_000), placeholder="None"
-        )
-        settings.token_budget = inputs.whole("Token budget", "token-budget", None, 1, placeholder="None")
-        about = "Further tries after an unreadable reply."
-        settings.retries = inputs.whole("Retries", "retries", settings.retries, 0, MOST_RETRIES, help=about)
-        about = "A request with no answer by then is sent once more. Each try may be charged for."
-        settings.timeout = inputs.whole(
-            "Timeout (s)", "timeout", int(settings.timeout), 1, 86_400, help=about
-        )
+    for name, value in inputs.fields(ModelLimits, *ModelLimits.model_fields).items():
+        setattr(settings, name, value)
 
 
 @st.cache_data(ttl=15, show_spinner="Listing the models", max_entries=20)

@@ -65,7 +65,7 @@ def choose(target: str, spec: EnvSpec) -> tuple[Profile | None, list[str]]:
     elif last and last.target != target and visit.starting_with(_OPTION):
         visit.change("profile", last.title)  # The edits stay, so the profile that they change must stay too.
     names = [NONE, DRAFT, *profile_titles(context.db())]
-    about = "How the environment is shown to a model, and how it is judged. Edit it below the form."
+    about = "How the environment is shown to a model, and how it is judged."
     # A profile that Rollbook has for the server is chosen from the start.
     usual = offered.shipped or (DRAFT if offered.lines_to_write else None)
     title = inputs.choice("Profile", "profile", names, usual, help=about)
@@ -125,7 +125,8 @@ def edit(start: Profile, fields: list[str], spec: EnvSpec, in_the_form: DeltaGen
         about = "A filter that the successes match. It outranks what the environment says."
         # No threshold is safe for every server, so none is suggested.
         hint = "None. You can set a pass mark after the run"
-        settings["success"] = _text("Success rule", "success", given, placeholder=hint, help=about)
+        with inputs.completing("profile-success"):
+            settings["success"] = _text("Success rule", "success", given, placeholder=hint, help=about)
         usual_return = "The server's grade, or else the sum" if spec.dialect else "sum"
         settings["return"] = _text("Return", "return", given, placeholder=usual_return, help=RETURN_HELP)
         about = "For a server that holds both sides of a game."
@@ -133,7 +134,7 @@ def edit(start: Profile, fields: list[str], spec: EnvSpec, in_the_form: DeltaGen
         seats = _pairs("Seats, by that field's values", "seats", given, "1=X")
     lacking = missing_lines(spec, for_a_model=True)
     if lacking:
-        server.caption("This server's dialect is in the form above.")
+        server.caption("This server's dialect is under What to play.")
     with in_the_form if lacking else server:
         dialect = _dialect(given, lacking)
     with more:

@@ -3,9 +3,7 @@
 from functools import partial
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
-from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_EPISODES
 from rollbook.backend.core.wording import plural
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.runs import replays
@@ -13,44 +11,62 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.replays import Replay, Replays
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, share_budget
-from rollbook.pages.components import clicks, context, frame, inputs, visits
+from rollbook.backend.tasks.built_in import OWN_TOOLS
+from rollbook.pages.components import clicks, context, frame, inputs, prompt_preview, visits
 from rollbook.pages.components.forms import holdout_form, model_form, run_form
+from rollbook.pages.components.forms.steps import Steps
 from rollbook.pages.components.text import plain, showing_errors
 
 
-def render(details: DeltaGenerator) -> None:
-    found = _choose_tasks()
-    if found is None:
-        return
-    first = found.runs[0]
-    names = run_form.policy_choices(first.tasks.name if first.tasks else first.fields["env"])
-    policy = inputs.choice("Policy", "policy", names, run_form.A_MODEL)
-    with st.container():
-        model = model_form.choose() if run_form.needs_model(policy) else None
-    with st.container(horizontal=True):
-        most = inputs.whole("Tasks", "first", None, 1, MAX_EPISODES, placeholder=f"All {found.tasks:,}")
-        attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
-        connections = inputs.whole("Connections", "connections", MODEL_CONCURRENCY, 1, MAX_CONCURRENCY)
-    lacks_model = run_form.needs_model(policy) and not model
-    clicked = run_form.start_button(lacks_model)
-    found = found.first(most) if most else found
-    with details:
+def render(steps: Steps) -> None:
+    with steps.what:
+        found = _choose_tasks()
+        if found is None:
+            steps.wait_for("Choose the tasks first.")
+            return
+        with st.container(horizontal=True):
+            most = run_form.choose_first(f"All {found.tasks:,}")
+            attempts = inputs.field(Plan, "attempts")
+        found = found.first(most) if most else found
         _describe(found)
-    with showing_errors():
+    first = found.runs[0]
+    with steps.who:
+        names = run_form.policy_choices(first.tasks.name if first.tasks else first.fields["env"])
+        policy = inputs.choice("Policy", "policy", names, run_form.A_MODEL)
+        with st.container():
+            model = model_form.choose() if run_form.needs_model(policy) else None
+    steps.judged.caption("As these tasks were before: by the same graders, profile or environment.")
+    with steps.more, inputs.fold("More options", "connections"):
+        connections = inputs.field(Plan, "concurrency", "connections", default=MODEL_CONCURRENCY)
+    lacks_model = run_form.needs_model(policy) and not model
+    clicked = run_form.start_button(steps, lacks_model)
+    with steps.answer, showing_errors():
         inputs.check()
         if lacks_model:
+            steps.prompt.caption("This comes once there is a model.")
             return
         fields = run_form.with_model(
             {"policy": policy, "attempts": attempts, "concurrency": connections}, model
         )
         plans = [_plan(replay, found.tasks, model, fields) for replay in found.runs]
-        for plan, replay in zip(plans, found.runs, strict=True):
+        for plan in plans:
             refuse_code(plan)
-            run_form.show_estimate(plan, replay.source)
         if len(plans) == 1:
             run_form.start(clicked, plans[0], model, first.source)
         elif clicked:
             clicks.once(("start again", plans), partial(_start, plans, found.runs), _show, "Starting")
+        with steps.prompt:
+            _preview(plans[0], first)
+            for plan, replay in zip(plans, found.runs, strict=True):
+                run_form.show_estimate(plan, replay.source)
+
+
+def _preview(plan: Plan, replay: Replay) -> None:
+    """A link alone must not call a server or start the user's tools, so those wait for a click."""
+    calls_out = bool(plan.url) or bool(plan.tasks and plan.tasks.tools not in ("", *OWN_TOOLS))
+    with st.container():
+        if not calls_out or st.toggle("Show the first prompt, which starts the tasks' server or tools"):
+            prompt_preview.show(plan, replay.source)
 
 
 def _choose_tasks() -> Replays | None:
@@ -64,7 +80,9 @@ def _choose_tasks() -> Replays | None:
         find = partial(replays.of_run, db, int(like), holdout_form.choose_side())
     else:
         about = "The tasks of these episodes are played once more, with the tools and graders that they had."
-        where = inputs.text("Filter", "where", placeholder="Such as run:3 success:false", help=about).strip()
+        where = inputs.filter_box(
+            "Filter", "where", placeholder="Such as run:3 success:false", help=about
+        ).strip()
         if not where:
             st.info("Give a filter, or press 'Play these again' beside a list of episodes.")
             return None
@@ -89,7 +107,6 @@ def _forget_the_link() -> None:
 
 
 def _describe(found: Replays) -> None:
-    st.markdown("**What is played**")
     st.markdown("\n".join(f"- {plain(replay.describe())}" for replay in found.runs))
     for note in found.notes():
         st.warning(plain(note), icon=":material/warning:")
@@ -111,5 +128,5 @@ def _start(plans: list[Plan], runs: list[Replay]) -> list[int]:
 
 
 def _show(run_ids: list[int]) -> str:
-    visits.current().change("run", str(run_ids[0]))
+    run_form.follow(run_ids[0])
     return f"Started {plural(len(run_ids), 'run')}."

@@ -6,9 +6,8 @@ from functools import partial
 import streamlit as st
 
 from rollbook.backend.core.environment import ServerFull
-from rollbook.backend.core.limits import MAX_CONCURRENCY, MAX_STEPS
 from rollbook.backend.llm.settings import ModelSettings
-from rollbook.backend.llm.trial import try_call
+from rollbook.backend.llm.trial import try_before_a_run
 from rollbook.backend.models.saved import all_models
 from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.policies.registry import policy_names
@@ -21,10 +20,12 @@ from rollbook.db.jobs.runs import recent_runs
 from rollbook.db.jsontext import digest
 from rollbook.db.library.specialists import all_specialists
 from rollbook.db.records import Json
-from rollbook.pages.components import clicks, context, inputs, job_status, visits
+from rollbook.pages.components import clicks, context, inputs, visits
+from rollbook.pages.components.forms.steps import Steps
 from rollbook.pages.components.text import plain
 
 A_MODEL = "A language model"
+STARTED = "started-run"
 
 
 def policy_choices(env: str) -> list[str]:
@@ -46,32 +47,52 @@ def with_model(fields: Json, model: ModelSettings | None) -> Json:
 def choose_more(connections: int, name: str) -> Json:
     """Draws the seldom needed options of every run. `name` is what it is stored under by default."""
     with st.container(horizontal=True):
-        max_steps = inputs.whole("Step limit", "max-steps", None, 1, MAX_STEPS, placeholder="Default")
-        concurrency = inputs.whole("Connections", "connections", connections, 1, MAX_CONCURRENCY)
-    env_name = inputs.text("Store under the name", "name", placeholder=name).strip() or None
-    max_wait = job_status.choose_max_wait()
-    return {"max_steps": max_steps, "concurrency": concurrency, "env_name": env_name, "max_wait": max_wait}
+        return {
+            "max_steps": inputs.field(Plan, "max_steps"),
+            "concurrency": inputs.field(Plan, "concurrency", "connections", default=connections),
+            "max_wait": inputs.field(Plan, "max_wait"),
+            "env_name": inputs.field(Plan, "env_name", "name", placeholder=name),
+        }
 
 
-def start_button(lacks_model: bool) -> bool:
-    """Everything that may come and go must be below it, so that it does not move under a click."""
-    clicked = st.button("Start run", type="primary", icon=":material/play_arrow:", disabled=lacks_model)
-    if lacks_model:
-        st.caption(
-            "Choose a model." if all_models(context.db()) else "Give the model's endpoint and its name."
-        )
+def choose_first(placeholder: str) -> int | None:
+    """Returns how many of the tasks are played, or None for all."""
+    looks = {"label": "Tasks", "default": None, "placeholder": placeholder, "help": "The first so many."}
+    first: int | None = inputs.field(Plan, "episodes", "first", **looks)
+    return first
+
+
+def start_button(steps: Steps, lacks_model: bool) -> bool:
+    clicked = steps.button.button(
+        "Start run", type="primary", icon=":material/play_arrow:", disabled=lacks_model
+    )
+    with steps.answer.container():
+        if lacks_model and not visits.current().faults:
+            has_saved = bool(all_models(context.db()))
+            st.caption("Choose a model." if has_saved else "Give the model's endpoint and its name.")
     return clicked and not lacks_model
 
 
 def show_estimate(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools | None = None) -> None:
     with st.container():
+        if not plan.all_model_settings():
+            st.caption("No model is called, so it costs nothing.")
+            return
         if not has_price(plan):
+            st.caption("The cost is not known, since the model has no price. A price goes with its sampling.")
             return
         work = partial(estimate, context.db(), plan, context.supervisor().address(plan.env), tasks)
         # It may start a game, which is too slow for every click.
         asked = digest([plan.model_dump_json(), [run.id for run in recent_runs(context.db(), 1)]])
         if said := _estimate(context.db().identity(), asked, partial(tools.serve, work) if tools else work):
-            st.caption(plain(said))
+            st.markdown(plain(said))
+
+
+def follow(run_id: int) -> None:
+    """Puts the card of a run that has just been started below its button."""
+    visit = visits.current()
+    visit.change("run", str(run_id))
+    st.session_state[visit.scoped(STARTED)] = run_id
 
 
 @st.cache_data(max_entries=20, ttl=60, show_spinner="Estimating the cost")
@@ -89,10 +110,13 @@ def start(
     """Start the run if its button was clicked. While an equal run is under way, that takes another button."""
     button, place = "start run", st.container()
     if twin := run_playing(context.db(), plan):
-        if clicked:
-            st.toast(f"Run {twin.id} is already playing this, so no other was started.")
+        said = (
+            "is already playing this, so no other was started"
+            if clicked
+            else "is playing with these settings"
+        )
         with place, st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(f"Run {twin.id} is playing with these settings.", width="content")
+            st.caption(f"Run {twin.id} {said}.", width="content")
             button, clicked = "start another", st.button("Start another like it")
     if not clicked:
         return
@@ -109,7 +133,7 @@ def start(
 
     def show(started: tuple[int, str]) -> str:
         run_id, answer = started
-        visits.current().change("run", str(run_id))
+        follow(run_id)
         if tasks is not None:
             visits.current().change("tasks", tasks.task_set.key)  # A reload loses a dropped file.
         return f"Started run {run_id}. {answer}".strip()
@@ -124,6 +148,4 @@ def _try_first_request(plan: Plan, model: ModelSettings, tasks: TaskSource | Non
         request = first_request(plan, context.supervisor().address(plan.env), context.db(), tasks)
     except ServerFull:
         return "It waits for a slot on the server, so there was no trial call."
-    reply = try_call(model, str(model.model), request.messages, request.tools, seed=request.seed)
-    said = reply.content or ", ".join(f"a call of {call.name}" for call in reply.tool_calls)
-    return f"The model answered its trial call: {said[:80]}"
+    return try_before_a_run(model, request.messages, request.tools, request.seed)

@@ -1,12 +1,7 @@
 """Starting a run of tasks, after a check of their tools and graders."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
-from rollbook.backend.core.limits import MAX_EPISODES
 from rollbook.backend.play.dashboard_tools import KeptTools
 from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, calls_to_come, check_run, on_one_side
@@ -18,7 +13,6 @@ from rollbook.backend.tasks.trials import Check
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components import inputs, prompt_preview
-from rollbook.pages.components.advice import for_this_page, showing_advice
 from rollbook.pages.components.forms import (
     holdout_form,
     model_form,
@@ -28,7 +22,8 @@ from rollbook.pages.components.forms import (
     user_form,
 )
 from rollbook.pages.components.forms.run_form import A_MODEL
-from rollbook.pages.components.text import plain
+from rollbook.pages.components.forms.steps import Steps
+from rollbook.pages.components.text import plain, showing_errors
 
 _FOLDED = (
     *task_setup.FOLDED,
@@ -46,28 +41,29 @@ _FOLDED = (
 )
 
 
-def render(name: str, details: DeltaGenerator) -> None:
-    """`details` gets the tasks, their tools and user, the check and the first prompt, so that the form stays short."""
-    with details:
+def render(name: str, steps: Steps) -> None:
+    with steps.what:
         picked = task_picker.choose(name)
-    if picked is None:
-        return
-    with details:
+        if picked is None:
+            steps.wait_for("Choose the tasks first.")
+            return
         side = holdout_form.offer_for(picked.source)
-    source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
+        source, tasks, has_model_user = picked.source, picked.tasks, picked.tasks.user == A_MODEL
+        fields = _amounts(tasks, side)
     with picked.about_user:
         user_name = user_form.choose_name() if has_model_user else ""
-    players_place, model_place = st.container(), st.container()
-    fields = _amounts(tasks, side)
-    more = inputs.fold("More options", *_FOLDED)
+    with steps.more:
+        more = inputs.fold("More options", *_FOLDED)
     with more:
         task_setup.choose_limits(tasks)
         user_url = user_form.choose_endpoint() if has_model_user else ""
     tools = task_setup.load_tools(picked)
-    with players_place, st.container(horizontal=True):
+    with steps.who:
         usual = "scripted-careful" if name in BUILT_IN else A_MODEL
         fields["policy"] = inputs.choice("Policy", "policy", run_form.policy_choices(tasks.name), usual)
-        task_setup.choose_grader(source, tasks, tools, players_place)
+    grader_place = steps.judged.container()
+    with grader_place:
+        task_setup.choose_grader(source, tasks, tools, grader_place)
     with more:
         is_judged = A_MODEL in tasks.graders or (bool(tasks.graders) and _wants_second_opinion())
         fields |= _more(tasks)
@@ -76,13 +72,14 @@ def render(name: str, details: DeltaGenerator) -> None:
         skip_check = inputs.switch("Start even if the check fails", "skip-check")
     is_played_by_model = run_form.needs_model(fields["policy"])
     wants_model = is_judged or is_played_by_model or (has_model_user and not user_url)
-    with model_place:
+    with steps.who, st.container():
         model = model_form.choose() if wants_model else None
+    with steps.judged, st.container():
         if is_judged:
             task_setup.choose_judge(tasks, model)
     lacks_model = wants_model and not model
-    clicked = run_form.start_button(lacks_model)
-    with showing_advice(), _refusal_announced(clicked):
+    clicked = run_form.start_button(steps, lacks_model)
+    with steps.answer, showing_errors():
         inputs.check()
         if tools is None:
             raise RollbookError("The run cannot start until its Tools are ready.")
@@ -94,31 +91,20 @@ def render(name: str, details: DeltaGenerator) -> None:
             fields = on_one_side(holdout_form.sides(source), side, fields)
         plan, about_columns = task_setup.make_plan(source, tasks, run_form.with_model(fields, model))
         can_check = bool(model) or not is_judged
-        check = _check(_as_checked(plan), tools.version, source, tools) if can_check else Check()
-        for fault in check.faults:
-            picked.for_notices.error(plain(for_this_page(fault)), icon=":material/error:")
-        with details:
+        with steps.judged:
+            check = _check(_as_checked(plan), tools.version, source, tools) if can_check else Check()
             _show_check(check, plan, about_columns)
         if check.faults and not skip_check:
-            raise RollbookError("The check failed. Choose another grader or column, or see More options.")
-        if can_check and not lacks_model:
-            run_form.show_estimate(plan, source, tools)
+            raise RollbookError(
+                "The check under How it is judged failed. Choose another grader or column, or see More options."
+            )
         run_form.start(clicked, plan, model if is_played_by_model else None, source, tools)
-        if can_check and not (has_model_user and lacks_model):
-            with details:
+        with steps.prompt:
+            if can_check and not (has_model_user and lacks_model):
                 for warning in prompt_preview.show(plan, source, tools):
                     st.warning(plain(warning), icon=":material/warning:")
-
-
-@contextmanager
-def _refusal_announced(clicked: bool) -> Iterator[None]:
-    """The reason stands below the button, which may be below the screen."""
-    try:
-        yield
-    except RollbookError as error:
-        if clicked:
-            st.toast(plain(for_this_page(str(error))), icon=":material/error:", duration="long")
-        raise
+            if can_check and not lacks_model:
+                run_form.show_estimate(plan, source, tools)
 
 
 def _wants_second_opinion() -> bool:
@@ -130,25 +116,15 @@ def _wants_second_opinion() -> bool:
 
 def _amounts(tasks: TaskPlan, side: str) -> Json:
     with st.container(horizontal=True):
-        about = "The first so many."
-        episodes = inputs.whole(
-            "Tasks",
-            "first",
-            None,
-            1,
-            MAX_EPISODES,
-            placeholder="All" if side else f"All {tasks.size:,}",
-            help=about,
-        )
-        attempts = inputs.whole("Attempts", "attempts", 1, 1, 1000, help="How often each task is tried.")
-        about = "A task gets no more attempts once it has this many successes."
-        until_wins = inputs.whole("Until wins", "until-wins", None, 1, 1000, placeholder="Off", help=about)
-    return {"episodes": episodes, "attempts": attempts, "until_wins": until_wins}
+        episodes = run_form.choose_first("All" if side else f"All {tasks.size:,}")
+        return {"episodes": episodes} | {
+            name: inputs.field(Plan, name) for name in ("attempts", "until_wins")
+        }
 
 
 def _more(tasks: TaskPlan) -> Json:
     fields = run_form.choose_more(MODEL_CONCURRENCY, tasks.name)
-    fields["seed"] = inputs.whole("Seed", "seed", 0, 0, help="The policy's. Another gives other attempts.")
+    fields["seed"] = inputs.field(Plan, "seed", help="The policy's. Another gives other attempts.")
     more = inputs.several("More graders", "graders", GRADERS.names(), help="Each adds a named score.")
     tasks.graders += [name for name in more if name not in tasks.graders]
     return fields
@@ -156,12 +132,12 @@ def _more(tasks: TaskPlan) -> Json:
 
 def _show_check(check: Check, plan: Plan, about_columns: list[str]) -> None:
     with st.container(gap="xsmall"):
-        st.markdown("**Check**")
+        for fault in check.faults:
+            st.error(plain(fault), icon=":material/error:")
         for warning in check.warnings:
-            st.warning(plain(for_this_page(warning)), icon=":material/warning:")
-        st.markdown(
-            "\n".join(f"- {plain(fact)}" for fact in [*about_columns, *check.facts, calls_to_come(plan)])
-        )
+            st.warning(plain(warning), icon=":material/warning:")
+        facts = [*about_columns, *check.facts, calls_to_come(plan)]
+        st.markdown("\n".join(f"- {plain(fact)}" for fact in facts))
 
 
 def _as_checked(plan: Plan) -> str:

@@ -1,6 +1,8 @@
 """Choosing tasks with their tools and user: a built-in set, a dropped file with its columns' roles, or stored ones."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import streamlit as st
@@ -8,21 +10,21 @@ from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from rollbook.backend.core.wording import plural
+from rollbook.backend.system.reading.results import is_about_encoding
 from rollbook.backend.system.urls import is_url
 from rollbook.backend.tasks.built_in import BUILT_IN, DESK, SHOP
-from rollbook.backend.tasks.fields import IGNORE, JOIN, ROLES, ColumnError, Roles, Undecided
+from rollbook.backend.tasks.fields import IGNORE, JOIN, ROLES, ColumnError, Roles, Undecided, column_label
 from rollbook.backend.tasks.file import TaskFile
 from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import StoredTasks, TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.db.library.tasks import all_sets
-from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.advice import column_label, for_this_page
+from rollbook.pages.components import context, dropped, inputs, visits
 from rollbook.pages.components.forms import tools_form, user_form
+from rollbook.pages.components.forms.import_form import ENCODINGS
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.text import plain, show_error
 
-A_FILE = "A task file"
 NO_COLUMN = "None"
 READINGS_KEPT = 4
 _FIELDS = (*ROLES, IGNORE)
@@ -48,29 +50,34 @@ def choose(name: str, *, narrow: bool = False, unstored: TaskSource | None = Non
     """`name` is `A_FILE` or a built-in set. `unstored` are tasks that a link may name, though they are not stored."""
     if name in BUILT_IN:
         return _built_in(name, narrow)
-    upload = st.file_uploader(
-        "Tasks, as JSONL, JSON, CSV, xlsx or Parquet", key="task-file", on_change=_forget_last_file
-    )
-    with st.container():
+    label = "Tasks, as JSONL, JSON, CSV, xlsx or Parquet"
+    upload = next(iter(dropped.files(label, "task-file", several=False, on_change=_forget_last_file)), None)
+    about_file = st.container(gap="xsmall")
+    with about_file:
         source = None if upload else _stored(unstored)
+        encoding = _choose_encoding(upload) if upload else None
     tools_place, user_place, for_notices = _places(narrow)
     with tools_place:
         tools = tools_form.choose()
     # A server that does not answer may need a profile, which can be chosen only once the file is read.
     for_server = is_url((inputs.given("tools") or "") if tools is None else tools)
     if upload:
-        as_it_is = _read(upload.file_id, upload, {}, for_server, False)
+        as_it_is = _read(upload.file_id, upload, encoding, {}, for_server=for_server, for_user=False)
         source = as_it_is if isinstance(as_it_is, TaskFile) else None
     with user_place:
         has_scenarios = _scenario_column() or (source and _has_scenarios(source.task_set.key, source))
         user = user_form.choose(A_MODEL if has_scenarios else "")
-    if upload:
-        source = _dropped(upload, for_server, bool(user), narrow)
-    elif source is None:
-        st.info(
-            "Drop a file with a column of prompts, or of scenarios for a simulated user, and for grading one of "
-            "right answers. Nothing is stored until it is played."
-        )
+    with about_file:
+        if upload:
+            read = partial(
+                _read, upload.file_id, upload, encoding, for_server=for_server, for_user=bool(user)
+            )
+            source = _dropped(upload, read, narrow)
+        elif source is None:
+            st.caption(
+                "It needs a column of prompts, or of scenarios for a simulated user, and for grading one of "
+                "right answers. Nothing is stored until it is played."
+            )
     if source is None:
         return None
     tasks = TaskPlan(**source.task_set._asdict(), tools=tools or "", user=user)
@@ -108,7 +115,7 @@ def _has_scenarios(key: str, _source: TaskSource) -> bool:
 
 def _forget_last_file() -> None:
     """Its columns, user and grader mean nothing for another, and its run would push that one out of sight."""
-    for name in ("run", "grader", "user", "task", *(f"{role}-column" for role in _FIELDS)):
+    for name in ("run", "grader", "user", "task", "encoding", *(f"{role}-column" for role in _FIELDS)):
         visits.current().change(name, None)
 
 
@@ -127,24 +134,51 @@ def _stored(unstored: TaskSource | None) -> TaskSource | None:
     return unstored if key else None
 
 
-def _dropped(upload: UploadedFile, for_server: bool, for_user: bool, narrow: bool) -> TaskFile | None:
-    read = _read(upload.file_id, upload, {}, for_server, for_user)
+def _choose_encoding(upload: UploadedFile) -> str | None:
+    """The box is there only for a file that is not UTF-8."""
+    as_it_is = _read(upload.file_id, upload, None, {}, for_server=False, for_user=False)
+    if isinstance(as_it_is, TaskFile) or not is_about_encoding(str(as_it_is)):
+        return None
+    about = "Excel's plain CSV is cp1252 in western Europe and the Americas."
+    return inputs.optional_choice(
+        "Encoding",
+        "encoding",
+        ENCODINGS,
+        placeholder="Choose one",
+        accept_new_options=True,
+        help=about,
+        width=220,
+    )
+
+
+def _dropped(
+    upload: UploadedFile, read_with: Callable[[dict[str, str]], TaskFile | RollbookError], narrow: bool
+) -> TaskFile | None:
+    read = read_with({})
     columns, found = (read.columns, read.roles) if isinstance(read, TaskFile | ColumnError) else ([], {})
-    fields = {}
+    said, fields = st.container(gap="xsmall"), {}
     # A dataset's validation file has no columns to choose from.
-    if columns or not isinstance(read, TaskFile):
-        with st.expander("Columns", not isinstance(read, TaskFile)) if narrow else st.container():
+    if columns:
+        is_open = isinstance(read, RollbookError) or any(
+            name.endswith("-column") for name in visits.current().initial
+        )
+        with st.expander("Columns", is_open):
             fields = _choose_columns(columns, found, in_a_row=2 if narrow else 4)
-    read = _read(upload.file_id, upload, fields, for_server, for_user)
-    if isinstance(read, Undecided):
-        _offer_ways(read)
-        return None
-    if isinstance(read, RollbookError):
-        show_error(RollbookError(for_this_page(str(read))))
-        return None
-    size = f"{plural(read.task_set.size, 'task')} in {upload.name}."
-    st.caption(plain(" ".join([size, *map(for_this_page, read.notes)])))
-    return read
+    read = read_with(fields)
+    with said:
+        if isinstance(read, Undecided):
+            _offer_ways(read)
+        elif isinstance(read, RollbookError):
+            show_error(read)
+        else:
+            roles = ", ".join(f"the {role} in '{column}'" for role, column in read.roles.items())
+            size = (
+                f"{plural(read.task_set.size, 'task')} in {upload.name}{f', with {roles}' if roles else ''}."
+            )
+            st.caption(plain(" ".join([size, *read.notes])))
+        if not isinstance(read, TaskFile) and dropped.kind(upload) in ("logs", "either"):
+            dropped.offer_other_page("logs", upload)
+    return read if isinstance(read, TaskFile) else None
 
 
 def _choose_columns(columns: list[str], found: dict[str, str], in_a_row: int) -> dict[str, str]:
@@ -187,13 +221,20 @@ def _fill_boxes(fields: Roles) -> None:
 
 @st.cache_resource(max_entries=READINGS_KEPT, show_spinner="Reading the tasks", scope="session")
 def _read(
-    file_id: str, _upload: UploadedFile, fields: dict[str, str], for_server: bool, for_user: bool
+    file_id: str,
+    _upload: UploadedFile,
+    encoding: str | None,
+    fields: dict[str, str],
+    *,
+    for_server: bool,
+    for_user: bool,
 ) -> TaskFile | RollbookError:
     try:
         return TaskFile(
             io.BytesIO(_upload.getvalue()),
             _upload.name,
             fields,
+            encoding,
             db=context.db(),
             for_server=for_server,
             for_user=for_user,

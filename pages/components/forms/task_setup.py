@@ -18,8 +18,7 @@ from rollbook.backend.tasks.sources import TaskSource
 from rollbook.db.errors import RollbookError
 from rollbook.db.records import Json
 from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.advice import for_this_page
-from rollbook.pages.components.forms import model_form, tools_form, user_form
+from rollbook.pages.components.forms import model_form, tools_form
 from rollbook.pages.components.forms.run_form import A_MODEL
 from rollbook.pages.components.forms.task_picker import Picked
 
@@ -31,9 +30,9 @@ FOLDED = ("max-turns", "tool-timeout", "reset")
 def choose_limits(tasks: TaskPlan) -> None:
     with st.container(horizontal=True):
         if tasks.user:
-            user_form.choose_turns(tasks)
+            tasks.max_turns = inputs.field(TaskPlan, "max_turns")
         if tasks.tools not in ("", *OWN_TOOLS) and not is_url(tasks.tools):
-            tools_form.choose_time_limit(tasks)
+            tasks.tool_timeout = inputs.field(TaskPlan, "tool_timeout")
 
 
 def load_tools(picked: Picked) -> KeptTools | None:
@@ -90,7 +89,7 @@ def make_plan(source: TaskSource, tasks: TaskPlan, chosen: Json) -> tuple[Plan, 
     if not is_url(tasks.tools):
         return plan, []
     plan.reset, notes = _settled(plan.model_dump_json(include={"env", "tasks", "reset", "profile"}), source)
-    return plan, list(map(for_this_page, notes))
+    return plan, notes
 
 
 @st.cache_data(max_entries=20, show_spinner=False)

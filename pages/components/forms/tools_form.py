@@ -15,9 +15,8 @@ from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.toolsets import resolve_tools
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, inputs, visits
-from rollbook.pages.components.advice import for_this_page, showing_advice
-from rollbook.pages.components.forms.env_picker import REMOTE
-from rollbook.pages.components.text import plain
+from rollbook.pages.components.links import A_SERVER
+from rollbook.pages.components.text import plain, showing_errors
 
 NO_TOOLS = "None"
 TOOLS_NAMED = 30
@@ -31,28 +30,22 @@ _HELP = (
 def choose() -> str | None:
     """Returns them as a plan names them, or None while they cannot be used."""
     visit, offered = visits.current(), offered_tools()
-    usual = REMOTE if "tools" in visit.initial else NO_TOOLS
+    usual = A_SERVER if "tools" in visit.initial else NO_TOOLS
     # One that is not offered stays on show, so that the tasks are not played without tools unnoticed.
-    choices = list(dict.fromkeys([NO_TOOLS, *offered, REMOTE, visit.initial.get("toolset") or NO_TOOLS]))
+    choices = list(dict.fromkeys([NO_TOOLS, *offered, A_SERVER, visit.initial.get("toolset") or NO_TOOLS]))
     chosen = inputs.choice("Tools", "toolset", choices, usual, help=_HELP)
     if chosen == NO_TOOLS:
         return ""
     if chosen in offered:
         return offered[chosen] if inputs.is_agreed("toolset", chosen, "Use these tools") else None
-    with showing_advice():
-        if chosen != REMOTE:
+    with showing_errors():
+        if chosen != A_SERVER:
             raise RollbookError(f"This dashboard was not started with '{chosen[:80]}'. Choose other tools.")
         url = inputs.address("Server's URL", "tools", "Use this server", placeholder="http://localhost:8000")
         if url and not is_url(url.removeprefix(MCP_URL)):
             raise RollbookError(f"'{url}' is not a URL. It should look like http://localhost:8000.")
         return _resolved(url, inputs.given("profile")) if url else None
     return None
-
-
-def choose_time_limit(tasks: TaskPlan) -> None:
-    about = "A call that takes longer makes its attempt void."
-    usual = int(tasks.tool_timeout)
-    tasks.tool_timeout = inputs.whole("Tool time limit (s)", "tool-timeout", usual, 1, 86_400, help=about)
 
 
 def load(tasks: TaskPlan, for_notices: DeltaGenerator) -> KeptTools | None:
@@ -72,7 +65,7 @@ def load(tasks: TaskPlan, for_notices: DeltaGenerator) -> KeptTools | None:
             label, icon = "Load the tools again", ":material/refresh:"
             st.button(label, icon=icon, type="tertiary", on_click=_loaded.clear, args=asked)
     if isinstance(loaded, RollbookError):
-        st.error(plain(for_this_page(str(loaded))), icon=":material/error:")
+        st.error(plain(str(loaded)), icon=":material/error:")
         return None
     if toolset and toolset.notices:
         for_notices.info(plain("\n".join(toolset.notices)), icon=":material/info:")

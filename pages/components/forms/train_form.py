@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from rollbook.backend.formats.training.trl_script import FULL_RATE, LORA_RATE, TrlSettings
+from rollbook.backend.formats.training.trl_script import TrlSettings
 from rollbook.backend.models.saved import SavedModel, all_models
 from rollbook.backend.models.templates import CHATML, read_template
 from rollbook.backend.system.outbound import is_restricted
 from rollbook.backend.training.job import TrainingJob
-from rollbook.backend.training.plan import MOST_SEEDS, TrainingPlan
+from rollbook.backend.training.plan import TrainingPlan
 from rollbook.db.datasets import all_datasets
 from rollbook.db.errors import RollbookError
 from rollbook.pages.components import context, frame, inputs, job_status
@@ -15,7 +15,6 @@ from rollbook.pages.components.forms.export_form import is_hub_name
 from rollbook.pages.components.text import showing_errors
 
 OWN = "The base's own"
-_ABOUT_SEEDS = "With several, each is trained and tested, and intervals include the spread between them."
 _ABOUT_TEMPLATES = f"{CHATML} is for a base whose own template drops tool calls."
 
 
@@ -59,7 +58,7 @@ def show() -> None:
         ).strip()
         with st.container(horizontal=True):
             template = inputs.choice("Chat template", "template", list(templates), help=_ABOUT_TEMPLATES)
-            seeds = inputs.whole("Seeds", "seeds", 1, 1, MOST_SEEDS, help=_ABOUT_SEEDS)
+            seeds = inputs.field(TrainingPlan, "seeds")
         settings = _settings()
         is_clicked = st.form_submit_button("Train", type="primary", icon=":material/model_training:")
     if not is_clicked:
@@ -73,14 +72,9 @@ def show() -> None:
 
 
 def _settings() -> dict[str, object]:
-    usual = TrlSettings()
-    with st.container(horizontal=True):
-        epochs = inputs.decimal("Epochs", "epochs", usual.epochs, (0.01, 1000))
-        rates = f"{LORA_RATE:g} or {FULL_RATE:g}"
-        rate = inputs.decimal("Learning rate", "learning-rate", None, (1e-9, 1), placeholder=rates)
-        batch_size = inputs.whole("Rows a step", "batch-size", usual.batch_size, 1, 65_536)
-    full = inputs.switch("Train every weight, and no LoRA adapter", "full")
-    return {"epochs": epochs, "learning_rate": rate, "batch_size": batch_size, "full": full}
+    return inputs.fields(TrlSettings, "epochs", "learning_rate", "batch_size") | inputs.fields(
+        TrlSettings, "full"
+    )
 
 
 def _need_names(name: str, base: str, saved: list[SavedModel]) -> None:

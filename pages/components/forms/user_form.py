@@ -4,7 +4,7 @@ from itertools import islice
 
 from rollbook.backend.llm.settings import ModelSettings
 from rollbook.backend.models.roles import LIMITS
-from rollbook.backend.tasks.plan import DEFAULT_MAX_TURNS, MOST_TURNS, TaskPlan
+from rollbook.backend.tasks.plan import TaskPlan
 from rollbook.backend.tasks.sources import TaskSource
 from rollbook.backend.tasks.users import SCRIPTED
 from rollbook.db.errors import RollbookError
@@ -45,12 +45,6 @@ def choose_name() -> str:
     return model_form.choose_helper("User's model", "user-model", "The one under Model")
 
 
-def choose_turns(tasks: TaskPlan) -> None:
-    about = "How often the simulated user may speak."
-    turns = inputs.whole("Turn limit", "max-turns", DEFAULT_MAX_TURNS, 1, MOST_TURNS, help=about)
-    tasks.max_turns = None if turns == DEFAULT_MAX_TURNS else turns
-
-
 def choose_endpoint() -> str | None:
     """Returns None until one that came with a link is agreed to."""
     return inputs.address("User's endpoint", "user-url", "Use this for the user", placeholder="The player's")
@@ -58,8 +52,6 @@ def choose_endpoint() -> str | None:
 
 def settle(tasks: TaskPlan, name: str, url: str | None, player: ModelSettings | None) -> None:
     """The user gets none of the player's sampling, and at an endpoint of its own not the player's key."""
-    if url is None:
-        raise RollbookError("Agree to the user's endpoint under More options, or clear it.")
     if not (name or player):
         raise RollbookError("Name the simulated user's model in the box 'User's model'.")
     if url:

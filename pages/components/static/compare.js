@@ -7,6 +7,7 @@ import { openDialog } from "./dialog.js";
 import { button, clip, el, fill, signed } from "./dom.js";
 import { scrollKeys } from "./keys.js";
 import { outbox } from "./outbox.js";
+import { markOf } from "./outline.js";
 import { infoAfterMessages, stepInfo } from "./step_info.js";
 import { isConversation, transcript } from "./transcript.js";
 import { brief } from "./view_fields.js";
@@ -14,6 +15,11 @@ import { drawObservation } from "./views.js";
 
 const AROUND = 4;
 const TITLES = { 1: "Left is better", 0: "Right is better", 0.5: "Equal" };
+
+function withMasks(episode) {
+  const untrained = new Set(episode.step_messages.filter((_, step) => ["skip", "context"].includes(markOf(episode, step))));
+  return episode.messages.map((message, at) => (untrained.has(at) ? { ...message, masked: true } : message));
+}
 
 function side(episode, at, difference) {
   const step = episode.steps[at];
@@ -29,8 +35,8 @@ function side(episode, at, difference) {
   const drawn =
     seen && !isConversation(episode)
       ? [drawObservation(seen, { action: step?.action, after, episode, grid: episode.grids?.[Math.min(at, episode.steps.length)] }), stepInfo(episode.steps, at)]
-      : transcript(episode.messages, { focus, extras: (index) => index === focus && here, after: infoAfterMessages(episode) });
-  const stage = el(".stage", drawn, aftermath(episode));
+      : transcript(withMasks(episode), { focus, marksTrained: true, extras: (index) => index === focus && here, after: infoAfterMessages(episode) });
+  const stage = el(".stage", { tabIndex: 0, role: "region", "aria-label": `Episode ${episode.id}` }, drawn, aftermath(episode));
   requestAnimationFrame(() => here.isConnected && (stage.scrollTop = here.offsetTop - 60));
   return el(".rival", el("b", `#${episode.id}`, !blind.on && [" · ", el("bdi", episode.policy), ` · return ${signed(episode.return)}`]), el(".remarks", episode.steps.slice(from, at + AROUND).map(chip)), stage);
 }

@@ -11,12 +11,14 @@ export const taskName = ({ task }) => (task && /^\d+$/.test(task) ? `task ${task
 
 export function labelBadge(item) {
   if (item.replay && !outbox.holds(item.id)) item.ownLabel = ownLabel(item.replay.judgements);
-  const label = blind.on ? item.ownLabel : item.label;
+  const own = "ownLabel" in item ? item.ownLabel : item.votes?.find(([reviewer]) => reviewer === blind.reviewer)?.[1];
+  const label = blind.on ? own : item.label;
   const unsaved = outbox.trouble && outbox.holds(item.id);
   return (label || unsaved) && el(`span.badge.${label ?? "unsure"}`, label && `${SIGNS[label]} ${label}`, unsaved && " (unsaved)");
 }
 
 function outcome(item) {
+  if (item.deleted) return el("b.error", "deleted");
   if (item.status === "error" || item.status === "running") return el(item.status === "error" ? "b.error" : "b", item.status);
   if (blind.on) return null;
   if (item.prompt && item.success != null) return el(item.success ? "b.good" : "b.bad", { title: `return ${signed(item.return)}` }, item.success ? "won" : "lost");

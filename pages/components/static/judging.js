@@ -81,12 +81,12 @@ export class Judging {
     replay.reveal();
   }
 
-  /** A note or a tag. Resolves to whether the server took it. */
-  add(item, fields) {
-    const { kind, value } = fields;
-    const report = kind === "note" ? `Saved the note on #${item.id}.` : value.startsWith("-") ? `Took the tag ${value.slice(1)} from #${item.id}.` : `Gave #${item.id} the tag ${value}.`;
-    const taken = this.#send(item, "judge", fields, () => report);
-    item.replay?.judgements.push({ reviewer: this.reviewer, created_at: Date.now() / 1000, ...fields });
+  /** A note and changes of tags, as one act. Resolves to whether the server took them. */
+  addRemarks(item, note, tags) {
+    const ofTag = (tag) => (tag.startsWith("-") ? `Took the tag ${tag.slice(1)} from #${item.id}.` : `Gave #${item.id} the tag ${tag}.`);
+    const taken = this.#send(item, "remarks", { note, tags }, () => [note && `Saved the note on #${item.id}.`, ...tags.map(ofTag)].filter(Boolean).join(" "));
+    const said = [...(note ? [{ kind: "note", note }] : []), ...tags.map((value) => ({ kind: "tag", value }))];
+    item.replay?.judgements.push(...said.map((each) => ({ reviewer: this.reviewer, created_at: Date.now() / 1000, ...each })));
     this.review.draw();
     return taken;
   }

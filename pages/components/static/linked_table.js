@@ -19,5 +19,7 @@ export function mount(root, { name, head, rows, wide }) {
   /** @param {Cell[][]} cells */
   const row = (cells) => el("tr", cells.map((lines, at) => el(at === wide ? "td.wide" : "td", lines.map(line))));
   const heading = el("thead", el("tr", head.map((title) => el("th", { scope: "col", title }, title))));
-  fill(root, el(".linked", el("table", { "aria-label": name }, heading, el("tbody", rows.map(row)))));
+  // A table may scroll sideways, which a keyboard does by its links or else by the table itself.
+  const hasLinks = rows.flat(2).some((cell) => cell.href);
+  fill(root, el(".linked", { tabIndex: hasLinks ? -1 : 0 }, el("table", { "aria-label": name }, heading, el("tbody", rows.map(row)))));
 }

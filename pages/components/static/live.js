@@ -1,11 +1,14 @@
 // @ts-check
-// Keeps the Review page up with episodes that are being recorded or played.
+// Keeps the Review page up with episodes that are being recorded, played or deleted.
 import { get, post, sleep } from "./api.js";
 import { button } from "./dom.js";
 
 const POLL_MILLISECONDS = 1500;
 
 export class Live {
+  /** The database's count of changes, which a deletion raises. */
+  #changes = "";
+
   /** @param {any} review */
   constructor(review) {
     this.review = review;
@@ -20,7 +23,9 @@ export class Live {
       const { queue } = this.review;
       if (!queue || document.hidden || signal.aborted) continue;
       try {
-        const isLive = await get("live");
+        const { is_live: isLive, changes } = await get("live");
+        if (changes !== this.#changes) await this.#dropDeleted(queue);
+        this.#changes = changes;
         await this.#refresh(queue);
         await this.#refreshTree(queue);
         if (isLive || wasLive) await this.#lookForNewer(queue);
@@ -29,6 +34,18 @@ export class Live {
         // The next turn tries again, and a key that needs the server says that it is gone.
       }
     }
+  }
+
+  /**
+   * An episode that was deleted elsewhere keeps its place, so that no key meant for it labels another.
+   * @param {any} queue
+   */
+  async #dropDeleted(queue) {
+    /** @type {any[]} */
+    const items = queue.known.filter((/** @type {any} */ item) => !item.deleted);
+    const gone = new Set(await post("deleted", { ids: items.map((item) => item.id) }));
+    for (const item of items) if (gone.has(item.id)) Object.assign(item, { deleted: true, replay: null });
+    if (gone.size && queue === this.review.queue) this.review.recount();
   }
 
   /** @param {any} queue */

@@ -29,7 +29,7 @@ export class OwnWork {
   /** The term that leaves out what this reviewer has done. */
   get term() {
     const { answering, judging } = this.review;
-    return `-${answering.rubric ? `answered-by.${answering.rubric.title}` : "labelled-by"}:${quote(judging.reviewer)}`;
+    return `-${answering.rubric ? `completed-by.${answering.rubric.title}` : "labelled-by"}:${quote(judging.reviewer)}`;
   }
 
   get isQueueOwn() {

@@ -8,10 +8,10 @@ const OPTION = /\bst-key-option-[0-9a-f]+-([\w-]+)/;
 const DOT_IN_KEY = "--";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement} Box */
-/** @typedef {{path: string, values: Record<string, string>, defaults: Record<string, string>}} Known */
+/** @typedef {{path: string, values: Record<string, string>, defaults: Record<string, string>, filters: string[], visit: string}} Known */
 
 /** @type {Known} What Python has heard of. */
-let known = { path: "", values: {}, defaults: {} };
+let known = { path: "", values: {}, defaults: {}, filters: [], visit: "" };
 /** @type {Map<string, Box>} Python hears of what is typed in these only on Enter or blur. */
 const typedIn = new Map();
 /** @type {Map<string, {key: string, text: string, open: boolean}>} */
@@ -52,10 +52,11 @@ function keyOf(name, text) {
   return entry.key;
 }
 
-function write() {
+/** @param {[string, string][]} ahead What is typed, and goes before what Python has heard of. */
+function write(ahead = typed()) {
   if (location.pathname !== known.path) return;
   const query = new URLSearchParams();
-  for (const [name, text] of Object.entries({ ...known.values, ...Object.fromEntries(typed()) })) {
+  for (const [name, text] of Object.entries({ ...known.values, ...Object.fromEntries(ahead) })) {
     if (text === known.defaults[name]) continue;
     if (`${new URLSearchParams({ text })}`.length <= LONGEST_IN_URL) query.set(name, text);
     else query.set(`${name}.key`, keyOf(name, text));
@@ -65,6 +66,12 @@ function write() {
 
 /** @param {Known} latest */
 export function showOptions(latest) {
+  const hasNewFilter = latest.visit === known.visit && latest.filters.some((name) => latest.values[name] !== known.values[name]);
+  if (hasNewFilter && location.pathname === known.path) {
+    // Typing has changed the URL already, and Back is to find the one from before.
+    write([]);
+    history.pushState(history.state, "", location.href);
+  }
   known = latest;
   write();
 }

@@ -43,7 +43,7 @@ class Game {
   constructor(root, settings, signal) {
     Object.assign(this, { root, settings, signal });
     this.identity = stringify(settings.fork ?? settings.start);
-    this.stage = el(".stage");
+    this.stage = el(".stage", { tabIndex: 0, role: "region", "aria-label": "Game" });
     this.composer = el(".composer");
     this.problem = el(".banner.error", { role: "alert", hidden: true });
     this.body = el("fieldset.play-body");

@@ -1,10 +1,10 @@
 // Rewrites one assistant message of an episode that has no environment to go back to.
 import { get, post } from "./api.js";
-import { chat } from "./chat.js";
 import { el, fill } from "./dom.js";
 import { draftOf } from "./drafts.js";
 import { form, input } from "./play_form.js";
 import { storedNote } from "./play_stored.js";
+import { transcript } from "./transcript.js";
 
 const CALL = { kind: "object", fields: [{ name: "name", kind: "text", required: true }, { name: "arguments", kind: "json", required: true }] };
 
@@ -37,7 +37,7 @@ export async function editor(root, { episode, step }, database, reviewer, reason
     body.disabled = false;
   }
 
-  fill(stage, chat(found.before, { focus: found.before.length - 1 }));
+  fill(stage, transcript(found.before, { focus: found.before.length - 1, extras: () => null }));
   stage.scrollTop = stage.scrollHeight;
   fill(
     body,

@@ -1,10 +1,10 @@
 // The first rows of an export, as conversations.
-import { bubble, chat } from "./chat.js";
 import { el, fill, fold, json } from "./dom.js";
 import { tokenView } from "./token_view.js";
+import { transcript } from "./transcript.js";
 import { unreadParts } from "./unread.js";
 
-const answer = ([said]) => bubble(Array.isArray(said.content) ? { ...said, content: said.content.map((part) => part.text ?? "").join("") } : said);
+const conversation = (messages) => transcript(messages, { focus: 0, extras: () => null, marksTrained: true });
 
 function draw({ tokens, ...row }) {
   if (!tokens) return asChat(row);
@@ -13,11 +13,11 @@ function draw({ tokens, ...row }) {
   return [row.data.chosen && el(".facts.dim", "With the longer of its two answers"), tokenView(tokens), chatView];
 }
 
-function asChat({ data, messages }) {
-  if (data.chosen) return [chat(messages.slice(0, -1)), el(".subhead.good", "Chosen"), answer(data.chosen), el(".subhead.bad", "Rejected"), answer(data.rejected)];
-  return messages.length ? [chat(messages), "label" in data && el(".subhead", `Label: ${data.label}`)] : json(data);
+function asChat({ data, messages, answers }) {
+  if (answers) return [conversation(messages), el(".subhead.good", "Chosen"), conversation(answers.chosen), el(".subhead.bad", "Rejected"), transcript(answers.rejected, { focus: 0, extras: () => " · trained against" })];
+  return messages.length ? [conversation(messages), "label" in data && el(".subhead", `Label: ${data.label}`)] : json(data);
 }
 
 export function mount(root, { rows }) {
-  fill(root, rows.map((row, at) => el(".panel.preview", row.facts && el(".facts.dim", row.facts.join(" · ")), unreadParts({ unread: row.unread, meta: row.data.meta }), draw(row), fold(`Row ${at + 1} as JSON`, () => json(row.data)))));
+  fill(root, rows.map((row, at) => el(".panel.preview", { tabIndex: 0, role: "region", "aria-label": `Row ${at + 1}` }, row.facts && el(".facts.dim", row.facts.join(" · ")), unreadParts({ unread: row.unread, meta: row.data.meta }), draw(row), fold(`Row ${at + 1} as JSON`, () => json(row.data)))));
 }

@@ -19,6 +19,7 @@ export function mount(root, { messages, tools, observation }) {
     root,
     el(
       ".chat.prompt",
+      { tabIndex: 0, role: "region", "aria-label": "The first prompt" },
       messages.map(draw),
       tools.length > 0 && fold(`Tools: ${names}`, () => json(tools)),
       observation && fold("The observation, as the server sent it", () => json(observation)),

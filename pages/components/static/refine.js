@@ -1,11 +1,13 @@
 // Narrowing the list: sorting, a sample, the return histogram, facets and saved filters. All of it edits the filter.
 import { get, post } from "./api.js";
+import { blind } from "./blind.js";
 import { confirmLoss } from "./confirm.js";
 import { button, count, el, fill } from "./dom.js";
 import { quote } from "./own_work.js";
 import { plot } from "./plot.js";
 
 const SAMPLE = 100;
+const SHOWN_BLIND = ["env", "task", "failed-tool"];
 const isBesideOr = (terms, at) => terms[at - 1] === "OR" || terms[at + 1] === "OR";
 const without = (where, key) => (where.match(/(?:"[^"]*"|\S)+/g) ?? []).filter((term, at, terms) => !term.startsWith(`${key}:`) || isBesideOr(terms, at)).join(" ");
 const withTerm = (where, key, value) => `${without(where, key)} ${key}:${value}`.trim();
@@ -32,7 +34,9 @@ export async function drawRefine(node, review) {
   const { where } = review.queue;
   const apply = (filter) => review.open(filter);
   const narrow = (key, value) => apply(withTerm(review.filter.value, key, value));
-  const { facets, returns, saved } = await get("facets", { where });
+  const { saved, ...all } = await get("facets", { where });
+  const facets = Object.fromEntries(Object.entries(all.facets).filter(([key]) => !blind.on || SHOWN_BLIND.includes(key)));
+  const returns = blind.on ? [] : all.returns;
   if (where !== review.queue.where) return;
   async function keep(name, filter) {
     const old = saved.find(([title]) => title === name)?.[1];
@@ -49,7 +53,7 @@ export async function drawRefine(node, review) {
     }
   }
 
-  const sort = el("select.grow", { "aria-label": "Sort", onchange: () => narrow("sort", sort.value) }, review.settings.sorts.map((value) => el("option", { value }, `sort: ${value}`)));
+  const sort = el("select.grow", { "aria-label": "Sort", onchange: () => narrow("sort", sort.value) }, review.settings.sorts.filter((value) => !blind.on || !/^(return|suggested)/.test(value)).map((value) => el("option", { value }, `sort: ${value}`)));
   sort.value = where.match(/\bsort:(\S+)/)?.[1] ?? "id-desc";
   const seed = where.includes("sample:") ? +(where.match(/sample-seed:(\d+)/)?.[1] ?? 0) + 1 : 0;
   const sample = button(`Sample ${SAMPLE}`, () => (seed ? narrow("sample-seed", seed) : narrow("sample", SAMPLE)));

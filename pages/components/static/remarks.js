@@ -52,6 +52,8 @@ export function remarks(item, review) {
     !blind.on && qualityChips(replay?.quality),
     replay?.parent && !replay.branch && origin(replay),
     replay && branchOrigin(replay),
+    replay?.forks?.length === 1 && el("a", { href: `/review?episode=${replay.forks[0]}` }, `Fork #${replay.forks[0]}`),
+    replay?.forks?.length > 1 && el("a", { href: `/review?${new URLSearchParams({ q: `parent:${replay.id} branch:none` })}` }, `${replay.forks.length} forks`),
     standingLabels(replay).map((said) => el(`span.chip.${said.value}`, who(said), `: ${said.value}`, item.root && !said.of_try && " (this part)", said.source === "model" && remove(said.reviewer))),
     answerChips(replay, review),
     tags(replay).map((tag) => el("bdi.chip", `#${tag.replace(/^#+/, "")}`)),
@@ -87,12 +89,10 @@ export function openRemarks(review, item, focus) {
     const after = [...new Set(tagBox.value.split(/[\s,]+/).map((tag) => (before.includes(tag) ? tag : tag.replace(/^[#-]+/, ""))).filter(Boolean))];
     const changes = [...after.filter((tag) => !before.includes(tag)), ...before.filter((tag) => !after.includes(tag)).map((tag) => `-${tag}`)];
     draft.clear();
-    const noted = note.value.trim() ? judging.add(item, { kind: "note", note: note.value.trim() }) : true;
-    const tagged = changes.map((value) => judging.add(item, { kind: "tag", value }));
+    const taken = note.value.trim() || changes.length ? judging.addRemarks(item, note.value.trim(), changes) : true;
     dialog.close();
     // What the server refuses is a draft again.
-    if (await noted) note.value = "";
-    if (!(await Promise.all(tagged)).includes(false)) tagBox.value = stored;
+    if (await taken) [note.value, tagBox.value] = ["", stored];
     if (note.value || tagBox.value !== stored) keep();
     else review.draw();
   }

@@ -24,7 +24,7 @@ export class Replay {
   #tab = "Replay";
   #timer = null;
   #transcript = null;
-  #pointers = { words: [], findings: [], tools: [] };
+  #pointers = { words: [], findings: [], tools: [], has: [] };
   #hits = [];
   #hit = -1;
 
@@ -140,6 +140,8 @@ export class Replay {
 
   #start() {
     this.#go(0);
+    const [marked] = Object.keys(this.episode.marks ?? {});
+    if (marked && this.#pointers.has.includes("mark")) return this.goTo(+marked);
     if (!this.isConversation) return;
     const { findings: kinds, tools } = this.#pointers;
     const wanted = findingsOf(this.episode).filter(({ kind }) => kinds.includes(kind) || kinds.includes("any"));

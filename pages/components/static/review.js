@@ -8,6 +8,7 @@ import { openDialog } from "./dialog.js";
 import { button, count, debounced, el, fill, plural } from "./dom.js";
 import { download } from "./download.js";
 import { drawList } from "./episode_list.js";
+import { FilterBox } from "./filter_box.js";
 import { drawHeading } from "./heading.js";
 import { Judging } from "./judging.js";
 import { bindKeys, keyTable, scrollKeys } from "./keys.js";
@@ -31,6 +32,9 @@ class Review {
   #refining = false;
   #onScreen;
   #beside = null;
+  /** The keys that were pressed while a filter was loading. */
+  #held = null;
+  #hasLeft = false;
 
   constructor(root, settings, signal, refining) {
     Object.assign(this, { root, settings, signal });
@@ -44,6 +48,9 @@ class Review {
     this.live.follow(signal);
     blind.reviewer = this.judging.reviewer;
     this.filter = el("input.grow", { type: "search", placeholder: EXAMPLE, "aria-label": "Filter", spellcheck: false });
+    this.filterHost = el(".filter-box", this.filter);
+    this.filterBox = new FilterBox(this.filterHost, () => this.#enter(), signal);
+    this.filterHost.append(this.filterBox.node);
     this.matches = el("span.dim.matches");
     this.notice = el("span.grow", { role: "status" });
     this.saving = el("span.saving", { role: "status" });
@@ -57,7 +64,8 @@ class Review {
     this.bindings = this.#bindings();
     fill(root, this.#layout());
     this.#showRefine(refining);
-    bindKeys(this.bindings, signal);
+    bindKeys(this.bindings.map((binding) => ({ ...binding, action: (key) => (this.#held ? this.#held.push(() => binding.action(key)) : binding.action(key)) })), signal);
+    addEventListener("popstate", () => this.#goBack(), { signal });
     signal.addEventListener("abort", () => this.replay.pause());
     addEventListener("resize", () => this.#flagHiddenRemarks(), { signal });
     // Before a click or a key can lead to another page, which a URL that is written late would miss.
@@ -69,12 +77,12 @@ class Review {
   #layout() {
     const onsubmit = (event) => {
       event.preventDefault();
-      this.open(this.filter.value);
+      this.#enter();
     };
     const toolbar = el(
       "form.row",
       { onsubmit },
-      this.filter,
+      this.filterHost,
       this.matches,
       this.live.newer,
       button("Download JSONL", () => this.#onFilter(() => download({ where: this.queue.where }, (...said) => this.say(...said), this.signal)), null, { title: "Every episode that matches this filter" }),
@@ -115,7 +123,7 @@ class Review {
       { keys: ["s"], does: "Keep this step for training whatever its estimate, or take that back", action: () => judging.toggleMark("keep") },
       { keys: ["f"], title: "Fork", does: "Act differently from this step on", action: () => this.#attempt(() => this.#fork()) },
       { keys: ["c"], title: "Compare", does: "Compare with another episode of this task", action: () => this.#attempt(openCompare) },
-      { keys: ["p"], title: "Repair", does: "Find the step that lost this episode, and a win from there", action: () => this.#attempt(openRepair) },
+      { keys: ["p"], title: "Repair", does: "Find the step that lost this episode, and a win from there", action: () => this.#isBlind() || this.#attempt(openRepair) },
       { keys: ["d"], does: "Show its repair beside it", action: () => this.#withRepair(openCompare) },
       { keys: ["y"], does: "Download it and its repair as a DPO pair", action: () => this.downloadPair() },
       { keys: ["a"], does: "Label, tag or delete every match", action: () => this.#onFilter(openBulk) },
@@ -140,11 +148,29 @@ class Review {
     ];
   }
 
+  /** The box is left at once, so that the next key is a command. That waits for the episode which it is meant for. */
+  async #enter() {
+    const held = (this.#held = []);
+    this.filter.blur();
+    const opened = await this.open(this.filter.value);
+    if (this.#held !== held) return;
+    this.#held = null;
+    if (opened) for (const press of held) press();
+    else this.filter.focus();
+  }
+
+  #goBack() {
+    if (!location.pathname.endsWith("/review")) return;
+    this.#hasLeft = true;
+    location.reload();
+  }
+
   /** Resolves to whether the filter is now the one on screen. */
   async open(where, id, frame = null) {
     const queue = new Queue(where, () => queue === this.queue && this.draw(), (error) => this.say(error.message, true));
     this.opening = queue;
     this.filter.value = where;
+    this.filterBox.refresh();
     // Somebody who enters the box while this loads is about to type, and keeps it.
     const typed = this.filter.matches(":focus");
     this.say("Loading…");
@@ -160,6 +186,10 @@ class Review {
     if (this.notice.textContent === "Loading…") this.say("");
     this.filter.removeAttribute("aria-invalid");
     if (typed) this.filter.blur();
+    if (this.queue && this.queue.where !== where) {
+      this.#writeUrl();
+      history.pushState(history.state, "", location.href);
+    }
     Object.assign(this, { queue, startAt: { id, frame } });
     this.replay.pointAt(queue.pointers);
     this.live.newer.hidden = true;
@@ -188,6 +218,11 @@ class Review {
     const { remarks: strip } = this;
     const note = strip.querySelector(".rb-note");
     this.moreRemarks.hidden = strip.scrollHeight <= strip.clientHeight + 1 && !(note && note.scrollWidth > note.clientWidth);
+  }
+
+  recount() {
+    this.draw();
+    this.#count(this.queue);
   }
 
   async #count(queue) {
@@ -245,7 +280,14 @@ class Review {
     }
   }
 
+  /** Whether an episode can be repaired, or has been, tells its outcome. */
+  #isBlind() {
+    if (blind.on) this.say("Repairs are hidden while you label blind. Press l to stop that.", true);
+    return blind.on;
+  }
+
   #withRepair(action) {
+    if (this.#isBlind()) return;
     const repair = this.queue?.current?.replay?.repair?.repair;
     if (repair) this.#attempt(() => action(this, repair));
     else this.say("This episode has no repair. Press p to look for one.", true);
@@ -264,6 +306,8 @@ class Review {
   #showRefine(refining) {
     this.#refining = this.list.hidden = refining;
     this.refine.hidden = !refining;
+    // What was drawn for the other mode must not stay while the new facets load.
+    if (this.refine.dataset.blind !== String(blind.on)) fill(this.refine).dataset.blind = blind.on;
     const tab = (title, shows, key) => button(title, () => this.#showRefine(shows), key, { "aria-pressed": shows === refining });
     fill(this.sideTabs, tab("Episodes", false), tab("Refine", true, "r"));
     if (refining && this.queue) drawRefine(this.refine, this).catch((error) => this.say(error.message, true));
@@ -271,7 +315,7 @@ class Review {
   }
 
   help() {
-    const terms = `Terms are ANDed. A comma or an OR means or, a minus negates, and other words search the text. Keys: ${this.settings.keys.join(", ")}, meta.KEY, score.NAME, answer.QUESTION.`;
+    const terms = `Terms are ANDed. A comma or an OR means or, a minus negates, and other words search the text. The box suggests keys and values as you type, and ↓ lists them.`;
     openDialog(this.root, "Keys and filters", keyTable(this.bindings), el("p", terms));
   }
 
@@ -316,6 +360,7 @@ class Review {
   redraw() {
     if (!this.queue) return;
     if (this.replay.episode) this.replay.show(this.replay.episode, this.replay.frame);
+    this.#showRefine(this.#refining);
     this.draw();
     this.own.recount();
     this.writeUrl();
@@ -383,7 +428,7 @@ class Review {
   }
 
   #writeUrl() {
-    if (this.signal.aborted || !this.queue || !location.pathname.endsWith("/review")) return;
+    if (this.signal.aborted || this.#hasLeft || !this.queue || !location.pathname.endsWith("/review")) return;
     const { episode, frame, tab } = this.replay;
     const step = episode ? frame + 1 : this.queue.current?.id === this.startAt.id && this.startAt.frame != null && this.startAt.frame + 1;
     const view = { q: this.queue.where, episode: this.queue.current?.id, step, view: tab !== "Replay" && tab.toLowerCase(), refine: this.#refining && "true", beside: this.#beside, rubric: this.answering.rubric?.title, blind: blind.on && "true" };

@@ -1,7 +1,9 @@
 // @ts-check
 // What every page needs from the browser. It draws nothing.
+import { revealAnswers } from "./answers.js";
 import { sleep } from "./api.js";
 import { dropSecondClicks } from "./double_click.js";
+import { takeDropsAnywhere } from "./drop_anywhere.js";
 import { watchOverGame } from "./kept_game.js";
 import { isTypedAhead, showOptions, watchTyping } from "./page_url.js";
 import { keepTypingOn } from "./typing_on.js";
@@ -62,6 +64,8 @@ letTypingGoFirst();
 watchTyping();
 keepTypingOn();
 watchOverGame();
+revealAnswers();
+takeDropsAnywhere();
 
 /**
  * @param {HTMLElement} root
@@ -69,5 +73,7 @@ watchOverGame();
  */
 export function mount(root, known) {
   root.hidden = true;
+  // Streamlit gives its theme only to components, and a bar that lies over the page needs the page's colour.
+  document.documentElement.style.setProperty("--page", getComputedStyle(root).getPropertyValue("--st-background-color"));
   showOptions(known);
 }

@@ -76,9 +76,9 @@ function drawResent(message, index) {
 
 /**
  * @param {Message[]} messages
- * @param {{focus: number, extras: (index: number) => Node | false | null, after?: (index: number) => Node[]}} options
+ * @param {{focus: number, extras: (index: number) => Node | false | null, after?: (index: number) => Node[], marksTrained?: boolean}} options
  */
-export function transcript(messages, { focus, extras, after }) {
+export function transcript(messages, { focus, extras, after, marksTrained }) {
   const results = resultsOfCalls(messages);
   const besideCalls = new Set(results.values());
   const firstAnswer = messages.findIndex((message) => message.role === "assistant" && !message.masked);
@@ -107,11 +107,12 @@ export function transcript(messages, { focus, extras, after }) {
     if (message.resent) return drawResent(message, index);
     const { role, name, masked, handed, failed, images, content, reasoning_content: reasoning } = message;
     const text = content && body(message, firstAnswer < 0 || index < firstAnswer);
+    const isTrained = marksTrained && role === "assistant" && !masked && !handed;
     const textFirst = images?.every((image) => (image.at ?? 0) > 0);
     return el(
-      `.message.${role === "assistant" ? "assistant" : "asker"}${masked ? ".masked" : ""}${handed ? ".handed" : ""}${failed ? ".failed" : ""}`,
+      `.message.${role === "assistant" ? "assistant" : "asker"}${masked ? ".masked" : ""}${handed ? ".handed" : ""}${failed ? ".failed" : ""}${isTrained ? ".is-trained" : ""}`,
       { "data-message": index },
-      el(".role", role, simulated(message.meta), name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), handed && " · earlier context", masked && " · not trained on", cost(message.meta), extra),
+      el(".role", role, simulated(message.meta), name && ` · ${name}`, failed && el("span.bad", " · ✕ failed"), handed && " · earlier context", masked && " · not trained on", isTrained && el("span.good", " · ✓ trained on"), cost(message.meta), extra),
       shaping(messages, index),
       reasoning && fold("Reasoning", () => longText(reasoning)),
       textFirst ? [text, pictures(images)] : [pictures(images), text],
