@@ -7,8 +7,8 @@ from rollbook.backend.analysis.intervals import Estimate
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.models import evaluations
 from rollbook.backend.models.evaluations import RUNS_COUNTED, SIDES, Counting
-from rollbook.backend.models.next_steps import failures_of
 from rollbook.backend.models.saved import SavedModel, all_models, delete_model, get_model, what_stays
+from rollbook.backend.runs.next_steps import failures_of
 from rollbook.db import datasets
 from rollbook.db.filters.syntax import quote
 from rollbook.db.jobs.runs import recent_runs

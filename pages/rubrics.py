@@ -224,6 +224,7 @@ def _rates(report: QuestionReport) -> go.Figure:
             name="Corrected",
             marker_color=charts.PALETTE[2],
             error_x={
+                "color": charts.GREY,
                 "array": [(rate.high or 0) - rate.value for rate in rates],
                 "arrayminus": [rate.value - (rate.low or 0) for rate in rates],
             },

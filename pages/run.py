@@ -38,9 +38,18 @@ def render() -> None:
     with st.container(), showing_errors():
         if run_id is not None and not is_just_started:
             run_card.show(get_run(context.db(), run_id))
+    visit = visits.current()
+    is_alone = (
+        run_id is not None and not is_just_started and visit.initial.keys() == visit.values.keys() == {"run"}
+    )
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.subheader("New run", anchor=False)
+        if is_alone:
+            st.button("New run", icon=":material/add:", on_click=visit.change, args=("run", None))
+        else:
+            st.subheader("New run", anchor=False)
         _other_runs(run_id)
+    if is_alone:
+        return
     with st.container(gap="xsmall"):
         places = steps.draw()
     with st.container(key="started-run" if is_just_started else None), showing_errors():

@@ -89,7 +89,7 @@ class ExportOptions(BaseModel):
         metavar="FILE",
     )
     tools: str | None = option(
-        None, "Tools' definitions", "Definitions for tools that have none.", group=CLEANING, metavar="FILE"
+        None, "Definitions of tools", "Definitions for tools that have none.", group=CLEANING, metavar="FILE"
     )
     per_instance: int | None = option(
         None, "Best tries of each task", "Keep so many of a task.", ge=1, group=MORE, metavar="K", unset="All"

@@ -6,8 +6,8 @@ import streamlit as st
 
 from rollbook.backend.core.wording import plural
 from rollbook.backend.formats.options import AUTO
-from rollbook.backend.models.next_steps import NextStep, next_steps
 from rollbook.backend.models.saved import find_model
+from rollbook.backend.runs.next_steps import NextStep, next_steps
 from rollbook.db import datasets
 from rollbook.db.filters.syntax import clause_texts
 from rollbook.pages.components import analysis, context, frame
@@ -28,9 +28,9 @@ def show(*, is_busy: bool) -> None:
     with st.container(horizontal=True, key="next-steps"):
         for place, step in enumerate(steps):
             page, label, reason, query = _card(step)
-            with st.container(border=True, gap="xxsmall", height="stretch"):
+            with st.container(border=True, gap="xsmall", height="stretch"):
                 (frame.link if place else frame.main_link)(page, plain(label), **query)
-                st.caption(reason)
+                st.caption(plain(reason))
         if not steps:
             with st.container(border=True, gap="xxsmall"):
                 frame.main_link("collect", "Collect more episodes")
@@ -48,10 +48,14 @@ def _card(step: NextStep) -> Card:
             label = f"Check {plural(step.episodes, 'doubtful grade')}"
             return "review", label, "A grader was unsure. Your label decides.", {"q": step.where}
         case "label":
-            reason = "One key each. The good ones become training data."
+            reason = f"Of {step.subject}, with one key each."
             return "review", f"Label {plural(step.episodes, 'episode')}", reason, {"q": step.where}
         case "freeze":
-            return _freezing(step)
+            reason = f"Of {step.subject}, solved or labelled good. Download them, or keep them as a dataset."
+            query = {"where": step.where, "dataset": "good"}
+            return "export", f"Freeze {plural(step.episodes, 'good episode')}", reason, query
+        case "extend":
+            return _extending(step)
         case "train":
             reason = "No model has been trained on this dataset."
             return "models", f"Train on {step.subject}", reason, train_form.options_for(step.subject)
@@ -66,11 +70,8 @@ def _card(step: NextStep) -> Card:
     return _teaching(step)
 
 
-def _freezing(step: NextStep) -> Card:
+def _extending(step: NextStep) -> Card:
     good = plural(step.episodes, "good episode")
-    if not step.subject:
-        reason = "Solved or labelled good. Download them, or keep them as a dataset."
-        return "export", f"Freeze {good}", reason, {"where": step.where, "dataset": "good"}
     dataset = datasets.find(context.db(), step.subject)
     # The filter's terms are ANDed, so the dataset stands beside each of them.
     either = " ".join(f"dataset:{dataset.title} OR {clause}" for clause in clause_texts(step.where))
@@ -84,7 +85,7 @@ def _teaching(step: NextStep) -> Card:
     name = step.subject.removeprefix("llm:")
     label = f"Hand {plural(step.episodes, 'failure')} to a teacher"
     if "@" in name and find_model(context.db(), name):
-        reason = plain(f"A stronger model finishes what {name} lost.")
+        reason = f"A stronger model finishes what {name} lost."
         return "models", label, reason, {"model": name}
-    reason = plain(f"A stronger model plays the tasks that {name} lost.")
+    reason = f"A stronger model plays the tasks that {name} lost."
     return "run", label, reason, {"env": AGAIN, "where": step.where}

@@ -6,15 +6,15 @@ from playwright.sync_api import expect
 
 from rollbook.db.episodes.queries import count_episodes, find_episodes
 from support import by_hand
-from support.hands import box, choose, press, type_in
+from support.hands import box, press, start_from, type_in
 from support.models import scripted_model
 from support.review_page import download
 from support.tools import read_jsonl, wait_until
 
 
 def open_run_page(page, url):
-    page.goto("/run")
-    choose(page, "Environment", "A server's URL")
+    page.goto("/run?env=blackjack")
+    start_from(page, "A server")
     type_in(page, "URL", f"{url}\n")
 
 

@@ -36,7 +36,8 @@ def test_six_entries_lead_to_every_page_and_every_released_url_opens(page, db):
         ["Overview", "Collect", "Review", "Analyse", "Export", "Models", "Models", "Prompts"]
     )
     for entry, path in (
-        ("Collect", "run"),
+        ("Collect", "collect"),
+        ("Run", "run"),
         ("Import", "import"),
         ("Analyse", "tasks"),
         ("Ratings", "ratings"),

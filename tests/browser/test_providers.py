@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from rollbook.db.episodes.queries import find_episodes
 from rollbook.db.jobs.runs import get_run, recent_runs
-from support.hands import box, choose, press, settled, type_in
+from support.hands import box, choose, press, settled, start_from, type_in
 from support.models import scripted_model
 from support.providers import DOORS, PROVIDERS, Corridor, serve_provider
 from support.servers import serve_ours
@@ -11,8 +11,8 @@ APIS = {"chat": "Chat Completions", "responses": "Responses", "messages": "Anthr
 
 
 def open_form(page, env_url):
-    page.goto("/run?episodes=1")
-    choose(page, "Environment", "A server's URL")
+    page.goto("/run?env=blackjack&episodes=1")
+    start_from(page, "A server")
     type_in(page, "URL", f"{env_url}\n")
     choose(page, "Policy", "A language model")
 
@@ -41,7 +41,7 @@ def test_a_tool_episode_finishes_on_every_provider(page, db):
 
 def test_the_form_gives_a_run_every_setting_and_refuses_bad_sampling(page, db):
     with scripted_model("<answer>Stick</answer>") as model:
-        page.goto("/run?episodes=1")
+        page.goto("/run?env=blackjack&episodes=1")
         choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
         page.get_by_text("Sampling and budget").click()
@@ -67,7 +67,7 @@ def test_the_form_gives_a_run_every_setting_and_refuses_bad_sampling(page, db):
 
 def test_the_form_waits_ten_minutes_sends_no_foreign_key_and_takes_no_credential(page, db):
     with scripted_model((401, {"error": "Who are you?"})) as model:
-        page.goto("/run?episodes=1")
+        page.goto("/run?env=blackjack&episodes=1")
         choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
         advice = page.get_by_text("No key was sent")

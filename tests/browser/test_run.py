@@ -13,7 +13,7 @@ from support.toys import Walk
 
 def test_a_run_outlives_its_tab_and_can_be_stopped_and_resumed(new_page, db):
     page = new_page()
-    page.goto("/run")
+    page.goto("/run?env=blackjack")
     expect(page.get_by_text("healthy")).to_be_visible()
     type_in(page, "Episodes", "1000000")
     press(page, "Start run")
@@ -50,7 +50,7 @@ def test_a_typed_url_is_checked_played_and_still_there_after_a_reload(page, db):
 
 def test_a_link_calls_no_server_until_the_user_agrees(page):
     with scripted_model("Hello.") as model:
-        page.goto(f"/run?policy=A language model&endpoint={model.url}")
+        page.goto(f"/run?env=blackjack&policy=A language model&endpoint={model.url}")
         expect(box(page, "Endpoint")).to_have_value(model.url)
         go_to(page, "Export")
         expect(box(page, "Filter")).to_be_visible()
@@ -81,7 +81,7 @@ def test_start_plays_what_is_typed_whether_or_not_it_was_entered(page, db):
 
 def test_a_model_is_listed_tried_and_played_and_gets_no_key_of_another_endpoint(page, db):
     with scripted_model("<answer>Stick</answer>") as model:
-        page.goto("/run")
+        page.goto("/run?env=blackjack")
         choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
         expect(box(page, "Key")).to_have_value("No key")
@@ -94,7 +94,7 @@ def test_a_model_is_listed_tried_and_played_and_gets_no_key_of_another_endpoint(
 def test_the_run_page_leads_to_older_runs_and_names_repeated_seeds_and_cut_episodes(db, page):
     cut = play(db, episodes=30, max_steps=1)
     play(db, policy="optimal")
-    page.goto("/run?max-steps=1")
+    page.goto("/run?env=blackjack&max-steps=1")
     expect(page.get_by_text("Run 1 had this policy and seed")).to_be_visible()
     page.get_by_placeholder("Show another run").click()
     page.get_by_role("option", name="Run 1").click()

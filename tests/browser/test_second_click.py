@@ -44,7 +44,7 @@ def model_that_holds_its_answers():
 
 
 def start_a_models_run(page, model):
-    page.goto("/run?policy=A language model&episodes=2")
+    page.goto("/run?env=blackjack&policy=A language model&episodes=2")
     type_in(page, "Endpoint", f"{model.url}\n")
     press(page, "Start run")
     expect(page.get_by_text("Trying one call")).to_be_visible()
@@ -75,7 +75,7 @@ def test_a_run_is_shown_although_a_field_was_changed_during_its_trial_call(page,
 
 
 def test_an_equal_run_is_started_only_by_its_own_button_and_both_are_shown(page, db):
-    page.goto("/run?episodes=1000000&connections=1")
+    page.goto("/run?env=blackjack&episodes=1000000&connections=1")
     press(page, "Start run")
     expect(page.get_by_text("Started run 1.")).to_be_visible()
     press(page, "Start run")
@@ -86,7 +86,7 @@ def test_an_equal_run_is_started_only_by_its_own_button_and_both_are_shown(page,
     assert len(recent_runs(db)) == 2
 
 
-@pytest.mark.parametrize(("name", "runs"), [("Play a first batch", 4), ("Play an agent batch", 3)])
+@pytest.mark.parametrize(("name", "runs"), [("Play the Blackjack example", 4), ("Play the agent example", 3)])
 def test_a_batch_is_played_once(page, db, name, runs):
     page.goto("/")
     click_twice_while_it_waits(page, db, name)
@@ -142,7 +142,7 @@ def test_a_double_click_makes_one_move(page):
 
 
 def test_a_slow_second_click_presses_no_button_that_has_taken_the_first_ones_place(page):
-    page.goto("/play")
+    page.goto("/play?env=blackjack")
     expect(page.get_by_role("img", name="Hidden card")).to_be_visible()
     settled(page)
     page.evaluate("""() => {

@@ -21,7 +21,7 @@ def test_the_token_opens_the_whole_job_and_a_lapsed_session_loses_no_label(page)
     sign_in("a guess")
     expect(page.get_by_text("That is not the token")).to_be_visible()
     sign_in(TOKEN)
-    page.get_by_role("button", name="Play a first batch").click()
+    page.get_by_role("button", name="Play the Blackjack example").click()
     expect(page.get_by_text("finished", exact=True)).to_have_count(4, timeout=90_000)
 
     open_review(page, q="run:1")

@@ -22,7 +22,7 @@ def test_from_a_dropped_csv_to_a_file_of_the_best_attempts(page, db, tmp_path):
     path = write_sums(tmp_path / "sums.csv", 6, delimiter=";")
     path.write_text(f"Week 3;;;\n\n{path.read_text().replace('question', 'Question')}")
     page.goto("/")
-    go_to(page, "Or run a model on your own tasks")
+    go_to(page, "A task file")
     drop(page, path)
     expect(page.locator(".rb-prompt")).to_have_text("userWhat is 0 + 1?")
     expect(page.get_by_text("number: in 6 tasks, the reference passes")).to_be_visible()
@@ -63,7 +63,7 @@ def test_a_doubtful_column_is_chosen_and_a_failed_check_starts_nothing(page, db,
 
 def test_the_agent_batch_gives_transcripts_that_can_be_corrected(page, db):
     page.goto("/")
-    press(page, "Play an agent batch")
+    press(page, "Play the agent example")
     expect(page.get_by_text("finished", exact=True)).to_have_count(3, timeout=90_000)
     wins = [
         count_episodes(db, f"success:true policy:scripted-{skill}")

@@ -12,7 +12,7 @@ from rollbook.db.filters.saved import save_filter, saved_filters
 from rollbook.db.records.profile import Profile
 from support import foreign
 from support.games import Line
-from support.hands import box, choose, go_to, press, reload, settled, type_in
+from support.hands import box, choose, go_to, press, reload, settled, start_from, type_in
 from support.models import completion, scripted_model
 from support.review_page import all_saved, download, notice, open_review
 from support.servers import dead_url, serve_ours
@@ -179,9 +179,9 @@ def test_profile_text_outlasts_a_reload_another_profile_and_another_environment(
         edit_a_profile(page, url)
         page.reload()
         expect(instructions := box(page, "Instructions")).to_have_value("Reach the end.")
-        choose(page, "Environment", "blackjack")
+        start_from(page, "An example")
         expect(instructions).to_have_count(0)
-        choose(page, "Environment", "A server's URL")
+        start_from(page, "A server")
         expect(instructions).to_have_value("Reach the end.")
         choose(page, "Profile", "None")
         expect(instructions).to_have_count(0)
@@ -218,7 +218,7 @@ def test_a_game_with_moves_is_discarded_only_after_asking(new_page, db):
         expect(page.get_by_role("dialog")).to_contain_text("stored as episode 1, which will be deleted")
         press(page, "Keep it")
         expect(page.get_by_text("Step 2", exact=True)).to_be_visible()
-        choose(page, "Environment", "blackjack")
+        start_from(page, "An example")
         press(page, "Discard it")
         page.keyboard.press("Escape")
         assert count_episodes(db) == 1

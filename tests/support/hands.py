@@ -74,3 +74,7 @@ def settled(page):
     """Only before asserting that something did not happen."""
     page.wait_for_timeout(500)
     page.locator("[data-test-script-state=notRunning]").wait_for()
+
+
+def start_from(page, kind):
+    page.get_by_role("radiogroup", name="Start from").get_by_text(kind, exact=True).click()

@@ -18,7 +18,7 @@ def take(page, name):
 
 def follow_the_tour(page):
     page.goto("/")
-    page.get_by_role("button", name="Play a first batch").click()
+    page.get_by_role("button", name="Play the Blackjack example").click()
     expect(page.get_by_text("finished", exact=True)).to_have_count(4, timeout=90_000)
     take(page, "overview")
     open_review(page, q="policy:optimal success:true steps>1")
@@ -34,7 +34,7 @@ def follow_the_tour(page):
 
 def read_an_agent(page):
     page.goto("/")
-    page.get_by_role("button", name="Play an agent batch").click()
+    page.get_by_role("button", name="Play the agent example").click()
     expect(page.get_by_text("finished", exact=True)).to_have_count(3, timeout=90_000)
     open_review(page, q="finding:failed-call success:true")
     take(page, "transcript")

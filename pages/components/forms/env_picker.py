@@ -115,8 +115,9 @@ def describe(chosen: Chosen) -> None:
             f"**{plain(spec.name)}** :{badge}-badge[{plain(server.health)}] {plain(spec.description[:300])}"
         )
         more = f" and {len(spec.tasks) - TASKS_SHOWN:,} more" if len(spec.tasks) > TASKS_SHOWN else ""
-        st.caption(f"**Tasks:** {plain(', '.join(spec.tasks[:TASKS_SHOWN])) or 'none listed'}{more}")
-        if server.metrics:
+        if spec.tasks:
+            st.caption(f"**Tasks:** {plain(', '.join(spec.tasks[:TASKS_SHOWN]))}{more}")
+        if server.metrics and is_url(chosen.target):
             with st.expander("What the server counts"):
                 rows = [
                     [name.replace("_", " ").capitalize(), as_written(value)]

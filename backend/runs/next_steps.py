@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from rollbook.backend.models.saved import SavedModel, all_models
 from rollbook.backend.review.episodes import as_listed, count_episodes, summaries
+from rollbook.backend.runs.examples import stored_examples
 from rollbook.db.database import Database
 from rollbook.db.datasets import Dataset, all_datasets
 from rollbook.db.filters.syntax import quote
@@ -11,30 +12,43 @@ from rollbook.db.library import held_out
 from rollbook.db.statistics import tallies
 
 _UNLABELLED = "label:none root:none status:finished,truncated"
-_WORTH_TRAINING = "label:good OR success:true -label:bad,unsure root:none -split:held-out"
+_WORTH_TRAINING = "label:good OR success:true -label:bad,unsure root:none -split:held-out -branch:probe"
+Kind = Literal["doubts", "label", "freeze", "extend", "train", "evaluate", "teach"]
 
 
 class NextStep(NamedTuple):
-    kind: Literal["doubts", "label", "freeze", "train", "evaluate", "teach"]
+    kind: Kind
     where: str = ""
     episodes: int = 0
     """How many match `where`."""
     subject: str = ""
-    """The title of a dataset, or the name of a policy."""
+    """The title of a dataset, or the name of a policy or an environment."""
 
 
 def next_steps(db: Database) -> list[NextStep]:
-    """Those that are furthest along the loop come first, after any doubt about the grades that they rest on."""
-    models, frozen = all_models(db), all_datasets(db)
+    """Those that are furthest along the loop come first, after any doubt about the grades that they rest on.
+
+    Labelling and freezing are about one environment, since a dataset of all would mix unrelated work.
+    """
+    models, frozen, env = all_models(db), all_datasets(db), _latest_env(db)
     found = [
         _of_episodes(db, "doubts", "doubtful:true label:none root:none"),
         _to_evaluate(db, models),
         _to_train(frozen, models),
         _to_teach(db, models),
-        _to_freeze(db, frozen),
-        _of_episodes(db, "label", _UNLABELLED),
+        _to_freeze(db, frozen, env),
+        _of_episodes(db, "label", f"env:{quote(env)} {_UNLABELLED}", env),
     ]
     return [step for step in found if step]
+
+
+def _latest_env(db: Database) -> str:
+    """The user's own work comes before the examples."""
+    examples = ",".join(str(run.id) for run in stored_examples(db))
+    for where in (f"-run:{examples}" if examples else "", ""):
+        for line in summaries(db, where, limit=1):
+            return str(line["env"])
+    return ""
 
 
 def failures_of(policy: str) -> str:
@@ -42,21 +56,18 @@ def failures_of(policy: str) -> str:
     return f"policy:{quote(policy)} success:false -split:held-out"
 
 
-def _of_episodes(
-    db: Database, kind: Literal["doubts", "label", "freeze", "teach"], where: str, subject: str = ""
-) -> NextStep | None:
+def _of_episodes(db: Database, kind: Kind, where: str, subject: str = "") -> NextStep | None:
     count = count_episodes(db, as_listed(db, where))
     return NextStep(kind, where, count, subject) if count else None
 
 
-def _to_freeze(db: Database, frozen: list[Dataset]) -> NextStep | None:
-    """What is older than the latest dataset's episodes was left out on purpose."""
-    where = f"{_WORTH_TRAINING} -branch:probe"
-    if not frozen:
-        return _of_episodes(db, "freeze", where)
-    latest = frozen[0]
-    newest = next((line["id"] for line in summaries(db, f"dataset:{latest.title}", limit=1)), 0)
-    return _of_episodes(db, "freeze", f"{where} id>{newest}", latest.title)
+def _to_freeze(db: Database, frozen: list[Dataset], env: str) -> NextStep | None:
+    """What is older than the episodes of the environment's latest dataset was left out on purpose."""
+    where = f"env:{quote(env)} {_WORTH_TRAINING}"
+    for dataset in frozen:
+        for newest in summaries(db, f"dataset:{dataset.title} env:{quote(env)}", limit=1):
+            return _of_episodes(db, "extend", f"{where} id>{newest['id']}", dataset.title)
+    return _of_episodes(db, "freeze", where, env)
 
 
 def _to_train(frozen: list[Dataset], models: list[SavedModel]) -> NextStep | None:
