@@ -47,7 +47,7 @@ def render() -> None:
             frame.main_link("collect", "Collect episodes")
     with right:
         st.subheader("Model judge", anchor=False)
-        busy = judge_form.status(None)
+        busy = judge_form.status(inputs.given("rubric") or "", or_labels=True)
         example = "Good if the agent checks its work before it answers. Bad if it guesses."
         rubric = inputs.text("Rubric", "rubric", last_rubric(context.db()), area=True, placeholder=example)
         judge_form.show(rubric, where, busy)

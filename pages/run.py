@@ -29,16 +29,16 @@ RUNS_LISTED = 200
 
 
 def render() -> None:
-    """A run that was asked for comes before the form, and one that was just started below its button."""
+    """A run that was asked for, or is under way, comes before the form, and one that was just started below its button."""
+    visit = visits.current()
+    if not (visit.initial or visit.defaults) and (playing := runs_under_way(context.db())):
+        visit.change("run", str(playing[0].id))
     asked = inputs.given("run") or ""
     run_id = int(asked) if asked.isdecimal() and len(asked) < 19 else None
-    is_just_started = (
-        run_id is not None and st.session_state.get(visits.current().scoped(run_form.STARTED)) == run_id
-    )
+    is_just_started = run_id is not None and st.session_state.get(visit.scoped(run_form.STARTED)) == run_id
     with st.container(), showing_errors():
         if run_id is not None and not is_just_started:
             run_card.show(get_run(context.db(), run_id))
-    visit = visits.current()
     is_alone = (
         run_id is not None and not is_just_started and visit.initial.keys() == visit.values.keys() == {"run"}
     )

@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+from rollbook.db.database import Database
 from support.dashboard import SHARED, running_dashboard
+from support.full_database import fill
 from support.tools import find_chromium, lacking
 
 expect.set_options(timeout=30_000)
@@ -23,6 +27,18 @@ def shared_dashboard(tmp_path_factory):
     idle = tmp_path_factory.mktemp("dashboard") / "rollbook.db"
     with running_dashboard(idle, SHARED, {"OPENAI_API_KEY": "sk-test-0123456789abcdef"}) as running:
         yield running, idle
+
+
+@pytest.fixture(scope="session")
+def _filled(tmp_path_factory):
+    return fill(tmp_path_factory.mktemp("full"))
+
+
+@pytest.fixture
+def full_db(_filled, tmp_path):
+    """A test that wants it on the dashboard gives it as its `db`."""
+    with Database(shutil.copy(_filled, tmp_path)) as database:
+        yield database
 
 
 @pytest.fixture

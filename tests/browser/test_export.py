@@ -99,7 +99,7 @@ def test_every_option_is_back_after_a_link_and_back(page, db):
     expect(page.get_by_role("searchbox")).to_have_value("id:2")
     page.go_back()
     expect(box(page, "Longest row, in tokens")).to_have_value("900")
-    expect(page.get_by_label("Strip reasoning")).to_be_checked()
+    expect(page.get_by_label("Strip reasoning", exact=True)).to_be_checked()
     expect(page.get_by_role("combobox", name="Format")).to_have_value("openai")
     expect(box(page, "Filter")).to_have_value("env:toy")
 

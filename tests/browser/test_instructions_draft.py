@@ -3,7 +3,7 @@ import time
 from playwright.sync_api import expect
 
 from support.graded import Triage
-from support.hands import box, choose, press, reload, settled, type_in
+from support.hands import box, press, reload, settled, type_in
 from support.models import scripted_model
 from support.servers import serve_ours
 
@@ -19,8 +19,7 @@ def test_a_draft_is_paid_for_once_and_changes_the_instructions_only_when_accepte
         page.goto("/run?env=A server's URL&profile=A new profile")
         type_in(page, "URL", f"{url}\n")
         press(page, "Draft with a model")
-        expect(page.get_by_text("Choose 'A language model' as the Policy above")).to_be_visible()
-        choose(page, "Policy", "A language model")
+        expect(page.get_by_text("and give its Endpoint and Model")).to_be_visible()
         type_in(page, "Endpoint", f"{model.url}\n")
         expect(page.get_by_role("button", name="Start run")).to_be_enabled()
         type_in(page, "Instructions", "Mine.")

@@ -201,11 +201,13 @@ def test_a_note_survives_escape_a_reload_and_a_refusal(page, db):
     expect(box(page, "Note")).to_have_value("half a thought")
     type_in(page, "Tags", "x" * 61 + "\n")
     all_saved(page)
-    assert count_episodes(db, 'note:"half a thought"') == 1
     expect(notice(page)).to_contain_text("A tag is one word")
-    expect(page.locator(".rb-remarks")).to_have_text("unsaved drafttester: half a thought")
+    expect(page.locator(".rb-remarks")).to_have_text("unsaved draft")
     page.keyboard.press("t")
     expect(box(page, "Tags")).to_have_value("x" * 61)
+    type_in(page, "Tags", "x\n")
+    all_saved(page)
+    assert count_episodes(db, 'note:"half a thought" tag:x') == 1
     expect(box(page, "Note")).to_have_value("")
 
 

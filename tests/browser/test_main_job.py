@@ -12,7 +12,7 @@ from rollbook.backend.runs.plan import Plan
 from rollbook.backend.runs.worker import play_run
 from rollbook.db.episodes.queries import count_episodes, get_episode
 from rollbook.db.jobs.runs import get_run
-from support.hands import choose, go_to, press, start_from, type_in
+from support.hands import choose, go_to, press, type_in
 from support.review_page import all_saved, download, on_screen
 from support.servers import serve_official_counter
 from support.tools import read_jsonl, wait_until
@@ -25,7 +25,7 @@ def test_from_an_empty_database_to_a_file_of_the_chosen_episodes(page, db):
     press(page, "Play the Blackjack example")
     expect(page.get_by_text("finished")).to_have_count(4, timeout=60_000)
     expect(page.locator(".js-plotly-plot").first).to_contain_text("n = 250")
-    go_to(page, "Review episodes")
+    go_to(page, "Label 1,000 episodes")
 
     expect(page.get_by_role("img", name="Hidden card")).to_be_visible()
     page.keyboard.press("Space")
@@ -65,7 +65,7 @@ def test_the_readmes_path_works_twenty_times_while_a_run_is_writing(live_run, pa
         go_to(page, "Overview")
         expect(page.get_by_text("Recent runs")).to_be_visible()
         page.wait_for_timeout(chance.randrange(1000))  # Anywhere between two redraws of the live page.
-        page.get_by_text("Review episodes").click()
+        page.get_by_text(re.compile(r"Label [\d,]+ episodes")).click()
         expect(page.locator(".rb-position")).not_to_be_empty()
         labelled.add(on_screen(page))
         page.keyboard.press("g")
@@ -102,8 +102,8 @@ def official_server():
 def test_a_real_server_and_a_log_give_the_file_that_the_page_shows(official_server, page, db, tmp_path):
     page.goto("/")
     go_to(page, "A server")
-    start_from(page, "A server")
     type_in(page, "URL", f"{official_server}\n")
+    choose(page, "Policy", "random")
     type_in(page, "Episodes", "2")
     press(page, "Start run")
     expect(page.get_by_text("2 of 2 episodes")).to_be_visible()
@@ -145,6 +145,6 @@ def test_a_real_server_and_a_log_give_the_file_that_the_page_shows(official_serv
 
 
 def test_empty_pages_say_what_to_do(page):
-    for path, advice in (("review", "Play the Blackjack example"), ("export", "Label some episodes")):
+    for path, advice in (("review", "Collect episodes"), ("export", "Label some episodes")):
         page.goto(f"/{path}")
         expect(page.get_by_role("link", name=advice)).to_be_visible()

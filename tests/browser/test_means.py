@@ -73,4 +73,4 @@ def test_the_leaderboard_of_a_two_player_game_has_a_seat_column(page, db):
     play(db, "toss", policy_name="second", episodes=5)
     page.goto("/ratings")
     expect(page.get_by_role("columnheader", name="Seat")).to_be_visible()
-    expect(page.get_by_role("row").filter(has_text="second")).to_contain_text("tails")
+    expect(page.get_by_role("row").filter(has_text="second").first).to_contain_text("tails")

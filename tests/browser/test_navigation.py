@@ -7,8 +7,9 @@ from support.tools import play
 
 HEADINGS = {
     "": "Recent runs",
+    "collect": "What do you have?",
     "run": "New run",
-    "play": "End and save",
+    "play": "Choose the tasks",
     "record": "New recording",
     "import": "Drop a file",
     "review": "left to label",

@@ -6,7 +6,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.jsontext import as_text
 from support.chats import answer, chat, user
 from support.games import Line, Seedless, lost_hand, sessions
-from support.hands import box, go_to, paste, start_from, tab_to, type_in, type_with_tabs
+from support.hands import box, go_to, paste, tab_to, type_in, type_with_tabs
 from support.models import scripted_model
 from support.review_page import download
 from support.servers import serve_ours
@@ -193,7 +193,7 @@ def test_a_game_and_its_draft_survive_another_page_and_a_reload(page, db):
     expect(box(page, "rationale").first).to_have_value("Half a thought")
     expect(box(page, "line").last).to_have_value("7")
 
-    start_from(page, "An example")
+    choose(page, "Example", "blackjack")
     expect(page.get_by_text("This tab has an unfinished game: code-review.")).to_be_visible()
     press(page, "Go on with it")
     expect(box(page, "rationale").first).to_have_value("Half a thought")

@@ -7,7 +7,7 @@ from rollbook import SpecialistRegistry
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.jobs import latest_jobs
 from rollbook.db.library import specialists
-from support.hands import box, choose, go_to, press, reload, settled, type_in
+from support.hands import box, choose, go_to, press, reload, settled, start_from, type_in
 from support.models import scripted_model
 from support.specialists import player_and_proposer
 from support.tools import play, wait_until
@@ -53,6 +53,7 @@ def test_a_specialist_is_created_and_saved_with_a_word_of_each(page, db):
 def test_a_run_is_started_with_the_specialist_that_led_to_it(registry, page, db):
     page.goto("/prompts?specialist=other")
     go_to(page, "Start a run with it")
+    start_from(page, "An example")
     expect(page.get_by_role("combobox", name="Policy")).to_have_value("specialist:other")
     with scripted_model("<answer>Stick</answer>") as model:
         type_in(page, "Endpoint", f"{model.url}\n")

@@ -20,10 +20,12 @@ def click_point(page, chart):
 def test_a_point_and_a_cell_lead_to_their_episodes(page, db):
     for policy in ("optimal", "random"):
         play(db, policy=policy, episodes=30)
-    for chart, count in (("elo", "2 episodes"), ("head-to-head", "30 episodes")):
-        page.goto("/ratings")
-        click_point(page, chart)
-        expect(page.locator(".rb-matches")).to_have_text(count)
+    page.goto("/ratings")
+    click_point(page, "elo")
+    expect(page.locator(".rb-matches")).to_have_text("2 episodes")
+    page.go_back()
+    page.get_by_role("table", name="Head to head").get_by_role("link").last.click()
+    expect(page.locator(".rb-matches")).to_have_text("30 episodes")
 
 
 def test_a_duel_is_started_replayed_and_charted(page, db):

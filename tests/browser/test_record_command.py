@@ -32,7 +32,7 @@ def test_the_record_page_gives_a_command_whose_run_is_stopped_but_not_resumed_on
         with subprocess.Popen([*ROLLBOOK, *words[1:]], cwd=tmp_path, env=env) as run:
             try:
                 wait_until(lambda: len(model.requests) == 5)
-                page.goto("/run?env=blackjack")
+                page.goto("/run")
                 expect(page.get_by_text("4 of 8")).to_be_visible()
                 page.get_by_test_id("stMain").get_by_role("button", name="Stop").click()
                 assert run.wait(60) == 1

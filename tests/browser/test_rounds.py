@@ -140,7 +140,7 @@ def test_what_is_missing_is_named_and_a_deleted_model_is_not_replaced_by_another
         press(page, "Delete old@1")
         expect(page.get_by_role("heading", name="new@1")).to_be_visible()
         assert [each.title for each in all_models(db)] == ["new@1"]
-        for path in ("models?model=old@1", "run?policy=A+language+model&saved-model=old@1"):
+        for path in ("models?model=old@1", "run?env=shop&policy=A+language+model&saved-model=old@1"):
             page.goto(f"/{path}")
             expect(page.get_by_text("The model old@1 was deleted")).to_be_visible()
         expect(page.get_by_role("button", name="Start run")).to_be_disabled()

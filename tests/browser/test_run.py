@@ -34,7 +34,7 @@ def test_a_run_outlives_its_tab_and_can_be_stopped_and_resumed(new_page, db):
 
 
 def test_a_typed_url_is_checked_played_and_still_there_after_a_reload(page, db):
-    page.goto("/run?env=A server's URL")
+    page.goto("/run?env=A server's URL&policy=random")
     with dead_url() as url:
         type_in(page, "URL", f"{url}\n")
         expect(page.get_by_test_id("stAlertContentError")).to_contain_text("127.0.0.1")
@@ -55,6 +55,7 @@ def test_a_link_calls_no_server_until_the_user_agrees(page):
         go_to(page, "Export")
         expect(box(page, "Filter")).to_be_visible()
         go_to(page, "Collect")
+        go_to(page, "Run")
         expect(box(page, "Endpoint")).to_have_value(model.url)
         settled(page)
         assert model.keys == []
@@ -66,7 +67,7 @@ def test_start_plays_what_is_typed_whether_or_not_it_was_entered(page, db):
     page.goto("/run?env=code-review")
     type_in(page, "Episodes", "0")
     press(page, "Start run")
-    expect(page.get_by_text("takes a whole number from 1 to").first).to_be_visible()
+    expect(page.get_by_text("takes a whole number from 1 up").first).to_be_visible()
     settled(page)
     assert recent_runs(db) == []
 
@@ -96,7 +97,7 @@ def test_the_run_page_leads_to_older_runs_and_names_repeated_seeds_and_cut_episo
     play(db, policy="optimal")
     page.goto("/run?env=blackjack&max-steps=1")
     expect(page.get_by_text("Run 1 had this policy and seed")).to_be_visible()
-    page.get_by_placeholder("Show another run").click()
+    page.get_by_placeholder("Show a stored run").click()
     page.get_by_role("option", name="Run 1").click()
     truncated = count_episodes(db, f"run:{cut.id} status:truncated")
     expect(page.get_by_text(f"Cut off at the step limit: {truncated}.")).to_be_visible()
@@ -117,7 +118,7 @@ def test_a_runs_card_says_what_was_played(db, page):
         play(db, url, episodes=3, seed=40, task="uphill")
     for path, facts in (
         ("/", "seed 7 · as solver against sharp · difficulty 2"),
-        ("/run", f"{url} · task uphill · seeds 40 to 42"),
+        ("/run?run=2", f"{url} · task uphill · seeds 40 to 42"),
     ):
         page.goto(path)
         expect(page.get_by_text(facts)).to_be_visible()
@@ -125,7 +126,7 @@ def test_a_runs_card_says_what_was_played(db, page):
 
 def test_a_run_of_only_errors_is_not_green_and_gives_its_cause(db, page):
     play(db, "support.toys:Walk", episodes=3, reset={"refuse": True})
-    for path in ("/", "/run"):
+    for path in ("/", "/run?run=1"):
         page.goto(path)
         expect(page.get_by_test_id("stAlertContentError")).to_contain_text("That way is shut")
         expect(page.get_by_text("all ended in error", exact=True)).to_be_visible()

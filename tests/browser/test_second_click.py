@@ -82,7 +82,7 @@ def test_an_equal_run_is_started_only_by_its_own_button_and_both_are_shown(page,
     expect(page.get_by_text("Run 1 is already playing this")).to_be_visible()
     assert len(recent_runs(db)) == 1
     press(page, "Start another like it")
-    expect(button(page, "Also under way: run 1")).to_be_visible()
+    expect(button(page, "Under way: run 1")).to_be_visible()
     assert len(recent_runs(db)) == 2
 
 

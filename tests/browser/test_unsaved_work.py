@@ -152,6 +152,7 @@ def test_a_hidden_field_stays_hidden_when_the_url_changes(page, db):
         expect(preview).to_have_count(0)
         type_in(page, "URL", f"{url}/\n")
         expect(preview).to_contain_text("Your turn.")
+        choose(page, "Policy", "random")
         press(page, "Start run")
         expect(page.get_by_text("1 of 1 episodes")).to_be_visible()
     profile = get_episode(db, 1).env_spec.profile

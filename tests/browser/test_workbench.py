@@ -83,7 +83,7 @@ def test_a_selection_and_a_run_are_deleted_after_their_count_is_confirmed(page, 
     page.keyboard.press("z")
     expect(page.get_by_text("A deletion cannot be undone.")).to_be_visible()
     assert count_episodes(db, "label:good") == 1
-    page.goto("/run?env=blackjack")
+    page.goto("/run?run=1")
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_role("dialog")).to_contain_text("rollbook compact")
     page.get_by_role("button", name="Delete 35 episodes").click()

@@ -22,6 +22,15 @@ from support.tools import make_episode, play, rollbook
 from support.trees import add_tree, ids
 
 PLAYERS = ("optimal", "random", "dealer", *(f"checkpoint-{n}00-of-a-long-training" for n in range(1, 10)))
+PAGES = (
+    *("/", "/collect", "/run?env=shop", "/run?run=13", "/run?run=18", "/play?env=shop", "/record", "/import"),
+    *("/review?q=env:shop", "/tasks?where=env:shop", "/tasks?where=env:sums", "/tasks?where=env:blackjack"),
+    *("/tasks?where=&by=env", "/tasks?where=source:support.jsonl&by=meta.urgent", "/compare?by=kind"),
+    *("/compare?a=run:13&b=run:14", "/compare?a=policy:optimal&b=policy:dealer&show=all"),
+    *("/tools?where=env:shop", "/tools?where=", "/rubrics", "/ratings?arena=blackjack", "/labels", "/export"),
+    *("/datasets", "/datasets?dataset=wins@1", "/models", "/models?model=teacher@1", "/prompts"),
+)
+"""Each page, and its other views that have numbers."""
 
 
 def fill(folder):

@@ -78,3 +78,13 @@ def settled(page):
 
 def start_from(page, kind):
     page.get_by_role("radiogroup", name="Start from").get_by_text(kind, exact=True).click()
+
+
+def drawn(page):
+    """Waits for a page that was just opened, with the parts that the browser draws."""
+    page.locator(".st-key-shell .rb").wait_for(state="attached")
+    settled(page)
+    page.wait_for_function(
+        "[...document.querySelectorAll('.stBidiComponent')].every((node) => node.querySelector('.rb'))"
+    )
+    expect(page.get_by_test_id("stException")).to_have_count(0)

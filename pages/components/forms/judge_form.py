@@ -11,16 +11,15 @@ from rollbook.pages.components.forms import model_form
 from rollbook.pages.components.text import plain, showing_errors
 
 
-def status(rubric: str | None) -> bool:
-    """Shows the judge that is at work, or how the last one did on this rubric, or with None on labels.
+def status(rubric: str, *, or_labels: bool = False) -> bool:
+    """Shows the judge that is at work, or how the last one did that answered this rubric.
 
     Gives whether one is at work.
     """
     job = job_status.latest(Judging.kind)
     if job and not job.active:
-        job = next(
-            (each for each in latest_jobs(context.db(), Judging.kind) if _is_about(each, rubric)), None
-        )
+        ended = latest_jobs(context.db(), Judging.kind)
+        job = next((each for each in ended if _is_about(each, rubric, or_labels)), None)
     with st.container():
         if job and job.active:
             job_status.follow(job, job.subject, "episodes", _remarks)
@@ -29,8 +28,10 @@ def status(rubric: str | None) -> bool:
     return bool(job and job.active)
 
 
-def _is_about(job: JobState, rubric: str | None) -> bool:
-    return job.result.get("rubric") == rubric if rubric else "labelled" in job.result
+def _is_about(job: JobState, rubric: str, or_labels: bool) -> bool:
+    if title := job.result.get("rubric"):
+        return rubric.strip() in (title, title.partition("@")[0])
+    return or_labels and "labelled" in job.result
 
 
 def show(rubric: str, where: str, busy: bool) -> None:
