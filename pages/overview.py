@@ -78,7 +78,7 @@ def _stored(was_live: bool) -> None:
 def _figures(stored: dict[tuple[str, str], Tally]) -> None:
     labels = count_labels(context.db())
     figures = {
-        "Episodes": count_cell(count_episodes(context.db(), as_listed(context.db(), ""), as_listed=True)),
+        "Episodes": count_cell(count_episodes(context.db(), as_listed(context.db(), ""))),
         "Labelled": count_cell(sum(labels.values()), "label:good,bad,unsure root:none"),
         "Good": count_cell(labels.get("good", 0), "label:good root:none"),
         "Void": count_cell(sum(tally.void for tally in stored.values()), TRIES, "outcome:void")._replace(

@@ -184,10 +184,10 @@ def _options(report: QuestionReport, links: _Links) -> None:
                 f"answered-by.{links.title}.{report.question.name}:{quote(who)}"
                 for who in ("people", links.judge or "")
             )
-            row["Precision"] = _share(
+            row["Precision"] = _agreed(
                 *report.agreement.precision(option), links.to(option, by_people, by_judge=True)
             )
-            row["Recall"] = _share(*report.agreement.recall(option), links.to(option, by_judge))
+            row["Recall"] = _agreed(*report.agreement.recall(option), links.to(option, by_judge))
         rate = report.corrected(option)
         if rate:
             row["Corrected"] = Cell(percent(rate.value), note=interval(rate, ".0%"))
@@ -203,6 +203,11 @@ def _options(report: QuestionReport, links: _Links) -> None:
 
 def _share(count: int, total: int, href: str) -> Cell:
     return Cell(f"{count / total:.0%}", href if count else "", f"{count:,}/{total:,}") if total else Cell("-")
+
+
+def _agreed(count: int, total: int, href: str) -> Entry:
+    """The link opens all that were checked, since the disagreements among them are what is worth reading."""
+    return [Cell(f"{count / total:.0%}"), Cell(f"of {total:,}", href)] if total else "-"
 
 
 def _rates(report: QuestionReport) -> go.Figure:

@@ -20,7 +20,7 @@ def render() -> None:
     if analysis.is_empty():
         return
     where = analysis.choose_filter()
-    tools = analysis.tools(where, analysis.version())
+    tools, with_calls = analysis.tools(where, analysis.version())
     findings, counted = analysis.findings(where, analysis.version())
     with st.container(gap="xsmall"):
         st.markdown("**Findings**", help=_FINDINGS_HELP)
@@ -33,7 +33,7 @@ def render() -> None:
     with st.container(gap="xsmall"):
         st.markdown("**Tools**, by their number of failed calls")
         if tools:
-            _tools(tools, where)
+            _tools(tools, with_calls)
             if not any(tool.failed for tool in tools):
                 st.caption(NONE_MARKED)
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from rollbook.backend.analysis.association import p_values
 from rollbook.db.database import Database
+from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.episodes.selecting import has_trees
 from rollbook.db.filters.syntax import quote
 from rollbook.db.records import Json
@@ -115,6 +116,13 @@ def tool_stats(db: Database, where: str = "") -> list[ToolStats]:
         if error is not None:
             stats.errors[error] = count
     return sorted(tools.values(), key=lambda stats: (-stats.failed, -stats.calls, stats.tool))
+
+
+def calls_filter(db: Database, where: str) -> str:
+    """Returns the filter less any forks, whose calls are not counted. Then a link opens what was."""
+    return (
+        f"{where} fork-step:none".strip() if count_episodes(db, f"{where} has:parent fork-step>=0") else where
+    )
 
 
 def finding_stats(db: Database, where: str = "") -> list[FindingStats]:

@@ -10,6 +10,7 @@ from rollbook.db import judgements
 from rollbook.db.database import Database
 from rollbook.db.episodes.queries import summaries
 from rollbook.db.errors import RollbookError, suggest
+from rollbook.db.jsontext import scrub
 from rollbook.db.judgements import Receipt
 from rollbook.db.records import Judgement
 
@@ -67,9 +68,9 @@ def record_remarks(
     db: Database, episode_id: int, note: str, tags: Sequence[str], reviewer: str | None, batch: str
 ) -> None:
     """Stores a note and changes of tags as one act, which one undo takes back."""
-    name = reviewer_name(reviewer)
-    said = [Judgement(kind="note", value="", note=note, reviewer=name)] if note else []
-    said += [Judgement(kind="tag", value=tag, reviewer=name) for tag in tags]
+    name = scrub(reviewer_name(reviewer))
+    said = [Judgement(kind="note", note=scrub(note), reviewer=name)] if note else []
+    said += [Judgement(kind="tag", value=scrub(tag), reviewer=name) for tag in tags]
     judgements.append_together(db, episode_id, list(map(_checked, said)), batch)
 
 

@@ -51,6 +51,7 @@ MEANINGS = {
     "disagree": "Who differs about it",
     "branch": "How it comes from another episode",
     "parent": "The episode that it comes from",
+    "fork-step": "How many steps a fork or a repair shares with its parent",
     "root": "The first episode of its try",
     "try": "Any episode of its try",
     "extra-try": "Whether it was played only because others failed",

@@ -372,6 +372,7 @@ KEYS: dict[str, Key] = {
     "disagree": OneOf({who: _in_tries(ids) for who, ids in _DISAGREE.items()}),
     "has": OneOf(_HAS),
     "parent": _number("e.parent"),
+    "fork-step": _number("e.fork_step"),
     "root": _number("e.root"),
     "try": _in_tree,
     **TRY_KEYS,

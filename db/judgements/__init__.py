@@ -79,13 +79,14 @@ def append_together(
 ) -> None:
     """All that a model said about one episode in one reply, or a person in one act."""
     batch = batch or uuid.uuid4().hex
+    stored_as = f"{batch}:{episode_id}"  # `insert_judgements` adds the episode.
     with db.write() as connection:
-        if connection.row("SELECT 1 FROM judgement WHERE batch = ?", batch):
+        if connection.row("SELECT 1 FROM judgement WHERE batch = ?", stored_as):
             return
         _check_judgeable(connection, [episode_id])
         insert_judgements(connection, [(episode_id, judgement) for judgement in said], batch)
         if said and said[0].source == "person":
-            add_act(connection, batch, said[0].reviewer)
+            add_act(connection, stored_as, said[0].reviewer)
 
 
 def withdraw_model_labels(

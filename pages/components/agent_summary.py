@@ -25,6 +25,7 @@ _SIDES = (
 class AgentSummary:
     def __init__(self, where: str, episodes: int, *, by: str | None, live: bool) -> None:
         self._where, self._by, self._counted = where, by, where
+        self._with_calls = where
         self.groups: list[Stats] = []
         """Those whose success is known."""
         self._findings: list[FindingStats] = []
@@ -39,7 +40,8 @@ class AgentSummary:
             self._findings, self._counted = analysis.findings(where, version)
             # With nothing to compare, the tool that fails most is the best lead.
             if self._findings and not self._findings[0].is_comparable:
-                self._failing = [tool for tool in analysis.tools(where, version)[:1] if tool.failed]
+                tools, self._with_calls = analysis.tools(where, version)
+                self._failing = [tool for tool in tools[:1] if tool.failed]
 
     @property
     def is_empty(self) -> bool:
@@ -71,7 +73,7 @@ class AgentSummary:
             findings_table(name, explaining, self._counted, brief=True)
         elif self._failing:
             tool = self._failing[0]
-            failed = share_cell(tool.failed, tool.calls, self._where, f"failed-tool:{quote(tool.tool)}")
+            failed = share_cell(tool.failed, tool.calls, self._with_calls, f"failed-tool:{quote(tool.tool)}")
             linked_table.show(name, ["What fails most", ""], [[f"Calls of {tool.tool}", failed]], wide=0)
         elif self._findings:
             st.caption(why_none_explains(self._findings))

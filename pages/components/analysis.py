@@ -16,7 +16,7 @@ from rollbook.backend.analysis.tasks import (
     task_filter,
     task_stats,
 )
-from rollbook.backend.analysis.tools import FindingStats, ToolStats, finding_stats, tool_stats
+from rollbook.backend.analysis.tools import FindingStats, ToolStats, calls_filter, finding_stats, tool_stats
 from rollbook.backend.core.wording import dollars, plural
 from rollbook.backend.review.episodes import agent_envs, last_change, summaries
 from rollbook.db.filters.syntax import quote
@@ -67,8 +67,8 @@ def tasks_by(where: str, by: str | None, version: Version) -> tuple[list[Stats],
 
 
 @st.cache_resource(max_entries=8, show_spinner="Counting calls")
-def tools(where: str, version: Version) -> list[ToolStats]:
-    return tool_stats(context.db(), where)
+def tools(where: str, version: Version) -> tuple[list[ToolStats], str]:
+    return tool_stats(context.db(), where), calls_filter(context.db(), where)
 
 
 @st.cache_resource(max_entries=8, show_spinner="Counting findings")

@@ -8,9 +8,11 @@ from rollbook.backend.core.wording import plural
 from rollbook.backend.runs import examples
 from rollbook.backend.tasks.built_in import SHOP
 from rollbook.db.jobs.runs import recent_runs
+from rollbook.db.records import Json
 from rollbook.pages.components import clicks, context, frame, visits
 
 _NAMES = {SHOP: "agent example", "blackjack": "Blackjack example"}
+_REMOVE = "Remove the examples"
 _ABOUT = {
     SHOP: f"Three scripted agents use tools to answer {examples.TASKS} questions, {examples.ATTEMPTS} times each.",
     "blackjack": f"Four policies play the same {examples.HANDS} hands.",
@@ -19,21 +21,28 @@ _ABOUT = {
 
 def show() -> None:
     stored = examples.stored_examples(context.db())
-    chosen = None
+    # By callbacks, since a button's own value is lost when the end of a run draws the page again.
+    asked_key = visits.current().scoped("example-asked")
+
+    def ask(what: str) -> None:
+        st.session_state[asked_key] = what
+
     with st.container(horizontal=True, vertical_alignment="center"):
         for env, name in _NAMES.items():
             if runs := [str(run.id) for run in stored if run.plan["env"] == env]:
                 frame.link("review", f"Review the {name}", q=f"run:{','.join(runs)}")
-            elif st.button(f"Play the {name}", icon=":material/play_arrow:", help=_ABOUT[env]):
-                chosen = env
-        is_playing = any(run.active for run in stored)
-        removes = bool(stored) and st.button(
-            "Remove the examples", icon=":material/delete:", type="tertiary", disabled=is_playing
-        )
-    if chosen:
+            else:
+                icon = ":material/play_arrow:"
+                st.button(f"Play the {name}", icon=icon, help=_ABOUT[env], on_click=ask, args=(env,))
+        if stored:
+            looks: Json = {"icon": ":material/delete:", "type": "tertiary"}
+            is_playing = any(run.active for run in stored)
+            st.button(_REMOVE, disabled=is_playing, on_click=ask, args=(_REMOVE,), **looks)
+    chosen = st.session_state.pop(asked_key, None)
+    if chosen in _NAMES:
         latest = [run.id for run in recent_runs(context.db(), 1)]
         clicks.once(("example", chosen, latest), partial(_play, chosen), _watch, "Starting")
-    if not removes:
+    if chosen != _REMOVE:
         return
     if judged := examples.judged_by_people(context.db(), stored):
         text = f"Labels, notes or answers on {plural(judged, 'episode')} of theirs would go too. Frozen datasets stay."

@@ -22,7 +22,9 @@ NOTE_CONTROLS = """() => {
     addEventListener("focusin", ({ target }) => unreached.delete(target), true);
     return unreached.size;
 }"""
-UNREACHED = "[...unreached].filter((node) => node.isConnected && node.checkVisibility()).map((node) => node.outerHTML.slice(0, 160))"
+UNREACHED = (
+    "[...unreached].filter((node) => node.checkVisibility()).map((node) => node.outerHTML.slice(0, 160))"
+)
 FIRST_VIEWS = list({path.partition("?")[0]: path for path in reversed(PAGES)}.values())
 
 

@@ -242,6 +242,7 @@ def test_a_column_that_is_named_as_the_scenario_is_no_prompt_and_brings_a_user(p
     page.goto("/run?env=A+task+file")
     drop(page, path)
     page.get_by_text("Columns", exact=True).click()
+    settled(page)
     choose(page, "Scenario column", "instruction")
     expect(box(page, "Prompt column")).to_have_value("None")
     expect(box(page, "Simulated user")).to_have_value("A language model")

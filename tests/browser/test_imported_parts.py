@@ -76,7 +76,7 @@ def test_unread_parts_and_failures_are_shown_and_an_incomplete_episode_can_be_ex
     page.goto("/export?where=run:1")
     expect(page.get_by_text("'Keep incomplete episodes' keeps it").first).to_be_visible()
     press(page, "Download JSONL")
-    expect(page.locator(".rb").filter(has_text="option Keep incomplete episodes")).to_be_visible()
+    expect(page.locator(".rb").filter(has_text="'Keep incomplete episodes'")).to_be_visible()
     page.get_by_text("More options", exact=True).click()
     # A click can miss the switch while its fold is still opening.
     page.get_by_role("switch", name="Keep incomplete episodes").press("Space")

@@ -208,6 +208,7 @@ def test_a_note_survives_escape_a_reload_and_a_refusal(page, db):
     type_in(page, "Tags", "x\n")
     all_saved(page)
     assert count_episodes(db, 'note:"half a thought" tag:x') == 1
+    page.keyboard.press("n")
     expect(box(page, "Note")).to_have_value("")
 
 

@@ -152,7 +152,7 @@ def check(page, db, link, where):
     if re.fullmatch(r"\d+ ([\w-]+ )?tasks?", text) or (column in OF_TASKS and text.isdecimal()):
         assert len(by_task(lines)) == number(text)
         return "tasks"
-    if not link["table"] or text.endswith(" void") or column in OF_EPISODES:
+    if not link["table"] or text.endswith(" void") or text.startswith("of ") or column in OF_EPISODES:
         assert len(lines) == number(text)
         return "episodes"
     if re.fullmatch(r"\d+( of |/)\d+", link["note"]):

@@ -6,7 +6,7 @@ from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.jsontext import as_text
 from support.chats import answer, chat, user
 from support.games import Line, Seedless, lost_hand, sessions
-from support.hands import box, go_to, paste, tab_to, type_in, type_with_tabs
+from support.hands import box, choose, go_to, paste, tab_to, type_in, type_with_tabs
 from support.models import scripted_model
 from support.review_page import download
 from support.servers import serve_ours

@@ -40,7 +40,7 @@ def acts(page):
 
 def upload(page, *paths):
     with page.expect_file_chooser() as chooser:
-        page.get_by_test_id("stFileUploaderDropzone").get_by_role("button", name="Upload").click()
+        page.get_by_test_id("stFileUploaderDropzone").locator("button").click()
     chooser.value.set_files(paths)
 
 

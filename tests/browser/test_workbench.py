@@ -88,7 +88,7 @@ def test_a_selection_and_a_run_are_deleted_after_their_count_is_confirmed(page, 
     expect(page.get_by_role("dialog")).to_contain_text("rollbook compact")
     page.get_by_role("button", name="Delete 35 episodes").click()
     expect(page.get_by_text("Deleted run 1, with 35 episodes.")).to_be_visible()
-    expect(page.get_by_text("Start a run, and its progress")).to_be_visible()
+    expect(page.get_by_text("New run")).to_be_visible()
     assert (count_episodes(db), recent_runs(db)) == (0, [])
 
 

@@ -7,6 +7,7 @@ const RETRY_MILLISECONDS = 1000;
 class Outbox {
   waiting = [];
   trouble = "";
+  settled = 0;
   onchange = () => {};
   #prefix;
   #sending = null;
@@ -57,6 +58,7 @@ class Outbox {
       const outcome = await post(act.path, act.body).then((answer) => ({ answer }), (error) => ({ error }));
       const settled = !outcome.error || outcome.error instanceof Refusal;
       this.trouble = settled ? "" : outcome.error.message;
+      if (settled) this.settled += 1;
       if (settled) localStorage.removeItem(this.waiting.shift().key);
       this.onchange(settled ? { ...act, ...outcome } : null);
       if (settled) act.resolve?.(outcome);

@@ -129,7 +129,10 @@ export class Queue {
   async #request(items, areEntries = true) {
     for (const item of items) this.#requested.add(item);
     try {
+      const settled = outbox.settled;
       const found = new Map((await post("replays", { ids: items.map((item) => item.id), tree: areEntries })).map((replay) => [replay.id, replay]));
+      // Its try may have been labelled while this part was on its way.
+      if (!areEntries && settled !== outbox.settled) return this.#request(items, areEntries);
       for (const item of items) Object.assign(item, { replay: found.get(item.id), deleted: !found.has(item.id) });
       // A tree's lines are older than the labels that were given since.
       for (const item of items) if (item.replay && !areEntries && !outbox.waiting.length) item.label = item.replay.label;
