@@ -33,7 +33,7 @@ def kind_of(content: bytes, name: str) -> Kind:
         has_rows = True
     except RollbookError:
         pass
-    if found and not (scan.summary.formats.keys() <= _SETS_OF_ROWS and _has_only_right_answers(found.result)):
+    if found and _was_answered(found.result, scan.summary.formats.keys() <= _SETS_OF_ROWS):
         return "logs"
     try:
         TaskFile(io.BytesIO(content), name)
@@ -45,8 +45,10 @@ def kind_of(content: bytes, name: str) -> Kind:
     return "tasks"
 
 
-def _has_only_right_answers(found: ReadResult) -> bool:
-    """Says whether nobody has answered a row, and what an import would take for a reply is its key."""
+def _was_answered(found: ReadResult, is_a_row: bool) -> bool:
+    """In a row, what an import would take for a reply may be the question's right answer."""
+    if found.episodes and not any(episode.steps for episode in found.episodes):
+        return False
     roles = {role: column for column, role in found.roles.items()}
     is_played = any(role in roles for role in ("policy", "reward", "success"))
-    return roles.get("response", "").strip().lower() in _RIGHT_ANSWERS and not is_played
+    return not is_a_row or is_played or roles.get("response", "").strip().lower() not in _RIGHT_ANSWERS

@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 from rollbook.db.database import Database
+from rollbook.db.datasets import all_datasets
 from rollbook.db.filters import SOLVED, SORTS, keys
+from rollbook.db.filters.datasets import NAME_A_DATASET
 from rollbook.db.filters.syntax import MAX_LENGTH, quote
 from rollbook.db.jsontext import as_written, decode, scrub
 
@@ -88,7 +90,6 @@ MEANINGS = {
 """The commonest come first."""
 _LATEST = f"(SELECT coalesce(max(id), 0) - {EPISODES_READ} FROM episode)"
 _REVIEWERS = "SELECT reviewer FROM (SELECT reviewer FROM judgement ORDER BY id DESC LIMIT 20000)"
-_DATASETS = "SELECT name FROM dataset UNION ALL SELECT name || '@' || version FROM dataset"
 _STORED = {
     "env": "SELECT env FROM tally",
     "policy": "SELECT policy FROM tally",
@@ -104,7 +105,6 @@ _STORED = {
     "drawn": "SELECT name FROM definition WHERE kind = 'sample'",
     "arena": "SELECT arena FROM rating",
     **dict.fromkeys(("player", "vs"), "SELECT player FROM rating"),
-    **dict.fromkeys(("dataset", "task-in"), _DATASETS),
     **dict.fromkeys(("reviewer", "labelled-by", "answered-by", "answers-of"), _REVIEWERS),
 }
 _FIXED = {"sort": SORTS, "solved": SOLVED, "split": ("train", "validation", "held-out")}
@@ -170,6 +170,8 @@ def _values(db: Database, key: str) -> dict[str, str]:
         return dict.fromkeys(meaning.choices, "")
     if name in _FIXED:
         return dict.fromkeys(_FIXED[name], "")
+    if name in NAME_A_DATASET:
+        return {text: "" for dataset in all_datasets(db) for text in (dataset.name, dataset.title)}
     sql = _STORED.get(name.removeprefix("try."))
     if sql:
         return {str(value): "".join(about) for value, *about in db.rows(sql) if value}

@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from typing import Any, get_args, get_origin, get_type_hints
 
 import httpx
 import pytest
@@ -130,3 +131,14 @@ def test_a_game_starts_only_with_tasks_that_a_page_made_ready_and_tools_that_are
     start = {"game": "g", "env": "shop", "task": source.at(0).id}
     for key, told in (("/srv/tools.py", "Reload the page"), (hand_form.offer(unlisted), "imports no code")):
         assert told in refusal(web.post("/api/play/start", json=start | {"tasks": key}))[1]
+
+
+def test_every_route_says_what_it_answers():
+    untyped = [
+        route.path for route in api.router.routes if _is_open(get_type_hints(route.endpoint)["return"])
+    ]
+    assert len(api.router.routes) > 40 and untyped == []
+
+
+def _is_open(kind):
+    return kind is Any or get_origin(kind) is dict or any(map(_is_open, get_args(kind)))

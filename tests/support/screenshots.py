@@ -18,6 +18,8 @@ def take(page, name):
 
 def follow_the_tour(page):
     page.goto("/")
+    page.get_by_text("Nothing at hand?").wait_for()
+    take(page, "start")
     page.get_by_role("button", name="Play the Blackjack example").click()
     expect(page.get_by_text("finished", exact=True)).to_have_count(4, timeout=90_000)
     take(page, "overview")

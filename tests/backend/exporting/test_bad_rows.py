@@ -34,9 +34,7 @@ def test_no_format_trains_on_a_reply_that_was_cut_off(db, name):
     label_episodes(db, "good", where="")
     text, report = written(db, name)
     assert "One, tw" not in text
-    assert report.excluded.ids == {
-        "all that it teaches is a reply that was cut off; --allow-incomplete keeps it": [2]
-    }
+    assert report.excluded.ids == {"all that it teaches is a reply that was cut off": [2]}
     text, report = written(db, name, allow_incomplete=True)
     assert "One, tw" in text
     assert report.noted.ids["it trains on a reply that was cut off"] == [2]

@@ -55,7 +55,7 @@ def test_masks_and_definitions_reach_every_format_that_holds_calls(db, tmp_path,
     add_episodes(db, [agent(calls("move", x=1), calls("move", "Blocked", failed=True, x=2))])
     label_episodes(db, "good", where="")
     plain, report = written(db, name)
-    assert "it calls a tool that has no definition; --tools supplies it" in report.noted.counts
+    assert "it calls a tool that has no definition" in report.noted.counts
     (tmp_path / "tools.json").write_text(json.dumps([MOVE.model_dump() | {"description": "DEFINED"}]))
     text, report = written(db, name, tools=str(tmp_path / "tools.json"))
     assert "DEFINED" in text and "no definition" not in str(report.noted.counts)

@@ -50,7 +50,7 @@ def test_credentials_are_replaced_unless_kept_and_redact_adds_personal_data(db, 
     assert 1 in report.cleaned.ids["card numbers redacted"]
     text, report = written(db, name, keep_secrets=True)
     assert left_in(text) == CREDENTIALS + PERSONAL
-    assert 1 in report.noted.ids["it holds a credential, which --keep-secrets keeps"]
+    assert 1 in report.noted.ids["it holds a credential"]
     assert left_in(written(db, name, keep_secrets=True, redact=True)[0]) == CREDENTIALS
     assert list(find_episodes(db)) == before
 
@@ -62,7 +62,7 @@ def test_the_lossless_format_is_a_true_copy_that_says_when_it_holds_one(db):
     text, report = written(db, "rollbook")
     assert left_in(text) == CREDENTIALS + PERSONAL
     assert list(report.noted.ids.items()) == [
-        ("it holds a credential, since this format is a true copy; --redact replaces it", [1, 2, 4])
+        ("it holds a credential, since this format is a true copy", [1, 2, 4])
     ]
     assert left_in(written(db, "rollbook", redact=True)[0]) == []
 
