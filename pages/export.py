@@ -25,6 +25,7 @@ from rollbook.pages.components.text import plain, show_error, showing_errors
 from rollbook.pages.routes.markdown import with_markdown
 
 PREVIEW_ROWS = 3
+_WINS = "success:true -label:bad -branch:probe"
 _VERSIONS = "A name that is in use gets its next version."
 
 
@@ -38,7 +39,11 @@ def render() -> None:
         with action:
             name = Export(context.db(), "id:0", fields["format"]).download_name
             button = DownloadButton(f"Download {name.rpartition('.')[2].upper()}", "download", type="primary")
-        saving, freezing = st.container(), st.container()
+        # A link that names a dataset is about freezing it, so that comes where the eye is.
+        saving, freezing = (
+            st.container(),
+            (right if "dataset" in visits.current().initial else st).container(),
+        )
         if stored := all_datasets(context.db()):
             frame.link("datasets", f"Frozen datasets: {len(stored):,}")
     try:
@@ -64,6 +69,11 @@ def render() -> None:
             if export.selection.writer.paired:
                 st.caption("Forks pair without labels, under the filter `has:fork,parent`.")
             frame.link("review", "Label some episodes")
+            if options.where == export.selection.writer.default_filter and (
+                wins := count_episodes(context.db(), _WINS)
+            ):
+                label = f"Export the {plural(wins, 'solved episode')} instead"
+                st.button(label, type="primary", on_click=visits.current().change, args=("where", _WINS))
             return
         with freezing:
             _freeze(options)

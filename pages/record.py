@@ -19,6 +19,7 @@ from rollbook.db.jobs.runs import Run, get_run, recent_runs
 from rollbook.db.recorded import PROXY
 from rollbook.db.recorded.endings import waiting_scores
 from rollbook.pages.components import clicks, context, frame, inputs, job_status, run_status
+from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.text import plain, showing_errors
 
 RUNS_LOOKED_AT = 20
@@ -117,6 +118,15 @@ def _card(run_id: int, was_active: bool) -> None:
             st.metric("Ended", f"{run.tally.episodes:,}")
             st.metric("Not recorded", f"{run.job.result.get('lost', 0):,}")
         run_status.message(run)
+        with st.container():
+            if not run.active and run.tally.episodes:
+                about = "As JSONL, without any that you have labelled bad."
+                button = DownloadButton(
+                    "Download the conversations", f"all-{run.id}", type="primary", help=about
+                )
+                button.serve(options={"where": f"run:{run.id} -label:bad"})
+            elif run.active and under_way:
+                st.caption("Press Stop to end the open episodes, and to download them.")
         if waiting := waiting_scores(context.db()):
             st.caption(
                 f"Scores that wait for their episode to end: {len(waiting):,}, such as for {plain(', '.join(waiting[:3]))}. "

@@ -58,6 +58,7 @@ from rollbook.db.records.identity import draw_of, question_of
 from rollbook.db.scratch import Scratch
 
 PAIRED_AT_ONCE = 1000
+RUNNING = "still running"
 TAKEOVER = (
     f"it is a takeover, whose first steps are only context; the formats {', '.join(WITH_MASKS)} hold it"
 )
@@ -215,7 +216,7 @@ class Selection:
 
     def _need_usable(self, episode: Episode) -> None:
         if episode.status == "running":
-            raise SkipEpisode("still running")
+            raise SkipEpisode(RUNNING)
         if episode.status == "error" and not self.writer.lossless:
             raise SkipEpisode("ended in error")
 
@@ -427,6 +428,10 @@ class Selection:
         advice = " Forks pair without labels, under the filter has:fork,parent." if self.writer.paired else ""
         if versions := version_notice(self._db, self.where):
             advice += f" {versions}"
+        if self.report.left_out.keys() == {RUNNING}:
+            return (
+                "The matching episodes are still running. Wait for their end, or stop their run or recording."
+            )
         if HELD in self.report.left_out:
             advice += f" Only {named(ExportOptions, 'include_held_out')} writes held-out tasks."
         if not self.report.matched:

@@ -13,6 +13,8 @@ from rollbook.backend.tasks.file import TaskFile
 from rollbook.db.errors import RollbookError
 
 Kind = Literal["tasks", "logs", "tools", "server", "either"]
+_CHATS = {"messages", "sharegpt"}
+"""The formats in which a task's prompt may be written too."""
 _SETS_OF_ROWS = {"table", "response-list"}
 """The formats whose columns may as well be a question and its right answer."""
 _RIGHT_ANSWERS = ("answer", "answers", "solution", "targets")
@@ -33,7 +35,7 @@ def kind_of(content: bytes, name: str) -> Kind:
         has_rows = True
     except RollbookError:
         pass
-    if found and _was_answered(found.result, scan.summary.formats.keys() <= _SETS_OF_ROWS):
+    if found and _was_answered(found.result, next(iter(scan.summary.formats))):
         return "logs"
     try:
         TaskFile(io.BytesIO(content), name)
@@ -45,10 +47,14 @@ def kind_of(content: bytes, name: str) -> Kind:
     return "tasks"
 
 
-def _was_answered(found: ReadResult, is_a_row: bool) -> bool:
+def _was_answered(found: ReadResult, format: str) -> bool:
     """In a row, what an import would take for a reply may be the question's right answer."""
-    if found.episodes and not any(episode.steps for episode in found.episodes):
-        return False
+    if format in _CHATS:
+        return any(episode.steps for episode in found.episodes)
     roles = {role: column for column, role in found.roles.items()}
     is_played = any(role in roles for role in ("policy", "reward", "success"))
-    return not is_a_row or is_played or roles.get("response", "").strip().lower() not in _RIGHT_ANSWERS
+    return (
+        format not in _SETS_OF_ROWS
+        or is_played
+        or roles.get("response", "").strip().lower() not in _RIGHT_ANSWERS
+    )

@@ -48,12 +48,12 @@ def _card(step: NextStep) -> Card:
             label = f"Check {plural(step.episodes, 'doubtful grade')}"
             return "review", label, "A grader was unsure. Your label decides.", {"q": step.where}
         case "label":
-            reason = f"Of {step.subject}, with one key each."
+            reason = f"They are from {step.subject}. Press g for good, and b for bad."
             return "review", f"Label {plural(step.episodes, 'episode')}", reason, {"q": step.where}
         case "freeze":
-            reason = f"Of {step.subject}, solved or labelled good. Download them, or keep them as a dataset."
+            reason = f"They are from {step.subject}, and solved or labelled good. Download or keep them."
             query = {"where": step.where, "dataset": "good"}
-            return "export", f"Freeze {plural(step.episodes, 'good episode')}", reason, query
+            return "export", f"Freeze {plural(step.episodes, 'episode')} as a dataset", reason, query
         case "extend":
             return _extending(step)
         case "train":
@@ -71,14 +71,19 @@ def _card(step: NextStep) -> Card:
 
 
 def _extending(step: NextStep) -> Card:
-    good = plural(step.episodes, "good episode")
+    episodes = plural(step.episodes, "episode")
     dataset = datasets.find(context.db(), step.subject)
     # The filter's terms are ANDed, so the dataset stands beside each of them.
     either = " ".join(f"dataset:{dataset.title} OR {clause}" for clause in clause_texts(step.where))
     query = export_form.next_version(
         dataset, {"where": either, "top": None, "per_instance": None, "format": AUTO}
     )
-    return "export", f"Add {good} to {dataset.name}", "They are newer than its latest version.", query
+    return (
+        "export",
+        f"Add {episodes} to {dataset.name}",
+        "They are solved or labelled good, and newer.",
+        query,
+    )
 
 
 def _teaching(step: NextStep) -> Card:
@@ -87,5 +92,5 @@ def _teaching(step: NextStep) -> Card:
     if "@" in name and find_model(context.db(), name):
         reason = f"A stronger model finishes what {name} lost."
         return "models", label, reason, {"model": name}
-    reason = f"A stronger model plays the tasks that {name} lost."
+    reason = f"Choose a stronger model, and it plays the tasks that {name} lost."
     return "run", label, reason, {"env": AGAIN, "where": step.where}

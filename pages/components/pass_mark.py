@@ -28,6 +28,12 @@ def show(run: Run) -> None:
     spread = _spread(run.id, version)
     if spread is None:
         return
+    if spread.unanswered == spread.episodes:
+        st.info(
+            "The model never answered in the form that its prompt asks for, so nothing can pass. Review shows its "
+            "replies. For another form, such as free text, start a run with a new Profile, and see its tab Answer."
+        )
+        return
     st.markdown(_standing(spread))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         present = "" if spread.mark is None else number_text(spread.mark)

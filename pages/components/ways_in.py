@@ -49,13 +49,15 @@ def _server() -> None:
 def _sort(files: list[UploadedFile]) -> None:
     kinds = {file.file_id: dropped.kind(file) for file in files}
     first = files[0]
-    if len(files) > 1 and set(kinds.values()) != {"logs"}:
+    if "logs" in kinds.values() and "tasks" not in kinds.values():
+        dropped.take_to("logs", files)
+    if len(files) > 1:
         st.info("A run plays one task file, and an import takes any number of logs. Which is it to be?")
         _ask([file for file in files if kinds[file.file_id] in ("tasks", "either")], files)
         return
     match kinds[first.file_id]:
-        case "tasks" | "logs" as reader:
-            dropped.take_to(reader, files)
+        case "tasks":
+            dropped.take_to("tasks", files)
         case "either":
             st.info(
                 plain(f"Is {first.name} tasks for a model to answer, or logs of what a model has answered?")

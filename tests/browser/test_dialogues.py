@@ -68,7 +68,7 @@ def test_from_a_file_of_scenarios_to_the_pair_of_a_fork_at_a_users_turn(page_wit
     expect(page.get_by_text("1 tool: refund")).to_be_visible()
     with scripted_model(script) as model:
         type_in(page, "Endpoint", f"{model.url}\n")
-        page.get_by_text("Sampling and budget").click()
+        page.get_by_text("Sampling and budget", exact=True).click()
         type_in(page, "User's model", "user\n")
         type_in(page, "Tasks", "1\n")
         expect(page.locator(".rb-prompt")).to_contain_text("Here the simulated user says")
@@ -213,7 +213,7 @@ def test_an_mcp_servers_url_is_played_and_its_images_are_drawn(page, db, tmp_pat
         type_in(page, "Server's URL", f"{url}\n")
         expect(page.get_by_text("3 tools: list_notes, add_note, picture")).to_be_visible()
         type_in(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
         press(page, "Start run")
         expect(page.get_by_text("1 of 1 episodes")).to_be_visible()
     assert get_run(db, 1).plan["tasks"]["tools"] == f"mcp+{url}/mcp"

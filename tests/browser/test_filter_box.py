@@ -42,6 +42,7 @@ def test_every_filter_box_completes_and_has_chips(page, path, label, fold):
     page.get_by_role("option", name="random").click()
     expect(box(page, label)).to_have_value("env:blackjack policy:random")
     drawn(page)
+    page.keyboard.press("Tab")
     page.get_by_role("button", name="Remove env:blackjack").last.click()
     expect(box(page, label)).to_have_value("policy:random")
 
@@ -49,7 +50,7 @@ def test_every_filter_box_completes_and_has_chips(page, path, label, fold):
 @pytest.mark.parametrize(
     ("path", "counts"), [("/review", ".rb-matches"), ("/export?where=", "[data-testid=stMetricValue]")]
 )
-def test_a_suggestion_and_a_chip_take_effect_and_back_undoes_each(page, path, counts):
+def test_a_suggestion_and_a_chip_take_effect(page, path, counts):
     def shows(count):
         expect(page.locator(counts).first).to_contain_text(str(count))
 
@@ -65,12 +66,49 @@ def test_a_suggestion_and_a_chip_take_effect_and_back_undoes_each(page, path, co
     shows(2)
     page.get_by_role("button", name="Remove policy:optimal").click()
     expect(box(page, "Filter")).to_have_value("id<3")
-    drawn(page)
-    for where, count in (("policy:optimal id<3", 2), ("policy:optimal", 6), ("", 10)):
+
+
+@pytest.mark.parametrize("path", ["/review", "/tasks"])
+def test_back_returns_to_each_earlier_filter(page, path):
+    page.goto(path)
+    for where in ("policy:optimal", "policy:random"):
+        drawn(page)
+        type_in(page, "Filter", f"{where}\n")
+    for where in ("policy:optimal", ""):
+        drawn(page)
         page.go_back()
         expect(box(page, "Filter")).to_have_value(where)
-        shows(count)
-        drawn(page)
+
+
+def test_typing_goes_on_after_a_suggestion_and_labels_nothing(page, db):
+    open_review(page)
+    type_in(page, "Filter", "policy:o")
+    expect(page.get_by_role("option").first).to_have_text("optimal")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator(".rb-matches")).to_have_text("6 episodes")
+    page.keyboard.type(" budget")
+    expect(box(page, "Filter")).to_have_value("policy:optimal budget")
+    assert count_episodes(db, "label:none") == 10
+
+
+@pytest.mark.parametrize("path", ["/review?q=policy:optimal", "/export?where=policy:optimal"])
+def test_the_mouse_alone_adds_a_term(page, path):
+    page.goto(path)
+    drawn(page)
+    box(page, "Filter").click()
+    page.get_by_role("option", name="success:").click()
+    page.get_by_role("option", name="true", exact=True).click()
+    expect(box(page, "Filter")).to_have_value("policy:optimal success:true")
+
+
+def test_chips_that_do_not_fit_in_their_box_are_whole_below_it(page):
+    page.goto(
+        "/export?where=env:blackjack label:good OR success:true -label:bad,unsure root:none -split:held-out"
+    )
+    expect(terms := page.locator(".rb-term bdi")).to_have_count(5)
+    assert terms.evaluate_all("terms => terms.every((term) => term.scrollWidth <= term.clientWidth)")
+    expect(page.get_by_role("button", name="Remove -split:held-out")).to_be_in_viewport(ratio=1)
 
 
 def test_a_label_key_right_after_enter_goes_to_the_first_match(page, db):
@@ -92,6 +130,6 @@ def test_a_label_key_right_after_enter_goes_to_the_first_match(page, db):
 def test_a_faulty_filter_keeps_the_focus_and_labels_nothing(page, db):
     open_review(page)
     type_in(page, "Filter", "polcy:optimal\n")
-    expect(page.get_by_text("Did you mean 'policy'?")).to_be_visible()
+    expect(page.locator(".rb-filter-box")).to_contain_text("Did you mean 'policy'?")
     expect(box(page, "Filter")).to_be_focused()
     assert count_episodes(db, "label:none") == 10

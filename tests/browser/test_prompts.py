@@ -30,7 +30,7 @@ def improve(page, model=None):
         page.goto("/prompts")
         page.get_by_text("Improve with a model").click()
         type_in(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
     page.get_by_role("button", name="Improve", exact=True).click()
 
 

@@ -25,7 +25,7 @@ def test_a_tool_episode_finishes_on_every_provider(page, db):
             with serve_provider(name) as endpoint:
                 type_in(page, "Endpoint", f"{endpoint.url}\n")
                 if run == 1:
-                    page.get_by_text("Sampling and budget").click()
+                    page.get_by_text("Sampling and budget", exact=True).click()
                 if provider.api != api:
                     choose(page, "API", APIS[api := provider.api])
                 if provider.sampling != sampling:
@@ -44,7 +44,7 @@ def test_the_form_gives_a_run_every_setting_and_refuses_bad_sampling(page, db):
         page.goto("/run?env=blackjack&episodes=1")
         choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
-        page.get_by_text("Sampling and budget").click()
+        page.get_by_text("Sampling and budget", exact=True).click()
         typed = {"Temperature": "0.5", "Token budget": "9000", "Retries": "5", "Timeout (s)": "30"}
         for label, text in (typed | {"Other sampling": "top_p"}).items():
             type_in(page, label, text)
@@ -71,7 +71,7 @@ def test_the_form_waits_ten_minutes_sends_no_foreign_key_and_takes_no_credential
         choose(page, "Policy", "A language model")
         type_in(page, "Endpoint", f"{model.url}\n")
         advice = page.get_by_text("No key was sent")
-        page.get_by_text("Sampling and budget").click()
+        page.get_by_text("Sampling and budget", exact=True).click()
         expect(box(page, "Timeout (s)")).to_have_value("600")
         press(page, "Start run")
         expect(advice).to_contain_text("OPENAI_API_KEY belongs to https://api.openai.com/v1")

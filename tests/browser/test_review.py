@@ -60,7 +60,7 @@ def test_typing_a_filter_labels_nothing_and_a_wrong_one_is_explained(page, db):
     play(db)
     open_review(page)
     page.keyboard.type("/lable:good\n")
-    expect(page.get_by_text("Did you mean 'label'?")).to_be_visible()
+    expect(page.get_by_text("Did you mean 'label'?").first).to_be_visible()
     type_in(page, "Filter", "label:good\n")
     expect(page.get_by_text("No episode matches this filter.")).to_be_visible()
     assert count_episodes(db, "label:none") == 10

@@ -28,7 +28,7 @@ def test_from_a_dropped_csv_to_a_file_of_the_best_attempts(page, db, tmp_path):
     expect(page.get_by_text("number: in 6 tasks, the reference passes")).to_be_visible()
     with scripted_model(teacher) as model:
         type_in(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
         type_in(page, "Attempts", "8")
         expect(page.get_by_role("button", name="Start run")).to_be_in_viewport(ratio=1)
         press(page, "Start run")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import threading
 
 import pytest
@@ -14,18 +15,19 @@ from rollbook.db.episodes.deletion import delete_episodes
 from rollbook.db.episodes.queries import count_episodes
 from rollbook.db.jobs.runs import recent_runs
 from support.chats import turns
+from support.graded import Triage
 from support.hands import drawn, press, type_in
 from support.models import scripted_model
 from support.questions import write
 from support.review_page import notice, open_review
-from support.servers import dead_url
-from support.tools import play, rollbook
+from support.servers import dead_url, serve_ours
+from support.tools import ROLLBOOK, play, rollbook
 
 
 def start_with(page, model):
     page.goto("/run?env=blackjack&policy=A language model&episodes=1")
     type_in(page, "Endpoint", f"{model.url}\n")
-    expect(page.get_by_text("Sampling and budget")).to_be_visible()
+    expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
     press(page, "Start run")
 
 
@@ -33,7 +35,7 @@ def test_a_refusal_at_start_is_in_the_window_and_names_no_command(page):
     with scripted_model((401, {"error": {"message": "Bad key."}})) as model:
         page.goto("/run?env=blackjack&policy=A language model&max-steps=9&temperature=1")
         type_in(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
         press(page, "Start run")
         refusal = page.get_by_role("alert").filter(has_text="refused access")
         expect(refusal).to_be_in_viewport(ratio=1)
@@ -147,3 +149,19 @@ def test_an_episode_that_is_deleted_elsewhere_leaves_the_screen_and_takes_no_lab
     page.keyboard.press("g")
     expect(notice(page)).to_contain_text("There is no episode 3")
     assert count_episodes(db, "label:good") == 0
+
+
+def test_an_export_with_no_labels_offers_the_wins(page, db):
+    play(db, policy="optimal", episodes=20)
+    page.goto("/export")
+    press(page, f"Export the {count_episodes(db, 'success:true')} solved episodes instead")
+    expect(page.get_by_text("The first rows")).to_be_visible()
+
+
+def test_a_run_with_no_readable_answer_asks_for_no_pass_mark(page, db):
+    with serve_ours(Triage) as url, scripted_model("Hm.") as model:
+        flags = "--policy", "llm:tiny", "--base-url", model.url, "--episodes", "2"
+        subprocess.run([*ROLLBOOK, "run", url, *flags], cwd=db.path.parent, capture_output=True)
+    page.goto("/run?run=1")
+    expect(page.get_by_text("The model never answered in the form")).to_be_visible()
+    expect(page.get_by_text("Set the pass mark")).to_have_count(0)

@@ -58,7 +58,7 @@ def test_from_a_task_file(page, acts, tmp_path):
     expect(page.locator(".rb-prompt")).to_contain_text("What is 0 + 1?")
     with scripted_model(teacher) as model:
         enter(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
         press(page, "Start run")
         rows = read_jsonl(download(page, "Download the wins"))
     assert 0 < len(rows) < 5 and all("gives" in row["messages"][1]["content"] for row in rows)
@@ -69,7 +69,7 @@ def test_from_a_server_that_needs_a_pass_mark(page, acts, db):
     with serve_ours(Triage) as url, scripted_model("<answer>billing</answer>") as model:
         enter(page, "Server's URL", f"{url}\n")
         enter(page, "Endpoint", f"{model.url}\n")
-        expect(page.get_by_text("Sampling and budget")).to_be_visible()
+        expect(page.get_by_text("Sampling and budget", exact=True)).to_be_visible()
         press(page, "Start run")
         enter(page, "Pass mark", "0.8")
         press(page, "Set the pass mark")
@@ -90,10 +90,8 @@ def test_from_ones_own_agent(page, acts):
         expect(page.get_by_test_id("stMetricValue").first).to_have_text("1")
         page.get_by_test_id("stMain").get_by_role("button", name="Stop").click()
         expect(page.get_by_text("finished")).to_be_visible()
-    page.get_by_role("link", name="Review").last.click()
-    expect(page.locator(".rb-stage")).to_contain_text("Hello.")
-    assert read_jsonl(download(page)) == [{"messages": turns("Hi", "Hello.")}]
-    assert len(acts) == MOST
+    assert read_jsonl(download(page, "Download the conversations")) == [{"messages": turns("Hi", "Hello.")}]
+    assert len(acts) == 7 <= MOST
 
 
 def test_from_logs(page, acts, tmp_path):
@@ -102,8 +100,10 @@ def test_from_logs(page, acts, tmp_path):
     press(page, "Import")
     go_to(page, "Review them")
     expect(page.locator(".rb-matches")).to_have_text("3 episodes")
-    assert len(read_jsonl(download(page))) == 3
-    assert len(acts) == 4 <= MOST
+    page.keyboard.press("b")
+    assert len(read_jsonl(download(page))) == 2
+    expect(page.get_by_text("Left out 1: labelled bad.")).to_be_visible()
+    assert len(acts) + len("b") == 5 <= MOST
 
 
 def test_a_file_that_could_be_either_is_asked_about_and_tools_are_not_run(page, tmp_path):

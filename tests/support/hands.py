@@ -84,7 +84,5 @@ def drawn(page):
     """Waits for a page that was just opened, with the parts that the browser draws."""
     page.locator(".st-key-shell .rb").wait_for(state="attached")
     settled(page)
-    page.wait_for_function(
-        "[...document.querySelectorAll('.stBidiComponent')].every((node) => node.querySelector('.rb'))"
-    )
+    expect(page.locator(".stBidiComponent:not(:has(.rb))")).to_have_count(0)
     expect(page.get_by_test_id("stException")).to_have_count(0)

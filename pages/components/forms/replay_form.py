@@ -12,6 +12,7 @@ from rollbook.backend.runs.replays import Replay, Replays
 from rollbook.backend.runs.supervisor import refuse_code
 from rollbook.backend.runs.task_runs import MODEL_CONCURRENCY, share_budget
 from rollbook.backend.tasks.built_in import OWN_TOOLS
+from rollbook.db.filters.syntax import quote
 from rollbook.pages.components import clicks, context, frame, inputs, prompt_preview, visits
 from rollbook.pages.components.forms import holdout_form, model_form, run_form
 from rollbook.pages.components.forms.steps import Steps
@@ -35,6 +36,9 @@ def render(steps: Steps) -> None:
         policy = inputs.choice("Policy", "policy", names, run_form.A_MODEL)
         with st.container():
             model = model_form.choose() if run_form.needs_model(policy) else None
+        with st.container():
+            if model and f"policy:{quote(f'llm:{model.name}')}" in (inputs.given("where") or "").split():
+                st.info("This is the model that played them before. For a teacher, choose a stronger one.")
     steps.judged.caption("As these tasks were before: by the same graders, profile or environment.")
     with steps.more, inputs.fold("More options", "connections"):
         connections = inputs.field(Plan, "concurrency", "connections", default=MODEL_CONCURRENCY)

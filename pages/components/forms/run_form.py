@@ -79,7 +79,10 @@ def show_estimate(plan: Plan, tasks: TaskSource | None = None, tools: KeptTools 
             st.caption("No model is called, so it costs nothing.")
             return
         if not has_price(plan):
-            st.caption("The cost is not known, since the model has no price. A price goes with its sampling.")
+            st.caption(
+                "The cost is not known, since the model has no price. "
+                "Give one under Sampling and budget, or save the model with one."
+            )
             return
         work = partial(estimate, context.db(), plan, context.supervisor().address(plan.env), tasks)
         # It may start a game, which is too slow for every click.

@@ -14,10 +14,12 @@ export class FilterBox {
   #chosen = -1;
   #isEditing = false;
   #isOpen = false;
+  /** Whether the suggestions are for a further term, though no space has been typed before it yet. */
+  #addsTerm = false;
 
   /**
    * @param {HTMLElement} host It holds the text box, which Streamlit may replace.
-   * @param {() => void} apply Puts the box's text into effect.
+   * @param {(staysInBox: boolean) => void} apply Puts the box's text into effect.
    * @param {AbortSignal} signal
    */
   constructor(host, apply, signal) {
@@ -32,9 +34,10 @@ export class FilterBox {
     const on = (kind, listener) => host.addEventListener(kind, (event) => event.target === this.input && listener(event), { signal, capture: true });
     on("input", () => this.#edit(true));
     on("focusin", () => this.#edit(false));
-    on("click", () => this.#edit(this.input?.value === ""));
+    on("click", () => this.#offer());
     on("focusout", () => this.#rest());
     on("keydown", (event) => this.#onKey(event));
+    addEventListener("resize", () => this.#fitChips(), { signal });
   }
 
   get input() {
@@ -47,7 +50,7 @@ export class FilterBox {
     if (!input) return;
     for (const [name, value] of Object.entries({ "aria-autocomplete": "list", "aria-controls": this.list.id, autocomplete: "off" })) input.setAttribute(name, value);
     const text = input.value;
-    const before = text.slice(0, input.selectionStart ?? text.length);
+    const before = text.slice(0, input.selectionStart ?? text.length) + (this.#addsTerm ? " " : "");
     this.#draw();
     if (!text && !this.#isOpen) return;
     const reading = await post("filter", { text, before: this.#isOpen ? before : null }).catch(() => null);
@@ -57,10 +60,16 @@ export class FilterBox {
   }
 
   /** @param {boolean} suggests */
-  #edit(suggests) {
-    const isAfterTerm = /\s$/.test(this.input?.value.slice(0, this.input.selectionStart ?? 0) ?? "");
-    [this.#isEditing, this.#isOpen, this.#chosen] = [true, suggests && !isAfterTerm, -1];
+  #edit(suggests, addsTerm = false) {
+    [this.#isEditing, this.#isOpen, this.#addsTerm, this.#chosen] = [true, suggests, addsTerm, -1];
+    this.#reading = { ...this.#reading, suggestions: [] };
     this.refresh();
+  }
+
+  /** After a click or an arrow: at the end of a term it offers another term, and elsewhere what fits there. */
+  #offer() {
+    const { value = "", selectionStart: caret } = this.input ?? {};
+    this.#edit(true, caret === value.length && /[^\s:,]$/.test(value) && /:\S+$/.test(value));
   }
 
   #rest() {
@@ -81,13 +90,12 @@ export class FilterBox {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing) return;
     if (step && !suggestions.length) {
-      this.#isEditing = this.#isOpen = true;
-      this.refresh();
+      this.#offer();
     } else if (step) {
       this.#chosen = (Math.max(this.#chosen, Math.min(0, -step)) + step + suggestions.length) % suggestions.length;
       this.#draw();
     } else if (suggestions[this.#chosen] && (event.key === "Enter" || event.key === "Tab")) {
-      this.#accept(suggestions[this.#chosen], event.key === "Enter");
+      this.#accept(suggestions[this.#chosen]);
     } else {
       if (event.key === "Enter") this.#rest();
       else if (event.key === "Escape" || !this.#isEditing || /^(Arrow|Home|End)/.test(event.key)) this.#edit(false);
@@ -98,18 +106,18 @@ export class FilterBox {
   }
 
   /**
-   * A key leads on to its values, and a value ends its term.
+   * A key leads on to its values, and a value takes effect. The box keeps the focus, since a letter that is typed
+   * outside it may be a command.
    * @param {Suggestion} suggestion
-   * @param {boolean} mayApply
    */
-  #accept({ text }, mayApply) {
+  #accept({ text }) {
     const { input } = this;
     if (!input) return;
     const caret = input.selectionStart ?? 0;
     const isKey = /[:.]$/.test(text);
     const rest = isKey ? "" : (input.value.slice(caret).match(/^[^\s,]*/)?.[0] ?? "");
-    this.#write(caret - this.#reading.word.length, caret + rest.length, text);
-    if (!isKey && mayApply) this.apply();
+    this.#write(caret - this.#reading.word.length, caret + rest.length, this.#addsTerm ? ` ${text}` : text);
+    if (!isKey) this.apply(true);
   }
 
   /**
@@ -127,7 +135,7 @@ export class FilterBox {
   /** @param {number} at */
   #remove(at) {
     this.#write(0, this.input?.value.length ?? 0, this.#reading.clauses.toSpliced(at, 1).join(" "));
-    this.apply();
+    this.apply(false);
   }
 
   #draw() {
@@ -135,18 +143,20 @@ export class FilterBox {
     const suggestions = this.#suggestions;
     /** @type {(suggestion: Suggestion, at: number) => HTMLElement} */
     const option = (suggestion, at) =>
-      el(".suggestion", { role: "option", id: `${this.list.id}-${at}`, "aria-selected": at === this.#chosen, onclick: () => this.#accept(suggestion, true) }, el("bdi", suggestion.text), el("span.dim", suggestion.about));
+      el(".suggestion", { role: "option", id: `${this.list.id}-${at}`, "aria-selected": at === this.#chosen, onclick: () => this.#accept(suggestion) }, el("bdi", suggestion.text), el("span.dim", suggestion.about));
     fill(this.list, suggestions.map(option)).hidden = !suggestions.length;
     const chosen = this.list.children[this.#chosen];
     if (chosen) input?.setAttribute("aria-activedescendant", chosen.id);
     else input?.removeAttribute("aria-activedescendant");
     chosen?.scrollIntoView({ block: "nearest" });
-    this.#drawChips(input?.value && this.#read === input.value ? this.#reading.clauses : []);
+    const clauses = input?.value && this.#read === input.value ? this.#reading.clauses : [];
+    // Chips that stand below the box stay while a term is half typed, so that the page does not jump.
+    if (clauses.length || !this.#isEditing || !input?.value) this.#drawChips(clauses);
+    this.chips.classList.toggle("rb-aside-while-typing", this.#isEditing);
   }
 
   /** @param {string[]} clauses */
   #drawChips(clauses) {
-    this.chips.classList.toggle("rb-aside-while-typing", this.#isEditing);
     this.chips.hidden = !clauses.length;
     // Drawing the same ones anew would take the focus from the button that Tab is moving to.
     if (this.chips.dataset.of === clauses.join(" ")) return;
@@ -154,6 +164,13 @@ export class FilterBox {
     /** @type {(clause: string, at: number) => HTMLElement} */
     const chip = (clause, at) => el("span.term", el("bdi", clause), button("✕", () => this.#remove(at), null, { "aria-label": `Remove ${clause}` }));
     fill(this.chips, clauses.map(chip));
+    this.#fitChips();
+  }
+
+  /** Chips that do not fit in the box go below it. */
+  #fitChips() {
+    this.node.classList.remove("rb-below");
+    this.node.classList.toggle("rb-below", this.chips.scrollWidth > this.chips.clientWidth);
   }
 }
 
@@ -166,7 +183,12 @@ export class FilterBox {
 export function mount(root, _, signal) {
   const host = /** @type {HTMLElement | null} */ (root.closest("[class*=st-key-filter-box-]"));
   if (!host) return;
-  const box = new FilterBox(host, () => setTimeout(() => box.input?.blur()), signal);
+  const box = new FilterBox(host, (staysInBox) => setTimeout(() => leave(staysInBox)), signal);
+  /** @param {boolean} comesBack */
+  function leave(comesBack) {
+    box.input?.blur();
+    if (comesBack) box.input?.focus();
+  }
   fill(root, box.node);
   // The page may draw the box after this, or replace it with one that holds another text.
   let known = box.input;

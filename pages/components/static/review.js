@@ -49,8 +49,10 @@ class Review {
     blind.reviewer = this.judging.reviewer;
     this.filter = el("input.grow", { type: "search", placeholder: EXAMPLE, "aria-label": "Filter", spellcheck: false });
     this.filterHost = el(".filter-box", this.filter);
-    this.filterBox = new FilterBox(this.filterHost, () => this.#enter(), signal);
-    this.filterHost.append(this.filterBox.node);
+    this.filterBox = new FilterBox(this.filterHost, (staysInBox) => (staysInBox ? this.open(this.filter.value) : this.#enter()), signal);
+    this.filterFault = el(".banner.error", { "aria-hidden": true });
+    this.filter.addEventListener("input", () => fill(this.filterFault));
+    this.filterHost.append(this.filterBox.node, this.filterFault);
     this.matches = el("span.dim.matches");
     this.notice = el("span.grow", { role: "status" });
     this.saving = el("span.saving", { role: "status" });
@@ -85,7 +87,7 @@ class Review {
       this.filterHost,
       this.matches,
       this.live.newer,
-      button("Download JSONL", () => this.#onFilter(() => download({ where: this.queue.where }, (...said) => this.say(...said), this.signal)), null, { title: "Every episode that matches this filter" }),
+      button("Download JSONL", () => this.#onFilter(downloadMatches), null, { title: "Every match that is not labelled bad, unless the filter asks for labels" }),
       button("Play these again", () => this.#onFilter(playAgain), null, { title: "Let another model play the tasks of every match" }),
       button("All…", () => this.#onFilter(openBulk), "a", { title: "Label, tag or delete every match" }),
       button("Help", () => this.help(), "?"),
@@ -171,21 +173,20 @@ class Review {
     this.opening = queue;
     this.filter.value = where;
     this.filterBox.refresh();
-    // Somebody who enters the box while this loads is about to type, and keeps it.
-    const typed = this.filter.matches(":focus");
     this.say("Loading…");
     try {
       await outbox.saved().catch(() => {});
       await queue.open(id);
     } catch (error) {
       this.filter.setAttribute("aria-invalid", true);
+      if (this.queue) fill(this.filterFault, error.message);
       if (!this.queue) this.replay.show(null, 0, error.message);
       return this.say(error.message, true);
     }
     if (this.opening !== queue) return;
     if (this.notice.textContent === "Loading…") this.say("");
     this.filter.removeAttribute("aria-invalid");
-    if (typed) this.filter.blur();
+    fill(this.filterFault);
     if (this.queue && this.queue.where !== where) {
       this.#writeUrl();
       history.pushState(history.state, "", location.href);
@@ -434,6 +435,14 @@ class Review {
     const view = { q: this.queue.where, episode: this.queue.current?.id, step, view: tab !== "Replay" && tab.toLowerCase(), refine: this.#refining && "true", beside: this.#beside, rubric: this.answering.rubric?.title, blind: blind.on && "true" };
     history.replaceState(history.state, "", `?${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`);
   }
+}
+
+async function downloadMatches(review) {
+  await outbox.saved();
+  const { where } = review.queue;
+  const bad = /\blabel[:!=]/i.test(where) ? 0 : await get("count", { where: `${where} label:bad` });
+  const say = (text, isError) => review.say(bad ? `${text} Left out ${count(bad)}: labelled bad.` : text, isError);
+  await download({ where: bad ? `${where} -label:bad` : where }, say, review.signal);
 }
 
 async function playAgain(review) {
