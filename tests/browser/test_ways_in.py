@@ -19,7 +19,7 @@ from support.review_page import all_saved, download, open_review
 from support.servers import serve_ours
 from support.streaming import provider
 from support.sums import teacher, write_sums
-from support.tools import read_jsonl, wait_until
+from support.tools import read_jsonl, rollbook, wait_until
 
 MOST = 8
 COUNT = """
@@ -188,3 +188,9 @@ def test_a_windows_csv_is_played_once_its_encoding_is_chosen(page, tmp_path):
     expect(page.get_by_role("alert").filter(has_text="not valid UTF-8")).not_to_contain_text("--encoding")
     choose(page, "Encoding", "cp1252")
     expect(page.locator(".rb-prompt")).to_contain_text("Un café coûte 2.")
+
+
+def test_the_shop_is_played_by_hand_and_serve_says_why_it_has_no_server(page, tmp_path):
+    page.goto("/play?env=shop")
+    expect(page.get_by_role("combobox", name="Tool")).to_contain_text("get_order")
+    assert "Use `rollbook run shop`" in rollbook(tmp_path, "serve", "shop", "--port", "0", code=1).stderr
