@@ -60,7 +60,7 @@ class TestWithData:
     def test_pages_pass_axe(self, page, findings, theme):
         page.emulate_media(color_scheme=theme)
         found = []
-        for path in [*FIRST_VIEWS, "/run?run=13", "/play?env=blackjack", "/tasks?where=steps:many"]:
+        for path in [*FIRST_VIEWS, "/run?run=13", "/play?env=blackjack", "/run?env=shop&attempts=x"]:
             page.goto(path)
             drawn(page)
             open_folds(page)

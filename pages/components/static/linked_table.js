@@ -21,5 +21,5 @@ export function mount(root, { name, head, rows, wide }) {
   const heading = el("thead", el("tr", head.map((title) => el("th", { scope: "col", title }, title))));
   // A table may scroll sideways, which a keyboard does by its links or else by the table itself.
   const hasLinks = rows.flat(2).some((cell) => cell.href);
-  fill(root, el(head.length > 5 ? ".linked.crowded" : ".linked", { tabIndex: hasLinks ? -1 : 0 }, el("table", { "aria-label": name }, heading, el("tbody", rows.map(row)))));
+  fill(root, el(head.length > 5 && wide === null ? ".linked.crowded" : ".linked", { tabIndex: hasLinks ? -1 : 0 }, el("table", { "aria-label": name }, heading, el("tbody", rows.map(row)))));
 }
