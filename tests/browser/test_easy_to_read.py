@@ -105,3 +105,12 @@ def test_previews_and_side_by_side_draw_reviews_transcript_with_what_is_trained(
     check(page.locator(".rb-preview"), 1, 1)
     open_review(page, episode=1, beside=2)
     check(page.locator(".rb-rival").first, 1, 1)
+
+
+def test_a_repairs_probes_are_not_left_to_label(page, db, tmp_path):
+    rollbook(tmp_path, "run", "shop", "--policy", "scripted-confused", "--episodes", "4")
+    lost = count_episodes(db, "success:false")
+    rollbook(tmp_path, "repair", "--policy", "scripted-confused")
+    assert count_episodes(db, "success:false branch:probe") > 0
+    open_review(page, q="success:false")
+    expect(page.locator(".rb-progress")).to_have_text(f"{lost} left to label")

@@ -69,3 +69,14 @@ def test_too_few_fresh_tasks_are_refused_before_a_proposal_is_paid_for(db, tmp_p
         prepare(tmp_path, model, ROWS[:11])
         assert "t has only 3 tasks" in rollbook(tmp_path, "improve", "--model", "tiny", code=1).stderr
     assert (read_by_proposers(model), len(specialists.versions(db, "sums"))) == ([], 1)
+
+
+def test_one_that_played_the_shop_is_tried_on_the_shop(tmp_path):
+    def reply(request):
+        return "<prompt>Count.</prompt>" if "<prompt>" in request["messages"][0]["content"] else "It is -1."
+
+    with scripted_model(reply) as model:
+        endpoint = "--model", "tiny", "--base-url", model.url
+        rollbook(tmp_path, "specialist", "clerk", "--prompt", "Guess.")
+        rollbook(tmp_path, "run", "shop", "--policy", "specialist:clerk", "--episodes", "10", *endpoint)
+        assert "on 5 fresh tasks" in rollbook(tmp_path, "improve", "--tasks", "5", *endpoint).stdout
