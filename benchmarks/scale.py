@@ -29,9 +29,9 @@ SMALL, MEDIUM, LARGE = 10_000, 100_000, 1_000_000
 SORTED = ("sort:return", "policy:noisy sort:steps-asc", "run:1 sort:tokens")
 # What is on each page once it can be used.
 PAINTED = {
-    "": "text=Details",
-    "run": "text=The band is the 95% interval",
-    "play": "button:has-text('Stick')",
+    "": "text=Press g for good",
+    "run?run=2": "text=The band is the 95% interval",
+    "play?env=blackjack": "button:has-text('Stick')",
     "import": "text=Drop a file",
     "review": ".rb-position:not(:empty)",
     "labels": "text=Download CSV",

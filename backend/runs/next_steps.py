@@ -3,16 +3,18 @@
 from typing import Literal, NamedTuple
 
 from rollbook.backend.models.saved import SavedModel, all_models
-from rollbook.backend.review.episodes import as_listed, count_episodes, summaries
+from rollbook.backend.review.episodes import as_listed, count_episodes, has_trees, summaries
 from rollbook.backend.runs.examples import stored_examples
 from rollbook.db.database import Database
 from rollbook.db.datasets import Dataset, all_datasets
+from rollbook.db.episodes.repairs import has_probes
+from rollbook.db.episodes.scores import has_doubts
 from rollbook.db.filters.syntax import quote
 from rollbook.db.library import held_out
 from rollbook.db.statistics import tallies
 
-_UNLABELLED = "label:none root:none status:finished,truncated"
-_WORTH_TRAINING = "label:good OR success:true -label:bad,unsure root:none -split:held-out -branch:probe"
+_UNLABELLED = "label:none status:finished,truncated"
+_WORTH_TRAINING = "label:good OR success:true -label:bad,unsure"
 Kind = Literal["doubts", "label", "freeze", "extend", "train", "evaluate", "teach"]
 
 
@@ -32,7 +34,7 @@ def next_steps(db: Database) -> list[NextStep]:
     """
     models, frozen, env = all_models(db), all_datasets(db), _latest_env(db)
     found = [
-        _of_episodes(db, "doubts", "doubtful:true label:none root:none"),
+        _of_episodes(db, "doubts", "doubtful:true label:none") if has_doubts(db) else None,
         _to_evaluate(db, models),
         _to_train(frozen, models),
         _to_teach(db, models),
@@ -57,6 +59,8 @@ def failures_of(policy: str) -> str:
 
 
 def _of_episodes(db: Database, kind: Kind, where: str, subject: str = "") -> NextStep | None:
+    # Each added term keeps the count from the stored sums, so only those that matter are added.
+    where = f"{where} root:none" if has_trees(db) else where
     count = count_episodes(db, as_listed(db, where))
     return NextStep(kind, where, count, subject) if count else None
 
@@ -64,6 +68,10 @@ def _of_episodes(db: Database, kind: Kind, where: str, subject: str = "") -> Nex
 def _to_freeze(db: Database, frozen: list[Dataset], env: str) -> NextStep | None:
     """What is older than the episodes of the environment's latest dataset was left out on purpose."""
     where = f"env:{quote(env)} {_WORTH_TRAINING}"
+    if held_out.sources(db):
+        where += " -split:held-out"
+    if has_probes(db):
+        where += " -branch:probe"
     for dataset in frozen:
         for newest in summaries(db, f"dataset:{dataset.title} env:{quote(env)}", limit=1):
             return _of_episodes(db, "extend", f"{where} id>{newest['id']}", dataset.title)

@@ -43,3 +43,7 @@ def _overrule(connection: Connection, episode_id: int, value: float) -> None:
         connection.run(
             "UPDATE episode_body SET body = ? WHERE id = ?", with_last_reward(body, value), episode_id
         )
+
+
+def has_doubts(db: Database) -> bool:
+    return db.row("SELECT 1 FROM score WHERE json_extract(body, '$.doubt') IS NOT NULL LIMIT 1") is not None
