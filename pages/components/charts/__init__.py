@@ -78,6 +78,7 @@ def _links_of(figure: go.Figure, x: str) -> list[tuple[str, str]]:
 def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figure:
     """Mean returns with their 95% intervals, best on top. `with_seeds` has the wider margins of trained models."""
     colour, figure = policy_colours(), go.Figure(layout={"showlegend": False, "yaxis_type": "category"})
+    all_means = [tally.mean or 0 for tally in by_policy.values()]
     for policy, tally in sorted(by_policy.items(), key=lambda item: item[1].mean or 0):
         margin = with_seeds.get(policy, tally.margin)
         figure.add_scatter(
@@ -91,12 +92,20 @@ def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figur
                 if policy in with_seeds
                 else tally.describe()
             ],
-            textposition="top center",
+            textposition=_facing_inwards(tally.mean or 0, all_means),
             hoverinfo="y+text",
             cliponaxis=False,
         )
     axes.fit(figure, "x")
     return figure.update_yaxes(range=[-0.5, len(by_policy) - 0.3])
+
+
+def _facing_inwards(value: float, values: list[float]) -> str:
+    """Where a point's text goes. Centred on a point near an edge, half of it would be cut off."""
+    quarter = max(values) / 4 - min(values) / 4
+    if value > max(values) - quarter:
+        return "top left"
+    return "top right" if value < min(values) + quarter else "top center"
 
 
 def running_mean(curve: list[Tally], policy: str) -> go.Figure:
