@@ -78,7 +78,6 @@ def _links_of(figure: go.Figure, x: str) -> list[tuple[str, str]]:
 def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figure:
     """Mean returns with their 95% intervals, best on top. `with_seeds` has the wider margins of trained models."""
     colour, figure = policy_colours(), go.Figure(layout={"showlegend": False, "yaxis_type": "category"})
-    all_means = [tally.mean or 0 for tally in by_policy.values()]
     for policy, tally in sorted(by_policy.items(), key=lambda item: item[1].mean or 0):
         margin = with_seeds.get(policy, tally.margin)
         figure.add_scatter(
@@ -92,20 +91,26 @@ def means(by_policy: dict[str, Tally], with_seeds: dict[str, float]) -> go.Figur
                 if policy in with_seeds
                 else tally.describe()
             ],
-            textposition=_facing_inwards(tally.mean or 0, all_means),
+            textposition="top center",
             hoverinfo="y+text",
             cliponaxis=False,
         )
     axes.fit(figure, "x")
+    _turn_texts_inwards(figure)
     return figure.update_yaxes(range=[-0.5, len(by_policy) - 0.3])
 
 
-def _facing_inwards(value: float, values: list[float]) -> str:
-    """Where a point's text goes. Centred on a point near an edge, half of it would be cut off."""
-    quarter = max(values) / 4 - min(values) / 4
-    if value > max(values) - quarter:
-        return "top left"
-    return "top right" if value < min(values) + quarter else "top center"
+def _turn_texts_inwards(figure: go.Figure) -> None:
+    """Half of a text that is centred on a point near an edge would be cut off."""
+    points = [(trace, trace.x[0] or 0, trace.error_x.array[0] or 0) for trace in figure.data]
+    low = min((mean - margin for _, mean, margin in points), default=0)
+    high = max((mean + margin for _, mean, margin in points), default=0)
+    edge = (high - low) / 8
+    for trace, mean, _ in points:
+        if mean > high - edge:
+            trace.textposition = "top left"
+        elif mean < low + edge:
+            trace.textposition = "top right"
 
 
 def running_mean(curve: list[Tally], policy: str) -> go.Figure:
