@@ -96,6 +96,7 @@ def test_typing_goes_on_after_a_suggestion_and_labels_nothing(page, db):
 def test_the_mouse_alone_adds_a_term(page, path):
     page.goto(path)
     drawn(page)
+    expect(page.get_by_role("button", name="Remove policy:optimal")).to_be_visible()
     box(page, "Filter").click()
     page.get_by_role("option", name="success:").click()
     page.get_by_role("option", name="true", exact=True).click()
@@ -133,3 +134,27 @@ def test_a_faulty_filter_keeps_the_focus_and_labels_nothing(page, db):
     expect(page.locator(".rb-filter-box")).to_contain_text("Did you mean 'policy'?")
     expect(box(page, "Filter")).to_be_focused()
     assert count_episodes(db, "label:none") == 10
+
+
+def test_a_text_that_the_page_fills_in_late_gets_its_chips(page):
+    page.goto("/labels")
+    expect(box(page, "Filter")).to_have_attribute("aria-autocomplete", "list")
+    drawn(page)
+    # On a busy machine Streamlit does this after the box is drawn, with no event.
+    box(page, "Filter").evaluate("box => { box.value = 'run:1'; box.setAttribute('value', 'run:1'); }")
+    expect(page.get_by_role("button", name="Remove run:1")).to_be_visible()
+
+
+def test_a_late_reply_takes_no_suggestion_away(page):
+    page.goto("/export?where=policy:optimal")
+    expect(page.get_by_role("button", name="Remove policy:optimal")).to_be_visible()
+    drawn(page)
+    late = []
+    page.route("**/api/filter*", lambda route: route.continue_() if late else late.append(route))
+    box(page, "Filter").click()
+    expect(option := page.get_by_role("option", name="success:")).to_be_visible()
+    with page.expect_response("**/api/filter*") as reply:
+        late[0].continue_()
+    reply.value.finished()
+    page.wait_for_timeout(200)
+    expect(option).to_be_visible()

@@ -11,6 +11,10 @@ export class FilterBox {
   #reading = { clauses: [], word: "", suggestions: [] };
   /** The text that `#reading` is of. */
   #read = "";
+  /** The text that was in the box when it was last looked at. */
+  seen = "";
+  /** Replies may come in any order, and only the one to the latest request counts. */
+  #requests = 0;
   #chosen = -1;
   #isEditing = false;
   #isOpen = false;
@@ -50,11 +54,13 @@ export class FilterBox {
     if (!input) return;
     for (const [name, value] of Object.entries({ "aria-autocomplete": "list", "aria-controls": this.list.id, autocomplete: "off" })) input.setAttribute(name, value);
     const text = input.value;
+    this.seen = text;
     const before = text.slice(0, input.selectionStart ?? text.length) + (this.#addsTerm ? " " : "");
+    const request = ++this.#requests;
     this.#draw();
     if (!text && !this.#isOpen) return;
     const reading = await post("filter", { text, before: this.#isOpen ? before : null }).catch(() => null);
-    if (!reading || this.input?.value !== text) return;
+    if (!reading || request !== this.#requests || this.input?.value !== text) return;
     [this.#reading, this.#read, this.#chosen] = [reading, text, -1];
     this.#draw();
   }
@@ -190,14 +196,14 @@ export function mount(root, _, signal) {
     if (comesBack) box.input?.focus();
   }
   fill(root, box.node);
-  // The page may draw the box after this, or replace it with one that holds another text.
+  // The page may draw the box after this, fill in its text later still, or replace it.
   let known = box.input;
   const watcher = new MutationObserver(() => {
-    if (box.input === known) return;
+    if (box.input === known && box.seen === (known?.value ?? "")) return;
     known = box.input;
     box.refresh();
   });
-  watcher.observe(host, { childList: true, subtree: true });
+  watcher.observe(host, { childList: true, subtree: true, attributeFilter: ["value"] });
   signal.addEventListener("abort", () => watcher.disconnect());
   box.refresh();
 }
