@@ -82,8 +82,10 @@ def follow(
         with st.container(horizontal=True, vertical_alignment="bottom"):
             bar(now, unit, title)
             stop_button(now)
-        waiting(now)
-        notices(now)
+        # In one element, or each that comes or goes would move the details, which then show twice for a moment.
+        with st.container():
+            waiting(now)
+            notices(now)
         if details:
             details(now)
 
