@@ -37,7 +37,7 @@ def test_a_dataset_is_trained_with_a_live_curve_stopped_and_trained_to_its_end(p
     page.get_by_role("button", name=re.compile("Train$")).dblclick()
     expect(page.locator(".js-plotly-plot")).to_contain_text("Loss", timeout=120_000)
     assert len(latest_jobs(db, "train")) == 1
-    press(page, "Stop")
+    page.get_by_test_id("stMain").get_by_role("button", name="Stop").click()
     expect(page.get_by_text("The training of student saved no model. It was stopped.")).to_be_visible()
     wait_until(lambda: not left_in(folder))
 

@@ -184,7 +184,7 @@ def test_the_largest_rewards_are_weighed_like_any_others():
 
 def test_evidence_that_names_no_model_is_still_summarised():
     evidence = {"tasks": 30, "old": 0.1, "new": 0.5, "p": 0.01}
-    assert summary(evidence) == "scored 0.50 against 0.10 on 30 fresh tasks (p = 0.010)"
+    assert summary(evidence) == "scored 0.50 against 0.10 on 30 fresh tasks (p = 0.01)"
 
 
 def test_one_budget_covers_the_proposer_and_the_player(db, two_models):
