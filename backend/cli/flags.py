@@ -11,11 +11,9 @@ import typer
 from pydantic import BaseModel
 
 from rollbook.backend.cli.common import DbOption, db_flag
-from rollbook.backend.core.options import Option, option_of
+from rollbook.backend.core.options import NO_REAL_LIMIT, Option, option_of
 
 Command = Callable[..., None]
-_NO_REAL_LIMIT = 2**53
-"""A greater one would only clutter the help, so it is left to the model."""
 
 
 def as_command(command: Command) -> Command:
@@ -98,7 +96,7 @@ def _from_field(about: Option, own_default: object, default_in_words: str = "") 
     return typer.Option(
         f"{about.flag}/--no-{about.flag[2:]}" if about.negatable else about.flag,
         min=about.least if math.isfinite(about.least) and not about.is_above_least else None,
-        max=about.most if about.most < _NO_REAL_LIMIT else None,
+        max=about.most if about.most < NO_REAL_LIMIT else None,
         callback=refuse_least if about.is_above_least else None,
         metavar=about.metavar,
         help=f"{about.help} [default: {default_in_words}]" if default_in_words else about.help,

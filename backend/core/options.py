@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+NO_REAL_LIMIT = 2**53
+"""So great a limit would only clutter a help or a message. The model still holds to it."""
+
 _is_dashboard = False
 
 

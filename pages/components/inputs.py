@@ -13,7 +13,7 @@ import streamlit as st
 from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
-from rollbook.backend.core.options import option_of
+from rollbook.backend.core.options import NO_REAL_LIMIT, option_of
 from rollbook.db.errors import RollbookError
 from rollbook.db.jsontext import digest
 from rollbook.db.records import MAX_INTEGER, Json
@@ -88,7 +88,7 @@ def whole(
         return default
     if _WHOLE.fullmatch(typed) and least <= (number := int(typed.replace(",", ""))) <= most:
         return number
-    limit = f"from {least:,} to {most:,}" if most < 2**53 or len(typed) > 18 else f"from {least:,} up"
+    limit = f"from {least:,} to {most:,}" if most < NO_REAL_LIMIT or len(typed) > 18 else f"from {least:,} up"
     _refuse(place, f"'{label}' takes a whole number {limit}.")
     return default
 

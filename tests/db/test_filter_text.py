@@ -9,7 +9,8 @@ from rollbook.backend.review.labels import record
 from rollbook.db.episodes.storing import add_episodes
 from rollbook.db.errors import FilterError
 from rollbook.db.filters import KEYS, compile_filter
-from rollbook.db.filters.syntax import parse, quote
+from rollbook.db.filters.completion import MEANINGS, complete
+from rollbook.db.filters.syntax import clause_texts, parse, quote
 from rollbook.db.records import Judgement
 from support.chats import turns
 from support.questions import write
@@ -69,8 +70,6 @@ def test_task_of_keeps_the_tasks_that_another_filter_has(db):
 class TestCompletion:
     @pytest.fixture
     def suggested(self, db):
-        from rollbook.db.filters.completion import complete
-
         def suggest(typed):
             start, found = complete(db, typed)
             return [typed[:start] + each.text for each in found]
@@ -78,8 +77,6 @@ class TestCompletion:
         return suggest
 
     def test_every_key_has_a_meaning(self):
-        from rollbook.db.filters.completion import MEANINGS
-
         assert set(KEYS) == {key for key in MEANINGS if not key.endswith(".")}
 
     def test_every_key_suggests_only_values_that_it_takes(self, db, suggested, tmp_path):
@@ -100,8 +97,6 @@ class TestCompletion:
     @given(SIGNS)
     @settings(derandomize=True, max_examples=500)
     def test_the_chips_together_are_the_filter(self, text):
-        from rollbook.db.filters.syntax import clause_texts
-
         try:
             clauses = parse(text)
         except FilterError:

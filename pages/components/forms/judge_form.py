@@ -16,10 +16,9 @@ def status(rubric: str, *, or_labels: bool = False) -> bool:
 
     Gives whether one is at work.
     """
-    job = job_status.latest(Judging.kind)
-    if job and not job.active:
-        ended = latest_jobs(context.db(), Judging.kind)
-        job = next((each for each in ended if _is_about(each, rubric, or_labels)), None)
+    jobs = latest_jobs(context.db(), Judging.kind)
+    about_it = (each for each in jobs if _is_about(each, rubric, or_labels))
+    job = next((each for each in jobs if each.active), None) or next(about_it, None)
     with st.container():
         if job and job.active:
             job_status.follow(job, job.subject, "episodes", _remarks)

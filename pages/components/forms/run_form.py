@@ -63,9 +63,7 @@ def choose_first(placeholder: str) -> int | None:
 
 
 def start_button(steps: Steps, lacks_model: bool) -> bool:
-    clicked = steps.button.button(
-        "Start run", type="primary", icon=":material/play_arrow:", disabled=lacks_model
-    )
+    clicked = steps.start_button(disabled=lacks_model)
     with steps.answer.container():
         if lacks_model and not visits.current().faults:
             has_saved = bool(all_models(context.db()))

@@ -19,11 +19,16 @@ class Steps(NamedTuple):
     answer: DeltaGenerator
     """Beside the button. Both stay in the window."""
 
+    def start_button(self, *, disabled: bool) -> bool:
+        return self.button.button(
+            "Start run", type="primary", icon=":material/play_arrow:", disabled=disabled
+        )
+
     def wait_for(self, what: str) -> None:
         """Fills the later steps while the first is not settled."""
         for place in (self.who, self.judged, self.prompt):
             place.caption("This comes next.")
-        self.button.button("Start run", type="primary", icon=":material/play_arrow:", disabled=True)
+        self.start_button(disabled=True)
         self.answer.caption(what)
 
 
