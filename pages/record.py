@@ -23,7 +23,6 @@ from rollbook.pages.components.downloads import DownloadButton
 from rollbook.pages.components.text import plain, showing_errors
 
 RUNS_LOOKED_AT = 20
-_EXAMPLE_UPSTREAM = "https://api.openai.com/v1"
 _ANYWHERE = "0.0.0.0"
 _CLIENTS = {
     "OpenAI SDK": "OPENAI_BASE_URL={url}/v1 python my_agent.py",
@@ -45,7 +44,8 @@ def render() -> None:
     with left:
         st.subheader("New recording", anchor=False)
         upstream = _form(is_first=not active)
-        _one_line(upstream)
+        with st.container():
+            _one_line(upstream)
         with st.expander("Record TRL's GRPO trainer instead"):
             st.code(_TRL, "python", wrap_lines=True)
     with right:
@@ -64,9 +64,11 @@ def render() -> None:
 def _one_line(upstream: str | None) -> None:
     """A page cannot start a command, so it shows what to type."""
     try:
-        url = normal_url(upstream) if upstream else _EXAMPLE_UPSTREAM
+        url = normal_url(upstream or "")
     except RollbookError:
-        url = _EXAMPLE_UPSTREAM
+        # A command with an example in it would send the agent's calls and key to a provider that nobody chose.
+        st.caption("Type the upstream's URL to get a command that runs your agent from a terminal.")
+        return
     start = shlex.join(["rollbook", "record", "--upstream", url])
     st.caption("Or run your agent from a terminal, with its base URLs set for it:")
     st.code(f"{start} -- python my_agent.py", "bash", wrap_lines=True)
@@ -78,7 +80,7 @@ def _one_line(upstream: str | None) -> None:
 def _form(is_first: bool) -> str | None:
     """Returns the upstream that is typed."""
     about = "The provider's base URL, as its own client takes it, such as https://api.anthropic.com."
-    upstream = inputs.address("Upstream", "upstream", placeholder=_EXAMPLE_UPSTREAM, help=about)
+    upstream = inputs.address("Upstream", "upstream", placeholder="https://api.openai.com/v1", help=about)
     with st.container(horizontal=True):
         about = "The episodes' environment, as in env:recorded."
         name = inputs.text("Name", "name", DEFAULT_NAME, help=about)

@@ -5,9 +5,21 @@ import sys
 
 from playwright.sync_api import expect
 
-from support.hands import press, type_in
+from support.hands import drawn, press, type_in
 from support.models import scripted_model
 from support.tools import ROLLBOOK, ROOT, wait_until
+
+
+def test_no_command_is_given_for_an_upstream_that_was_not_typed(page):
+    page.goto("/record")
+    commands = page.get_by_test_id("stCode").filter(has_text="rollbook record")
+    drawn(page)
+    expect(commands).to_have_count(0)
+    for typed, count in [("http://127.0.0.1/v1", 2), ("ftp://127.0.0.1", 0)]:
+        type_in(page, "Upstream", typed)
+        page.keyboard.press("Enter")
+        expect(commands).to_have_count(count)
+    expect(page.get_by_text("Type the upstream's URL")).to_be_visible()
 
 
 def test_the_record_page_gives_a_command_whose_run_is_stopped_but_not_resumed_on_a_page(
@@ -25,7 +37,7 @@ def test_the_record_page_gives_a_command_whose_run_is_stopped_but_not_resumed_on
         page.keyboard.press("Enter")
         expect(page.get_by_text(f"rollbook record --upstream {model.url} -- python")).to_be_visible()
         page.get_by_text("Grade it on a task file").click()
-        shown = page.get_by_text("--tasks tasks.jsonl")
+        shown = page.get_by_text(f"--upstream {model.url} --tasks tasks.jsonl")
         expect(shown).to_be_visible()
         words = [sys.executable if word == "python" else word for word in shlex.split(shown.inner_text())]
         env = os.environ | {"ROLLBOOK_DB": str(db.path)}
