@@ -11,11 +11,12 @@ from rollbook.pages.components import context, frame, navigation
 from rollbook.pages.components.text import show_error
 from rollbook.pages.routes import ROUTES
 from rollbook.pages.routes.headers import SecurityHeaders
+from rollbook.pages.routes.styles import WithStyles
 
 
 def main() -> None:
     st.set_page_config(page_title="Rollbook", page_icon=frame.ICON, layout="wide")
-    frame.load_styles()
+    st.logo(frame.ICON)
     try:
         navigation.show_page()
     except RollbookError as error:
@@ -36,6 +37,6 @@ def _token() -> str | None:
 app = st.App(
     main,
     routes=ROUTES,
-    middleware=[Middleware(SecurityHeaders), Middleware(token.guarded, _token())],
+    middleware=[Middleware(SecurityHeaders), Middleware(token.guarded, _token()), Middleware(WithStyles)],
     lifespan=context.lifespan,
 )

@@ -1,4 +1,4 @@
-"""Links, styles, and the bridge to the browser code in `static/`."""
+"""Links, and the bridge to the browser code in `static/`."""
 
 import importlib
 from pathlib import Path
@@ -37,12 +37,6 @@ def buttons_beside(title: str) -> DeltaGenerator:
     row = st.container(horizontal=True, vertical_alignment="center")
     row.markdown(title, width="stretch")
     return row.container(horizontal=True, vertical_alignment="center", width="content")
-
-
-def load_styles() -> None:
-    sheets = "".join(path.read_text(encoding="utf-8") for path in sorted(STATIC.glob("*.css"), reverse=True))
-    st.html(f"<style>{sheets}</style>")
-    st.logo(ICON)
 
 
 def mount(module: str, key: str, **data: Any) -> None:

@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from support.hands import box, choose, go_to, paste, type_in
+from support.hands import box, choose, drawn, go_to, paste, type_in
 from support.tools import play
 
 HEADINGS = {
@@ -106,3 +106,17 @@ def test_a_charts_choice_is_in_the_url(page, db):
     expect(page).to_have_url(re.compile("=random"))
     page.reload()
     expect(page.get_by_text("As played:")).to_be_visible()
+
+
+def test_a_page_has_its_styles_from_its_first_element_on_so_that_it_does_not_jump(page):
+    margin = "getComputedStyle(document.querySelector('[data-testid=stMainBlockContainer]')).paddingTop"
+    page.add_init_script(
+        f"""new MutationObserver(() => {{
+            if (document.querySelector('.st-key-navigation')) window.firstMargin ??= {margin};
+        }}).observe(document, {{childList: true, subtree: true}})"""
+    )
+    # The second visit asks whether the browser's copy is still good.
+    for path in ("/", "/", "/export"):
+        page.goto(path)
+        drawn(page)
+        assert page.evaluate("firstMargin") == page.evaluate(margin) == "68px"

@@ -71,9 +71,11 @@ def reload(page):
 
 
 def settled(page):
-    """Only before asserting that something did not happen."""
+    """Only before asserting that something did not happen, or before a slow click."""
     page.wait_for_timeout(500)
     page.locator("[data-test-script-state=notRunning]").wait_for()
+    # Streamlit fetches each kind of widget when it is first used, and its arrival moves what is below it.
+    expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
 
 
 def start_from(page, kind):
