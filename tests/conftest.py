@@ -28,6 +28,9 @@ for variable in (
 ):
     os.environ.pop(variable, None)
 
+# Hugging Face's libraries would report each file that is loaded and each trainer that is made.
+os.environ.update(HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HUB_DISABLE_TELEMETRY="1")
+
 
 @pytest.fixture
 def samples():

@@ -128,6 +128,8 @@ class TrainingJob(Job[TrainingPlan]):
             # Several GPUs would multiply the batch. The cache would keep a copy of the rows for ever.
             variables["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
             variables["HF_DATASETS_CACHE"] = str(work / "cache")
+            # `datasets` and TRL would report each training to their makers.
+            variables |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
         else:
             arguments, folder = commands.arguments_of(plan.command, values), None
         self.waiter.outages[self] = Waiting(f"Waiting for the first loss of seed {seed}")

@@ -16,6 +16,7 @@ STREAMLIT = [
     "run",
     ROOT / "app.py",
     "--server.headless=true",
+    "--logger.hideWelcomeMessage=true",  # For it, Streamlit would ask an outside service for this machine's address.
     "--server.port",
 ]
 SHARED = [sys.executable, "-P", ROOT / "tests" / "support" / "shared_dashboard.py"]

@@ -32,7 +32,6 @@ PLAIN = snippets.Dataset("train", None, None, 100, False, False, False)
 def datasets(tmp_path, monkeypatch):
     library = pytest.importorskip("datasets")
     monkeypatch.setattr(library.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(library.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     return library
 
 

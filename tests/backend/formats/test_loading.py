@@ -1,7 +1,6 @@
 """Every format, read back by the libraries that trainers read it with."""
 
 import json
-import os
 
 import pandas as pd
 import pytest
@@ -21,7 +20,6 @@ FILLER = "word " * 40_000
 
 
 def load(path):
-    os.environ["HF_DATASETS_OFFLINE"] = "1"
     from datasets import load_dataset
 
     return load_dataset(

@@ -23,9 +23,7 @@ def offline(tmp_path, monkeypatch):
     """A snippet that reaches for a service fails, and sends nothing."""
     library = pytest.importorskip("datasets")
     monkeypatch.setattr(library.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(library.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("it called out"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
 
 
 @pytest.fixture

@@ -2,7 +2,11 @@
 
 import json
 import re
+import socketserver
+import threading
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +16,23 @@ from support.tools import read_jsonl, rollbook
 from support.training import freeze_sums, small_model
 
 pytest.importorskip("trl")
+
+
+@contextmanager
+def refusing_proxy():
+    """Notes the first line of each request, and passes none on."""
+    asked = []
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline())
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_address[1]}", asked=asked)
+        finally:
+            server.shutdown()
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -33,7 +54,6 @@ def test_trl_trains_on_exactly_the_exported_tokens_and_masks(tmp_path, monkeypat
     )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
     names = {}
     exec(script(base, "train.jsonl", None, 4000, TrlSettings(full=full, epochs=1)), names)
     trainer, rows = names["trainer"], read_jsonl("train.jsonl")
@@ -43,13 +63,18 @@ def test_trl_trains_on_exactly_the_exported_tokens_and_masks(tmp_path, monkeypat
     assert Path("trained/model.safetensors").exists() and not Path("trained/adapter_config.json").exists()
 
 
-def test_train_runs_the_cards_program_and_the_model_can_be_played_and_sampled(tmp_path):
+def test_train_runs_the_cards_program_and_the_model_can_be_played_and_sampled(tmp_path, monkeypatch):
     base = small_model(tmp_path / "base")
     freeze_sums(tmp_path, numbers=range(100, 130), format="tokens", tokenizer=base, validation=0.2)
     rollbook(tmp_path, "datasets", "best", "-o", "best")
-    trained = json.loads(
-        rollbook(tmp_path, "train", "best", "--base", base, "--name", "student", "--json").stdout
-    )
+    with refusing_proxy() as proxy, monkeypatch.context() as shell:
+        shell.setenv("https_proxy", proxy.url)
+        shell.delenv("HF_UPDATE_DOWNLOAD_COUNTS")
+        shell.delenv("HF_HUB_DISABLE_TELEMETRY")
+        trained = json.loads(
+            rollbook(tmp_path, "train", "best", "--base", base, "--name", "student", "--json").stdout
+        )
+    assert proxy.asked == []
     [shown] = re.findall(r"```python\n(.*?)```", (tmp_path / "best" / "README.md").read_text(), re.S)
     ran = Path(trained["model"], "train.py").read_text()
     assert ran.replace("../model/seed-0", "trained") == shown
