@@ -20,6 +20,8 @@ _ABOUT = {
 
 
 def show() -> None:
+    # Read first, so that a click that finds no example yet is known as a repeat of the one that is storing it.
+    latest = [run.id for run in recent_runs(context.db(), 1)]
     stored = examples.stored_examples(context.db())
     # By callbacks, since a button's own value is lost when the end of a run draws the page again.
     asked_key = visits.current().scoped("example-asked")
@@ -39,8 +41,7 @@ def show() -> None:
             is_playing = any(run.active for run in stored)
             st.button(_REMOVE, disabled=is_playing, on_click=ask, args=(_REMOVE,), **looks)
     chosen = st.session_state.pop(asked_key, None)
-    if chosen in _NAMES:
-        latest = [run.id for run in recent_runs(context.db(), 1)]
+    if chosen in _NAMES and not any(run.plan["env"] == chosen for run in stored):
         clicks.once(("example", chosen, latest), partial(_play, chosen), _watch, "Starting")
     if chosen != _REMOVE:
         return

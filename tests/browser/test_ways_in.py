@@ -12,7 +12,7 @@ from rollbook.db.jobs.runs import recent_runs
 from support.chats import turns
 from support.exchanges import chat_body
 from support.graded import Triage
-from support.hands import box, choose, go_to, press, settled, start_from, type_in
+from support.hands import box, choose, drawn, go_to, press, settled, start_from, type_in
 from support.models import scripted_model
 from support.questions import write
 from support.review_page import all_saved, download, open_review
@@ -194,3 +194,16 @@ def test_the_shop_is_played_by_hand_and_serve_says_why_it_has_no_server(page, tm
     page.goto("/play?env=shop")
     expect(page.get_by_role("combobox", name="Tool")).to_contain_text("get_order")
     assert "Use `rollbook run shop`" in rollbook(tmp_path, "serve", "shop", "--port", "0", code=1).stderr
+
+
+def test_a_click_on_an_example_that_is_stored_meanwhile_plays_nothing_more(page, new_page, db):
+    other = new_page()
+    for tab in (page, other):
+        tab.goto("/collect")
+        drawn(tab)
+    press(other, "Play the Blackjack example")
+    wait_until(lambda: [run.status for run in recent_runs(db)] == ["finished"] * 4, 120)
+    press(page, "Play the Blackjack example")
+    expect(page.get_by_role("link", name="Review the Blackjack example")).to_be_visible()
+    settled(page)
+    assert len(recent_runs(db)) == 4
