@@ -120,3 +120,25 @@ def test_a_page_has_its_styles_from_its_first_element_on_so_that_it_does_not_jum
         page.goto(path)
         drawn(page)
         assert page.evaluate("firstMargin") == page.evaluate(margin) == "68px"
+
+
+def test_a_link_that_the_server_misses_is_followed_all_the_same_and_back_is_not_undone(page):
+    page.add_init_script(
+        """const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (data) {
+            if (window.losesNext) window.losesNext = false;
+            else send.call(this, data);
+        }"""
+    )
+    page.goto("/collect")
+    drawn(page)
+    page.evaluate("window.losesNext = true")
+    go_to(page, "Models")
+    expect(page.get_by_text(HEADINGS["models"]).first).to_be_visible()
+    assert page.evaluate("window.losesNext") is False
+
+    go_to(page, "Export")
+    expect(page.get_by_text(HEADINGS["export"]).first).to_be_visible()
+    page.go_back()
+    page.wait_for_timeout(3000)
+    assert page.url.endswith("/models")

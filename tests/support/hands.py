@@ -58,7 +58,8 @@ def press(page, name):
 
 def go_to(page, entry):
     """Waits for the address, which changes when the server answers. Before Back, wait for the page itself too."""
-    link = page.get_by_role("link", name=entry).first
+    # Until a rerun reaches a link, Streamlit shows the one from before, which may lead elsewhere.
+    link = page.get_by_role("link", name=entry).and_(page.locator(":not([data-stale=true] *)")).first
     path = urlsplit(urljoin("/", link.get_attribute("href"))).path  # That of Overview is empty.
     link.click()
     page.wait_for_url(lambda url: urlsplit(url).path == path, wait_until="commit")

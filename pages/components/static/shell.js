@@ -5,6 +5,7 @@ import { sleep } from "./api.js";
 import { dropSecondClicks } from "./double_click.js";
 import { takeDropsAnywhere } from "./drop_anywhere.js";
 import { watchOverGame } from "./kept_game.js";
+import { followMissedLinks } from "./missed_link.js";
 import { isTypedAhead, showOptions, watchTyping } from "./page_url.js";
 import { keepTypingOn } from "./typing_on.js";
 
@@ -61,6 +62,7 @@ function letTypingGoFirst() {
 dropSecondClicks();
 enterTypedChoices();
 letTypingGoFirst();
+followMissedLinks();
 watchTyping();
 keepTypingOn();
 watchOverGame();
