@@ -20,8 +20,6 @@ _ABOUT = {
 
 
 def show() -> None:
-    # Read first, so that a click that finds no example yet is known as a repeat of the one that is storing it.
-    latest = [run.id for run in recent_runs(context.db(), 1)]
     stored = examples.stored_examples(context.db())
     # By callbacks, since a button's own value is lost when the end of a run draws the page again.
     asked_key = visits.current().scoped("example-asked")
@@ -41,8 +39,8 @@ def show() -> None:
             is_playing = any(run.active for run in stored)
             st.button(_REMOVE, disabled=is_playing, on_click=ask, args=(_REMOVE,), **looks)
     chosen = st.session_state.pop(asked_key, None)
-    if chosen in _NAMES and not any(run.plan["env"] == chosen for run in stored):
-        clicks.once(("example", chosen, latest), partial(_play, chosen), _watch, "Starting")
+    if chosen in _NAMES:
+        _play_unless_stored(chosen)
     if chosen != _REMOVE:
         return
     if judged := examples.judged_by_people(context.db(), stored):
@@ -50,6 +48,13 @@ def show() -> None:
         st.dialog("Remove the examples?")(clicks.ask_before_losing)(text, "Keep them", "Remove them", _remove)
     else:
         _remove()
+
+
+def _play_unless_stored(env: str) -> None:
+    # Read first, so that a click that finds no example yet is known as a repeat of the one that is storing it.
+    latest = [run.id for run in recent_runs(context.db(), 1)]
+    if not any(run.plan["env"] == env for run in examples.stored_examples(context.db())):
+        clicks.once(("example", env, latest), partial(_play, env), _watch, "Starting")
 
 
 def _play(env: str) -> None:
